@@ -1,0 +1,90 @@
+"""The leaves of canonical expressions, beside numbers, coordinates and unknowns.
+
+Each derivative of a field is one real symbol, so SymPy never differentiates a field itself.
+Generated names start with "@", which no user's name can.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import sympy
+
+REGION = sympy.Symbol("@region", real=True)  # the index into Model.regions of the point's material
+
+
+class Jet(NamedTuple):
+    """A derivative of a field. `pinned` (axis, value) pairs read it at another place, as in u(0, t)."""
+
+    field: int
+    orders: tuple[int, ...]
+    pinned: tuple[tuple[int, float], ...] = ()
+
+    @property
+    def symbol(self) -> sympy.Symbol:
+        pins = ",".join(f"{axis}={float(value)!r}" for axis, value in self.pinned)
+        return sympy.Symbol(f"@u{self.field}|{','.join(map(str, self.orders))}|{pins}", real=True)
+
+    def raised(self, axis: int) -> "Jet":
+        return self._replace(orders=tuple(n + (i == axis) for i, n in enumerate(self.orders)))
+
+
+@lru_cache(maxsize=65536)
+def jet_of(symbol: sympy.Symbol) -> Jet | None:
+    """The derivative that a symbol stands for, if it stands for one."""
+    if not symbol.name.startswith("@u"):
+        return None
+    field, orders, pins = symbol.name[2:].split("|")
+    pairs = (pin.split("=") for pin in pins.split(",") if pin)
+    return Jet(int(field), tuple(map(int, orders.split(","))), tuple((int(a), float(v)) for a, v in pairs))
+
+
+def jets_in(*exprs: sympy.Expr) -> list[Jet]:
+    """The derivatives that the expressions use, in a fixed order."""
+    return sorted({jet for expr in exprs for symbol in expr.free_symbols if (jet := jet_of(symbol))})
+
+
+def variable(name: str) -> sympy.Symbol:
+    """The symbol of a coordinate or a scalar unknown."""
+    return sympy.Symbol(name, real=True)
+
+
+def normal(axis: int) -> sympy.Symbol:
+    """The unit normal's component along a coordinate."""
+    return sympy.Symbol(f"@n{axis}", real=True)
+
+
+def integral(index: int) -> sympy.Symbol:
+    """The value of `integrals[index]` of a Model or a Quantity."""
+    return sympy.Symbol(f"@i{index}", real=True)
+
+
+class Call(sympy.Function):
+    """A derivative of `Model.functions[index]`: Call(index, *orders, *arguments)."""
+
+    is_real = True
+
+    @classmethod
+    def of(cls, index: int, arguments: Sequence[sympy.Expr], orders: Sequence[int] | None = None) -> "Call":
+        return cls(index, *(orders or [0] * len(arguments)), *arguments)
+
+    @property
+    def index(self) -> int:
+        return int(self.args[0])
+
+    @property
+    def orders(self) -> tuple[int, ...]:
+        return tuple(int(n) for n in self.args[1 : 1 + len(self.args) // 2])
+
+    @property
+    def arguments(self) -> tuple[sympy.Expr, ...]:
+        return self.args[1 + len(self.args) // 2 :]
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        slot = argindex - 2 - len(self.arguments)
+        if slot < 0:
+            return sympy.S.Zero
+        return Call.of(self.index, self.arguments, [n + (i == slot) for i, n in enumerate(self.orders)])
+
+    def _eval_evalf(self, prec: int) -> None:
+        return None

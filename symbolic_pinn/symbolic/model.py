@@ -1,0 +1,230 @@
+"""The canonical problem: what the symbolic passes produce and every later stage reads.
+
+Expressions are real, scalar SymPy expressions over the atoms of `atoms.py`. Definitions, operators and vectors are
+expanded, and a complex field is two real ones. Points are (N, coordinates) float64 arrays in the user's units.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import sympy
+
+from symbolic_pinn.errors import Span
+from symbolic_pinn.symbolic.atoms import variable
+
+if TYPE_CHECKING:
+    from symbolic_pinn.geometry import Shape
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """`low` and `high` bound the domain along this axis; they are NaN for a bare equation."""
+
+    name: str
+    low: float = math.nan
+    high: float = math.nan
+    periodic: bool = False
+    time: bool = False
+    span: Span | None = None
+
+    @property
+    def symbol(self) -> sympy.Symbol:
+        return variable(self.name)
+
+
+@dataclass(frozen=True)
+class Field:
+    """A real field of the coordinates `axes`. A complex field h is two, named "re(h)" and "im(h)"."""
+
+    name: str
+    axes: tuple[int, ...]
+    guess: sympy.Expr | None = None
+    exact: sympy.Expr | None = None
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A scalar to be fitted. `inferred` marks a name that no line declares."""
+
+    name: str
+    guess: float | None = None
+    low: float = -math.inf
+    high: float = math.inf
+    inferred: bool = False
+    span: Span | None = None
+
+    @property
+    def symbol(self) -> sympy.Symbol:
+        return variable(self.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A column as a function. `knots` increase strictly."""
+
+    name: str
+    knots: np.ndarray
+    values: np.ndarray
+    kind: Literal["cubic", "linear", "step"]
+    span: Span | None = None
+
+
+@dataclass(frozen=True)
+class UnknownFunction:
+    """A function to be fitted. `arguments` are as declared: coordinate symbols, or the jets of fields."""
+
+    name: str
+    arguments: tuple[sympy.Expr, ...]
+    guess: float | None = None
+    low: float = -math.inf
+    high: float = math.inf
+    span: Span | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class UserFunction:
+    """A torch function or module given through `functions=`."""
+
+    name: str
+    function: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a term holds: the domain, or with `boundary` its spatial boundary, narrowed by the other attributes.
+
+    `pinned` fixes coordinates as (axis, value) pairs. A face such as `at x = 0` is pinned and not `boundary`; its
+    normal is substituted into the expressions where it is the same all over the face.
+    `on` keeps the boundary that a named shape contributes, and `without` drops other places (`elsewhere`).
+    """
+
+    pinned: tuple[tuple[int, float], ...] = ()
+    boundary: bool = False
+    on: Shape | None = None
+    where: sympy.Basic = sympy.true
+    without: tuple[Place, ...] = ()
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Term:
+    """One scalar equation or condition, `residual = 0` on `place`. Components of one line share its span."""
+
+    residual: sympy.Expr
+    place: Place
+    group: Literal["pde", "boundary", "initial"]
+    label: str | None = None
+    span: Span | None = None
+
+
+@dataclass(frozen=True)
+class Integral:
+    """An integral over space at each time, over the domain or a part of its boundary.
+
+    `integrand` includes the volume factor of curved coordinates. A mean is a quotient of two integrals.
+    """
+
+    integrand: sympy.Expr
+    place: Place = Place()
+
+
+@dataclass(frozen=True)
+class Load:
+    """A delta load: across the plane `axis = position`, Model.continuous[i] rises by `jumps[i]` along the axis."""
+
+    axis: int
+    position: sympy.Expr  # a number, or an expression of scalar unknowns
+    jumps: tuple[sympy.Expr, ...]
+    span: Span | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """Readings of one expression. Observations with equal `label` share an estimated noise.
+
+    Missing readings are dropped and counted. A coordinate that the expression does not depend on holds any value
+    inside the domain.
+    """
+
+    expr: sympy.Expr
+    label: str
+    points: np.ndarray
+    values: np.ndarray
+    sigma: np.ndarray | None = None
+    missing: int = 0
+    origin: str = ""
+    span: Span | None = None
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """An expression for `evaluate`, as real components in row-major order; a complex one alternates re and im.
+
+    `integrals` and `functions` extend the model's own. `axes` are the coordinates that the value depends on.
+    """
+
+    components: tuple[sympy.Expr, ...]
+    shape: tuple[int, ...]
+    complex: bool
+    axes: tuple[int, ...]
+    integrals: tuple[Integral, ...]
+    functions: tuple[Table | UnknownFunction | UserFunction, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """All that is needed to compile the model again once its files are gone. `options` is JSON data."""
+
+    text: str
+    file: str = "<text>"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A whole problem, or a bare equation.
+
+    `shape` lies over the axes `space` (every coordinate but time, in order). It is None where the coordinates'
+    own intervals are the domain. `regions` partition space into materials, over the same axes, and is empty
+    for one material; expressions tell them apart through `atoms.REGION`. Between materials and across loads,
+    each of `continuous` (over jets, REGION and the normal) has one value from both sides, apart from a load's jump.
+    """
+
+    source: Source
+    coordinates: tuple[Coordinate, ...]
+    fields: tuple[Field, ...]
+    equations: tuple[Term, ...]
+    conditions: tuple[Term, ...] = ()
+    unknowns: tuple[Unknown, ...] = ()
+    functions: tuple[Table | UnknownFunction | UserFunction, ...] = ()
+    integrals: tuple[Integral, ...] = ()
+    observations: tuple[Observation, ...] = ()
+    shape: Shape | None = None
+    regions: tuple[Shape, ...] = ()
+    continuous: tuple[sympy.Expr, ...] = ()
+    loads: tuple[Load, ...] = ()
+    system: Literal["cartesian", "cylindrical", "spherical"] = "cartesian"
+    vectors: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # U = (u, v), as field indices
+    scope: Any = None  # what `compiler.quantity` needs to read further expressions
+
+    @property
+    def time(self) -> int | None:
+        return next((axis for axis, c in enumerate(self.coordinates) if c.time), None)
+
+    @property
+    def space(self) -> list[int]:
+        return [axis for axis, c in enumerate(self.coordinates) if not c.time]
+
+    @property
+    def low(self) -> np.ndarray:
+        return np.array([c.low for c in self.coordinates])
+
+    @property
+    def high(self) -> np.ndarray:
+        return np.array([c.high for c in self.coordinates])
