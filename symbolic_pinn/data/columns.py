@@ -1,0 +1,60 @@
+"""The columns that a problem names, from any kind of source."""
+
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from symbolic_pinn.data import arrays
+from symbolic_pinn.data.delimited import read_delimited
+from symbolic_pinn.data.files import read_text
+from symbolic_pinn.data.names import Key, Request
+from symbolic_pinn.data.workbooks import read_workbook
+from symbolic_pinn.errors import DataError, UsageError
+
+_UNREAD = {
+    ".xls",
+    ".ods",
+    ".numbers",
+    ".parquet",
+    ".h5",
+    ".hdf5",
+    ".nc",
+    ".pkl",
+    ".pickle",
+    ".pt",
+    ".json",
+    ".gz",
+    ".zip",
+}
+
+
+def read_columns(
+    source: Any, wanted: Sequence[Key], optional: Sequence[str] = (), names: Collection[str] = ()
+) -> dict[Key, np.ndarray]:
+    """Float columns of one length, from a path, a DataFrame or a dict of arrays.
+
+    A key is a column's name, or its number from 1. Optional columns that are absent are left out. NaN is a missing
+    reading, and timestamps become seconds from the earliest. `names` are the problem's names: a column headed by one
+    of them is never taken for another that differs in case.
+    """
+    request = Request(wanted, optional, names)
+    if isinstance(source, str | os.PathLike):
+        return _read_file(Path(source), request)
+    if isinstance(source, Mapping) or (hasattr(source, "columns") and hasattr(source, "index")):
+        return arrays.read_arrays("the data", arrays.of_mapping(source), request)
+    raise UsageError(f"data cannot be a {type(source).__name__}", fix="give a path, a DataFrame or a dict of arrays")
+
+
+def _read_file(path: Path, request: Request) -> dict[Key, np.ndarray]:
+    if book := re.fullmatch(r"(.*\.xls[xm])(?:#(.*))?", path.name, re.IGNORECASE):
+        return read_workbook(path.with_name(book[1]), book[2] or "", request)
+    suffix = path.suffix.lower()
+    if suffix in (".npz", ".npy", ".mat"):
+        return arrays.read_arrays(path.name, arrays.of_file(path), request)
+    if suffix in _UNREAD:
+        raise DataError(f"{path.name} cannot be read: {suffix} files are not supported", fix="save it as .csv or .xlsx")
+    return read_delimited(path.name, read_text(path), request)

@@ -1,0 +1,115 @@
+"""The columns of a table that is held as text."""
+
+import csv
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from symbolic_pinn.data.cells import Column, decimal_marks, is_missing, numbers
+from symbolic_pinn.data.layout import COMMENT, HEAD, Layout, find_layout, is_value, spaced, strip_comment
+from symbolic_pinn.data.names import Key, Request
+from symbolic_pinn.data.times import CLOCK, DATE, is_time, seconds
+from symbolic_pinn.errors import DataError
+
+_SUMMARY = re.compile(r"\s*(grand |sub)?(total|sum|summe|mean|average|avg|min|max)s?:?\s*", re.IGNORECASE)
+
+
+def read_delimited(origin: str, text: str, request: Request, separator: str | None = None) -> dict[Key, np.ndarray]:
+    lines = text.split("\n")
+    try:
+        layout = find_layout(origin, lines[:HEAD], request, separator)
+    except csv.Error as error:
+        raise DataError(f"{origin} is not a table: {error}") from None
+    found = request.locate(origin, layout.header, layout.widest)
+    dated = {index for index in found.values() if _follows_dates(layout, index)}
+    cells, rows = _gather(origin, lines, layout, {*found.values(), *(index - 1 for index in dated)})
+    marks = decimal_marks(cell for row in layout.sample for cell in row[:50])
+    marks = marks or {";": {","}, ",": {"."}}.get(layout.separator, set()) - _unproven(layout)
+    columns = {}
+    for key, index in found.items():
+        own = cells[index]
+        if index in dated:
+            own = [
+                f"{day.strip()} {t.strip()}" if t.strip() else "" for day, t in zip(cells[index - 1], own, strict=True)
+            ]
+        columns[key] = values_of(Column(origin, f'"{key}"' if isinstance(key, str) else str(key), own, rows), marks)
+    return columns
+
+
+def values_of(column: Column, marks: Iterable[str] = ()) -> np.ndarray:
+    first = next((cell for cell in column.cells if not is_missing(cell)), "")
+    return seconds(column) if is_time(first) else numbers(column, set(marks))
+
+
+def _unproven(layout: Layout) -> set[str]:
+    """Semicolons suggest decimal commas only where the numbers hold commas at all."""
+    return set() if any("," in cell and is_value(cell) for row in layout.sample for cell in row) else {","}
+
+
+def _follows_dates(layout: Layout, index: int) -> bool:
+    """Loggers often put the date and the time of day in neighbouring columns."""
+    row = layout.sample[0]
+    return 0 < index < len(row) and bool(CLOCK.fullmatch(row[index]) and DATE.fullmatch(row[index - 1]))
+
+
+def _body(lines: Sequence[str], layout: Layout) -> Iterator[str]:
+    """The lines of readings, with comments blanked so that the count of lines still holds."""
+    body: Iterator[str] = islice(lines, layout.start, None)
+    if re.search(r"[#%!/`]", "".join(islice(lines, layout.start, None))):
+        body = ("" if COMMENT.match(line) else strip_comment(line) if "#" in line else line for line in body)
+    return map(spaced, body) if layout.separator == " " else body
+
+
+def _gather(
+    origin: str, lines: Sequence[str], layout: Layout, indices: set[int]
+) -> tuple[dict[int, list[str]], Sequence[int]]:
+    """The cells of the given columns, and the number of each row in the file."""
+    reader = csv.reader(_body(lines, layout), delimiter=layout.separator, skipinitialspace=True)
+    cells: dict[int, list[str]] = {index: [] for index in indices}
+    keepers = [(index, column.append) for index, column in cells.items()]
+    rows, number, width, footer = array("q"), layout.start, layout.widest, None
+    try:
+        for row in reader:
+            number += 1
+            if (ended := layout.start + reader.line_num) != number:
+                _check_quotes(origin, number, row, layout)
+                number = ended
+            if len(row) != width or not row[0][-1:].isdigit():  # anything else needs no closer look
+                if not "".join(row).strip() or [cell.strip() for cell in row] == layout.header:
+                    continue
+                if len(row) < layout.narrowest and not any(map(is_value, row)):
+                    footer = footer or number
+                    continue
+                row = _checked(origin, number, row, layout)
+            if footer:
+                raise DataError(f"{origin}, row {footer}: text interrupts the table", fix="start the line with #")
+            rows.append(number)
+            for index, keep in keepers:
+                keep(row[index])
+    except csv.Error as error:
+        raise DataError(f"{origin}, row {number + 1}: {error}", fix="check the row for an unclosed quote") from None
+    return cells, rows
+
+
+def _check_quotes(origin: str, number: int, row: Sequence[str], layout: Layout) -> None:
+    """A quoted note may run over several lines, but an unclosed quote swallows rows."""
+    if any(re.search(rf"\d *{re.escape(layout.separator)} *-?\d", cell) for cell in row):
+        raise DataError(
+            f"{origin}, row {number}: a quote opens here and runs into later rows", fix="close or remove it"
+        )
+
+
+def _checked(origin: str, number: int, row: list[str], layout: Layout) -> list[str]:
+    if _SUMMARY.fullmatch(row[0]):
+        raise DataError(f"{origin}, row {number}: {row[0]!r} marks a summary, not a reading", fix="remove the row")
+    if len(row) < layout.narrowest or any(cell.strip() for cell in row[layout.widest :]):
+        expected = layout.narrowest if len(row) < layout.narrowest else layout.widest
+        raise DataError(
+            f"{origin}, row {number}, column {min(len(row), expected) + 1}: "
+            f"the row has {len(row)} cells where the table has {expected}",
+            fix="write NaN for a missing reading, and quote any cell that holds the separator",
+        )
+    return row + [""] * (layout.widest - len(row))

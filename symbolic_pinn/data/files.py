@@ -1,0 +1,64 @@
+"""Local files as bytes and as text."""
+
+import io
+import os
+import re
+import zipfile
+from pathlib import Path
+
+from symbolic_pinn.errors import DataError, LimitError
+
+MAX_BYTES = 256 * 2**20
+
+# In order of preference. Single-byte code pages cannot be told apart from a header's few accented letters.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    path = Path(path)
+    if re.search(r"(^|[/\\])(https?|ftp|s3|gs|file):[/\\]", str(path)):
+        raise DataError(
+            f"{path.name} is given as a URL, and URLs are never opened", fix="download it and give its path"
+        )
+    try:
+        if not path.is_file():  # also keeps out pipes and devices, which may never end
+            raise DataError(
+                f"{path} is not a file" if path.exists() else f"there is no file {path}",
+                fix="check the path; a data file's path is relative to the problem file",
+            )
+        check_size(path.name, path.stat().st_size)
+        return path.read_bytes()
+    except (OSError, ValueError) as error:
+        raise DataError(f"{path} cannot be read: {getattr(error, 'strerror', error)}") from None
+
+
+def read_archive(path: Path) -> io.BytesIO:
+    """A zip file's bytes, once its contents are known to be within the size limit."""
+    stream = io.BytesIO(read_bytes(path))
+    with zipfile.ZipFile(stream) as archive:
+        check_size(path.name, sum(member.file_size for member in archive.infolist()))
+    stream.seek(0)
+    return stream
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise LimitError(
+            f"{name} is too large: {size / 2**20:.0f} MiB, where the limit is {MAX_BYTES // 2**20} MiB",
+            fix="keep only the rows and columns that the problem needs",
+        )
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """A file's text, without a byte-order mark and with "\\n" ending its lines."""
+    import charset_normalizer
+
+    # Mathematics looks like noise to the detector, so only the failure to decode may rule an encoding out.
+    matches = charset_normalizer.from_bytes(
+        read_bytes(path), cp_isolation=_ENCODINGS, threshold=100.0, preemptive_behaviour=False
+    )
+    readings = [m for m in matches if "\0" not in str(m) and (m.bom or "_16" not in m.encoding or b"\0" in m.raw)]
+    if not readings:
+        raise DataError(f"{Path(path).name} is not a text file", fix="save it as UTF-8 text")
+    text = str(min(readings, key=lambda match: _ENCODINGS.index(match.encoding)))
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

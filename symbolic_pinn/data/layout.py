@@ -1,0 +1,150 @@
+"""Where a text table's header and rows are, judged from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from symbolic_pinn.data.cells import is_missing, is_numeral
+from symbolic_pinn.data.names import Request
+from symbolic_pinn.data.times import CLOCK, DATE, is_time
+from symbolic_pinn.errors import DataError
+
+HEAD = 1000  # lines within which the rows must start
+COMMENT = re.compile(r"\s*(?:#(?![A-Z/0]+[!?]|N/A)|%|!|//|```)+")  # but not a spreadsheet's #N/A or #DIV/0!
+
+_SEPARATORS = ["\t", ";", "|", ",", " ", ":"]
+_SAMPLE = 20
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`start` is the index of the first line of readings, and `sample` holds the first rows from there."""
+
+    separator: str
+    header: list[str]
+    start: int
+    narrowest: int
+    widest: int
+    sample: list[list[str]]
+
+
+def find_layout(origin: str, lines: Sequence[str], request: Request, separator: str | None = None) -> Layout:
+    content = {i: line for i, line in enumerate(lines) if line.strip() and not COMMENT.match(line)}
+    separator = separator or _separator(list(content.values()))
+    rows = {i: split(line, separator) for i, line in content.items()}
+    numeric = [row for row in rows.values() if any(map(is_value, row))]
+    if not numeric:
+        where = f" in its first {HEAD} lines" if len(lines) >= HEAD else ""
+        raise DataError(f"{origin} has no rows of numbers{where}", fix="check that the export finished")
+    typical = numeric[-_SAMPLE:]
+    width = Counter(map(len, reversed(typical))).most_common(1)[0][0]
+    labelled = 2 * sum(_is_text(row[0]) for row in typical) > len(typical)
+    first = next((i for i, row in rows.items() if _starts_readings(row, width, labelled)), len(lines))
+    above, header = _header(lines, rows, first, separator, width, request)
+    start = next((i for i, row in rows.items() if i > above and not _is_units(row)), len(lines))
+    sample = [row for i, row in rows.items() if i >= start]
+    if not sample:
+        raise DataError(f"{origin} has a header but no rows of numbers", fix="check that the export finished")
+    named = max((i + 1 for i, cell in enumerate(header) if cell), default=0)
+    by_name = bool(named and request.named)
+    narrowest = named if by_name and separator == " " else min(named or width, width)
+    return Layout(separator, header, start, narrowest, len(header) if by_name else width, sample[:200])
+
+
+def split(line: str, separator: str) -> list[str]:
+    line = strip_comment(line)
+    row = next(csv.reader([spaced(line) if separator == " " else line], delimiter=separator, skipinitialspace=True))
+    return [cell.strip() for cell in row] or [""]
+
+
+def spaced(line: str) -> str:
+    """A line of a whitespace table, with a timestamp's date and clock quoted into one cell."""
+    line = line.replace("\t", " ").strip()
+    if ":" not in line or '"' in line:
+        return line
+    return re.sub(r"(?<!\S)(\d+[-/.]\w+[-/.]\d+ +\d+:\S+(?: [AP]M)?)", r'"\1"', line)
+
+
+def strip_comment(line: str) -> str:
+    return line if '"' in line else re.sub(r"(?<=\d)\s+#(?![A-Z/0]+[!?]|N/A).*", "", line)
+
+
+def is_value(cell: str) -> bool:
+    return is_numeral(cell) or is_time(cell)
+
+
+def _is_text(cell: str) -> bool:
+    return not is_missing(cell) and not is_value(cell)
+
+
+def _is_units(row: Sequence[str]) -> bool:
+    """Whether a row below the header holds units or more titles. A row of NaN is readings, all missing."""
+    blank = all(cell.casefold() in ("", "nan") for cell in row)
+    return not any(row) or not (blank or any(is_value(cell) for cell in row))
+
+
+def _starts_readings(row: Sequence[str], width: int, labelled: bool) -> bool:
+    """Export details such as "Rate,100" hold numbers too, but after a word; a date alone is a title."""
+    titled = _is_text(row[0]) and not labelled and not re.search(r"\s[-+]?\d", row[0])
+    return any(map(is_value, row)) and not titled and (len(row) > 1 or width == 1)
+
+
+def _separator(lines: Sequence[str]) -> str:
+    from clevercsv import Detector
+
+    # Only the separators are to be judged, so padding is dropped and what is plainly one value becomes a digit.
+    body = [_skeleton(line) for line in lines[-_SAMPLE:]]
+    body = [line for line in body if re.search(r"(?<![^\W\d])0(?![^\W\d])", line)] or body
+    offered = [mark for mark in _SEPARATORS if 2 * sum(mark in line for line in body) > len(body)]
+    if not offered:
+        return ";"  # one column
+    if offered[0] in "\t;|":  # commas and spaces beside these belong to the cells
+        offered = [mark for mark in offered if mark in "\t;|"]
+    elif offered[:2] == [",", " "] and all(re.fullmatch(r"0(,0)?( 0(,0)?)+", line) for line in body[-3:]):
+        offered = [" "]  # decimal commas
+    sample = [line for line in body if offered[0] in line]
+    dialect = Detector().detect("\n".join(sample), delimiters=offered)
+    return dialect.delimiter if dialect and dialect.delimiter else offered[0]
+
+
+def _skeleton(line: str) -> str:
+    line = re.sub(r'"[^"]*"', "0", strip_comment(line)[:2000])
+    line = re.sub(r"0[ T]0", "0", CLOCK.sub("0", DATE.sub("0", line))) if ":" in line else line
+    line = re.sub(r"[-+−]?\.?\d[\d.]*(?:[eEdD][-+]?\d+)?", "0", line)
+    return re.sub(r" *([\t;|,]) *", r"\1", re.sub(" +", " ", line)).strip(" ")
+
+
+def _header(
+    lines: Sequence[str], rows: dict[int, list[str]], first: int, separator: str, width: int, request: Request
+) -> tuple[int, list[str]]:
+    """The index of the last line that is not readings, and the names of the columns."""
+    # Text below rows of numbers is a header only if it has the wanted names: export details may look like readings.
+    plain = [i for i, row in rows.items() if i <= first or not any(map(is_value, row))]
+    comments = takewhile(lambda i: i not in rows, range(min(first, len(lines)) - 1, -1, -1))
+    options = [(i, _titles(lines[i], separator, width)) for i in plain]
+    for i in [i for i in comments if lines[i].strip()][:3]:
+        if len(cells := _titles(COMMENT.sub("", lines[i], count=1), separator, width, loose=True)) == width:
+            options.append((i, cells))
+
+    def score(option: tuple[int, list[str]]) -> tuple[int, bool]:
+        return sum(bool(request.candidates(name, option[1])) for name in request.named), len(option[1]) >= width
+
+    best = max(options, key=score, default=None)
+    if best and score(best)[0]:
+        return best
+    fullest = max((o for o in options if o[0] < first), key=lambda o: (sum(map(bool, o[1])), o[0]), default=None)
+    return first - 1, fullest[1] if fullest and len(fullest[1]) >= width else []
+
+
+def _titles(line: str, separator: str, width: int, loose: bool = False) -> list[str]:
+    """A header's cells. Names hold spaces, and a comment need not use the separator of the rows."""
+    cells = split(line, separator)
+    if len(cells) == width or not (loose or separator == " "):
+        return cells
+    for pattern in (r"\s{2,}|\t", r"[,;]", r"\s+(?![\s(\[])"):
+        if len(parts := re.split(pattern, line.strip())) == width:
+            return [part.strip().strip('"') for part in parts]
+    return cells

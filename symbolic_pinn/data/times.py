@@ -1,0 +1,92 @@
+"""A column of timestamps as seconds from the earliest."""
+
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+
+from symbolic_pinn.data.cells import Column, is_missing
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE = re.compile(
+    rf"\d{{1,4}}([-/.])\d{{1,2}}\1(?:\d{{4}}|\d{{1,2}})(?![\d.,])|\d{{8}}T"
+    rf"|(?:[a-z]{{3,9}},? )?(?:\d{{1,2}}[- /]?{_MONTH}[- /,]*\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}})",
+    re.IGNORECASE,
+)
+CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?: ?([AP])M)?", re.IGNORECASE)
+
+_ISO = "write timestamps as 2024-03-14 15:30:00"
+
+
+def is_time(cell: str) -> bool:
+    return bool(DATE.match(cell.strip()) or CLOCK.fullmatch(cell.strip()))
+
+
+def seconds(column: Column) -> np.ndarray:
+    """NaN stands for a missing timestamp."""
+    present = [index for index, cell in enumerate(column.cells) if not is_missing(cell)]
+    cells, rows = [column.cells[i].strip() for i in present], [column.rows[i] for i in present]
+    filled = Column(column.origin, column.title, cells, rows)
+    values = np.full(len(column.cells), np.nan)
+    values[present] = _dated(filled) if DATE.match(cells[0]) else _clocked(filled)
+    return values
+
+
+def _clocked(column: Column) -> np.ndarray:
+    values = np.empty(len(column.cells))
+    for index, cell in enumerate(column.cells):
+        if not (match := CLOCK.fullmatch(cell)):
+            raise column.error(index, "is not a time like those above it", "write times as 15:30:00")
+        hour, minute, second, half = match.groups()
+        if not second and not half:
+            raise column.error(index, "may be hours:minutes or minutes:seconds", "write times as 15:30:00")
+        hours = float(hour) % 12 + 12 * (half in "pP") if half else float(hour)
+        values[index] = 3600 * hours + 60 * int(minute) + float((second or "0").replace(",", "."))
+    if (back := np.diff(values) < 0).any():
+        raise column.error(int(back.argmax()) + 1, "is earlier than the row above, and no date says which day", _ISO)
+    return values - values[0]
+
+
+def _dated(column: Column) -> np.ndarray:
+    readings = [_elapsed(column, form) for form in _formats(column.cells[0])]
+    whole = [values for values in readings if not np.isnan(values).any()]
+    if not whole:
+        index = max((int(np.isnan(values).argmax()) for values in readings), default=0)
+        raise column.error(index, "is not a timestamp" + (" like those above it" if index else ""), _ISO)
+    for other in whole[1:]:
+        if (differs := other != whole[0]).any():
+            raise column.error(int(differs.argmax()), "is ambiguous: the day or the month may come first", _ISO)
+    return whole[0]
+
+
+def _formats(first: str) -> list[str]:
+    """Every order of day, month and year that the first timestamp's spelling allows."""
+    if re.match(r"\d{4}-\d\d-|\d{8}T", first):
+        return ["ISO8601"]
+    numeric = re.match(r"(\d+)([-/.])\d+\2(\d+)(,? *T?)", first)
+    if not numeric:
+        return ["mixed"]  # the month is named
+    head, mark, tail, _ = numeric.groups()
+    year = "Y" if len(tail) == 4 else "y"
+    orders = ["Ymd"] if len(head) == 4 else [f"dm{year}"] if mark == "." else [f"dm{year}", f"md{year}"]
+    if len(head) == len(tail) == 2 and mark == "-":
+        orders.append("ymd")
+    return [mark.join(f"%{part}" for part in order) for order in orders]
+
+
+def _elapsed(column: Column, form: str) -> np.ndarray:
+    import pandas as pd
+
+    cells: Any = pd.Series(column.cells, dtype=object)
+    if "," in column.cells[0]:
+        cells = cells.str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True)
+    if "%" in form:  # only the date's order is in doubt, so put it into ISO order and leave the clock as it is
+        parts = cells.str.extract(r"^([\d./-]+)[,T ]*(.*)$")
+        days = pd.to_datetime(parts[0], format=form, errors="coerce").dt.strftime("%Y-%m-%d ")
+        cells, form = (days + parts[1]).str.strip(), "mixed" if column.cells[0][-1] in "mM" else "ISO8601"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        stamps = pd.to_datetime(cells, format=form, errors="coerce", utc=True)
+    stamps = stamps.where([bool(DATE.match(cell)) for cell in column.cells])  # pandas reads "now" and "2024" too
+    return (stamps - stamps.min()).dt.total_seconds().to_numpy(float)

@@ -1,0 +1,77 @@
+"""Tables as piecewise polynomials, and as functions on arrays."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from symbolic_pinn.symbolic.model import Model, Table
+from symbolic_pinn.symbolic.program import Function
+
+
+def pieces(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """The knots, and a row of coefficients for each: from knot i on, the value is sum_k c[i, k]*(x - knots[i])^k.
+
+    There are as many rows as knots. The last holds the final value and continues the last piece.
+    """
+    knots, values = table.knots, table.values
+    if table.kind == "step" or len(knots) < 2:
+        return knots, values[:, None]
+    widths = np.diff(knots)
+    chords = np.diff(values) / widths
+    if table.kind == "linear" or len(knots) == 2:
+        return knots, np.column_stack([values, np.append(chords, chords[-1])])
+    slopes = _slopes(widths, chords)
+    cubic = (slopes[:-1] + slopes[1:] - 2 * chords) / widths**2
+    square = (chords - slopes[:-1]) / widths - cubic * widths
+    last_square = square[-1] + 3 * cubic[-1] * widths[-1]
+    return knots, np.column_stack([values, slopes, np.append(square, last_square), np.append(cubic, cubic[-1])])
+
+
+def _slopes(widths: np.ndarray, chords: np.ndarray) -> np.ndarray:
+    """Fritsch and Butland's monotone slopes. SciPy has them too, but importing it would slow down `check`."""
+    left, right = chords[:-1], chords[1:]
+    share = (2 * widths[1:] + widths[:-1]) / (3 * (widths[1:] + widths[:-1]))
+    with np.errstate(all="ignore"):
+        inner = np.where(np.sign(left) * np.sign(right) > 0, 1 / (share / left + (1 - share) / right), 0.0)
+    return np.concatenate([[_end_slope(widths, chords)], inner, [_end_slope(widths[::-1], chords[::-1])]])
+
+
+def _end_slope(widths: np.ndarray, chords: np.ndarray) -> float:
+    slope = chords[0] + (chords[0] - chords[1]) * widths[0] / (widths[0] + widths[1])
+    return float(np.clip(slope, *sorted([0.0, 3 * chords[0]])))
+
+
+def table_function(table: Table) -> Function:
+    """function(orders, x): the table or one of its derivatives.
+
+    Beyond the rows it holds the end values, so that an iterate may stray there; the passes refuse a problem whose
+    domain needs such values.
+    """
+    knots, coefficients = pieces(table)
+    degree = coefficients.shape[1] - 1
+    derived = [
+        [coefficients[:, power] * math.perm(power, order) for power in range(degree, order - 1, -1)]
+        for order in range(degree + 1)
+    ]
+    slack = 1e-9 * (knots[-1] - knots[0])
+
+    def function(orders: Sequence[int], x: Any) -> np.ndarray:
+        if orders[0] > degree:
+            return np.zeros(np.shape(x))
+        inside = np.minimum(np.maximum(x, knots[0]), knots[-1])
+        index = knots.searchsorted(inside, side="right") - 1
+        offset = inside - knots[index]
+        leading, *rest = derived[orders[0]]
+        result = leading[index]
+        for column in rest:
+            result = result * offset + column[index]
+        return np.where(np.abs(x - inside) > slack, 0.0, result) if orders[0] else result
+
+    return function
+
+
+def known_functions(model: Model) -> list[Any]:
+    """`Model.functions` as Program takes them, with None for those that are not tables."""
+    return [table_function(entry) if isinstance(entry, Table) else None for entry in model.functions]
