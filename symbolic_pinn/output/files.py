@@ -11,6 +11,9 @@ from symbolic_pinn.errors import StorageError
 
 StrPath = str | os.PathLike[str]
 
+MARK = "written by symbolic-pinn"  # near the start of each file that a later run may replace
+_MARKED_WITHIN = 2048
+
 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
@@ -44,6 +47,28 @@ def prepare_folder(folder: StrPath) -> None:
             probe.write(b"0")
     except OSError as error:
         raise _unwritable(folder, error) from None
+
+
+def is_ours(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return MARK.encode() in file.read(_MARKED_WITHIN)
+    except OSError:
+        return False
+
+
+def refuse_foreign(path: Path) -> None:
+    """Guards a file whose name the program chose, or that it will write over again and again."""
+    if path.exists() and not (path.is_file() and is_ours(path)):
+        raise StorageError(
+            f"{path} is in the way: symbolic-pinn did not write it, and will not replace it",
+            fix="move it, or write somewhere else",
+        )
+
+
+def writes_here() -> bool:
+    """False in every process of a `torchrun` job but the first."""
+    return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
 
 
 def _unwritable(path: StrPath, error: OSError) -> StorageError:

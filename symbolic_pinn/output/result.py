@@ -1,0 +1,146 @@
+"""A solved problem as numbers: its verdict, its estimates and the value of any expression."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sympy
+
+from symbolic_pinn import compiler
+from symbolic_pinn.errors import UsageError
+from symbolic_pinn.output.points import assemble, refuse_outside
+from symbolic_pinn.solver import evaluation
+from symbolic_pinn.solver.outcome import Outcome, Record
+from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic.atoms import Jet
+from symbolic_pinn.symbolic.model import Model, Place, Quantity
+
+if TYPE_CHECKING:
+    from symbolic_pinn.inference import Estimate
+
+_GRADIENT_ENTRIES = 1 << 22  # of the (points, components, parameters) array that is held at one time
+_ERROR_POINTS = 4096
+
+
+class Result:
+    def __init__(self, model: Model, outcome: Outcome) -> None:
+        self.model, self.outcome = model, outcome
+        self._quantity: Callable[[str], Quantity] = lru_cache(maxsize=256)(partial(compiler.quantity, model))
+
+    def __reduce__(self) -> tuple[type, tuple[Model, Outcome]]:
+        return type(self), (self.model, self.outcome)
+
+    @property
+    def coordinates(self) -> tuple[str, ...]:
+        return tuple(coordinate.name for coordinate in self.model.coordinates)
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(field.name for field in self.model.fields)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the tolerance is believed to be met."""
+        return bool(self.outcome.converged)
+
+    @property
+    def message(self) -> str:
+        return self.outcome.message
+
+    @property
+    def error_estimate(self) -> float:
+        """The estimated L2 error of the worst field, relative to its standard deviation over the domain."""
+        return float(self.outcome.error_estimate)
+
+    @property
+    def seconds(self) -> float:
+        return float(self.outcome.seconds)
+
+    @property
+    def history(self) -> list[Record]:
+        return list(self.outcome.history)
+
+    @property
+    def unknowns(self) -> dict[str, Estimate]:
+        """Each scalar unknown's `value`, `stderr`, `interval(level)` and `identifiable`."""
+        return dict(self.outcome.fit.estimates) if self.outcome.fit else {}
+
+    @property
+    def correlation(self) -> np.ndarray:
+        """The correlation matrix of the estimates, in the order of `unknowns`."""
+        return np.array(self.outcome.fit.correlation) if self.outcome.fit else np.empty((0, 0))
+
+    @property
+    def notes(self) -> list[str]:
+        """What to know before quoting the estimates: tangled unknowns, bounds that bind, a poor fit."""
+        return list(self.outcome.fit.notes) if self.outcome.fit else []
+
+    @cached_property
+    def errors(self) -> dict[str, float]:
+        """The true error of each field that has an `exact` line, measured as `error_estimate` is."""
+        known = {index: field for index, field in enumerate(self.model.fields) if field.exact is not None}
+        if not known:
+            return {}
+        points = places.sample(self.model, Place(), _ERROR_POINTS, np.random.default_rng(0)).points
+        errors = {}
+        for index, field in known.items():
+            found, exact = self.columns([self.field(index), field.exact], points).T
+            size = np.sqrt(np.mean(exact**2))
+            spread = exact.std() if exact.std() > 1e-12 * size else size or 1.0
+            errors[field.name] = float(np.sqrt(np.mean((found - exact) ** 2)) / spread)
+        return errors
+
+    def evaluate(self, expr: str, /, *, extrapolate: bool = False, **coordinates: Any) -> np.ndarray:
+        """An expression of the language at the given coordinates, which broadcast against each other.
+
+        Only the coordinates that it depends on are needed. A vector or matrix adds its own axes at the end.
+        """
+        return self._shaped(expr, False, extrapolate, coordinates)
+
+    def stderr(self, expr: str, /, *, extrapolate: bool = False, **coordinates: Any) -> np.ndarray:
+        """The standard error that the readings' noise gives to `evaluate`; for complex values, to each part."""
+        return self._shaped(expr, True, extrapolate, coordinates)
+
+    def quantity(self, expr: str) -> Quantity:
+        if not isinstance(expr, str):
+            raise UsageError(f"the expression must be text, not {type(expr).__name__}", fix='write it like "u_x"')
+        return self._quantity(expr)
+
+    def field(self, index: int) -> sympy.Expr:
+        """A field as a canonical expression."""
+        return Jet(index, (0,) * len(self.model.coordinates)).symbol
+
+    def columns(self, exprs: Sequence[sympy.Expr], points: np.ndarray, stderr: bool = False) -> np.ndarray:
+        """(N, exprs) values, or standard errors, of canonical expressions at full points."""
+        model = self.model
+        axes = tuple(range(len(model.coordinates)))
+        quantity = Quantity(tuple(exprs), (len(exprs),), False, axes, model.integrals, model.functions)
+        return self.components(quantity, points, stderr)
+
+    def components(self, quantity: Quantity, points: np.ndarray, stderr: bool = False) -> np.ndarray:
+        """(N, components) values, or standard errors, at full points."""
+        if not len(points) or (stderr and self.outcome.fit is None):
+            return np.zeros((len(points), len(quantity.components)))
+        if not stderr:
+            return evaluation.evaluate(self.model, self.outcome, quantity, points)
+        rows = max(1, _GRADIENT_ENTRIES // max(1, len(quantity.components) * len(self.outcome.parameters)))
+        return np.concatenate([self._stderrs(quantity, points[at : at + rows]) for at in range(0, len(points), rows)])
+
+    def _stderrs(self, quantity: Quantity, points: np.ndarray) -> np.ndarray:
+        assert self.outcome.fit is not None
+        slopes = evaluation.gradient(self.model, self.outcome, quantity, points)
+        count, components, parameters = slopes.shape
+        return self.outcome.fit.stderr_of(slopes.reshape(count * components, parameters)).reshape(count, components)
+
+    def _shaped(self, expr: str, stderr: bool, extrapolate: bool, coordinates: dict[str, Any]) -> np.ndarray:
+        quantity = self.quantity(expr)
+        points, shape = assemble(self.model, coordinates, quantity.axes)
+        if not extrapolate:
+            refuse_outside(self.model, points, quantity.axes)
+        values = self.components(quantity, points, stderr)
+        if quantity.complex:
+            values = np.ascontiguousarray(values, dtype=float).view(complex)
+        return values.reshape(shape + quantity.shape)[()]

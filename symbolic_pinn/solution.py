@@ -1,0 +1,174 @@
+"""`solve`, the `Solution` that it returns, and `load`."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any
+
+from symbolic_pinn.errors import ConvergenceWarning, UsageError
+from symbolic_pinn.output import storage, summary
+from symbolic_pinn.output.checkpoint import Checkpoint
+from symbolic_pinn.output.files import StrPath, write_text, writes_here
+from symbolic_pinn.output.progress import ProgressLine, watched
+from symbolic_pinn.output.result import Result
+from symbolic_pinn.solver import strategy
+from symbolic_pinn.solver.outcome import Record, Request
+from symbolic_pinn.symbolic.model import Model
+
+if TYPE_CHECKING:
+    import torch
+    from matplotlib.figure import Figure
+
+Observer = Callable[[Record], None]
+
+_OPTIMIZERS = ("adam", "lbfgs", "gauss-newton")
+_QUIET_SECONDS = 1.0  # a solve that ends sooner shows no progress unless asked
+
+
+class Solution(Result):
+    """The solved fields and fitted unknowns of a problem, with the verdict on their accuracy."""
+
+    def profile(self, name: str, level: float = 0.95) -> tuple[float, float]:
+        """The profile-likelihood interval of an unknown. It refits the others at each trial value."""
+        if name not in self.unknowns:
+            known = f"choose from {', '.join(self.unknowns)}" if self.unknowns else ""
+            raise UsageError(f"{name!r} is not a scalar unknown of this problem", fix=known)
+        _require("level", level, numbers.Real, lambda level: 0 < level < 1, "between 0 and 1, such as 0.95")
+        return strategy.profile(self.model, self.outcome, name, level)
+
+    def module(self) -> torch.nn.Module:
+        """The fields as a differentiable torch module, from (N, coordinates) to (N, fields)."""
+        return self.outcome.network.module()  # type: ignore[attr-defined]
+
+    def summary(self) -> str:
+        return summary.text(self)
+
+    def plot(self, *exprs: str, kind: str = "solution", **at: float) -> Figure:
+        """A matplotlib figure of the fields, or of the given expressions, with the coordinates `at` held fixed.
+
+        The other kinds are "readings", "functions", "residuals", "error" and "history".
+        """
+        from symbolic_pinn.output import pictures  # matplotlib is slow to import
+
+        return pictures.draw(self, kind, exprs, at)
+
+    def animate(self, path: StrPath, *exprs: str, **at: float) -> None:
+        """Writes a GIF of a problem in time and two or more dimensions of space."""
+        from symbolic_pinn.output import pictures
+
+        pictures.animate(self, path, exprs, at)
+
+    def report(self, path: StrPath) -> None:
+        """Writes one self-contained HTML page with the equations, the verdict, the estimates and the pictures."""
+        from symbolic_pinn.output import pictures, report
+
+        write_text(path, report.page(self, pictures.render_all(self)))
+
+    def save(self, path: StrPath) -> None:
+        """Writes one safetensors file, which `load` opens without the problem's own files."""
+        storage.save(self.model, self.outcome, path)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return f"<Solution for {', '.join(self.fields)}: {summary.verdict(self)}>"
+
+    def _repr_html_(self) -> str:
+        from symbolic_pinn.output import report
+
+        return report.fragment(self)
+
+
+def load(path: StrPath, functions: Mapping[str, Callable[..., Any]] | None = None) -> Solution:
+    """Opens a saved solution. Code is never saved, so a problem that used `functions=` needs them again."""
+    return Solution(*storage.load(path, functions))
+
+
+def solve(
+    model: Model,
+    *,
+    tol: float = 1e-4,
+    seed: int = 0,
+    max_time: float | None = None,
+    device: Any = None,
+    progress: bool | Observer | None = None,
+    checkpoint: StrPath | None = None,
+    resume: bool = False,
+    network: Any = None,
+    optimizer: str | None = None,
+    steps: int | None = None,
+    points: int | None = None,
+    weights: Mapping[str, float] | str | None = None,
+) -> Solution:
+    """Solves to the relative error `tol`, or warns and returns the best solution found.
+
+    `progress` is True, False or a function of each `Record`; by default a terminal or a notebook shows it.
+    `checkpoint` is a file that holds the best solution so far, and `resume` goes on from it if it exists.
+    """
+    request = Request(tol, seed, max_time, device, network, optimizer, steps, points, weights)
+    _validate(request)
+    if resume:
+        _require("checkpoint", checkpoint, str | os.PathLike, bool, "the file to resume from")
+        request.start = storage.load_start(model, checkpoint) if checkpoint and os.path.exists(checkpoint) else None
+    with ExitStack() as cleanup:
+        observers = _observers(progress, cleanup)
+        if checkpoint is not None and writes_here():
+            _require("checkpoint", checkpoint, str | os.PathLike, bool, "a file's path")
+            keeper = Checkpoint(model, checkpoint)
+            cleanup.callback(keeper.flush)
+            request.keep = keeper.keep
+            observers.append(lambda _: keeper.tick())
+        request.progress = _in_turn(observers)
+        outcome = strategy.solve(model, request)
+        if request.keep:
+            request.keep(outcome)
+    if not outcome.converged:
+        warnings.warn(outcome.message, ConvergenceWarning, stacklevel=3)  # the caller of Problem.solve
+    return Solution(model, outcome)
+
+
+def _observers(progress: bool | Observer | None, cleanup: ExitStack) -> list[Observer]:
+    if callable(progress):
+        return [progress]
+    if progress not in (None, True, False):
+        raise UsageError(f"progress must be True, False or a function, not {progress!r}")
+    if not writes_here() or not (watched() if progress is None else progress):
+        return []
+    line = ProgressLine(sys.stderr, redraw=watched(), delay=0.0 if progress else _QUIET_SECONDS)
+    return [cleanup.enter_context(closing(line))]
+
+
+def _in_turn(observers: list[Observer]) -> Observer:
+    def notify(record: Record) -> None:
+        for observer in observers:
+            observer(record)
+
+    return notify
+
+
+def _validate(request: Request) -> None:
+    _require("tol", request.tol, numbers.Real, lambda tol: 0 < tol < 1, "a relative error between 0 and 1, like 1e-4")
+    _require("seed", request.seed, numbers.Integral, lambda seed: 0 <= seed < 2**63, "a whole number, 0 or more")
+    if request.max_time is not None:
+        _require("max_time", request.max_time, numbers.Real, lambda time: time > 0, "a positive number of seconds")
+    for name, count in (("steps", request.steps), ("points", request.points)):
+        if count is not None:
+            _require(name, count, numbers.Integral, lambda count: count > 0, "a positive whole number")
+    if request.optimizer is not None:
+        _require("optimizer", request.optimizer, str, _OPTIMIZERS.__contains__, f"one of {', '.join(_OPTIMIZERS)}")
+    if request.weights is not None and request.weights != "auto":
+        _require("weights", request.weights, Mapping, lambda _: True, '"auto" or a dict such as {"data": 10}')
+        for name, weight in request.weights.items():  # type: ignore[union-attr]
+            _require(f"weights[{name!r}]", weight, numbers.Real, lambda w: 0 <= w < math.inf, "a number, 0 or more")
+
+
+def _require(name: str, value: Any, kind: Any, holds: Callable[[Any], Any], wanted: str) -> None:
+    if isinstance(value, bool) or not isinstance(value, kind) or not holds(value):
+        raise UsageError(f"{name} must be {wanted}, not {value!r}")
