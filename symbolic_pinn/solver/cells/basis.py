@@ -1,0 +1,138 @@
+"""The features of one cell: products of Legendre polynomials, orthonormal on [-1, 1] along each axis."""
+
+from collections.abc import Sequence
+from functools import cache, cached_property, lru_cache
+
+import numpy as np
+from numpy.polynomial import legendre
+
+
+@cache
+def _derivative(degree: int, order: int) -> np.ndarray:
+    """Column j holds the Legendre series of the derivative of the j-th orthonormal polynomial."""
+    series = legendre.legder(np.diag(np.sqrt(2 * np.arange(degree + 1) + 1.0)), order)
+    return np.vstack([series, np.zeros((degree + 1 - len(series), degree + 1))])
+
+
+def _vander(x: np.ndarray, degree: int) -> np.ndarray:
+    table = np.empty((degree + 1, *x.shape))
+    table[0] = 1
+    table[1:2] = x
+    for n in range(2, degree + 1):
+        np.multiply(table[n - 1], x, out=table[n])
+        table[n] *= (2 * n - 1) / n
+        table[n] -= (n - 1) / n * table[n - 2]
+    return table
+
+
+def _modes(degrees: Sequence[int], power: int) -> np.ndarray:
+    """Multi-indices in a ball. The Euclidean one resolves every direction alike (Trefethen, 2017)."""
+    modes, reach = np.zeros((1, 0), dtype=int), np.zeros(1)
+    for degree in degrees:
+        grown = reach[:, None] + (np.arange(degree + 1) / (degree + (0.5 if power == 2 else 0.01))) ** power
+        old, new = np.nonzero(grown <= 1)
+        modes, reach = np.column_stack([modes[old], new]), grown[old, new]
+    return modes
+
+
+class Basis:
+    """`modes[i]` holds the degree of feature i along each axis; feature 0 is the constant."""
+
+    def __init__(self, degrees: tuple[int, ...]) -> None:
+        self.degrees, self.dimension = degrees, len(degrees)
+        self._power = 2 if self.dimension <= 3 else 1
+        self.modes = _modes(degrees, self._power)
+        self.size = len(self.modes)
+        self.roughness = 1.0 + (self.modes**2).sum(axis=1)
+        reach = ((self.modes / np.array(degrees)) ** self._power).sum(axis=1) ** (1 / self._power)
+        depth = (1 - reach) * min(degrees)
+        self.shell = depth < 1.5
+        self.inner_shell = ~self.shell & (depth < 3.5)
+        self._columns: dict[tuple[int, int], np.ndarray] = {}
+        self._rules: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = {}
+
+    def raised(self, step: int) -> "Basis":
+        return basis_of(tuple(degree + step for degree in self.degrees))
+
+    def order(self, axis: int) -> int:
+        """Collocation points along an axis."""
+        return self.degrees[axis] + (2 if self.dimension <= 2 else 1)
+
+    def rule(self, axes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """Points in [-1, 1] along `axes` and 0 along the others, with weights that sum to 1."""
+        if axes not in self._rules:
+            free, weights = self._gauss(axes) if len(axes) <= 2 or self.dimension <= 3 else self._scattered(axes)
+            points = np.zeros((len(weights), self.dimension))
+            points[:, list(axes)] = free
+            self._rules[axes] = points, weights / weights.sum()
+        return self._rules[axes]
+
+    def _gauss(self, axes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        points, weights = np.zeros((1, 0)), np.ones(1)
+        for axis in axes:
+            x, w = gauss(self.order(axis))
+            points = np.column_stack([np.repeat(points, len(x), axis=0), np.tile(x, len(points))])
+            weights = np.outer(weights, w).ravel()
+        return points, weights
+
+    def _scattered(self, axes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """A full grid outgrows the features above three dimensions, so keep a share of it, drawn by a fixed seed."""
+        count = 2 * len(_modes([self.degrees[axis] for axis in axes], 1)) + 20
+        rng = np.random.default_rng(len(axes))
+        columns = [np.resize(gauss(self.order(axis) + 1)[0], count) for axis in axes]
+        return np.column_stack([rng.permutation(column) for column in columns]), np.ones(count)
+
+    @cached_property
+    def projector(self) -> np.ndarray:
+        """(points, features): from values at the points of the full rule to the features' weights."""
+        points, weights = self.rule(tuple(range(self.dimension)))
+        values = Features(self, points, np.ones_like(points)).matrix((0,) * self.dimension)
+        if self.dimension <= 3:
+            return values * weights[:, None]
+        return np.linalg.solve(values.T @ values, values.T).T
+
+    def columns(self, axis: int, order: int) -> np.ndarray:
+        if (axis, order) not in self._columns:
+            self._columns[axis, order] = _derivative(self.degrees[axis], order)[:, self.modes[:, axis]].copy()
+        return self._columns[axis, order]
+
+
+@lru_cache(maxsize=64)
+def basis_of(degrees: tuple[int, ...]) -> Basis:
+    return Basis(degrees)
+
+
+@cache
+def gauss(order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss-Legendre points on [-1, 1], with weights that sum to 1."""
+    points, weights = legendre.leggauss(order)
+    return points, weights / 2
+
+
+class Features:
+    """A basis at points given in their cells' own coordinates. `stretch` is d(local)/d(physical) for each point."""
+
+    def __init__(self, basis: Basis, local: np.ndarray, stretch: np.ndarray) -> None:
+        self.basis, self.stretch = basis, stretch
+        self._table = _vander(local.T, max(basis.degrees))
+
+    def _along(self, axis: int, order: int, rows: slice) -> np.ndarray:
+        table = self._table[: self.basis.degrees[axis] + 1, axis, rows]
+        return (table * self.stretch[rows, axis] ** order if order else table).T
+
+    def matrix(self, orders: Sequence[int], rows: slice = slice(None)) -> np.ndarray:
+        """(points, features) values of one derivative."""
+        result = self._along(0, orders[0], rows) @ self.basis.columns(0, orders[0])
+        for axis in range(1, len(orders)):
+            result *= self._along(axis, orders[axis], rows) @ self.basis.columns(axis, orders[axis])
+        return result
+
+    def combine(self, orders: Sequence[int], rows: slice, weights: np.ndarray) -> np.ndarray:
+        """`matrix(orders, rows) @ weights`. In two dimensions one axis at a time, which skips the matrix."""
+        basis = self.basis
+        if basis.dimension != 2 or weights.shape[1] > 4:
+            return self.matrix(orders, rows) @ weights
+        grid = np.zeros((weights.shape[1], basis.degrees[0] + 1, basis.degrees[1] + 1))
+        grid[:, basis.modes[:, 0], basis.modes[:, 1]] = weights.T
+        grid = _derivative(basis.degrees[0], orders[0]) @ grid @ _derivative(basis.degrees[1], orders[1]).T
+        return np.einsum("kjp,jp->pk", grid.mT @ self._along(0, orders[0], rows).T, self._along(1, orders[1], rows).T)

@@ -1,0 +1,150 @@
+"""Sparse least squares by QR along the tree of cells.
+
+A row that touches several pieces is split into one slot per piece, chained by link variables: minimising
+(a + l)² + (b - l)² over l leaves (a + b)²/2. Each piece then eliminates its own weights, and only links, which are far
+fewer, go up the tree. Orthogonal factors keep the accuracy that normal equations would square away.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.linalg import lapack
+
+_SMALL = 40  # fronts with fewer links are left to their parent, since a call costs more than their arithmetic
+
+
+@dataclass
+class _Front:
+    """Eliminates the variables `own`, leaving a triangle over `rest`. A piece's front has `slots` and no children."""
+
+    own: np.ndarray
+    rest: np.ndarray
+    slots: slice | None = None
+    entries: tuple[np.ndarray, ...] = ()  # row, column and sign of each link in the slots
+    children: list[tuple[int, np.ndarray]] = field(default_factory=list)  # a front, and the columns of its rest
+
+
+class Plan:
+    """The order of elimination. Slots are sorted by piece; `seams[i]` is the depth of the cut after piece i."""
+
+    def __init__(self, slot_piece: np.ndarray, slot_row: np.ndarray, seams: np.ndarray, width: int) -> None:
+        self.width, self.count = width, len(seams) + 1
+        order = np.argsort(slot_row, kind="stable")
+        chained = slot_row[order[1:]] == slot_row[order[:-1]]
+        first, second = order[:-1][chained], order[1:][chained]
+        self.first_link = self.count * width
+        self.variables = self.first_link + len(first)
+        self._ends = slot_piece[first], slot_piece[second]
+        self.edges = np.searchsorted(slot_piece, np.arange(self.count + 1))
+        self.fronts = self._piece_fronts(first, second)
+        self._merge(self._subtree(0, self.count, seams), 0, self.count)
+
+    def _piece_fronts(self, first: np.ndarray, second: np.ndarray) -> list[_Front]:
+        slots = np.concatenate([first, second])
+        order = np.argsort(slots, kind="stable")
+        links, signs = order % max(1, len(first)) + self.first_link, np.where(order < len(first), 1.0, -1.0)
+        slots = slots[order]
+        bounds, edges, fronts = np.searchsorted(slots, self.edges).tolist(), self.edges.tolist(), []
+        for piece in range(self.count):
+            a, b = bounds[piece : piece + 2]
+            own = np.arange(piece * self.width, (piece + 1) * self.width)
+            entries = slots[a:b] - edges[piece], np.arange(self.width, self.width + b - a), signs[a:b]
+            fronts.append(_Front(own, links[a:b], slice(edges[piece], edges[piece + 1]), entries))
+        return fronts
+
+    def _subtree(self, start: int, stop: int, seams: np.ndarray) -> list[int]:
+        """The fronts of these pieces that no other front has taken in yet."""
+        if stop - start == 1:
+            return [start]
+        middle = start + 1 + int(seams[start : stop - 1].argmin())
+        waiting = self._subtree(start, middle, seams) + self._subtree(middle, stop, seams)
+        if sum(len(self.fronts[child].rest) for child in waiting) < _SMALL:
+            return waiting
+        return self._merge(waiting, start, stop)
+
+    def _merge(self, waiting: list[int], start: int, stop: int) -> list[int]:
+        if len(waiting) == 1:
+            return waiting
+        links = np.unique(np.concatenate([self.fronts[child].rest for child in waiting]))
+        closed = (self._ends[0][links - self.first_link] >= start) & (self._ends[1][links - self.first_link] < stop)
+        column = np.empty(len(links), dtype=int)
+        column[np.argsort(~closed, kind="stable")] = np.arange(len(links))
+        children = [(child, column[np.searchsorted(links, self.fronts[child].rest)]) for child in waiting]
+        self.fronts.append(_Front(links[closed], links[~closed], children=children))
+        return [len(self.fronts) - 1]
+
+    def work(self) -> float:
+        """Floating-point operations of one factorisation."""
+        total = 0.0
+        for front in self.fronts:
+            rows = front.slots.stop - front.slots.start if front.slots else sum(len(c) for _, c in front.children)
+            total += 2.0 * rows * (len(front.own) + len(front.rest)) ** 2
+        return total
+
+
+def _triangle(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+    """R of the matrix stacked under a diagonal, which keeps R square and regular."""
+    size = matrix.shape[1]
+    top = np.zeros((size, size), order="F")
+    top.T.reshape(-1)[: len(diagonal) * (size + 1) : size + 1] = diagonal
+    if not len(matrix):
+        return top
+    block = min(size, 8 if size < 200 else 16 if size < 600 else 32)
+    return lapack.dtpqrt(0, block, top, matrix, overwrite_a=True, overwrite_b=True)[0]
+
+
+class Factor:
+    """The factors of min |matrix x + sides y|² + |damping x|² over x, for any y.
+
+    `matrix` is (slots, width), `sides` (slots, k) and `damping` (pieces, width). `root` is the (k, k) triangle with
+    |root y| the residual that is left.
+    """
+
+    def __init__(self, plan: Plan, matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> None:
+        self.plan, self.sides = plan, sides.shape[1]
+        self._own: list[np.ndarray] = []
+        self._coupling: list[np.ndarray] = []
+        left: dict[int, np.ndarray] = {}
+        for index, front in enumerate(plan.fronts):
+            own, size = len(front.own), len(front.own) + len(front.rest)
+            if front.slots:
+                dense = np.zeros((front.slots.stop - front.slots.start, size + self.sides), order="F")
+                dense[:, :own], dense[:, size:] = matrix[front.slots], sides[front.slots]
+                dense[front.entries[0], front.entries[1]] = front.entries[2]
+                triangle = _triangle(dense, damping[index])
+            else:
+                triangle = _triangle(self._gather(front, size, left), np.full(own, 1e-30))
+            self._own.append(np.asfortranarray(triangle[:own, :own]))
+            self._coupling.append(triangle[:own, own:].copy())
+            left[index] = triangle[own:, own:]
+        self.root = left[len(plan.fronts) - 1]
+
+    def _gather(self, front: _Front, size: int, left: dict[int, np.ndarray]) -> np.ndarray:
+        blocks = [(left.pop(child), columns) for child, columns in front.children]
+        dense = np.zeros((sum(len(block) for block, _ in blocks), size + self.sides), order="F")
+        row = 0
+        for block, columns in blocks:
+            dense[row : row + len(block), columns] = block[:, : len(columns)]
+            dense[row : row + len(block), size:] = block[:, len(columns) :]
+            row += len(block)
+        return dense
+
+    def solve(self, y: np.ndarray) -> np.ndarray:
+        """The (pieces, width, m) minimisers for the m columns of y."""
+        x = np.zeros((self.plan.variables, y.shape[1]))
+        for front, own, coupling in zip(self.plan.fronts[::-1], self._own[::-1], self._coupling[::-1], strict=True):
+            if len(own):
+                x[front.own] = lapack.dtrtrs(own, -coupling @ np.concatenate([x[front.rest], y]))[0]
+        return x[: self.plan.first_link].reshape(self.plan.count, self.plan.width, -1)
+
+    def descend(self, gradient: np.ndarray) -> np.ndarray:
+        """The step for another residual, from its (pieces, width) gradient, without a new factorisation."""
+        x = np.zeros(self.plan.variables)
+        x[: self.plan.first_link] = -gradient.ravel()
+        fronts = [each for each in zip(self.plan.fronts, self._own, self._coupling, strict=True) if len(each[1])]
+        for front, own, coupling in fronts:
+            x[front.own] = part = lapack.dtrtrs(own, x[front.own], trans=1)[0]
+            x[front.rest] -= part @ coupling[:, : len(front.rest)]
+        for front, own, coupling in fronts[::-1]:
+            x[front.own] = lapack.dtrtrs(own, x[front.own] - coupling[:, : len(front.rest)] @ x[front.rest])[0]
+        return x[: self.plan.first_link].reshape(gradient.shape)
