@@ -1,0 +1,318 @@
+"""What every shape can do, and unions, intersections and differences."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from symbolic_pinn.errors import GeometryError
+from symbolic_pinn.geometry import corners, rules, sampling, scattered
+from symbolic_pinn.geometry.rules import SWEPT
+from symbolic_pinn.geometry.samples import Samples
+from symbolic_pinn.geometry.surfaces import Surface, merged
+from symbolic_pinn.geometry.sweep import Window
+
+Bounds = tuple[np.ndarray, np.ndarray]
+Verdict = Literal["inside", "outside", "cut"]
+
+# Lengths, relative to the size of the coordinates.
+BLUR = 2e-14  # rounding error
+SIDE = 2e-12  # the step off a surface that tells its sides apart; faces nearer than this coincide
+TOUCH = 1e-10  # points this near a boundary are on it
+
+
+def as_box(low: ArrayLike, high: ArrayLike) -> Bounds:
+    return np.asarray(low, float), np.asarray(high, float)
+
+
+class Shape(ABC):
+    """A closed set that is the closure of its interior. Points are (N, dimension) arrays."""
+
+    @property
+    @abstractmethod
+    def hull(self) -> Bounds:
+        """A box that encloses it, not always tightly."""
+
+    @abstractmethod
+    def level(self, points: np.ndarray) -> np.ndarray:
+        """Negative inside; near the boundary, about the distance to it."""
+
+    @abstractmethod
+    def own_surfaces(self) -> list[Surface]:
+        """Surfaces that include the whole boundary."""
+
+    @cached_property
+    def dimension(self) -> int:
+        return len(self.hull[0])
+
+    @property
+    def bounds(self) -> Bounds:
+        """The least box that encloses it. An empty shape has none, and raises GeometryError."""
+        if self.tight is None:
+            raise GeometryError("the shape is empty", fix="check that its parts overlap, and that - leaves something")
+        return self.tight[0].copy(), self.tight[1].copy()
+
+    @property
+    def tight(self) -> Bounds | None:
+        return self.hull
+
+    @property
+    def is_empty(self) -> bool:
+        return self.tight is None
+
+    @property
+    def leaves(self) -> tuple[Shape, ...]:
+        return (self,)
+
+    def __add__(self, other: Shape) -> Shape:
+        return Union(tuple(p for s in (self, other) for p in (s.parts if isinstance(s, Union) else (s,))))
+
+    def __and__(self, other: Shape) -> Shape:
+        return Intersection((self, other))
+
+    def __sub__(self, other: Shape) -> Shape:
+        return Difference((self, other))
+
+    def contains(self, points: ArrayLike, slack: float = 0.0) -> np.ndarray:
+        """Which points are in the shape, or within the distance `slack` of it."""
+        return self.sides(np.asarray(points, float), slack + BLUR * self.magnitude.max())[0]
+
+    def touches(self, points: ArrayLike, slack: float = 0.0) -> np.ndarray:
+        """Which points are on the boundary."""
+        points = np.asarray(points, float)
+        size = self.magnitude.max() if self.bounded else np.abs(points).max(initial=self.magnitude.max())
+        return np.logical_and(*self.sides(points, slack + TOUCH * size))
+
+    def sides(self, points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+        """Which points have the inside within reach, and which the outside."""
+        level = self.level(points)
+        return level <= reach, level >= -reach
+
+    def normals(self, points: ArrayLike) -> np.ndarray:
+        """Outward unit normals: the mean of the faces' at a corner, and zero off the boundary."""
+        points = np.asarray(points, float)
+        total, on = np.zeros_like(points), np.flatnonzero(self.touches(points))
+        step = TOUCH * np.abs(points).max(initial=self.magnitude.max())
+        for surface in self.surfaces:
+            rows = on[((points[on] >= surface.low) & (points[on] <= surface.high)).all(axis=1)]
+            gradients = surface.gradient(points[rows])
+            sizes = np.linalg.norm(gradients, axis=1)
+            near = np.abs(surface.value(points[rows])) < step * sizes
+            rows, units = rows[near], gradients[near] / sizes[near, None]
+            rise = self.level(points[rows] + 4 * step * units) - self.level(points[rows] - 4 * step * units)
+            total[rows] += units * (np.sign(rise) * (np.abs(rise) > step))[:, None]
+        return total / np.maximum(np.linalg.norm(total, axis=1, keepdims=True), 1e-300)
+
+    def corners(self) -> np.ndarray:
+        """The (K, dimension) vertices. None are listed above three dimensions, or for an unbounded shape."""
+        return self._corners.copy()
+
+    def planes(self) -> list[list[float]]:
+        """For each axis, the positions of the flat faces that are square to it."""
+        swept = self.dimension <= SWEPT and self.bounded
+        found = [face.surface for face, _ in self.measured_faces] if swept else self.surfaces
+        pairs = {pair for surface in found if (pair := rules.axis_position(surface))}
+        return [sorted(position for k, position in pairs if k == axis) for axis in range(self.dimension)]
+
+    def sample(self, n: int, rng: np.random.Generator) -> Samples:
+        """n evenly spread points."""
+        if self.dimension > SWEPT:
+            return scattered.interior(self, n, rng)
+        return self.sample_in(*self._finite_bounds(), n, rng)
+
+    def sample_in(self, low: ArrayLike, high: ArrayLike, n: int, rng: np.random.Generator) -> Samples:
+        """n evenly spread points of the part in a box, which may be flat. A box that is a point gives one at most."""
+        low, high = as_box(low, high)
+        draw = sampling.interior if np.count_nonzero(high > low) <= SWEPT else scattered.in_box
+        return draw(self, low, high, n, rng)
+
+    def sample_boundary(self, n: int, rng: np.random.Generator) -> Samples:
+        """n points with outward normals, but one a face at least. A small face has more than its share."""
+        self._finite_bounds()
+        return (sampling.boundary if self.dimension <= SWEPT else scattered.boundary)(self, n, rng)
+
+    def rule(self, low: ArrayLike, high: ArrayLike, order: int) -> Samples:
+        """A rule with positive weights on the part in a box, which may be flat: a face, a line or a point."""
+        low, high = as_box(low, high)
+        if np.count_nonzero(high > low) > SWEPT:
+            return scattered.rule(self, low, high, order)
+        return rules.Region(self, low, high).rule(order)
+
+    def boundary_rule(self, low: ArrayLike, high: ArrayLike, order: int) -> Samples:
+        """A rule on the boundary within a closed box. In the box's own faces, only where the shape is on its side."""
+        low, high = as_box(low, high)
+        if self.dimension > SWEPT:
+            return scattered.boundary_rule(self, low, high, order)
+        return Samples.empty(self.dimension, True).join([face.rule(order) for face in rules.faces(self, low, high)])
+
+    def classify(self, low: ArrayLike, high: ArrayLike) -> Verdict:
+        """How a box lies. One that only touches the boundary is not cut."""
+        low, high = as_box(low, high)
+        swept = np.count_nonzero(high > low) <= SWEPT
+        inside = rules.Region(self, low, high).filling() if swept else scattered.filling(self, low, high)
+        return "inside" if inside.all() else "cut" if inside.any() else "outside"
+
+    @cached_property
+    def bounded(self) -> bool:
+        return bool(np.isfinite(self.hull).all())
+
+    @cached_property
+    def magnitude(self) -> np.ndarray:
+        """The size of the coordinates along each axis, which sets their rounding error."""
+        return np.abs(np.nan_to_num(self.hull, posinf=0, neginf=0)).max(axis=0)
+
+    @cached_property
+    def surfaces(self) -> list[Surface]:
+        margin = 10 * TOUCH * self.magnitude.max()
+        padded = [replace(s, low=s.low - margin, high=s.high + margin) for s in self.own_surfaces()]
+        return merged(padded, SIDE * self.magnitude.max())
+
+    @cached_property
+    def measured_faces(self) -> list[tuple[rules.Face, float]]:
+        faces = [(face, face.rule(sampling.MEASURING).weights.sum()) for face in rules.faces(self, *self.bounds)]
+        return [(face, measure) for face, measure in faces if measure > 0]
+
+    def measure_in(self, low: tuple[float, ...], high: tuple[float, ...]) -> float:
+        if (low, high) not in self._measures:
+            self._measures[low, high] = self.rule(low, high, sampling.MEASURING).weights.sum()
+        return self._measures[low, high]
+
+    def window(self, low: np.ndarray, high: np.ndarray) -> Window:
+        return Window(low, high, 4 * BLUR * np.maximum(self.magnitude, np.maximum(-low, high)))
+
+    def surfaces_in(self, window: Window) -> list[Surface]:
+        lows, highs = self._extents
+        near = ((lows <= window.high) & (highs >= window.low)).all(axis=1).nonzero()[0]
+        return [self.surfaces[i] for i in near if window.meets(self.surfaces[i])]
+
+    def near(self, low: np.ndarray, high: np.ndarray) -> Shape:
+        """A shape that is the same around a box, and quicker to test."""
+        return self
+
+    def oriented(self, found: Samples) -> Samples:
+        """Of points on surfaces, those with the shape on just one side, their normals turned outward."""
+        assert found.normals is not None
+        size = np.maximum(self.magnitude, np.abs(found.points).max(axis=0, initial=0))
+        step = found.normals * (SIDE * np.abs(found.normals) @ size + 1e-300)[:, None]
+        ahead, behind = self.level(np.concatenate([found.points + step, found.points - step])).reshape(2, -1) < 0
+        return found._replace(normals=np.where(behind[:, None], found.normals, -found.normals)).take(ahead != behind)
+
+    @cached_property
+    def _extents(self) -> Bounds:
+        return np.array([s.low for s in self.surfaces]), np.array([s.high for s in self.surfaces])
+
+    @cached_property
+    def _measures(self) -> dict[tuple[tuple[float, ...], ...], float]:
+        return {}
+
+    @cached_property
+    def _corners(self) -> np.ndarray:
+        return corners.vertices(self) if self.dimension <= SWEPT and self.bounded else np.empty((0, self.dimension))
+
+    def _finite_bounds(self) -> Bounds:
+        if not self.bounded:
+            raise GeometryError("the shape has no end, so it cannot be sampled", fix="intersect it with a box")
+        return self.bounds
+
+
+@dataclass(frozen=True)
+class Composed(Shape):
+    parts: tuple[Shape, ...]
+
+    def __post_init__(self) -> None:
+        if len(found := sorted({part.dimension for part in self.parts})) > 1:
+            raise GeometryError(
+                f"a shape in {found[0]} dimensions is joined to one in {found[1]}",
+                fix="give every point the same number of coordinates",
+            )
+
+    @cached_property
+    def leaves(self) -> tuple[Shape, ...]:
+        return tuple(dict.fromkeys(leaf for part in self.parts for leaf in part.leaves))
+
+    def own_surfaces(self) -> list[Surface]:
+        return [surface for leaf in self.leaves for surface in leaf.own_surfaces()]
+
+    def sides(self, points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+        """Where faces of two parts coincide the level is zero with no boundary there, so look around the point."""
+        inside, outside = super().sides(points, reach)
+        rows = np.flatnonzero(inside & outside)
+        if len(rows):
+            rows = rows[sum(np.abs(leaf.level(points[rows])) <= 2 * reach for leaf in self.leaves) > 1]
+        if len(rows):
+            noise = BLUR * self.magnitude.max()
+            steps = max(4 * reach, 200 * noise) * scattered.directions(self.dimension)
+            levels = self.level((points[rows, None] + steps).reshape(-1, self.dimension)).reshape(len(rows), -1)
+            inside[rows], outside[rows] = (levels < -noise).any(axis=1), (levels > noise).any(axis=1)
+        return inside, outside
+
+    @cached_property
+    def tight(self) -> Bounds | None:
+        low, high = self.hull
+        if (high <= low).any():
+            return None
+        if not self.bounded:
+            return low, high
+        if self.dimension > SWEPT:
+            return (low, high) if len(scattered.interior(self, 16, np.random.default_rng(0)).points) else None
+        extents = [rules.Region(self, low, high, axis).extent() for axis in range(self.dimension)]
+        if None in extents:
+            return None
+        found = np.array(extents).T
+        found = np.where(np.abs(found - self.hull) <= SIDE * self.magnitude, self.hull, found)
+        return found[0], found[1]
+
+
+class Union(Composed):
+    @cached_property
+    def hull(self) -> Bounds:
+        return self._hulls[:, 0].min(axis=0), self._hulls[:, 1].max(axis=0)
+
+    @cached_property
+    def _hulls(self) -> np.ndarray:
+        return np.array([part.hull for part in self.parts])
+
+    def level(self, points: np.ndarray) -> np.ndarray:
+        return reduce(np.minimum, (part.level(points) for part in self.parts))
+
+    def near(self, low: np.ndarray, high: np.ndarray) -> Shape:
+        margin = TOUCH * self.magnitude
+        close = ((self._hulls[:, 0] <= high + margin) & (self._hulls[:, 1] >= low - margin)).all(axis=1).nonzero()[0]
+        if len(close) == len(self.parts):
+            return self
+        return Union(tuple(self.parts[i] for i in close)) if len(close) > 1 else self.parts[close.sum()]
+
+
+class Intersection(Composed):
+    @cached_property
+    def hull(self) -> Bounds:
+        (low, high), (other_low, other_high) = (part.hull for part in self.parts)
+        return np.maximum(low, other_low), np.minimum(high, other_high)
+
+    def level(self, points: np.ndarray) -> np.ndarray:
+        return np.maximum(self.parts[0].level(points), self.parts[1].level(points))
+
+    def near(self, low: np.ndarray, high: np.ndarray) -> Shape:
+        first, second = (part.near(low, high) for part in self.parts)
+        return self if first is self.parts[0] and second is self.parts[1] else first & second
+
+
+class Difference(Composed):
+    @property
+    def hull(self) -> Bounds:
+        return self.parts[0].hull
+
+    def level(self, points: np.ndarray) -> np.ndarray:
+        return np.maximum(self.parts[0].level(points), -self.parts[1].level(points))
+
+    def near(self, low: np.ndarray, high: np.ndarray) -> Shape:
+        first, second = (part.near(low, high) for part in self.parts)
+        return self if first is self.parts[0] and second is self.parts[1] else first - second
+
+    def __sub__(self, other: Shape) -> Shape:
+        return Difference((self.parts[0], self.parts[1] + other))  # a long row of holes stays a shallow tree

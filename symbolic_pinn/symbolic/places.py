@@ -1,0 +1,257 @@
+"""Points and quadrature rules on a model's places.
+
+Points have a column for every coordinate, and normals are zero along time. A bare equation has no domain, so it is
+sampled on the unit cube.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import sympy
+
+from symbolic_pinn.geometry import Box, Samples, Shape
+from symbolic_pinn.geometry.scattered import enough
+from symbolic_pinn.symbolic import atoms
+from symbolic_pinn.symbolic.model import Model, Place
+from symbolic_pinn.symbolic.program import Program
+from symbolic_pinn.symbolic.tables import known_functions
+
+_ON = 1e-10  # how near to a place a point must be, relative to the coordinates
+_TRIES = 2**17  # the most points drawn in search of a narrow place
+_CELLS = 4096  # the most cells in a rule
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def _limits(model: Model) -> tuple[np.ndarray, np.ndarray]:
+    return np.nan_to_num(model.low, nan=0.0), np.nan_to_num(model.high, nan=1.0)
+
+
+def _reach(model: Model) -> np.ndarray:
+    return _ON * np.abs(_limits(model)).max(axis=0)
+
+
+def space_shape(model: Model) -> Shape | None:
+    """The domain over the axes `model.space`; None if time is the only coordinate."""
+    if model.shape is not None or not model.space:
+        return model.shape
+    low, high = _limits(model)
+    return Box(low[model.space], high[model.space])
+
+
+def contains(model: Model, points: np.ndarray, slack: float = 1e-9) -> np.ndarray:
+    """Which points are in the domain, give or take `slack` of its size."""
+    low, high = model.low, model.high
+    margin = slack * (high - low)
+    inside = (np.isfinite(points) & ~(points < low - margin) & ~(points > high + margin)).all(axis=1)
+    if model.shape is not None:
+        inside[inside] = model.shape.contains(points[inside][:, model.space], margin[model.space].max())
+    return inside
+
+
+@lru_cache(maxsize=64)
+def _within(shape: Shape, regions: tuple[Shape, ...]) -> tuple[Shape, ...]:
+    return tuple(shape & region for region in regions) or (shape,)
+
+
+def materials(model: Model) -> tuple[Shape, ...]:
+    """Each region's part of the domain, or the whole domain where there is one material."""
+    shape = space_shape(model)
+    return () if shape is None else _within(shape, model.regions)
+
+
+def region_of(model: Model, points: np.ndarray) -> np.ndarray:
+    """Each point's index into `model.regions`: the first on an interface, and the nearest outside the domain."""
+    if not model.regions:
+        return np.zeros(len(points), int)
+    space, parts = points[:, model.space], materials(model)
+    inside = np.array([part.contains(space) for part in parts])
+    found, stray = inside.argmax(axis=0), ~inside.any(axis=0)
+    if stray.any():
+        found[stray] = np.argmin([part.level(space[stray]) for part in parts], axis=0)
+    return found
+
+
+def selects(model: Model, place: Place, points: np.ndarray, normals: np.ndarray | None = None) -> np.ndarray:
+    """Which of some points of the domain are in the place. Normals, if given, are those of boundary points."""
+    chosen, reach = np.ones(len(points), bool), _reach(model)
+    for axis, value in place.pinned:
+        chosen &= np.abs(points[:, axis] - value) <= reach[axis]
+    if place.boundary:
+        chosen &= _on_boundary(model, points, normals)
+    if place.on is not None:
+        chosen &= place.on.touches(points[:, model.space])
+    if place.where is not sympy.true:
+        chosen &= _holds(model, place.where, points, normals)
+    for other in place.without:
+        chosen &= ~selects(model, other, points, normals)
+    return chosen
+
+
+def _normals(model: Model, points: np.ndarray) -> np.ndarray:
+    normals = np.zeros_like(points)
+    if (shape := space_shape(model)) is not None:
+        normals[:, model.space] = shape.normals(points[:, model.space])
+    return normals
+
+
+def _on_boundary(model: Model, points: np.ndarray, normals: np.ndarray | None) -> np.ndarray:
+    if (shape := space_shape(model)) is None:
+        return np.zeros(len(points), bool)
+    periodic = np.array([c.periodic for c in model.coordinates])
+    if periodic.any():
+        return (_normals(model, points) if normals is None else normals)[:, ~periodic].any(axis=1)
+    return shape.touches(points[:, model.space]) if normals is None else normals.any(axis=1)
+
+
+@lru_cache(maxsize=256)
+def _program(test: sympy.Basic) -> Program:
+    return Program([test])
+
+
+def _holds(model: Model, test: sympy.Basic, points: np.ndarray, normals: np.ndarray | None) -> np.ndarray:
+    program = _program(test)
+    values = {c.symbol: points[:, axis] for axis, c in enumerate(model.coordinates)}
+    if atoms.REGION in program.inputs:
+        values[atoms.REGION] = region_of(model, points)
+    if any(symbol not in values for symbol in program.inputs):
+        columns = (_normals(model, points) if normals is None else normals).T
+        values |= {atoms.normal(axis): column for axis, column in enumerate(columns)}
+    return np.broadcast_to(program(values, known_functions(model))[0], len(points)).astype(bool)
+
+
+def _box(model: Model, place: Place) -> tuple[np.ndarray, np.ndarray]:
+    """The domain's box, flat along the axes that the place pins."""
+    low, high = _limits(model)
+    for axis, value in place.pinned:
+        low[axis] = high[axis] = value
+    return low, high
+
+
+def _pins_space(model: Model, place: Place) -> bool:
+    return any(axis != model.time for axis, _ in place.pinned)
+
+
+def _widened(model: Model, found: Samples) -> Samples:
+    """Samples over space, with a zero column for time."""
+    if model.time is None:
+        return found
+    normals = None if found.normals is None else np.insert(found.normals, model.time, 0.0, axis=1)
+    return Samples(np.insert(found.points, model.time, 0.0, axis=1), found.weights, normals)
+
+
+def _in_time(model: Model, place: Place, found: Samples, n: int, rng: np.random.Generator) -> Samples:
+    """Samples over space, spread over the place's times. Where space has only a few points, they are repeated."""
+    found, (low, high) = _widened(model, found), _box(model, place)
+    if (time := model.time) is None or not len(found.points):
+        return found
+    duration, repeats = high[time] - low[time], 1
+    if duration and 2 * len(found.points) <= n:
+        repeats = -(-n // len(found.points))
+        unit = ((np.arange(repeats) + rng.random((len(found.points), 1))) / repeats).ravel()
+    else:
+        unit = (rng.random() + _GOLDEN * np.arange(len(found.points))) % 1
+    found = found.take(np.repeat(np.arange(len(found.points)), repeats))
+    found.points[:, time] = low[time] + duration * unit
+    return found._replace(weights=found.weights * (duration or 1.0) / repeats)
+
+
+def _narrowed(model: Model, place: Place, found: Samples) -> Samples:
+    """Those of the samples that the place selects, with normals where it pins a part of the boundary."""
+    if _pins_space(model, place):
+        normals = _normals(model, found.points)
+        found = found._replace(normals=normals if normals.any() else None)
+    return found.take(selects(model, place, found.points, found.normals))
+
+
+def sample(model: Model, place: Place, n: int, rng: np.random.Generator) -> Samples:
+    """n even points of a place, fewer where it has only a few, and none where it selects nothing.
+
+    Weights sum to its measure in space and time. A pinned place that reaches the boundary has outward normals there,
+    and zeros elsewhere.
+    """
+    shape, (low, high) = space_shape(model), _box(model, place)
+    outside = (low < model.low - _reach(model)) | (high > model.high + _reach(model))
+    if n < 1 or outside.any():
+        return Samples.empty(len(low), place.boundary)
+    low, high = np.fmax(np.fmin(low, model.high), model.low), np.fmin(np.fmax(high, model.low), model.high)
+
+    def in_space(count: int) -> Samples:
+        if shape is None or (_pins_space(model, place) and np.isnan(model.low).any()):
+            return _unbounded(low[model.space], high[model.space], count, rng)
+        if _pins_space(model, place):
+            return shape.sample_in(low[model.space], high[model.space], count, rng)
+        return shape.sample_boundary(count, rng) if place.boundary else shape.sample(count, rng)
+
+    return _drawn(lambda count: _narrowed(model, place, _in_time(model, place, in_space(count), count, rng)), n, model)
+
+
+def _unbounded(low: np.ndarray, high: np.ndarray, n: int, rng: np.random.Generator) -> Samples:
+    """Points of a flat box, which no domain limits."""
+    return Box(low - 1, high + 1).sample_in(low, high, n, rng) if len(low) else Samples(np.empty((1, 0)), np.ones(1))
+
+
+def _drawn(draw: Callable[[int], Samples], n: int, model: Model) -> Samples:
+    """n points, or one on every face if that is more."""
+    first = draw(n)
+    most = max(4 * n, _TRIES * 4 // max(4, len(model.coordinates)))
+    return first if len(first.points) >= n else enough(draw, n, most)
+
+
+def sample_interfaces(model: Model, n: int, rng: np.random.Generator) -> list[tuple[int, int, Samples]]:
+    """n points on each interface between two regions a < b, with normals from a to b."""
+    parts, found = materials(model), []
+    for (a, first), (b, second) in itertools.combinations(enumerate(parts), 2):
+        if first.is_empty or second.is_empty:
+            continue
+
+        def draw(count: int, first: Shape = first, second: Shape = second) -> Samples:
+            edge = first.sample_boundary(count, rng)
+            return _in_time(model, Place(), edge.take(second.touches(edge.points)), count, rng)
+
+        if len((shared := _drawn(draw, n, model)).points):
+            found.append((a, b, shared))
+    return found
+
+
+def _thresholds(place: Place, symbol: sympy.Symbol) -> list[float]:
+    """The positions along a coordinate at which a `where` test that is linear in it changes."""
+    found = [position for other in place.without for position in _thresholds(other, symbol)]
+    for test in place.where.atoms(sympy.Rel):
+        gap = test.lhs - test.rhs
+        if gap.free_symbols == {symbol} and (slope := gap.diff(symbol)).is_number and slope != 0:
+            found.append(float(-gap.subs(symbol, 0) / slope))
+    return found
+
+
+def _cells(model: Model, place: Place, pieces: int) -> list[np.ndarray]:
+    """(2, space) boxes that tile the place, broken at loads and at the edges of its `where`."""
+    low, high = _box(model, place)
+    sides = []
+    for axis in model.space:
+        cuts = _thresholds(place, model.coordinates[axis].symbol)
+        cuts += [float(load.position) for load in model.loads if load.axis == axis and load.position.is_number]
+        even = np.linspace(low[axis], high[axis], (pieces if pieces ** len(model.space) <= _CELLS else 1) + 1)
+        edges = np.unique(np.clip([*even, *cuts], low[axis], high[axis]))
+        edges = edges[np.diff(edges, prepend=-np.inf) > _reach(model)[axis]]
+        sides.append(list(itertools.pairwise(edges)) or [(low[axis], high[axis])])
+    return [np.array(cell).T for cell in itertools.product(*sides)]
+
+
+def spatial_rule(model: Model, place: Place, order: int, pieces: int = 1) -> Samples:
+    """A rule over the place's extent in space, on `pieces` cells along each axis, that no interface runs through."""
+    if (shape := space_shape(model)) is None:
+        return _widened(model, Samples(np.empty((1, 0)), np.ones(1)))
+    on_boundary, parts = place.boundary and not _pins_space(model, place), []
+    for (low, high), (index, part) in itertools.product(_cells(model, place, pieces), enumerate(materials(model))):
+        found = _widened(model, (part.boundary_rule if on_boundary else part.rule)(low, high, order))
+        if model.regions:  # an interface is not boundary, and a plane that lies in one counts once
+            kept = (
+                shape.touches(found.points[:, model.space]) if on_boundary else region_of(model, found.points) == index
+            )
+            found = found.take(kept)
+        parts.append(found)
+    timeless = replace(place, pinned=tuple(pin for pin in place.pinned if pin[0] != model.time))
+    return _narrowed(model, timeless, parts[0].join(parts[1:]))
