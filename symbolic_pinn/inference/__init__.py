@@ -1,5 +1,22 @@
 """Estimates and their uncertainty, over any forward model that gives predictions and their Jacobian."""
 
+from symbolic_pinn.inference.descent import Predict
+from symbolic_pinn.inference.fitting import fit
+from symbolic_pinn.inference.formatting import format_estimate
 from symbolic_pinn.inference.layout import Layout
+from symbolic_pinn.inference.posterior import noise_levels
+from symbolic_pinn.inference.profile import profile_interval
+from symbolic_pinn.inference.result import Estimate, Fit
+from symbolic_pinn.inference.summary import summarize
 
-__all__ = ["Layout"]
+__all__ = [
+    "Estimate",
+    "Fit",
+    "Layout",
+    "Predict",
+    "fit",
+    "format_estimate",
+    "noise_levels",
+    "profile_interval",
+    "summarize",
+]

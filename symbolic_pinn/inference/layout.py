@@ -27,6 +27,8 @@ class Layout:
         self.names = tuple(unknown.name for unknown in model.unknowns)
         self.function_names = {index: model.functions[index].name for index in bases}
         self.bases = dict(bases)
+        self.coordinates = tuple(coordinate.name for coordinate in model.coordinates)
+        self.time = model.time
         self.magnitudes = magnitudes
         self._start = start
         self.slices: dict[int, slice] = {}
@@ -37,6 +39,9 @@ class Layout:
         free = [math.inf] * (self.size - len(self.unknowns))
         self.low = -np.array([*(-unknown.low for unknown in self.unknowns), *free], dtype=float)
         self.high = np.array([*(unknown.high for unknown in self.unknowns), *free], dtype=float)
+        # The scalars and each function's constant, on which the smoothness prior is silent.
+        self.flat = np.arange(self.size) < len(self.unknowns)
+        self.flat[[where.start for where in self.slices.values()]] = True
 
     @classmethod
     def of(
@@ -95,6 +100,15 @@ class Layout:
         """The entries of `p` that the function depends on, and its (N, entries) derivatives with respect to them."""
         where = self.slices[index]
         return where, self.bases[index].jacobian(p[where], orders, *arrays)
+
+    def sizes(self, p: np.ndarray) -> np.ndarray:
+        """A positive, natural size for each entry."""
+        sizes = np.ones(self.size)
+        sizes[: len(self.names)] = np.maximum(abs(p[: len(self.names)]), self.magnitudes)
+        for index, where in self.slices.items():
+            if self.bases[index].link.linear:
+                sizes[where] = max(1.0, abs(p[where]).max())
+        return sizes
 
     def penalty(self, p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rows, and their Jacobian, that mildly prefer functions of little curvature. They suit rows of size 1."""

@@ -1,0 +1,70 @@
+"""Whether residuals look like noise, and what to say when they do not."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from symbolic_pinn.inference.readings import Group, Readings
+
+_MOST = 20_000  # residuals examined in a group
+_ALARM = 3.3  # standard normal deviates: about one false alarm in 2,000 for each order tried
+_FAR = 1.5  # misfit over stated noise
+
+
+def varying_axes(points: np.ndarray) -> list[int]:
+    return [axis for axis in range(points.shape[1]) if np.ptp(points[:, axis]) > 0]
+
+
+def likeness(group: Group, residuals: np.ndarray) -> tuple[float, float]:
+    """The largest correlation between neighbouring residuals, and its size in standard deviations of chance."""
+    stride = -(-len(group.rows) // _MOST)
+    values, points = group.in_units(residuals)[::stride], group.points[::stride]
+    # Clipping keeps a few large residuals, as where the noise grows with the signal, from deciding the matter.
+    limit = 2 * np.median(abs(values))
+    if len(values) < 4 or limit == 0:
+        return 0.0, 0.0
+    values = np.clip(values / limit, -1, 1)
+    steps = min(float(np.sum(np.diff(values[order]) ** 2)) for order in _orders(points))
+    correlation = 1 - steps / (len(values) - 1) / (2 * float(np.mean(values**2)))  # from von Neumann's ratio
+    return correlation, correlation * math.sqrt(len(values) + 2)
+
+
+def _orders(points: np.ndarray) -> Iterator[np.ndarray]:
+    """Ways through the points on which consecutive ones are near each other."""
+    columns = [points[:, axis] for axis in varying_axes(points)]
+    if not columns:
+        yield np.arange(len(points))
+    for i in range(len(columns)):
+        yield np.lexsort(columns[i:] + columns[:i])
+    if len(columns) > 1:  # scattered points: along one axis, within strips of the others
+        strips = len(points) ** (1 / len(columns)) / 2
+        yield np.lexsort([columns[-1], *(np.floor((c - c.min()) / np.ptp(c) * strips) for c in columns[:-1])])
+
+
+def misfit_notes(readings: Readings, residuals: np.ndarray, freedoms: np.ndarray, tol: float) -> list[str]:
+    notes = []
+    for group, freedom in zip(readings.groups, freedoms, strict=True):
+        squares = float(np.sum(group.in_units(residuals) ** 2))
+        if squares <= len(group.rows) * (3 * tol * group.spread) ** 2:
+            continue  # the forward model's own error could account for it
+        if group.sigma is not None and freedom >= 0.5 and _excessive(squares / freedom, freedom):
+            notes.append(
+                f"the misfit of {group.label} is {math.sqrt(squares / freedom):.3g} times its stated noise: the equation "
+                "does not describe the data, or the noise is understated; the standard errors are too small"
+            )
+        correlation, deviates = likeness(group, residuals)
+        if correlation > 0.1 and deviates > _ALARM:
+            notes.append(
+                f"the residuals of {group.label} are structured (neighbours correlate by {correlation:.2f}): the equation "
+                "may not describe the data, or the noise is correlated; the standard errors may be too small"
+            )
+    return notes
+
+
+def _excessive(variance: float, freedom: float) -> bool:
+    """A chi-squared test, through Wilson and Hilferty's cube root."""
+    width = 2 / (9 * freedom)
+    return variance > _FAR**2 and variance ** (1 / 3) - 1 + width > _ALARM * math.sqrt(width)

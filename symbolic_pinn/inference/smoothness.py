@@ -1,0 +1,127 @@
+"""The Gaussian-process prior of each unknown function, chosen by the marginal likelihood of the linearised fit.
+
+The prior is diagonal in the cosine features, with the spectrum of a Matérn kernel (Solin and Särkkä's reduced-rank form).
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from symbolic_pinn.inference.algebra import DEPENDENT, column_norms
+from symbolic_pinn.inference.layout import Layout
+from symbolic_pinn.inference.readings import Point, Readings, Weights
+
+_ORDERS = (0.5, 1.5, 2.5, 5.0, 30.0)  # from rough to nearly the squared exponential
+_LENGTHS = (0.1, 0.17, 0.3, 0.5, 0.8, 1.3, 2.2, 4.0)  # the range of an argument has length 2
+_STRENGTHS = np.logspace(-1, 9, 161)  # the best-seen feature's prior deviation, over the deviation that data leave it
+_STIFFEST = 1e4  # a prior this much stronger than the data already pins a coefficient
+_STICKY = 0.5  # the gain in -2 log likelihood that justifies a change; without it the choice flickers
+_ANNEAL = 0.05  # one step is trusted to shrink the residuals at most to this share
+
+
+@dataclass(frozen=True)
+class Kernel:
+    order: float
+    lengths: tuple[float, ...]
+
+    def deviations(self, frequencies: np.ndarray) -> np.ndarray:
+        """Each feature's prior deviation, relative to the largest."""
+        squares = ((frequencies * self.lengths) ** 2).sum(axis=1)
+        logs = -(self.order + len(self.lengths) / 2) / 2 * np.log1p(squares / (2 * self.order))
+        return np.exp(np.maximum(logs - logs.max(), -30))
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """Scores priors for the linear model `matrix @ coefficients = target`, with every other parameter integrated out."""
+
+    matrix: np.ndarray
+    target: np.ndarray
+    count: float
+    variances: tuple[float, float]  # the range allowed to a common factor on the noise variance
+
+    def scores(self, deviations: np.ndarray, amplitudes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """-2 log marginal likelihood at each amplitude, and the amplitudes."""
+        left, values, _ = np.linalg.svd(self.matrix * deviations, full_matrices=False)
+        if amplitudes is None:
+            amplitudes = _STRENGTHS / values[0]
+        seen = left.T @ self.target
+        gains = 1 + np.outer(amplitudes, values) ** 2
+        misfit = np.sum((self.target - left @ seen) ** 2) + (seen**2 / gains).sum(axis=1)
+        variance = np.clip(misfit / self.count, *self.variances)
+        return np.log(gains).sum(axis=1) + misfit / variance + self.count * np.log(variance), amplitudes
+
+
+def choose_prior(layout: Layout, readings: Readings, point: Point, weights: Weights, floor: float) -> np.ndarray:
+    """`Weights.prior`, given the noise levels. No noise is believed to lie below `floor` times the readings' spread."""
+    prior = weights.prior.copy()
+    strengths = column_norms(point.system(replace(weights, prior=np.zeros(layout.size)))[0])
+    blocks = {index: slice(where.start + 1, where.stop) for index, where in layout.slices.items()}
+    fresh = [index for index, block in blocks.items() if not prior[block].any()]
+    for index in fresh:
+        prior[blocks[index]] = strengths[blocks[index]].max() * (1 + layout.bases[index].frequencies[1:] ** 2).sum(1)
+    for index, block in [*blocks.items()] * (2 if len(fresh) > 1 else 1):
+        evidence = _evidence(layout, readings, point, Weights(weights.levels, prior), block, floor)
+        if np.linalg.norm(evidence.matrix) <= 1e-12 * strengths[block].max():
+            prior[block] = 1 / layout.sizes(point.p)[block]  # the data say nothing, so the band is as wide as the value
+            continue
+        score, deviations = _best(evidence, layout.bases[index].frequencies[1:])
+        if index in fresh or score < evidence.scores(1 / prior[block], np.ones(1))[0][0] - _STICKY:
+            prior[block] = np.minimum(1 / deviations, _STIFFEST * strengths[block].max())
+    return prior
+
+
+def _evidence(
+    layout: Layout, readings: Readings, point: Point, weights: Weights, block: slice, floor: float
+) -> _Evidence:
+    own = np.zeros(layout.size, dtype=bool)
+    own[block] = True
+    matrix, offset = point.system(replace(weights, prior=np.where(own, 0.0, weights.prior)))
+    left, values, _ = np.linalg.svd(matrix[:, ~own] / column_norms(matrix[:, ~own]), full_matrices=False)
+    others = left[:, values > DEPENDENT * (1 if len(layout.slices) == 1 else 1e-6)]
+    rows = np.column_stack([matrix[:, own], matrix[:, own] @ point.p[own] - offset])
+    rows = np.linalg.qr(rows - others @ (others.T @ rows), mode="r")
+    count = max(readings.count - np.count_nonzero(layout.flat), 1)
+    least = _ANNEAL**2 * float(point.squares @ weights.levels**-2.0) / count
+    least = max(least, float(np.max(floor * readings.spreads / weights.levels, initial=0.0)) ** 2, 1e-12)
+    fixed = readings.stated.any() or len(point.extra) > 0
+    return _Evidence(rows[:, :-1], rows[:, -1], count, (max(least, 1.0),) * 2 if fixed else (least, math.inf))
+
+
+def _best(evidence: _Evidence, frequencies: np.ndarray) -> tuple[float, np.ndarray]:
+    """The best score over kernels and amplitudes, with its deviations."""
+    tried: dict[Kernel, tuple[float, np.ndarray]] = {}
+
+    def score(kernel: Kernel) -> float:
+        if kernel not in tried:
+            deviations = kernel.deviations(frequencies)
+            scores, amplitudes = evidence.scores(deviations)
+            tried[kernel] = float(scores.min()), deviations * amplitudes[scores.argmin()]
+        return tried[kernel][0]
+
+    axes = frequencies.shape[1]
+    stride = 1 if axes == 1 else 2  # larger bases are slower to score
+    grid = itertools.product(_ORDERS[::stride], _LENGTHS[::stride])
+    return tried[_climb(min((Kernel(order, (length,) * axes) for order, length in grid), key=score), score)]
+
+
+def _climb(kernel: Kernel, score: Callable[[Kernel], float]) -> Kernel:
+    """Changes the order or one length at a time, while that helps."""
+    while True:
+        moves = [replace(kernel, order=order) for order in _beside(_ORDERS, kernel.order)]
+        for axis, length in enumerate(kernel.lengths):
+            before, after = kernel.lengths[:axis], kernel.lengths[axis + 1 :]
+            moves += [replace(kernel, lengths=(*before, other, *after)) for other in _beside(_LENGTHS, length)]
+        best = min(moves, key=score)
+        if score(best) >= score(kernel):
+            return kernel
+        kernel = best
+
+
+def _beside(choices: tuple[float, ...], chosen: float) -> list[float]:
+    return [choice for i, choice in enumerate(choices) if abs(i - choices.index(chosen)) == 1]
