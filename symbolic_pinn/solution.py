@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 from symbolic_pinn.errors import ConvergenceWarning, UsageError
 from symbolic_pinn.output import storage, summary
 from symbolic_pinn.output.checkpoint import Checkpoint
-from symbolic_pinn.output.files import StrPath, write_text, writes_here
+from symbolic_pinn.output.files import StrPath, write_bytes, writes_here
 from symbolic_pinn.output.progress import ProgressLine, watched
 from symbolic_pinn.output.result import Result
 from symbolic_pinn.solver import strategy
-from symbolic_pinn.solver.outcome import Record, Request
+from symbolic_pinn.solver.outcome import Outcome, Record, Request
 from symbolic_pinn.symbolic.model import Model
 
 if TYPE_CHECKING:
@@ -54,21 +54,22 @@ class Solution(Result):
 
         The other kinds are "readings", "functions", "residuals", "error" and "history".
         """
-        from symbolic_pinn.output import pictures  # matplotlib is slow to import
+        from symbolic_pinn.output.pictures import catalogue  # matplotlib is slow to import
 
-        return pictures.draw(self, kind, exprs, at)
+        return catalogue.draw(self, kind, exprs, at)
 
     def animate(self, path: StrPath, *exprs: str, **at: float) -> None:
         """Writes a GIF of a problem in time and two or more dimensions of space."""
-        from symbolic_pinn.output import pictures
+        from symbolic_pinn.output.pictures import catalogue
 
-        pictures.animate(self, path, exprs, at)
+        write_bytes(path, catalogue.animate(self, exprs, at))
 
     def report(self, path: StrPath) -> None:
         """Writes one self-contained HTML page with the equations, the verdict, the estimates and the pictures."""
-        from symbolic_pinn.output import pictures, report
+        from symbolic_pinn.output import report
+        from symbolic_pinn.output.pictures import catalogue
 
-        write_text(path, report.page(self, pictures.render_all(self)))
+        write_bytes(path, report.page(self, catalogue.render_all(self)).encode())
 
     def save(self, path: StrPath) -> None:
         """Writes one safetensors file, which `load` opens without the problem's own files."""
@@ -100,7 +101,7 @@ def solve(
     device: Any = None,
     progress: bool | Observer | None = None,
     checkpoint: StrPath | None = None,
-    resume: bool = False,
+    resume: bool | StrPath = False,
     network: Any = None,
     optimizer: str | None = None,
     steps: int | None = None,
@@ -110,17 +111,15 @@ def solve(
     """Solves to the relative error `tol`, or warns and returns the best solution found.
 
     `progress` is True, False or a function of each `Record`; by default a terminal or a notebook shows it.
-    `checkpoint` is a file that holds the best solution so far, and `resume` goes on from it if it exists.
+    `checkpoint` is a file that holds the best solution so far, and `resume=True` goes on from it if it exists.
+    `resume` may also name another saved solution of the same problem.
     """
     request = Request(tol, seed, max_time, device, network, optimizer, steps, points, weights)
     _validate(request)
-    if resume:
-        _require("checkpoint", checkpoint, str | os.PathLike, bool, "the file to resume from")
-        request.start = storage.load_start(model, checkpoint) if checkpoint and os.path.exists(checkpoint) else None
+    request.start = _start(model, checkpoint, resume)
     with ExitStack() as cleanup:
         observers = _observers(progress, cleanup)
         if checkpoint is not None and writes_here():
-            _require("checkpoint", checkpoint, str | os.PathLike, bool, "a file's path")
             keeper = Checkpoint(model, checkpoint)
             cleanup.callback(keeper.flush)
             request.keep = keeper.keep
@@ -132,6 +131,17 @@ def solve(
     if not outcome.converged:
         warnings.warn(outcome.message, ConvergenceWarning, stacklevel=3)  # the caller of Problem.solve
     return Solution(model, outcome)
+
+
+def _start(model: Model, checkpoint: StrPath | None, resume: bool | StrPath) -> Outcome | None:
+    if checkpoint is not None or resume is True:
+        _require("checkpoint", checkpoint, str | os.PathLike, bool, "the path of a file")
+    if resume is True:
+        return storage.load_start(model, checkpoint) if checkpoint and os.path.exists(checkpoint) else None
+    if resume is False:
+        return None
+    _require("resume", resume, str | os.PathLike, bool, "True, False or the path of a saved solution")
+    return storage.load_start(model, resume)
 
 
 def _observers(progress: bool | Observer | None, cleanup: ExitStack) -> list[Observer]:

@@ -34,9 +34,9 @@ def replacing(path: StrPath) -> Iterator[Path]:
             scratch.unlink()
 
 
-def write_text(path: StrPath, text: str) -> None:
+def write_bytes(path: StrPath, contents: bytes) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_bytes(contents)
 
 
 def prepare_folder(folder: StrPath) -> None:

@@ -25,6 +25,15 @@ _GRADIENT_ENTRIES = 1 << 22  # of the (points, components, parameters) array tha
 _ERROR_POINTS = 4096
 
 
+def component_names(expr: str, quantity: Quantity) -> list[str]:
+    """A name for each real component: U[1] and U[2], or re(h) and im(h)."""
+    expr = " ".join(expr.split())
+    names = [
+        f"{expr}[{','.join(str(i + 1) for i in index)}]" if index else expr for index in np.ndindex(quantity.shape)
+    ]
+    return [f"{part}({name})" for name in names for part in ("re", "im")] if quantity.complex else names
+
+
 class Result:
     def __init__(self, model: Model, outcome: Outcome) -> None:
         self.model, self.outcome = model, outcome
@@ -71,7 +80,8 @@ class Result:
     @property
     def correlation(self) -> np.ndarray:
         """The correlation matrix of the estimates, in the order of `unknowns`."""
-        return np.array(self.outcome.fit.correlation) if self.outcome.fit else np.empty((0, 0))
+        count = len(self.unknowns)
+        return np.array(self.outcome.fit.correlation[:count, :count]) if self.outcome.fit else np.empty((0, 0))
 
     @property
     def notes(self) -> list[str]:

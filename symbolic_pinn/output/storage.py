@@ -14,7 +14,7 @@ import safetensors.numpy
 from symbolic_pinn import __version__, compiler
 from symbolic_pinn.errors import StorageError
 from symbolic_pinn.inference import Fit, Layout
-from symbolic_pinn.output.files import MARK, StrPath, replacing
+from symbolic_pinn.output.files import MARK, StrPath, write_bytes
 from symbolic_pinn.solver.outcome import Network, Outcome, Record
 from symbolic_pinn.symbolic.model import Model, Source
 
@@ -46,14 +46,14 @@ def save(model: Model, outcome: Outcome, path: StrPath) -> None:
         "version": __version__,
         "source": {"text": model.source.text, "file": Path(model.source.file).name, "options": model.source.options},
         "network": outcome.network.kind,
+        "fit": outcome.fit.metadata() if outcome.fit else None,
         "verdict": {name: kind(getattr(outcome, name)) for name, kind in _VERDICT.items()},
-        "interrupted": outcome.interrupted,
+        "interrupted": bool(outcome.interrupted),
         "history": [dataclasses.asdict(record) for record in _thinned(outcome.history)],
     }
     header = json.loads(json.dumps(header, default=float))  # as a reader will see it
     text = json.dumps(header | {"checksum": _checksum(header, arrays)})
-    with replacing(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(arrays, metadata={_KEY: text}))
+    write_bytes(path, safetensors.numpy.save(arrays, metadata={_KEY: text}))
 
 
 def load(path: StrPath, functions: Mapping[str, Callable[..., Any]] | None = None) -> tuple[Model, Outcome]:
@@ -134,12 +134,11 @@ def _source(header: Header, arrays: Arrays) -> Source:
 
 def _outcome(model: Model, header: Header, arrays: Arrays) -> Outcome:
     layout = Layout.restore(model, _group(arrays, "layout"))
-    fit = _group(arrays, "fit")
     return Outcome(
         network=_network(header["network"], model, _group(arrays, "network")),
         layout=layout,
         parameters=arrays["outcome/parameters"],
-        fit=Fit.restore(layout, fit) if fit else None,
+        fit=Fit.restore(layout, _group(arrays, "fit"), header["fit"]) if header["fit"] else None,
         history=[Record(**record) for record in header["history"]],
         interrupted=header["interrupted"],
         **header["verdict"],

@@ -1,0 +1,129 @@
+"""The commands and their options. Each imports its own work, so that `check` and `--help` start quickly."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from symbolic_pinn import __version__
+from symbolic_pinn.cli.options import Command, Numbers, Pairs
+from symbolic_pinn.errors import Error
+
+BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
+
+_PATH = click.Path(path_type=Path)
+_problem = click.argument("file", type=_PATH)
+_solution = click.argument("saved", metavar="SOLUTION", type=_PATH)
+_expressions = click.argument("exprs", metavar="[EXPR]...", nargs=-1)
+_constants = click.option(
+    "--set", "constants", cls=Numbers, metavar="NAME=VALUE", help="Override a definition, or fix an unknown."
+)
+
+
+class Program(click.Group):
+    """Turns a user's mistake into its message and an exit status."""
+
+    command_class = Command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="replace")  # a console without κ or ± must not stop a finished solve
+        try:
+            return super().invoke(ctx)
+        except Error as error:
+            click.echo(f"error: {error}", err=True)
+            ctx.exit(BAD_INPUT)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="symbolic-pinn")
+def main() -> None:
+    """Solve differential equations written as text, and fit their unknowns to data.
+
+    Exit status: 0 done, 2 bad input, 3 not converged, 130 interrupted.
+    """
+
+
+@main.command()
+@_problem
+@_constants
+@click.option("--plot", is_flag=True, help="Draw the domain, with each boundary coloured by its condition.")
+@click.option("--out", "-o", type=_PATH, metavar="DIR", help="Folder for the drawing.  [default: NAME-results]")
+def check(file: Path, constants: dict[str, float], plot: bool, out: Path | None) -> None:
+    """Show what was understood and what is missing."""
+    from symbolic_pinn.cli import checking
+
+    if not checking.check(file, constants, (out or _results(file)) if plot else None):
+        sys.exit(BAD_INPUT)
+
+
+@main.command()
+@_problem
+@click.option("--out", "-o", type=_PATH, metavar="DIR", help="Folder for the results.  [default: NAME-results]")
+@click.option("--tol", type=float, default=1e-4, show_default=True, help="Wanted relative error of each field.")
+@click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same result.")
+@click.option("--max-time", type=float, metavar="SECONDS", help="Stop with the best solution so far.")
+@click.option("--device", help="A torch device, such as cuda.")
+@_constants
+@click.option("--resume", is_flag=True, help="Go on from the checkpoint or solution in the folder.")
+@click.option("--json", "as_json", is_flag=True, help="Print only the summary, as JSON.")
+@click.option("--plots/--no-plots", default=True, help="Write the pictures and the report.  [default: yes]")
+@click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
+def solve(file: Path, out: Path | None, **settings: Any) -> None:
+    """Solve a problem; save the solution, a summary, pictures and a report."""
+    from symbolic_pinn.cli import solving
+
+    solution = solving.solve(file, out or _results(file), **settings)
+    if not solution.converged:
+        sys.exit(INTERRUPTED if solution.outcome.interrupted else NOT_CONVERGED)
+
+
+@main.command("eval")
+@_solution
+@_expressions
+@click.option(
+    "--grid", cls=Pairs, metavar="NAME=POINTS", help="A count (x=101), a range (x=0:0.5:11) or values (t=0.5)."
+)
+@click.option("--at", "table", type=_PATH, metavar="FILE", help="A table of points, with the coordinates as columns.")
+@click.option("--out", "-o", type=_PATH, metavar="FILE", help="A .csv, .npz, .vtu or .pvd file.  [default: print CSV]")
+@click.option("--extrapolate", is_flag=True, help="Accept points outside the domain.")
+def evaluate(saved: Path, exprs: tuple[str, ...], **settings: Any) -> None:
+    """Tabulate expressions of a saved solution; by default, its fields."""
+    from symbolic_pinn.cli import reading
+
+    reading.evaluate(saved, exprs, **settings)
+
+
+@main.command()
+@_solution
+@_expressions
+@click.option("--at", cls=Numbers, metavar="NAME=VALUE", help="Hold a coordinate fixed, as in t=0.5.")
+@click.option("--out", "-o", type=_PATH, help="A folder, or one .png, .pdf, .svg or .gif file.  [default: beside it]")
+@click.option("--format", "suffix", type=click.Choice(["png", "pdf", "svg"]), default="png", show_default=True)
+@click.option("--dpi", type=click.IntRange(20, 1200), default=200, show_default=True, metavar="N", help="Resolution.")
+def plot(saved: Path, exprs: tuple[str, ...], **settings: Any) -> None:
+    """Draw a saved solution, with an animation for a plane in time."""
+    from symbolic_pinn.cli import reading
+
+    reading.plot(saved, exprs, **settings)
+
+
+@main.command()
+@_problem
+@click.option("--to", type=click.Choice(["torch", "latex"]), default="torch", show_default=True)
+@_constants
+def emit(file: Path, to: str, constants: dict[str, float]) -> None:
+    """Print the residual as standalone torch code, or the problem as LaTeX."""
+    from symbolic_pinn.cli import checking
+
+    checking.emit(file, to, constants)
+
+
+def _results(file: Path) -> Path:
+    return Path(f"{file.stem}-results")

@@ -1,0 +1,81 @@
+"""`eval` and `plot`, which read a saved solution."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from symbolic_pinn.errors import UsageError
+from symbolic_pinn.output import export, files, sampled, storage
+from symbolic_pinn.output.folder import Folder
+from symbolic_pinn.output.result import Result
+
+_PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".gif")
+
+
+def evaluate(
+    saved: Path, exprs: Sequence[str], grid: dict[str, str], table: Path | None, out: Path | None, extrapolate: bool
+) -> None:
+    if grid and table:
+        raise UsageError("--grid and --at both say where to evaluate", fix="give one of them")
+    if out and table and out.resolve() == table.resolve():
+        raise UsageError(f"the values would replace the points in {table}", fix="give --out another name")
+    write = export.writer(out) if out else None
+    result = Result(*storage.load(_located(saved)))
+    if table:
+        values = sampled.at_points(result, exprs, table, extrapolate)
+    else:
+        values = sampled.on_grid(result, exprs, grid, extrapolate)
+    if write and out:
+        files.prepare_folder(out.parent)
+        write(values, out)
+    else:
+        export.write_csv(values, sys.stdout)
+    if not values.kept.all():
+        click.echo(f"{(~values.kept).sum()} of the grid's {len(values.kept)} points are outside the shape.", err=True)
+    if not result.converged:
+        click.echo(f"This solution did not converge: {result.message}", err=True)
+
+
+def plot(saved: Path, exprs: Sequence[str], at: dict[str, float], out: Path | None, suffix: str, dpi: int) -> None:
+    saved = _located(saved)
+    result, exprs = Result(*storage.load(saved)), [expr.strip() for expr in exprs]
+    if out and out.suffix.lower() in _PICTURE_SUFFIXES:
+        pictures: Iterator[tuple[Path, bytes]] = iter([(out, _single(result, exprs, at, out.suffix.lower()[1:], dpi))])
+    else:
+        pictures = _all(result, exprs, at, out or saved.parent, suffix, dpi)
+    for path, contents in pictures:
+        files.prepare_folder(path.parent)
+        if path != out:
+            files.refuse_foreign(path)
+        files.write_bytes(path, contents)
+        click.echo(f"Wrote {path}")
+
+
+def _located(saved: Path) -> Path:
+    if saved.suffix == ".pde":
+        raise UsageError(f"{saved} is a problem, not a solution", fix="solve it, then give the folder of its results")
+    return Folder(saved).solution if saved.is_dir() else saved
+
+
+def _single(result: Result, exprs: Sequence[str], at: dict[str, float], suffix: str, dpi: int) -> bytes:
+    from symbolic_pinn.output.pictures import canvas, catalogue
+
+    if suffix == "gif":
+        return catalogue.animate(result, exprs, at)
+    return canvas.encode(catalogue.draw(result, "solution", exprs, at), suffix, dpi)
+
+
+def _all(
+    result: Result, exprs: Sequence[str], at: dict[str, float], folder: Path, suffix: str, dpi: int
+) -> Iterator[tuple[Path, bytes]]:
+    from symbolic_pinn.output.pictures import catalogue
+
+    if exprs or at:
+        yield folder / f"plot.{suffix}", _single(result, exprs, at, suffix, dpi)
+    else:
+        for kind, contents in catalogue.render_all(result, suffix, dpi).items():
+            yield folder / f"{kind}.{suffix}", contents
+    if catalogue.moves(result, exprs, at):
+        yield folder / ("plot.gif" if exprs or at else "animation.gif"), catalogue.animate(result, exprs, at)

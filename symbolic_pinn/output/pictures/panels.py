@@ -1,0 +1,106 @@
+"""What is drawn: each field, a user's expression, a residual or an error, as one scalar over some axes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import sympy
+
+from symbolic_pinn.output.result import Result, component_names
+from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic.atoms import jets_in
+from symbolic_pinn.symbolic.model import Model, Place, Quantity
+
+
+@dataclass(frozen=True)
+class Panel:
+    """`quantity` has the scalar first, then for a vector the components that streamlines follow.
+
+    A `deviation` is ideally zero, and is drawn around zero. `place` narrows where the scalar means something.
+    """
+
+    result: Result
+    name: str
+    quantity: Quantity
+    exact: sympy.Expr | None = None
+    deviation: bool = False
+    place: Place = Place()
+
+    @property
+    def expr(self) -> sympy.Expr:
+        return self.quantity.components[0]
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        values = self.result.components(self.quantity, points)
+        if self.place.where == sympy.true:
+            return values
+        return np.where(places.selects(self.result.model, self.place, points)[:, None], values, np.nan)
+
+    def stderr(self, points: np.ndarray) -> np.ndarray:
+        return self.result.components(replace(self.quantity, components=(self.expr,)), points, stderr=True)[:, 0]
+
+
+def axes_of(model: Model, expr: sympy.Expr) -> tuple[int, ...]:
+    """The coordinates that a field's expression varies along."""
+    axes = {axis for axis, coordinate in enumerate(model.coordinates) if coordinate.symbol in expr.free_symbols}
+    for jet in jets_in(expr):
+        axes |= set(model.fields[jet.field].axes) - {axis for axis, _ in jet.pinned}
+    return tuple(sorted(axes or ([model.time] if model.time is not None else model.space)))
+
+
+def of_fields(result: Result) -> list[Panel]:
+    model = result.model
+    panels = []
+    for name, members in model.vectors.items():
+        if len(members) == len(model.space) > 1:
+            parts = [result.field(index) for index in members]
+            panels.append(_panel(result, f"|{name}|", _length(parts), *parts))
+    for index, field in enumerate(model.fields):
+        if field.name.startswith("re("):
+            modulus = _length([result.field(index), result.field(index + 1)])
+            panels.append(_panel(result, f"|{field.name[3:-1]}|", modulus))
+        panels.append(replace(_panel(result, field.name, result.field(index)), exact=field.exact))
+    return panels
+
+
+def of_expressions(result: Result, texts: Sequence[str]) -> list[Panel]:
+    panels = []
+    for text in texts:
+        quantity = result.quantity(text)
+        parts = quantity.components
+        if quantity.shape == (len(result.model.space),) and len(parts) > 1 and not quantity.complex:
+            panels.append(Panel(result, f"|{text}|", replace(quantity, components=(_length(parts), *parts))))
+            continue
+        for name, part in zip(component_names(text, quantity), parts, strict=True):
+            panels.append(Panel(result, name, replace(quantity, components=(part,))))
+    return panels
+
+
+def of_residuals(result: Result) -> list[Panel]:
+    panels = []
+    equations = result.model.equations
+    for index, term in enumerate(equations):
+        name = term.label or (f"line {term.span.line}" if term.span else f"equation {index + 1}")
+        siblings = [i for i, other in enumerate(equations) if term.span and other.span == term.span]
+        part = f" [{siblings.index(index) + 1}]" if len(siblings) > 1 else ""
+        panel = _panel(result, "residual" if len(equations) == 1 else f"residual, {name}{part}", term.residual)
+        panels.append(replace(panel, deviation=True, place=term.place))
+    return panels
+
+
+def of_errors(result: Result) -> list[Panel]:
+    return [
+        replace(_panel(result, f"{field.name} − exact", result.field(index) - field.exact), deviation=True)
+        for index, field in enumerate(result.model.fields)
+        if field.exact is not None
+    ]
+
+
+def _panel(result: Result, name: str, *exprs: sympy.Expr) -> Panel:
+    model = result.model
+    quantity = Quantity(exprs, (len(exprs),), False, axes_of(model, exprs[0]), model.integrals, model.functions)
+    return Panel(result, name, quantity)
+
+
+def _length(parts: Sequence[sympy.Expr]) -> sympy.Expr:
+    return sympy.sqrt(sympy.Add(*(part**2 for part in parts)))
