@@ -8,14 +8,14 @@ import numpy as np
 
 from symbolic_pinn.geometry import sweep
 from symbolic_pinn.geometry.samples import Samples, gauss
-from symbolic_pinn.geometry.surfaces import Quadric, Surface, crossings, with_column
+from symbolic_pinn.geometry.surfaces import Quadric, Surface, crossings, shadow, with_column
 from symbolic_pinn.geometry.sweep import Intervals, Spacing, Window
 
 if TYPE_CHECKING:
     from symbolic_pinn.geometry.shape import Shape
 
 SWEPT = 3  # the most dimensions that are swept exactly; more are sampled
-_CROWDED = 4  # with more surfaces than this in a cell, narrow intervals get fewer nodes
+_CROWDED = 16  # with more surfaces than this in a cell, narrow intervals get fewer nodes
 
 
 def constant(n: int, bend: bool = False) -> Spacing:
@@ -112,7 +112,7 @@ class Face:
         below = sweep.outlines(surface, self.height, window)
         for other in others:
             if self.height not in other.axes:
-                below.append(other)
+                below.append(shadow(other, self.height))
             elif len(surface.axes) + len(other.axes) > 2:
                 below += crossings(surface, other, self.height, window.low, window.high)
         self.stages = sweep.stages(below, self.axes, window)

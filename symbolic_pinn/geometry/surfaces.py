@@ -170,6 +170,12 @@ class Contour:
 Surface = Quadric | Contour
 
 
+def shadow(surface: Surface, axis: int) -> Surface:
+    """A surface that is parallel to the axis, seen along it."""
+    low, high = _freed(surface.low, surface.high, axis)
+    return replace(surface, low=low, high=high)
+
+
 def crossings(first: Surface, second: Surface, axis: int, low: np.ndarray, high: np.ndarray) -> list[Surface]:
     """Where two surfaces that depend on the axis cross, seen along it."""
     if isinstance(first, Quadric) and isinstance(second, Quadric):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symbolic_pinn.geometry.surfaces import Surface, crossings, overlapping
+from symbolic_pinn.geometry.surfaces import Surface, crossings, overlapping, shadow
 
 _FAR = 4.0  # a branch point this many widths from an interval does not slow Gauss's rule
 
@@ -67,7 +67,7 @@ def stages(surfaces: list[Surface], axes: Sequence[int], window: Window) -> list
     if not outer:
         return [Stage(axis, own)]
     cutting = [s for s in own if window.meets(s)]
-    below = [s for s in surfaces if axis not in s.axes]
+    below = [shadow(s, axis) for s in surfaces if axis not in s.axes]
     for surface in cutting:
         below += outlines(surface, axis, window)
     for i, j in overlapping(cutting):
