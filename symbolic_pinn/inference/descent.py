@@ -12,11 +12,13 @@ from symbolic_pinn.inference.algebra import bounded_step
 from symbolic_pinn.inference.chart import Chart
 from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.readings import Point, Readings, Weights
+from symbolic_pinn.inference.redundancy import held
 
 Predict = Callable[[np.ndarray, bool], tuple[np.ndarray, np.ndarray] | None]
 
 ROUGH = 1e-3  # the relative error of a rough prediction
 _SETTLED = 0.01  # standard errors
+_LEAP = 8.0
 _WIDEST = 1e4
 
 
@@ -81,10 +83,10 @@ class Descent:
     def settled(self) -> bool:
         """Whether what remains is lost in the standard errors or in the forward model's error."""
         step = self.step(10.0)
-        return self.gain(step) <= (3 * _SETTLED) ** 2 * self.unit or self._shift(step) <= self.forward.tol
+        return bool(self.gain(step) <= (3 * _SETTLED) ** 2 * self.unit) or self._shift(step) <= self.forward.tol
 
     def step(self, radius: float) -> np.ndarray:
-        low, high = (np.where(self.free, limit, 0.0) for limit in self.chart.limits())
+        low, high = (np.where(self.movable, limit, 0.0) for limit in self.chart.limits())
         return bounded_step(self.matrix, self.offset, radius, low, high, self.forward.layout.flat)
 
     def gain(self, step: np.ndarray) -> float:
@@ -100,6 +102,7 @@ class Descent:
         self.slopes = np.linalg.norm(matrix, axis=0)
         self.chart.centre(point.p, self.slopes, math.sqrt(self.cost))
         self.matrix = matrix * self.chart.widths
+        self.movable = self.free & ~held(self.forward.layout, self.readings, point)
         # The rise in cost that one standard error brings.
         self.unit = self.cost / max(self.readings.count - np.count_nonzero(self.forward.layout.flat), 1)
 
@@ -119,7 +122,9 @@ class Descent:
         whole = self.step(_WIDEST)
         gain, shift = self.gain(whole), self._shift(whole)
         if self.rough:
-            return gain <= min(0.5 * self.unit, 0.02 * self.cost) or shift <= ROUGH or self.gain(step) < 1e-5 * self.cost
+            return (
+                gain <= min(0.5 * self.unit, 0.02 * self.cost) or shift <= ROUGH or self.gain(step) < 1e-5 * self.cost
+            )
         tol = self.forward.tol
         close = gain <= _SETTLED**2 * self.unit and shift <= 0.3 * tol
         return close or shift <= max(1e-3 * tol, 1e-14) or self.gain(step) <= 1e-15 * self.cost
@@ -135,7 +140,9 @@ class Descent:
         elif trial.cost(self.weights) > self.cost and promised > self._blur():
             trial = self._correct(trial, length, promised)
         fall = self.cost - trial.cost(self.weights) if trial else -math.inf
-        if trial is None or not (fall > 0 or self._closer(trial, promised, fall)):
+        # A leap that gains much less than promised has overshot, perhaps onto another plateau or an alias.
+        least = 0.25 * promised if length > _LEAP else 0.0
+        if trial is None or not (fall > least or self._closer(trial, promised, fall)):
             self.previous, self.stretch = np.zeros_like(step), 1.0
             if stretch == 1:
                 self.radius = min(length / 3, math.sqrt(length))

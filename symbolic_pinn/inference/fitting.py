@@ -19,6 +19,7 @@ from symbolic_pinn.inference.summary import conclude, summarize
 from symbolic_pinn.symbolic.model import Observation
 
 _CALLS = 80
+_REWEIGHED = 60  # calls after which the weights stay fixed, so that no cycle among them goes on
 
 
 def fit(
@@ -71,8 +72,10 @@ def fit(
 def _refine(
     forward: Forward, readings: Readings, point: Point, weights: Weights, observe: Callable[[Point], None] | None
 ) -> Descent:
+    last = forward.calls + _REWEIGHED
+
     def update(point: Point, weights: Weights) -> Weights:
-        return reweigh(forward.layout, readings, point, weights, forward.tol)
+        return reweigh(forward.layout, readings, point, weights, forward.tol) if forward.calls < last else weights
 
     free = np.ones(forward.layout.size, dtype=bool)
     descent = Descent(forward, readings, point, weights, rough=False, free=free, reweigh=update, observe=observe)

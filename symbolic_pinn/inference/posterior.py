@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from symbolic_pinn.inference.algebra import column_norms, covariance_root, null_space
 from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.readings import Point, Readings, Weights
+from symbolic_pinn.inference.redundancy import INERT, LEAK, unpenalised
 from symbolic_pinn.inference.smoothness import choose_prior
 from symbolic_pinn.symbolic.model import Observation
-
-_INERT = 1e-9  # a parameter whose whole size moves the predictions by less than this share of theirs has no effect
-_LEAK = 1e-3  # a gradient with more than this share along an undetermined direction is undetermined
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +32,26 @@ class Posterior:
         balanced = point.system(weights if len(point.extra) else readings.balanced(layout.size))[0]
         sizes = layout.sizes(point.p)
         signal = np.sqrt(readings.count) if not len(point.extra) else 1.0
-        inert = layout.flat & (np.linalg.norm(balanced, axis=0) * sizes <= _INERT * signal)
+        inert = layout.flat & (np.linalg.norm(balanced, axis=0) * sizes <= INERT * signal)
         balanced = np.where(inert, 0.0, balanced)
-        directions = _unpenalised(layout, point.p) * np.where(inert, sizes / signal, 1.0)[:, None]
+        directions = unpenalised(layout, point.p) * np.where(inert, sizes / signal, 1.0)[:, None]
         null = directions @ null_space(balanced @ directions)
         units = np.where(inert, sizes / signal, 1 / column_norms(balanced)) * layout.flat
         return cls(covariance_root(np.where(inert, 0.0, point.system(weights)[0]), null), null, units)
 
+    def averaged(self, point: Point, choices: Sequence[Weights]) -> Posterior:
+        """The mean squared error about `point`, over several choices of smoothness."""
+        columns = []
+        for weights in choices:
+            matrix, offset = point.system(weights)
+            root = covariance_root(matrix, self.null)
+            columns += [root, root @ ((matrix @ root).T @ offset)]
+        return replace(self, root=np.linalg.qr(np.column_stack(columns).T, mode="r").T / np.sqrt(len(choices)))
+
     def undetermined(self, gradient: np.ndarray) -> np.ndarray:
         """Which of the quantities with these (..., size) gradients the data leave free."""
         leak = np.linalg.norm(gradient @ self.null, axis=-1)
-        return leak > _LEAK * np.linalg.norm(gradient * self.units, axis=-1)
+        return leak > LEAK * np.linalg.norm(gradient * self.units, axis=-1)
 
     def stderr(self, gradient: np.ndarray) -> np.ndarray:
         return np.where(self.undetermined(gradient), np.inf, np.linalg.norm(gradient @ self.root, axis=-1))
@@ -58,17 +65,6 @@ class Posterior:
         """Each group's residual degrees of freedom. `used` more are shared out by the groups' sizes."""
         leverages = np.array([np.trace(share) for share in self.shares(point, weights)])
         return np.maximum(readings.counts * (1 - used / max(readings.count, 1)) - leverages, 0.0)
-
-
-def _unpenalised(layout: Layout, p: np.ndarray) -> np.ndarray:
-    """Directions along which the prior decides nothing: the flat entries, and the amplitude of a function's shape."""
-    directions = [np.eye(layout.size)[:, layout.flat]]
-    for index, where in layout.slices.items():
-        shape = np.zeros((layout.size, 1))
-        shape[where.start + 1 : where.stop, 0] = p[where][1:]
-        if layout.bases[index].link.linear and abs(shape).max() > 1e-2 * abs(p[where.start]):
-            directions.append(shape)
-    return np.hstack(directions)
 
 
 def estimate_levels(readings: Readings, squares: np.ndarray, freedoms: np.ndarray, floor: float) -> np.ndarray:

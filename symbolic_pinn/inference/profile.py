@@ -92,7 +92,11 @@ def _crossing(excess: Callable[[float], float], value: float, bound: float, stri
 
 
 def _refine(
-    excess: Callable[[float], float], inside: tuple[float, float], outside: tuple[float, float], bound: float, target: float
+    excess: Callable[[float], float],
+    inside: tuple[float, float],
+    outside: tuple[float, float],
+    bound: float,
+    target: float,
 ) -> float:
     (inner, below), (outer, above) = inside, outside
     for turn in range(_REFINEMENTS):

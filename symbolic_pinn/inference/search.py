@@ -33,8 +33,7 @@ class Search:
         self.returns = 0  # descents from afar that ended no better and no worse than the best
 
     def run(self, starts: Sequence[np.ndarray]) -> Point | None:
-        points = [point for start in starts if not self._late() and (point := self._at(start))]
-        points.sort(key=lambda point: point.cost(self.weights))
+        points = self._openings(starts)
         for point in points:
             self._descend(point)
             if self._convincing():
@@ -60,11 +59,24 @@ class Search:
                 self._leave_plateau()
         return self.best
 
+    def _openings(self, starts: Sequence[np.ndarray]) -> list[Point]:
+        """The starts that can be solved, most promising first."""
+        points = [point for start in starts if not self._late() and (point := self._at(start))]
+        if points and all(self._inverted(point) for point in points):
+            flips = (self._at(q) for q in self._flipped(points[0].p, self._directions()) if not self._late())
+            points += [point for point in flips if point and not self._inverted(point)][:1]
+        return sorted(points, key=lambda point: (self._inverted(point), point.cost(self.weights)))
+
     def _at(self, p: np.ndarray) -> Point | None:
         point = self.forward.at(np.clip(p, self.layout.low, self.layout.high), self.readings, True)
         if point:
             self._consider(point)
         return point
+
+    def _inverted(self, point: Point) -> bool:
+        """Whether the predictions have the opposite sign to the readings."""
+        predictions, values = point.residuals + self.readings.values, self.readings.values
+        return bool(predictions @ values < -0.5 * np.linalg.norm(predictions) * np.linalg.norm(values))
 
     def _consider(self, point: Point) -> None:
         # The margin keeps an earlier point, nearer to the user's guess, over a mere mirror image of it.
@@ -147,8 +159,18 @@ class Search:
             directions.append(np.zeros(self.layout.size))
             directions[-1][felt] = vector / abs(vector).max()
             directions[-1] *= np.where(self.scalable & (self.best.p < 0), -1, 1)
-        self._pursue(self._scans(self.best.p, directions, (2, 5) if self._convincing() else _DECADES), 2, hopeful=True)
+        # A valley such as a*b = constant goes on through infinity, with the signs changed.
+        for centre in [self.best.p, *self._flipped(self.best.p, directions)]:
+            decades = (2, 5) if self._convincing() else _DECADES
+            self._pursue(self._scans(centre, directions, decades), 2, hopeful=True)
+            if self._unexplained() < 0.9 * before or self._convincing():
+                break
         return self._unexplained() < 0.9 * before
+
+    def _flipped(self, p: np.ndarray, directions: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """`p` with the signs changed along each direction, where the bounds allow it."""
+        flips = [np.where(self.scalable & (abs(direction) > 0.1), -p, p) for direction in directions]
+        return [q for q in flips if (q != p).any() and (q >= self.layout.low).all() and (q <= self.layout.high).all()]
 
     def _scans(
         self,
@@ -210,9 +232,7 @@ class Search:
 
     def _vary(self, start: np.ndarray) -> None:
         """Changes one entry of the start at a time, in sign and in size."""
-        flips = [start * (1 - 2 * d) for d in self._directions() if self.scalable[d > 0].all()]
-        flips = [q for q in flips if (q >= self.layout.low).all() and (q <= self.layout.high).all()]
-        self._pursue((self._at(q) for q in flips if not self._late()), 1)
+        self._pursue((self._at(q) for q in self._flipped(start, self._directions()) if not self._late()), 1)
         if not self._enough():
             self._pursue(self._scans(start, self._directions(), (0.5, 1, 2, 4)), 2)
 
@@ -227,7 +247,9 @@ class Search:
     def _draw(self, centre: np.ndarray, decades: float, near: bool) -> np.ndarray:
         low, high = self.layout.low, self.layout.high
         q = self._scaled(centre, self.rng.uniform(-decades, decades, len(centre)) * self.layout.flat)
-        q = np.where(self.scalable & (self.rng.random(len(q)) < (0.1 if near else 0.25)) & (low < -q) & (-q < high), -q, q)
+        q = np.where(
+            self.scalable & (self.rng.random(len(q)) < (0.1 if near else 0.25)) & (low < -q) & (-q < high), -q, q
+        )
         boxed = np.isfinite(low) & np.isfinite(high)
         redrawn = boxed & ((q == low) | (q == high) | (self.rng.random(len(q)) < (0.0 if near else 0.6)))
         q[redrawn] = self.rng.uniform(low[redrawn], high[redrawn])

@@ -5,20 +5,22 @@ The prior is diagonal in the cosine features, with the spectrum of a Matérn ker
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from symbolic_pinn.inference.algebra import DEPENDENT, column_norms
 from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.readings import Point, Readings, Weights
+from symbolic_pinn.inference.redundancy import held
 
 _ORDERS = (0.5, 1.5, 2.5, 5.0, 30.0)  # from rough to nearly the squared exponential
 _LENGTHS = (0.1, 0.17, 0.3, 0.5, 0.8, 1.3, 2.2, 4.0)  # the range of an argument has length 2
 _STRENGTHS = np.logspace(-1, 9, 161)  # the best-seen feature's prior deviation, over the deviation that data leave it
+_DRAWS = 16
 _STIFFEST = 1e4  # a prior this much stronger than the data already pins a coefficient
 _STICKY = 0.5  # the gain in -2 log likelihood that justifies a change; without it the choice flickers
 _ANNEAL = 0.05  # one step is trusted to shrink the residuals at most to this share
@@ -36,6 +38,14 @@ class Kernel:
         return np.exp(np.maximum(logs - logs.max(), -30))
 
 
+class _Scores(NamedTuple):
+    """-2 log marginal likelihood at each amplitude, and the factor on the noise variance that goes with it."""
+
+    scores: np.ndarray
+    amplitudes: np.ndarray
+    variances: np.ndarray
+
+
 @dataclass(frozen=True)
 class _Evidence:
     """Scores priors for the linear model `matrix @ coefficients = target`, with every other parameter integrated out."""
@@ -45,35 +55,67 @@ class _Evidence:
     count: float
     variances: tuple[float, float]  # the range allowed to a common factor on the noise variance
 
-    def scores(self, deviations: np.ndarray, amplitudes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """-2 log marginal likelihood at each amplitude, and the amplitudes."""
+    def blank(self, strengths: np.ndarray) -> bool:
+        """Whether the data say nothing about the function's shape."""
+        return bool(np.linalg.norm(self.matrix) <= 1e-12 * strengths.max())
+
+    def scores(self, deviations: np.ndarray, amplitudes: np.ndarray | None = None) -> _Scores:
         left, values, _ = np.linalg.svd(self.matrix * deviations, full_matrices=False)
         if amplitudes is None:
             amplitudes = _STRENGTHS / values[0]
         seen = left.T @ self.target
         gains = 1 + np.outer(amplitudes, values) ** 2
         misfit = np.sum((self.target - left @ seen) ** 2) + (seen**2 / gains).sum(axis=1)
-        variance = np.clip(misfit / self.count, *self.variances)
-        return np.log(gains).sum(axis=1) + misfit / variance + self.count * np.log(variance), amplitudes
+        variances = np.clip(misfit / self.count, *self.variances)
+        scores = np.log(gains).sum(axis=1) + misfit / variances + self.count * np.log(variances)
+        return _Scores(scores, amplitudes, variances)
 
 
 def choose_prior(layout: Layout, readings: Readings, point: Point, weights: Weights, floor: float) -> np.ndarray:
     """`Weights.prior`, given the noise levels. No noise is believed to lie below `floor` times the readings' spread."""
-    prior = weights.prior.copy()
-    strengths = column_norms(point.system(replace(weights, prior=np.zeros(layout.size)))[0])
-    blocks = {index: slice(where.start + 1, where.stop) for index, where in layout.slices.items()}
+    prior, blocks = weights.prior.copy(), _blocks(layout)
+    strengths = _strengths(point, weights)
     fresh = [index for index, block in blocks.items() if not prior[block].any()]
     for index in fresh:
         prior[blocks[index]] = strengths[blocks[index]].max() * (1 + layout.bases[index].frequencies[1:] ** 2).sum(1)
     for index, block in [*blocks.items()] * (2 if len(fresh) > 1 else 1):
         evidence = _evidence(layout, readings, point, Weights(weights.levels, prior), block, floor)
-        if np.linalg.norm(evidence.matrix) <= 1e-12 * strengths[block].max():
-            prior[block] = 1 / layout.sizes(point.p)[block]  # the data say nothing, so the band is as wide as the value
+        if evidence.blank(strengths[block]):
+            prior[block] = 1 / layout.sizes(point.p)[block]  # the band is then wider than the value
             continue
         score, deviations = _best(evidence, layout.bases[index].frequencies[1:])
-        if index in fresh or score < evidence.scores(1 / prior[block], np.ones(1))[0][0] - _STICKY:
+        if index in fresh or score < evidence.scores(1 / prior[block], np.ones(1)).scores[0] - _STICKY:
             prior[block] = np.minimum(1 / deviations, _STIFFEST * strengths[block].max())
     return prior
+
+
+def plausible_weights(layout: Layout, readings: Readings, point: Point, weights: Weights) -> list[Weights]:
+    """Evenly spaced draws from the distribution of priors and noise levels that the data allow."""
+    priors, variances = np.tile(weights.prior, (_DRAWS, 1)), np.ones(_DRAWS)
+    strengths = _strengths(point, weights)
+    for index, block in _blocks(layout).items():
+        evidence = _evidence(layout, readings, point, weights, block, 0.0)
+        if evidence.blank(strengths[block]):
+            continue
+        frequencies = layout.bases[index].frequencies[1:]
+        shapes = [kernel.deviations(frequencies) for kernel in _grid(frequencies.shape[1])] + [1 / weights.prior[block]]
+        scores, amplitudes, factors = np.stack([evidence.scores(shape) for shape in shapes], axis=1)
+        chances = np.cumsum(np.exp((scores.min() - scores) / 2))
+        picks = np.searchsorted(chances, (np.arange(_DRAWS) + 0.5) / _DRAWS * chances[-1])
+        deviations = np.array(shapes)[picks // len(_STRENGTHS)] * amplitudes.ravel()[picks, None]
+        priors[:, block] = np.minimum(1 / deviations, _STIFFEST * strengths[block].max())
+        variances = np.maximum(variances, factors.ravel()[picks])
+    return [Weights(weights.levels * f, prior / f) for prior, f in zip(priors, np.sqrt(variances), strict=True)]
+
+
+def _blocks(layout: Layout) -> dict[int, slice]:
+    """Each function's coefficients, without its constant."""
+    return {index: slice(where.start + 1, where.stop) for index, where in layout.slices.items()}
+
+
+def _strengths(point: Point, weights: Weights) -> np.ndarray:
+    """How firmly the data alone hold each parameter."""
+    return column_norms(point.system(replace(weights, prior=np.zeros_like(weights.prior)))[0])
 
 
 def _evidence(
@@ -82,11 +124,13 @@ def _evidence(
     own = np.zeros(layout.size, dtype=bool)
     own[block] = True
     matrix, offset = point.system(replace(weights, prior=np.where(own, 0.0, weights.prior)))
-    left, values, _ = np.linalg.svd(matrix[:, ~own] / column_norms(matrix[:, ~own]), full_matrices=False)
+    rest = matrix[:, ~own & ~held(layout, readings, point)]
+    left, values, _ = np.linalg.svd(rest / column_norms(rest), full_matrices=False)
     others = left[:, values > DEPENDENT * (1 if len(layout.slices) == 1 else 1e-6)]
     rows = np.column_stack([matrix[:, own], matrix[:, own] @ point.p[own] - offset])
     rows = np.linalg.qr(rows - others @ (others.T @ rows), mode="r")
-    count = max(readings.count - np.count_nonzero(layout.flat), 1)
+    # One less is a prior uniform in the noise, without which a few readings are taken to be exact.
+    count = max(readings.count - np.count_nonzero(layout.flat) - 1, 1)
     least = _ANNEAL**2 * float(point.squares @ weights.levels**-2.0) / count
     least = max(least, float(np.max(floor * readings.spreads / weights.levels, initial=0.0)) ** 2, 1e-12)
     fixed = readings.stated.any() or len(point.extra) > 0
@@ -100,14 +144,16 @@ def _best(evidence: _Evidence, frequencies: np.ndarray) -> tuple[float, np.ndarr
     def score(kernel: Kernel) -> float:
         if kernel not in tried:
             deviations = kernel.deviations(frequencies)
-            scores, amplitudes = evidence.scores(deviations)
+            scores, amplitudes, _ = evidence.scores(deviations)
             tried[kernel] = float(scores.min()), deviations * amplitudes[scores.argmin()]
         return tried[kernel][0]
 
-    axes = frequencies.shape[1]
+    return tried[_climb(min(_grid(frequencies.shape[1]), key=score), score)]
+
+
+def _grid(axes: int) -> list[Kernel]:
     stride = 1 if axes == 1 else 2  # larger bases are slower to score
-    grid = itertools.product(_ORDERS[::stride], _LENGTHS[::stride])
-    return tried[_climb(min((Kernel(order, (length,) * axes) for order, length in grid), key=score), score)]
+    return [Kernel(order, (length,) * axes) for order in _ORDERS[::stride] for length in _LENGTHS[::stride]]
 
 
 def _climb(kernel: Kernel, score: Callable[[Kernel], float]) -> Kernel:

@@ -15,7 +15,7 @@ from symbolic_pinn.inference.posterior import Posterior, estimate_levels, reweig
 from symbolic_pinn.inference.readings import Point, Readings, Weights
 from symbolic_pinn.inference.residuals import misfit_notes
 from symbolic_pinn.inference.result import Fit
-from symbolic_pinn.inference.smoothness import choose_prior
+from symbolic_pinn.inference.smoothness import choose_prior, plausible_weights
 from symbolic_pinn.symbolic.model import Observation
 
 
@@ -82,8 +82,12 @@ def conclude(
     freedoms = posterior.freedoms(readings, point, weights, used)
     sigma = readings.per_reading(weights.levels)
     labels = dict.fromkeys(group.label for group in readings.groups)
-    noise = {label: _rms(np.concatenate([sigma[g.rows] for g in readings.groups if g.label == label])) for label in labels}
+    noise = {
+        label: _rms(np.concatenate([sigma[g.rows] for g in readings.groups if g.label == label])) for label in labels
+    }
     own = _own_freedoms(readings, point, weights, posterior, freedoms)[: len(layout.names)]
+    if layout.bases:
+        posterior = posterior.averaged(point, plausible_weights(layout, readings, point, weights))
     freedom = round(float(freedoms.sum()), 6)
     fit = Fit(layout, point.p, settled, posterior, weights.prior, point.residuals, noise, freedom, own, [])
     notes = [*_undetermined_notes(fit), *_estimate_notes(fit), *misfit_notes(readings, point.residuals, freedoms, tol)]
