@@ -1,0 +1,103 @@
+"""Which equation governs which field, and which fields must be solved together."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import sympy
+
+from symbolic_pinn.symbolic.atoms import Jet, integral, jets_in
+from symbolic_pinn.symbolic.model import Model, Term
+
+
+@dataclass(frozen=True)
+class Block:
+    """Fields that depend on one another, each with its equation. `reach` adds the fields that they drive."""
+
+    fields: tuple[int, ...]
+    equations: tuple[Term, ...]
+    reach: frozenset[int]
+
+
+def with_integrands(model: Model, expr: sympy.Expr) -> list[sympy.Expr]:
+    """The expression, and the integrands of the integrals in it."""
+    used = [entry.integrand for i, entry in enumerate(model.integrals) if expr.has(integral(i))]
+    return [expr, *(part for integrand in used for part in with_integrands(model, integrand))]
+
+
+def all_jets(model: Model, expr: sympy.Expr) -> list[Jet]:
+    return jets_in(*with_integrands(model, expr))
+
+
+def fields_in(model: Model, expr: sympy.Expr) -> set[int]:
+    return {jet.field for jet in all_jets(model, expr)}
+
+
+def match(options: Sequence[Iterable[int]]) -> dict[int, int]:
+    """A largest pairing of rows with their options, as {option: row}. Earlier rows and options are preferred."""
+    owner: dict[int, int] = {}
+
+    def place(row: int, seen: set[int]) -> bool:
+        for option in sorted(options[row], key=owner.__contains__):
+            if option not in seen:
+                seen.add(option)
+                if option not in owner or place(owner[option], seen):
+                    owner[option] = row
+                    return True
+        return False
+
+    for row in range(len(options)):
+        place(row, set())
+    return owner
+
+
+def governing(model: Model, equations: Sequence[Term]) -> dict[int, Term]:
+    """The equation of each field that can have one of its own, preferring where it is differentiated in time."""
+
+    def rank(jet: Jet) -> tuple[int, int]:
+        return -(jet.orders[model.time] if model.time is not None else 0), -sum(jet.orders)
+
+    options = [dict.fromkeys(j.field for j in sorted(all_jets(model, e.residual), key=rank)) for e in equations]
+    return {field: equations[row] for field, row in sorted(match(options).items())}
+
+
+def blocks(model: Model, governed: dict[int, Term]) -> list[Block]:
+    """The strongly connected groups of fields, each before those that it drives."""
+    drives = np.eye(len(model.fields), dtype=bool)
+    for field, equation in governed.items():
+        drives[list(fields_in(model, equation.residual)), field] = True
+    for middle in range(len(drives)):
+        drives |= drives[:, middle, None] & drives[middle]
+    groups = dict.fromkeys(tuple(np.flatnonzero(drives[f] & drives[:, f]).tolist()) for f in governed)
+    found = [
+        Block(group, tuple(governed[f] for f in group), frozenset(np.flatnonzero(drives[group[0]]).tolist()))
+        for group in groups
+    ]
+    return sorted(found, key=lambda block: -len(block.reach))
+
+
+def heaviest_pairing(weights: np.ndarray) -> tuple[float, np.ndarray]:
+    """The greatest total weight of a pairing of rows with columns, and a mask of the entries that are tight for it.
+
+    This is the Hungarian method. With the orders of derivatives as weights the total is the system's order, and the
+    tight entries make up its system Jacobian (Pryce, "A simple structural analysis method for DAEs", 2001).
+    """
+    size = len(weights)
+    rows, columns, owner = weights.max(axis=1), np.zeros(size), np.full(size, -1)
+    for start in range(size):
+        slack, before, seen = np.full(size, np.inf), np.full(size, -1), np.zeros(size, dtype=bool)
+        row, column = start, -1
+        while row >= 0:
+            gaps = rows[row] + columns - weights[row]
+            closer = ~seen & (gaps < slack)
+            slack[closer], before[closer] = gaps[closer], column
+            column = int(np.where(seen, np.inf, slack).argmin())
+            step = slack[column]
+            rows[[start, *owner[seen]]] -= step
+            columns[seen] += step
+            slack[~seen] -= step
+            seen[column], row = True, owner[column]
+        while column >= 0:
+            owner[column] = owner[before[column]] if before[column] >= 0 else start
+            column = before[column]
+    return float(rows.sum() + columns.sum()), rows[:, None] + columns == weights
