@@ -97,7 +97,7 @@ class Readings:
         return Readings(self.values, [group for group in groups if len(group.rows)])
 
     def balanced(self, size: int) -> Weights:
-        """Weights under which a model that explains nothing costs about 1 a reading. Stated noises keep their ratios."""
+        """Weights under which explaining nothing costs about 1 a reading. Stated noises keep their ratios."""
         levels = self.spreads.copy()
         if self.stated.any():
             levels[self.stated] = np.sqrt(np.average(levels[self.stated] ** 2, weights=self.counts[self.stated]))
@@ -111,7 +111,7 @@ class Readings:
         """The linearisation for a forward model's answer, unless that is missing or not finite."""
         if prediction is None:
             return None
-        if not all(-_HUGE < part.min(initial=0.0) and part.max(initial=0.0) < _HUGE for part in prediction):
+        if not all(part.min(initial=0.0) > -_HUGE and part.max(initial=0.0) < _HUGE for part in prediction):
             return None
         return self.linearise(p, prediction[0] - self.values, prediction[1])
 

@@ -52,14 +52,16 @@ def misfit_notes(readings: Readings, residuals: np.ndarray, freedoms: np.ndarray
             continue  # the forward model's own error could account for it
         if group.sigma is not None and freedom >= 0.5 and _excessive(squares / freedom, freedom):
             notes.append(
-                f"the misfit of {group.label} is {math.sqrt(squares / freedom):.3g} times its stated noise: the equation "
-                "does not describe the data, or the noise is understated; the standard errors are too small"
+                f"the misfit of {group.label} is {math.sqrt(squares / freedom):.3g} times its stated noise: "
+                "the equation does not describe the data, or the noise is understated; "
+                "the standard errors are too small"
             )
         correlation, deviates = likeness(group, residuals)
         if correlation > 0.1 and deviates > _ALARM:
             notes.append(
-                f"the residuals of {group.label} are structured (neighbours correlate by {correlation:.2f}): the equation "
-                "may not describe the data, or the noise is correlated; the standard errors may be too small"
+                f"the residuals of {group.label} are structured (neighbours correlate by {correlation:.2f}): "
+                "the equation may not describe the data, or the noise is correlated; "
+                "the standard errors may be too small"
             )
     return notes
 

@@ -1,6 +1,6 @@
 """The Gaussian-process prior of each unknown function, chosen by the marginal likelihood of the linearised fit.
 
-The prior is diagonal in the cosine features, with the spectrum of a Matérn kernel (Solin and Särkkä's reduced-rank form).
+The prior is diagonal in the cosine features, with a Matérn spectrum (Solin and Särkkä's reduced-rank form).
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ class _Scores(NamedTuple):
 
 @dataclass(frozen=True)
 class _Evidence:
-    """Scores priors for the linear model `matrix @ coefficients = target`, with every other parameter integrated out."""
+    """Scores priors for `matrix @ coefficients = target`, with every other parameter integrated out."""
 
     matrix: np.ndarray
     target: np.ndarray
