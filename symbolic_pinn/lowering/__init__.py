@@ -1,0 +1,1 @@
+"""Canonical expressions as torch: residuals, the derivatives that they need, and loss terms."""

@@ -1,0 +1,1 @@
+"""Networks, and the derivatives of any network with respect to its inputs."""

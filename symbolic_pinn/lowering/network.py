@@ -1,0 +1,44 @@
+"""A network made for a problem."""
+
+from collections.abc import Sequence
+
+import torch
+
+from symbolic_pinn.errors import UsageError
+from symbolic_pinn.lowering.lowered import idle_pins
+from symbolic_pinn.lowering.pieces import Pieces
+from symbolic_pinn.networks.field import FieldNetwork, Frame, perceptron
+from symbolic_pinn.symbolic.model import Model
+from symbolic_pinn.symbolic.scales import Scales
+
+
+def frame_of(model: Model, scales: Scales) -> Frame:
+    return Frame(
+        tuple(((model.low + model.high) / 2).tolist()),
+        tuple(((model.high - model.low) / 2).tolist()),
+        tuple(axis for axis, coordinate in enumerate(model.coordinates) if coordinate.periodic),
+        tuple(scales.field_shift.tolist()),
+        tuple(scales.field_scale.tolist()),
+    )
+
+
+def dressed(body: torch.nn.Module, frame: Frame, pieces: Pieces, additive: torch.Tensor | None = None) -> FieldNetwork:
+    pins = [idle_pins(pieces.model, field) for field in range(len(frame.scale))]
+    return FieldNetwork(body, frame, pins, pieces if pieces.count > 1 else None, additive)
+
+
+def build(
+    frame: Frame,
+    pieces: Pieces,
+    hidden: Sequence[int],
+    activation: str = "tanh",
+    seed: int = 0,
+    first: float = 1.0,
+    waves: int = 0,
+) -> FieldNetwork:
+    """A float64 network with hidden layers of these widths, and `waves` additive features along each axis."""
+    if not isinstance(hidden, Sequence) or not all(isinstance(width, int) and width > 0 for width in hidden):
+        raise UsageError(f"the hidden layers are {hidden!r}", fix="list their widths, such as [32, 32, 32]")
+    axes, outputs = len(frame.centre), len(frame.scale) * pieces.count
+    body = perceptron([axes + len(frame.periodic), *hidden, outputs], activation, seed, first)
+    return dressed(body, frame, pieces, torch.zeros(axes, waves, outputs, dtype=torch.float64) if waves else None)

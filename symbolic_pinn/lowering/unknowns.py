@@ -1,0 +1,108 @@
+"""A problem's unknowns as torch parameters, for a training loop."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from symbolic_pinn.inference.basis import Link
+from symbolic_pinn.inference.layout import Layout
+from symbolic_pinn.networks.field import perceptron
+from symbolic_pinn.symbolic.atoms import jet_of
+from symbolic_pinn.symbolic.model import Model, Unknown, UnknownFunction
+from symbolic_pinn.symbolic.scales import Scales, estimate
+
+_OFF_BOUND = 1e-3  # a link reaches a bound only at infinity, so a guess on one starts this far inside
+
+
+def _linked(link: Link, free: Tensor) -> Tensor:
+    if link.linear:
+        return link.scale * free
+    if math.isinf(link.high):
+        return link.low + link.scale * torch.exp(free)
+    if math.isinf(link.low):
+        return link.high - link.scale * torch.exp(free)
+    return link.low + (link.high - link.low) * torch.sigmoid(free)
+
+
+class Scalar(nn.Module):
+    """An unknown number. Its parameter `raw` is of order 1 whatever the units, and cannot leave the bounds."""
+
+    def __init__(self, unknown: Unknown, start: float) -> None:
+        super().__init__()
+        low, high = unknown.low, unknown.high
+        if start in (low, high):
+            start += _OFF_BOUND * min(high - low, abs(start) or 1.0) * (1 if start == low else -1)
+        room = min(start - low, high - start)
+        self.name = unknown.name
+        self._link = Link(low, high, room if math.isfinite(room) else abs(start) or 1.0)
+        free = self._link.inverse(start)
+        self._origin = 0.0 if self._link.linear else free
+        self.raw = nn.Parameter(torch.tensor(free - self._origin))
+
+    def forward(self, like: Tensor) -> Tensor:
+        """The physical value, in the dtype and on the device of `like`."""
+        return _linked(self._link, self.raw.to(like) + self._origin)
+
+    @property
+    def tensor(self) -> Tensor:
+        """The physical value, differentiable."""
+        return self.forward(self.raw)
+
+    @property
+    def value(self) -> float:
+        """The physical value."""
+        return float(_linked(self._link, self.raw.detach().cpu().double() + self._origin))
+
+    def extra_repr(self) -> str:
+        return f"{self.name} = {self.value:g}"
+
+
+def argument_ranges(model: Model, function: UnknownFunction, scales: Callable[[], Scales]) -> list[tuple[float, float]]:
+    """The rough interval of each argument of an unknown function."""
+    domain = {c.symbol: (c.low, c.high) for c in model.coordinates}
+    ranges = []
+    for argument in function.arguments:
+        jet = jet_of(argument) if argument.is_Symbol else None
+        if argument in domain or not np.isfinite(model.low).all():
+            low, high = domain.get(argument, (-1.0, 1.0))
+        else:
+            centre = scales().field_shift[jet.field] if jet and not any(jet.orders) else 0.0
+            radius = scales().field_scale[jet.field] if jet and not any(jet.orders) else scales().size(argument)
+            low, high = centre - radius, centre + radius
+        ranges.append((float(low), float(high)) if math.isfinite(high - low) else (-1.0, 1.0))
+    return ranges
+
+
+class Curve(nn.Module):
+    """An unknown function: a small network that starts constant and cannot leave the bounds."""
+
+    def __init__(self, model: Model, index: int, link: Link, origin: float) -> None:
+        super().__init__()
+        function = model.functions[index]
+        assert isinstance(function, UnknownFunction)
+        self._model, self._function, self._link, self._origin = model, function, link, origin
+        self.body = perceptron([len(function.arguments), 20, 20, 1], "tanh", index).to(torch.get_default_dtype())
+        nn.init.zeros_(self.body.get_parameter("4.weight"))
+
+    @cached_property
+    def _ranges(self) -> list[tuple[float, float]]:
+        return argument_ranges(self._model, self._function, lambda: estimate(self._model))
+
+    def forward(self, *arguments: Tensor | Sequence[float] | float) -> Tensor:
+        """The physical values, in the broadcast shape of the arguments."""
+        weight = next(self.parameters())
+        columns = torch.broadcast_tensors(*(torch.as_tensor(argument).to(weight) for argument in arguments))
+        scaled = [(2 * x - (low + high)) / (high - low) for x, (low, high) in zip(columns, self._ranges, strict=True)]
+        return _linked(self._link, self.body(torch.stack(scaled, -1))[..., 0] + self._origin)
+
+
+def parameters_of(model: Model) -> tuple[list[Scalar], dict[int, Curve]]:
+    """The scalar unknowns in order, and the unknown functions by their position in Model.functions."""
+    layout = Layout.of(model)
+    start = layout.start()
+    curves = {i: Curve(model, i, basis.link, float(start[layout.slices[i]][0])) for i, basis in layout.bases.items()}
+    return [Scalar(unknown, float(value)) for unknown, value in zip(model.unknowns, start, strict=False)], curves

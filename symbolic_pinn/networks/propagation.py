@@ -1,0 +1,229 @@
+"""Derivative channels carried forward through a perceptron, and the adjoint of that pass.
+
+Tensors are (channels, points, width). Collapsing a sum of derivatives into one channel follows Li et al., "Forward
+Laplacian" (2023). The adjoint is written out because autograd would keep and revisit every intermediate product.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from symbolic_pinn.networks.activations import RULES
+from symbolic_pinn.networks.channels import Factor, Plan, Products
+
+_CACHED = 250_000  # numbers in one layer of a chunk of points: small enough to stay in a CPU's cache
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+class Layer(NamedTuple):
+    weight: Tensor
+    bias: Tensor | None
+    activation: str | None
+
+
+class Inputs(NamedTuple):
+    """(N, features) values, and their other channels: (channels - 1, N, features), or 1 for N if all are alike."""
+
+    values: Tensor
+    derivatives: Tensor
+
+    def split(self, count: int) -> list[Inputs]:
+        alike = self.derivatives.shape[1] == 1
+        derivatives = [self.derivatives] * count if alike else self.derivatives.tensor_split(count, 1)
+        return [Inputs(*part) for part in zip(self.values.tensor_split(count), derivatives, strict=True)]
+
+
+class Trace(NamedTuple):
+    """What the adjoint needs of one layer's forward pass."""
+
+    inputs: Tensor | Inputs
+    channels: Tensor | None = None  # before the activation
+    slopes: Sequence[Tensor] = ()  # the activation's derivatives
+    sums: Sequence[Tensor] = ()  # one for each of Plan.terms
+
+
+def _linear(h: Tensor, weight: Tensor) -> Tensor:
+    """h @ weight.T. In float32 oneDNN is up to twice as fast as the default BLAS, but it records no gradient."""
+    direct = not (torch.compiler.is_compiling() or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+    if direct and _ONEDNN and h.is_cpu and h.dtype == torch.float32 and min(*weight.shape, h.shape[-2]) >= 32:
+        return torch.ops.mkldnn._linear_pointwise(h, weight, None, "none", [], "")
+    return h @ weight.T
+
+
+def _at(z: Tensor, factor: Factor) -> Tensor:
+    return z[factor] if isinstance(factor, int) else z[factor.start : factor.stop]
+
+
+def _product(z: Tensor, factors: Sequence[Factor], start: Tensor | None = None) -> Tensor:
+    result = _at(z, factors[0]) if start is None else start
+    for factor in factors[1 if start is None else 0 :]:
+        result = result * _at(z, factor)
+    return result
+
+
+def _sum(z: Tensor, products: Products) -> Tensor:
+    """The sum of products, divided by its first coefficient."""
+    total = None
+    for weight, factors in products:
+        ratio = weight / products[0][0]
+        if total is not None and isinstance(factors[-1], int):
+            total.addcmul_(_product(z, factors[:-1]), z[factors[-1]], value=ratio)
+        else:
+            term = _product(z, factors) if isinstance(factors[-1], int) else _product(z, factors).sum(0)
+            total = term if total is None else total.add_(term, alpha=ratio)
+    assert total is not None
+    return total
+
+
+def _affine(h: Tensor | Inputs, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if isinstance(h, Inputs):
+        values = torch.nn.functional.linear(h.values, weight, bias)
+        return torch.cat([values[None], (h.derivatives @ weight.T).expand(-1, len(values), -1)])
+    z = _linear(h, weight)
+    if bias is not None:
+        z[0].add_(bias)
+    return z
+
+
+def _weight_gradient(h: Tensor | Inputs, g: Tensor) -> Tensor:
+    if not isinstance(h, Inputs):
+        return _linear(h.flatten(0, 1).T, g.flatten(0, 1).T).T
+    rest = g[1:].sum(1, keepdim=True) if h.derivatives.shape[1] == 1 else g[1:]
+    return torch.addmm(h.values.T @ g[0], h.derivatives.flatten(0, 1).T, rest.flatten(0, 1)).T
+
+
+def forward(layers: Sequence[Layer], inputs: Inputs, plan: Plan, tape: list[Trace] | None = None) -> Tensor:
+    """The channels of the output, from those of the input. With a `tape`, `adjoints` can follow."""
+    h: Tensor | Inputs = inputs
+    for weight, bias, activation in layers:
+        z = _affine(h, weight, bias)
+        trace, h = Trace(h), z
+        if activation is not None:
+            slopes = RULES[activation](z[0], plan.order + (tape is not None))
+            sums = [_sum(z, products) for _, _, products in plan.terms]
+            h = _activated(z, slopes, sums, plan)
+            trace = Trace(trace.inputs, z, slopes, sums)
+        if tape is not None:
+            tape.append(trace)
+    assert isinstance(h, Tensor)
+    return h
+
+
+def _activated(z: Tensor, slopes: Sequence[Tensor], sums: Sequence[Tensor], plan: Plan) -> Tensor:
+    if not plan.order:
+        return slopes[0][None]
+    h = z * slopes[1]
+    h[0] = slopes[0]
+    for (channel, order, products), total in zip(plan.terms, sums, strict=True):
+        h[channel].addcmul_(slopes[order], total, value=products[0][0])
+    return h
+
+
+def adjoints(layers: Sequence[Layer], tape: Sequence[Trace], g: Tensor, plan: Plan) -> Iterator[tuple[int, Tensor]]:
+    """From the last layer to the first: its index, and the gradient at the output of its linear map."""
+    for index in reversed(range(len(layers))):
+        if layers[index].activation is not None:
+            g = _through_activation(g, tape[index], plan)
+        yield index, g
+        if index:
+            weight = layers[index].weight
+            g = g * weight[0] if len(weight) == 1 else _linear(g, weight.T)
+
+
+def _through_activation(g: Tensor, trace: Trace, plan: Plan) -> Tensor:
+    z, slopes = trace.channels, trace.slopes
+    out = g * slopes[1]
+    if z is None or not plan.order:
+        return out
+    inner = (g[1:] * z[1:]).sum(0)
+    out[0].addcmul_(inner, slopes[2])
+    for (channel, order, products), total in zip(plan.terms, trace.sums, strict=True):
+        out[0].addcmul_(torch.mul(g[channel], total, out=inner), slopes[order + 1], value=products[0][0])
+        torch.mul(g[channel], slopes[order], out=inner)
+        for weight, factors in products:
+            for factor in dict.fromkeys(factors):
+                others = list(factors)
+                others.remove(factor)
+                partial = _product(z, others[:-1], inner)
+                _at(out, factor).addcmul_(partial, _at(z, others[-1]), value=weight * factors.count(factor))
+    return out
+
+
+def point_gradients(layers: Sequence[Layer], tape: Sequence[Trace], gradient: Tensor, plan: Plan) -> list[Tensor]:
+    """Each point's own gradient: a (points, numbers) block for each weight and bias, in order."""
+    blocks: list[Tensor] = []
+    for index, g in adjoints(layers, tape, gradient, plan):
+        h = tape[index].inputs
+        if not isinstance(h, Inputs):
+            weight = torch.bmm(g.permute(1, 2, 0), h.transpose(0, 1))
+        else:
+            shared = h.derivatives.shape[1] == 1
+            weight = g[1:].permute(1, 2, 0) @ (h.derivatives[:, 0] if shared else h.derivatives.transpose(0, 1))
+            weight.addcmul_(g[0][:, :, None], h.values[:, None, :])
+        blocks[:0] = [weight.flatten(1)] if layers[index].bias is None else [weight.flatten(1), g[0]]
+    return blocks
+
+
+class _Propagation(torch.autograd.Function):
+    """`forward` as one autograd node, in chunks of points.
+
+    `tensors` are the input values, then each layer's weight and bias. The layers say where each one belongs.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, plan: Plan, layers: Sequence[Layer], inputs: Inputs, *tensors: Any) -> Tensor:
+        size = plan.chunk(max(len(layer.weight) for layer in layers), _CACHED * torch.get_num_threads())
+        parts = inputs.split(max(1, -(-len(inputs.values) // size))) if inputs.values.is_cpu else [inputs]
+        ctx.plan, ctx.layers, ctx.inputs, ctx.tapes = plan, layers, inputs, [[] for _ in parts]
+        ctx.save_for_backward(*tensors)
+        return torch.cat([forward(layers, part, plan, tape) for part, tape in zip(parts, ctx.tapes, strict=True)], 1)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        tensors, needed = ctx.saved_tensors, ctx.needs_input_grad[3:]
+        tapes, ctx.tapes = ctx.tapes, None
+        if tapes is None or torch.is_grad_enabled():
+            return None, None, None, *_by_autograd(ctx, gradient)
+        sums = [torch.zeros_like(t) if need else None for t, need in zip(tensors[1:], needed[1:], strict=True)]
+        firsts = []
+        for part in reversed(gradient.tensor_split(len(tapes), 1)):
+            tape = tapes.pop()
+            for index, g in adjoints(ctx.layers, tape, part, ctx.plan):
+                weight, bias = sums[2 * index : 2 * index + 2]
+                if weight is not None:
+                    weight.add_(_weight_gradient(tape[index].inputs, g))
+                if bias is not None:
+                    bias.add_(g[0].sum(0))
+            if needed[0]:
+                firsts.append(g[0] @ ctx.layers[0].weight)
+        return None, None, None, torch.cat(firsts[::-1]) if firsts else None, *sums
+
+
+def _by_autograd(ctx: Any, gradient: Tensor) -> list[Tensor | None]:
+    """For a second backward pass, or a gradient that will itself be differentiated."""
+    needed, again = ctx.needs_input_grad[3:], torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Aliases keep each use of a shared weight apart.
+        tensors = [None if tensor is None else tensor.view_as(tensor) for tensor in ctx.saved_tensors]
+        layers = [Layer(*tensors[2 * i + 1 : 2 * i + 3], layer.activation) for i, layer in enumerate(ctx.layers)]
+        output = forward(layers, Inputs(tensors[0], ctx.inputs.derivatives), ctx.plan)
+        wanted = [tensor for tensor, need in zip(tensors, needed, strict=True) if need]
+        found = iter(torch.autograd.grad(output, wanted, gradient, create_graph=again))
+    return [next(found) if need else None for need in needed]
+
+
+def propagate(layers: Sequence[Layer], inputs: Inputs, plan: Plan) -> Tensor:
+    """`forward`, with the fastest gradient that the situation allows."""
+    tensors = [inputs.values, *(tensor for layer in layers for tensor in (layer.weight, layer.bias))]
+    plain = (
+        torch.compiler.is_compiling()
+        or not (torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors))
+        or inputs.derivatives.requires_grad
+        or torch.is_autocast_enabled(inputs.values.device.type)
+        or torch._C._are_functorch_transforms_active()
+    )
+    return forward(layers, inputs, plan) if plain else _Propagation.apply(plan, layers, inputs, *tensors)
