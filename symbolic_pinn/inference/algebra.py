@@ -17,10 +17,15 @@ def column_norms(matrix: np.ndarray) -> np.ndarray:
     return np.where(norms > 0, norms, 1.0)
 
 
+def compress(matrix: np.ndarray) -> np.ndarray:
+    """A triangular R with RᵀR = AᵀA, and no more rows than columns."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def null_space(matrix: np.ndarray) -> np.ndarray:
     """Directions that the matrix ignores; they are orthonormal once multiplied by `column_norms`."""
     norms = column_norms(matrix)
-    _, values, right = np.linalg.svd(np.linalg.qr(matrix / norms, mode="r"))
+    _, values, right = np.linalg.svd(compress(matrix / norms))
     return right[np.count_nonzero(values > DEPENDENT) :].T / norms[:, None]
 
 

@@ -44,7 +44,7 @@ def _echelon(rows: np.ndarray) -> np.ndarray:
     for column in range(rows.shape[1]):
         if done == len(rows):
             break
-        pivot = done + abs(rows[done:, column]).argmax()
+        pivot = done + int(abs(rows[done:, column]).argmax())
         if abs(rows[pivot, column]) > _SMALL:
             rows[[done, pivot]] = rows[[pivot, done]]
             leading = rows[done] / rows[done, column]

@@ -104,7 +104,7 @@ class Descent:
         self.matrix = matrix * self.chart.widths
         self.movable = self.free & ~held(self.forward.layout, self.readings, point)
         # The rise in cost that one standard error brings.
-        self.unit = self.cost / max(self.readings.count - np.count_nonzero(self.forward.layout.flat), 1)
+        self.unit = self.cost / max(self.readings.count - int(self.forward.layout.flat.sum()), 1)
 
     def _widen(self) -> None:
         """On a plateau only a long step has an effect that stands out from the forward model's error."""

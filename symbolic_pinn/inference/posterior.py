@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from symbolic_pinn.inference.algebra import column_norms, covariance_root, null_space
+from symbolic_pinn.inference.algebra import column_norms, compress, covariance_root, null_space
 from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.readings import Point, Readings, Weights
 from symbolic_pinn.inference.redundancy import INERT, LEAK, unpenalised
@@ -46,12 +46,12 @@ class Posterior:
             matrix, offset = point.system(weights)
             root = covariance_root(matrix, self.null)
             columns += [root, root @ ((matrix @ root).T @ offset)]
-        return replace(self, root=np.linalg.qr(np.column_stack(columns).T, mode="r").T / np.sqrt(len(choices)))
+        return replace(self, root=compress(np.column_stack(columns).T).T / np.sqrt(len(choices)))
 
     def undetermined(self, gradient: np.ndarray) -> np.ndarray:
         """Which of the quantities with these (..., size) gradients the data leave free."""
         leak = np.linalg.norm(gradient @ self.null, axis=-1)
-        return leak > LEAK * np.linalg.norm(gradient * self.units, axis=-1)
+        return np.asarray(leak > LEAK * np.linalg.norm(gradient * self.units, axis=-1))
 
     def stderr(self, gradient: np.ndarray) -> np.ndarray:
         return np.where(self.undetermined(gradient), np.inf, np.linalg.norm(gradient @ self.root, axis=-1))

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from symbolic_pinn.inference.algebra import compress
 from symbolic_pinn.symbolic.model import Observation
 
 _CHUNK = 1 << 13
@@ -141,5 +142,5 @@ def _factor(group: Group, residuals: np.ndarray, jacobian: np.ndarray) -> np.nda
         block = np.column_stack([jacobian[rows], residuals[rows]])
         if group.sigma is not None:
             block /= group.sigma[at : at + _CHUNK, None]
-        factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
+        factor = compress(np.vstack([factor, block]))
     return np.where(abs(factor) > 1 / _HUGE, factor, 0.0)

@@ -111,8 +111,8 @@ class Fit:
 
     @cached_property
     def correlation(self) -> np.ndarray:
-        loose = self._loose.any(axis=1)
-        matrix = _cosines(self._loose) + _cosines(self.posterior.root * ~loose[:, None])
+        loose = self._loose.any(axis=1, keepdims=True)
+        matrix = _cosines(self._loose) + _cosines(self.posterior.root * ~loose)
         np.fill_diagonal(matrix, 1.0)
         return matrix
 

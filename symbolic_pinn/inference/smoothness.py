@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symbolic_pinn.inference.algebra import DEPENDENT, column_norms
+from symbolic_pinn.inference.algebra import DEPENDENT, column_norms, compress
 from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.readings import Point, Readings, Weights
 from symbolic_pinn.inference.redundancy import held
@@ -128,9 +128,9 @@ def _evidence(
     left, values, _ = np.linalg.svd(rest / column_norms(rest), full_matrices=False)
     others = left[:, values > DEPENDENT * (1 if len(layout.slices) == 1 else 1e-6)]
     rows = np.column_stack([matrix[:, own], matrix[:, own] @ point.p[own] - offset])
-    rows = np.linalg.qr(rows - others @ (others.T @ rows), mode="r")
+    rows = compress(rows - others @ (others.T @ rows))
     # One less is a prior uniform in the noise, without which a few readings are taken to be exact.
-    count = max(readings.count - np.count_nonzero(layout.flat) - 1, 1)
+    count = max(readings.count - int(layout.flat.sum()) - 1, 1)
     least = _ANNEAL**2 * float(point.squares @ weights.levels**-2.0) / count
     least = max(least, float(np.max(floor * readings.spreads / weights.levels, initial=0.0)) ** 2, 1e-12)
     fixed = readings.stated.any() or len(point.extra) > 0
