@@ -12,7 +12,7 @@ from symbolic_pinn.errors import DataError
 MISSING = frozenset({"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "<na>", "nat", "-", "--", "---", "—", "–"})
 
 _EXPONENT = r"(?:[eEdD][+-]?\d+)?"
-_NUMERAL = re.compile(rf"[+\-−–]?[.,]?\d[\d.,'’\s]*{_EXPONENT}")
+_NUMERAL = re.compile(rf"[+-]?[.,]?\d[\d.,' ]*{_EXPONENT}")
 _SPELLING = {
     mark: re.compile(rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+){_EXPONENT}")
     for mark, group in (".,", ",.")
@@ -39,7 +39,7 @@ def is_missing(cell: str) -> bool:
 
 
 def is_numeral(cell: str) -> bool:
-    return bool(_NUMERAL.fullmatch(cell.strip()))
+    return bool(_NUMERAL.fullmatch(_plain(cell)))
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:

@@ -15,21 +15,7 @@ from symbolic_pinn.data.names import Key, Request
 from symbolic_pinn.data.workbooks import read_workbook
 from symbolic_pinn.errors import DataError, UsageError
 
-_UNREAD = {
-    ".xls",
-    ".ods",
-    ".numbers",
-    ".parquet",
-    ".h5",
-    ".hdf5",
-    ".nc",
-    ".pkl",
-    ".pickle",
-    ".pt",
-    ".json",
-    ".gz",
-    ".zip",
-}
+_UNREAD = {".xls", ".ods", ".parquet", ".h5", ".hdf5", ".nc", ".pkl", ".pt", ".json", ".gz", ".zip"}
 
 
 def read_columns(
@@ -43,10 +29,20 @@ def read_columns(
     """
     request = Request(wanted, optional, names)
     if isinstance(source, str | os.PathLike):
-        return _read_file(Path(source), request)
+        return _filled(Path(source).name, _read_file(Path(source), request), request)
     if isinstance(source, Mapping) or (hasattr(source, "columns") and hasattr(source, "index")):
-        return arrays.read_arrays("the data", arrays.of_mapping(source), request)
+        return _filled("the data", arrays.read_arrays("the data", arrays.of_mapping(source), request), request)
     raise UsageError(f"data cannot be a {type(source).__name__}", fix="give a path, a DataFrame or a dict of arrays")
+
+
+def _filled(origin: str, columns: dict[Key, np.ndarray], request: Request) -> dict[Key, np.ndarray]:
+    """An optional column without a single value counts as absent."""
+    empty = [key for key, values in columns.items() if np.isnan(values).all()]
+    for key in empty:
+        if key in request.wanted:
+            title = f'column "{key}"' if isinstance(key, str) else f"column({key})"
+            raise DataError(f"{origin} has no values in {title}", fix="check that it is the right column")
+    return {key: values for key, values in columns.items() if key not in empty}
 
 
 def _read_file(path: Path, request: Request) -> dict[Key, np.ndarray]:

@@ -9,9 +9,18 @@ from itertools import islice
 import numpy as np
 
 from symbolic_pinn.data.cells import Column, decimal_marks, is_missing, numbers
-from symbolic_pinn.data.layout import COMMENT, HEAD, Layout, find_layout, is_value, spaced, strip_comment
+from symbolic_pinn.data.layout import (
+    COMMENT,
+    HEAD,
+    Layout,
+    clocks_after_dates,
+    find_layout,
+    is_value,
+    spaced,
+    strip_comment,
+)
 from symbolic_pinn.data.names import Key, Request
-from symbolic_pinn.data.times import CLOCK, DATE, is_time, seconds
+from symbolic_pinn.data.times import is_time, seconds
 from symbolic_pinn.errors import DataError
 
 _SUMMARY = re.compile(r"\s*(grand |sub)?(total|sum|summe|mean|average|avg|min|max)s?:?\s*", re.IGNORECASE)
@@ -24,19 +33,32 @@ def read_delimited(origin: str, text: str, request: Request, separator: str | No
     except csv.Error as error:
         raise DataError(f"{origin} is not a table: {error}") from None
     found = request.locate(origin, layout.header, layout.widest)
-    dated = {index for index in found.values() if _follows_dates(layout, index)}
-    cells, rows = _gather(origin, lines, layout, {*found.values(), *(index - 1 for index in dated)})
     marks = decimal_marks(cell for row in layout.sample for cell in row[:50])
     marks = marks or {";": {","}, ",": {"."}}.get(layout.separator, set()) - _unproven(layout)
-    columns = {}
-    for key, index in found.items():
-        own = cells[index]
-        if index in dated:
-            own = [
-                f"{day.strip()} {t.strip()}" if t.strip() else "" for day, t in zip(cells[index - 1], own, strict=True)
-            ]
-        columns[key] = values_of(Column(origin, f'"{key}"' if isinstance(key, str) else str(key), own, rows), marks)
-    return columns
+    if (matrix := _plain_matrix(lines[layout.start :], layout, marks)) is not None:
+        return {key: matrix[:, index].copy() for key, index in found.items()}
+    dated = set(found.values()).intersection(clocks_after_dates(layout.sample[0]))
+    cells, rows = _gather(origin, lines, layout, {*found.values(), *(index - 1 for index in dated)})
+    for index in dated:
+        pairs = zip(cells[index - 1], cells[index], strict=True)
+        cells[index] = [f"{day.strip()} {clock.strip()}" if clock.strip() else "" for day, clock in pairs]
+    titles = {key: f'"{key}"' if isinstance(key, str) else str(key) for key in found}
+    return {key: values_of(Column(origin, titles[key], cells[index], rows), marks) for key, index in found.items()}
+
+
+def _plain_matrix(lines: list[str], layout: Layout, marks: set[str]) -> np.ndarray | None:
+    """A full block of plain numbers, which NumPy reads several times as fast; None for any other table."""
+    if "," in marks:
+        if layout.separator == "," or any("." in line for line in lines):
+            return None
+        lines = [line.replace(",", ".") for line in lines]
+    try:
+        matrix = np.loadtxt(
+            lines, delimiter=None if layout.separator == " " else layout.separator, comments=None, ndmin=2
+        )
+    except ValueError:
+        return None
+    return matrix if matrix.shape[1] == layout.widest and not np.isinf(matrix).any() else None
 
 
 def values_of(column: Column, marks: Iterable[str] = ()) -> np.ndarray:
@@ -47,12 +69,6 @@ def values_of(column: Column, marks: Iterable[str] = ()) -> np.ndarray:
 def _unproven(layout: Layout) -> set[str]:
     """Semicolons suggest decimal commas only where the numbers hold commas at all."""
     return set() if any("," in cell and is_value(cell) for row in layout.sample for cell in row) else {","}
-
-
-def _follows_dates(layout: Layout, index: int) -> bool:
-    """Loggers often put the date and the time of day in neighbouring columns."""
-    row = layout.sample[0]
-    return 0 < index < len(row) and bool(CLOCK.fullmatch(row[index]) and DATE.fullmatch(row[index - 1]))
 
 
 def _body(lines: Sequence[str], layout: Layout) -> Iterator[str]:

@@ -11,7 +11,7 @@ from symbolic_pinn.errors import DataError, LimitError
 MAX_BYTES = 256 * 2**20
 
 # In order of preference. Single-byte code pages cannot be told apart from a header's few accented letters.
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "utf_16_le", "cp1252", "latin_1"]
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:

@@ -42,8 +42,13 @@ def find_layout(origin: str, lines: Sequence[str], request: Request, separator: 
     typical = numeric[-_SAMPLE:]
     width = Counter(map(len, reversed(typical))).most_common(1)[0][0]
     labelled = 2 * sum(_is_text(row[0]) for row in typical) > len(typical)
-    first = next((i for i, row in rows.items() if _starts_readings(row, width, labelled)), len(lines))
+    first = _first_readings(rows, width, labelled)
+    clocks = clocks_after_dates(typical[-1]) if separator == " " else []
     above, header = _header(lines, rows, first, separator, width, request)
+    if clocks and len(header) < width:  # one name stands over both halves of a timestamp
+        above, header = _header(lines, rows, first, separator, width - len(clocks), request)
+        for index in clocks if header else ():
+            header.insert(index - 1, "")
     start = next((i for i, row in rows.items() if i > above and not _is_units(row)), len(lines))
     sample = [row for i, row in rows.items() if i >= start]
     if not sample:
@@ -61,15 +66,18 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def spaced(line: str) -> str:
-    """A line of a whitespace table, with a timestamp's date and clock quoted into one cell."""
+    """A line of a whitespace table, with spaces only, and AM or PM joined to its clock."""
     line = line.replace("\t", " ").strip()
-    if ":" not in line or '"' in line:
-        return line
-    return re.sub(r"(?<!\S)(\d+[-/.]\w+[-/.]\d+ +\d+:\S+(?: [AP]M)?)", r'"\1"', line)
+    return re.sub(r"(?<=:\d\d) (?=[AP]M\b)", "", line) if "M" in line else line
 
 
 def strip_comment(line: str) -> str:
     return line if '"' in line else re.sub(r"(?<=\d)\s+#(?![A-Z/0]+[!?]|N/A).*", "", line)
+
+
+def clocks_after_dates(row: Sequence[str]) -> list[int]:
+    """Loggers often put the date and the time of day in neighbouring columns."""
+    return [i for i in range(1, len(row)) if CLOCK.fullmatch(row[i]) and DATE.fullmatch(row[i - 1])]
 
 
 def is_value(cell: str) -> bool:
@@ -86,10 +94,18 @@ def _is_units(row: Sequence[str]) -> bool:
     return not any(row) or not (blank or any(is_value(cell) for cell in row))
 
 
-def _starts_readings(row: Sequence[str], width: int, labelled: bool) -> bool:
+def _first_readings(rows: dict[int, list[str]], width: int, labelled: bool) -> int:
     """Export details such as "Rate,100" hold numbers too, but after a word; a date alone is a title."""
-    titled = _is_text(row[0]) and not labelled and not re.search(r"\s[-+]?\d", row[0])
-    return any(map(is_value, row)) and not titled and (len(row) > 1 or width == 1)
+    valued = {i: row for i, row in rows.items() if any(map(is_value, row)) and (len(row) > 1 or width == 1)}
+    first = next((i for i, row in valued.items() if labelled or not _is_text(row[0])), min(valued, default=HEAD))
+    above = [i for i in reversed(rows) if i < first]
+    # Full rows between the header and the first sound one are damaged readings, which must not be skipped.
+    damaged = list(takewhile(lambda i: len(valued.get(i, ())) == width and all(rows[i][1:2]), above))
+    if damaged and all(len(rows[i]) < width or i in valued for i in above[len(damaged) :][:1]):
+        top = rows[damaged[-1]]
+        if re.match(r"(?!inf)[^\W\d]\D*$", top[0], re.IGNORECASE):  # a header such as "time,0.1,0.2"
+            damaged.pop()
+    return damaged[-1] if damaged else first
 
 
 def _separator(lines: Sequence[str]) -> str:
@@ -98,6 +114,8 @@ def _separator(lines: Sequence[str]) -> str:
     # Only the separators are to be judged, so padding is dropped and what is plainly one value becomes a digit.
     body = [_skeleton(line) for line in lines[-_SAMPLE:]]
     body = [line for line in body if re.search(r"(?<![^\W\d])0(?![^\W\d])", line)] or body
+    if any(re.fullmatch(r"0( 0)+", line) for line in body[-3:]):  # so any tabs are mere white space
+        body = [line.replace("\t", " ") for line in body]
     offered = [mark for mark in _SEPARATORS if 2 * sum(mark in line for line in body) > len(body)]
     if not offered:
         return ";"  # one column
@@ -112,7 +130,8 @@ def _separator(lines: Sequence[str]) -> str:
 
 def _skeleton(line: str) -> str:
     line = re.sub(r'"[^"]*"', "0", strip_comment(line)[:2000])
-    line = re.sub(r"0[ T]0", "0", CLOCK.sub("0", DATE.sub("0", line))) if ":" in line else line
+    line = re.sub(rf"(?:(?:{DATE.pattern})[ T]?)?\d+(?::\d\d)+(?: [AP]M)?", "0", line, flags=re.IGNORECASE)
+    line = DATE.sub("0", line)
     line = re.sub(r"[-+−]?\.?\d[\d.]*(?:[eEdD][-+]?\d+)?", "0", line)
     return re.sub(r" *([\t;|,]) *", r"\1", re.sub(" +", " ", line)).strip(" ")
 

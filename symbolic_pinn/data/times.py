@@ -10,7 +10,7 @@ from symbolic_pinn.data.cells import Column, is_missing
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
-    rf"\d{{1,4}}([-/.])\d{{1,2}}\1(?:\d{{4}}|\d{{1,2}})(?![\d.,])|\d{{8}}T"
+    rf"\d{{1,4}}([-/.])\d{{1,2}}\1(?:\d{{4}}|\d{{1,2}})(?!\d)|\d{{8}}T"
     rf"|(?:[a-z]{{3,9}},? )?(?:\d{{1,2}}[- /]?{_MONTH}[- /,]*\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}})",
     re.IGNORECASE,
 )

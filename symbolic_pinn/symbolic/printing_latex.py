@@ -11,9 +11,11 @@ from symbolic_pinn.symbolic.model import Integral
 from symbolic_pinn.symbolic.printing_text import ATOM, CHOICE, OR, POWER, PRODUCT, SUM, TextWriter, Written, split_part
 
 _LOWER = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi"
-_GREEK = {*_LOWER.split(), "omega", *["Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Upsilon", "Phi", "Psi", "Omega"]}
+_UPPER = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+_GREEK = {*_LOWER.split(), "omega", *_UPPER.split()}
 _OPERATORS = {"<=": r"\leq", ">=": r"\geq", "==": "=", "!=": r"\neq", "and": r"\wedge", "or": r"\vee", "not": r"\neg"}
-_COMMANDS = {name: rf"\{name}" for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "min", "max", "delta"]}
+_BUILT_IN = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "min", "max", "delta")
+_COMMANDS = {name: rf"\{name}" for name in _BUILT_IN}
 _COMMANDS |= {"log": r"\ln", "asin": r"\arcsin", "acos": r"\arccos", "atan": r"\arctan"}
 _ESCAPES = {" ": r"\ ", "_": r"\_", "<": "{<}", ">": "{>}", "^": r"{\wedge}", "&": r"{\cap}"}
 
