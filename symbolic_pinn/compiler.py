@@ -1,0 +1,114 @@
+"""The compiler's front end: text to a canonical `Model`, with no torch.
+
+text -> statements -> names -> scope (definitions, domain) -> terms -> materials and loads -> data -> Model
+"""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from symbolic_pinn.data import read_text
+from symbolic_pinn.errors import CompileError
+from symbolic_pinn.symbolic import declarations, names
+from symbolic_pinn.symbolic.complexes import split
+from symbolic_pinn.symbolic.domain import read_domain
+from symbolic_pinn.symbolic.expansion import Expander
+from symbolic_pinn.symbolic.finishing import Finisher
+from symbolic_pinn.symbolic.interfaces import derive_interfaces
+from symbolic_pinn.symbolic.leibniz import read_derivatives
+from symbolic_pinn.symbolic.materials import find_regions
+from symbolic_pinn.symbolic.model import Model, Place, Quantity, Source
+from symbolic_pinn.symbolic.nodes import is_complex
+from symbolic_pinn.symbolic.observations import read_observations
+from symbolic_pinn.symbolic.options import Functions, Options
+from symbolic_pinn.symbolic.scope import Scope, located
+from symbolic_pinn.symbolic.sources import Sources
+from symbolic_pinn.symbolic.terms import read_terms
+from symbolic_pinn.symbolic.values import components, shape_of
+from symbolic_pinn.syntax import tree
+from symbolic_pinn.syntax.parser import parse, parse_expression
+
+
+def compile_model(
+    text: str,
+    *,
+    file: str = "<text>",
+    folder: str | PathLike[str] | None = None,
+    coordinates: str | Sequence[str] | None = None,
+    fields: str | Sequence[str] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    functions: Functions | None = None,
+    data: Any = None,
+) -> Model:
+    """Paths in the text are relative to `folder`. `data` stands in for the text's data file, or adds one."""
+    options = Options.given(text, coordinates, fields, constants, functions, data)
+    return _compile(text, file, options, Sources(Path(folder or ".")), functions or {}, data)
+
+
+def compile_path(path: str | PathLike[str], **options: Any) -> Model:
+    return compile_model(read_text(Path(path)), **{"file": str(path), "folder": Path(path).parent, **options})
+
+
+def recompile(source: Source, functions: Functions | None = None) -> Model:
+    """The model again, from its `Source` alone."""
+    options, reads = Options.stored(source.options, functions or {})
+    given = {name: (functions or {})[name] for name in options.functions}
+    return _compile(source.text, source.file, options, Sources(None, reads, source.arrays), given, None)
+
+
+def _compile(text: str, file: str, options: Options, sources: Sources, functions: Functions, data: Any) -> Model:
+    statements = options.with_data(parse(text, file), sources, data)
+    known = names.resolve(statements, options.coordinates, options.field_lines(), options.constant_trees(), functions)
+    scope = declarations.open_scope(known, sources, functions)
+    read_domain(scope)
+    equations, conditions = read_terms(scope)
+    regions = find_regions(scope, equations)
+    equations, continuous, loads = derive_interfaces(scope, equations, bool(regions))
+    observations = read_observations(scope, known.lines(tree.Data))
+    fields = declarations.read_hints(scope)
+
+    finish = Finisher(scope)
+    finished = {
+        "equations": tuple(map(finish.term, equations)),
+        "conditions": tuple(map(finish.term, conditions)),
+        "observations": tuple(map(finish.observation, observations)),
+        "continuous": tuple(finish.expression(quantity, None) for quantity in continuous),
+        "loads": tuple(map(finish.load, loads)),
+    }
+    return Model(
+        source=Source(text, file, options.as_json(sources.reads), dict(sources.arrays)),
+        coordinates=scope.coordinates,
+        fields=fields,
+        unknowns=declarations.read_unknowns(scope, finish.unknowns),
+        functions=tuple(scope.functions),
+        integrals=tuple(finish.integrals),
+        shape=scope.shape,
+        regions=regions,
+        system=scope.frame.system,
+        vectors=declarations.named_vectors(scope),
+        scope=scope,
+        **finished,
+    )
+
+
+def quantity(model: Model, text: str) -> Quantity:
+    """An expression of the language, over the names of a model."""
+    scope: Scope = model.scope.fork()
+    expand, written = Expander(scope), parse_expression(text)
+    node = read_derivatives(tree.Vector(written.span, (written,)), scope.names.coordinates, expand).items[0]
+    finish = Finisher(scope, model.integrals)
+    with located(node.span):
+        value = expand(node)
+        parts = components(value)
+        is_pair = any(map(is_complex, parts))
+        reals = [half for part in parts for half in split(part)] if is_pair else parts
+        exprs = tuple(finish.expression(part, Place()) for part in reals)
+    fitted = {unknown.name for unknown in model.unknowns} | {function.name for function in model.functions}
+    for name in sorted(finish.unknowns - fitted):
+        fix = (
+            f"the fields are {', '.join(scope.names.fields)}, and the coordinates {', '.join(scope.names.coordinates)}"
+        )
+        raise CompileError(f"the problem has no `{name}`", scope.inferred[name], fix)
+    axes = tuple(sorted(set().union(*map(scope.axes_of, [*reals, *exprs]))))
+    return Quantity(exprs, shape_of(value), is_pair, axes, tuple(finish.integrals), tuple(scope.functions))

@@ -1,0 +1,62 @@
+"""The domain: the coordinates' intervals, or a shape."""
+
+import math
+from dataclasses import replace
+
+from symbolic_pinn import geometry
+from symbolic_pinn.errors import CompileError
+from symbolic_pinn.symbolic import values
+from symbolic_pinn.symbolic.expansion import Expander
+from symbolic_pinn.symbolic.scope import Scope, located
+from symbolic_pinn.symbolic.shapes import shape_value
+from symbolic_pinn.syntax import tree
+
+
+def read_domain(scope: Scope) -> None:
+    """Give the scope's coordinates their bounds, and the scope its shape."""
+    expand = Expander(scope)
+    bounds = {line.coordinate.name: _interval(expand, line) for line in scope.names.lines(tree.Interval)}
+    for line in scope.names.lines(tree.Region):
+        with located(line.span):
+            scope.shape = _region(expand, line)
+            corners = zip(*scope.shape.bounds, strict=True)
+        bounds |= {name.name: (float(a), float(b)) for name, (a, b) in zip(line.coordinates, corners, strict=True)}
+    ends = [bounds.get(name, (math.nan, math.nan)) for name in scope.names.coordinates]
+    scope.coordinates = tuple(replace(c, low=a, high=b) for c, (a, b) in zip(scope.coordinates, ends, strict=True))
+    if isinstance(scope.shape, geometry.Box):
+        scope.shape = None
+    _check_curved(scope)
+
+
+def _interval(expand: Expander, line: tree.Interval) -> tuple[float, float]:
+    low, high = (expand.checked(end, values.constant, "an interval's end") for end in (line.low, line.high))
+    if not low < high:
+        raise CompileError(f"the interval [{low:g}, {high:g}] is empty", line.span, "put the lower end first")
+    return low, high
+
+
+def _region(expand: Expander, line: tree.Region) -> geometry.Shape:
+    scope = expand.scope
+    space = [scope.names.coordinates[axis] for axis in scope.space]
+    if [name.name for name in line.coordinates] != space:
+        fix = f"write `({', '.join(space)}) in shape` with a shape such as `cylinder`, and give time an interval"
+        raise CompileError("a shape must span all the coordinates in space, in their order", fix=fix)
+    return shape_value(expand, line.shape, len(space))
+
+
+def _check_curved(scope: Scope) -> None:
+    if scope.frame.system == "cartesian":
+        return
+    radius, angle = (None if axis is None else scope.coordinates[axis] for axis in scope.frame.axes[:2])
+    if radius and radius.low < 0:
+        raise CompileError(
+            f"the radius `{radius.name}` is negative in the domain", radius.span, "start it at 0 or more"
+        )
+    if angle and scope.frame.system == "spherical" and (angle.low < 0 or angle.high > math.pi + 1e-9):
+        raise CompileError(f"the polar angle `{angle.name}` leaves [0, pi]", angle.span, "measure it from the pole")
+
+
+def space_shape(scope: Scope) -> geometry.Shape:
+    """The domain in space, once every coordinate there has bounds."""
+    space = [scope.coordinates[axis] for axis in scope.space]
+    return scope.shape or geometry.Box(tuple(c.low for c in space), tuple(c.high for c in space))

@@ -1,0 +1,52 @@
+"""The columns that a problem reads, recorded so that it can be compiled again without its files."""
+
+import json
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from symbolic_pinn.data import read_columns
+from symbolic_pinn.errors import DataError
+
+Columns = dict[str | int, np.ndarray]
+
+
+class Sources:
+    """`reads` is JSON data: for each request, the columns found and their keys in `arrays`.
+
+    Without a `folder`, no file is opened.
+    """
+
+    def __init__(
+        self,
+        folder: Path | None,
+        reads: Mapping[str, Any] | None = None,
+        arrays: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        self.folder, self.reads, self.arrays = folder, dict(reads or {}), dict(arrays or {})
+        self.replaced: dict[str, Any] = {}  # tables given from Python, by the path that they stand in for
+
+    def columns(
+        self, path: str, wanted: Sequence[str | int], optional: Sequence[str], names: Collection[str]
+    ) -> Columns:
+        request = json.dumps([path, wanted, optional])
+        if request not in self.reads:
+            if self.folder is None:
+                raise DataError(f"the saved problem does not hold these columns of {path}", fix="compile it anew")
+            source = self.replaced.get(path, self.folder / path)
+            found = read_columns(
+                Path(source) if isinstance(source, str | os.PathLike) else source, wanted, optional, names
+            )
+            self.reads[request] = [[column, self._keep(values)] for column, values in found.items()]
+        return {column: self.arrays[key] for column, key in self.reads[request]}
+
+    def _keep(self, values: np.ndarray) -> str:
+        key = f"column{len(self.arrays)}"
+        self.arrays[key] = np.array(values, dtype=float)  # a copy, which the caller cannot change later
+        return key
+
+    def copy(self) -> "Sources":
+        return Sources(self.folder, self.reads, self.arrays)

@@ -1,0 +1,92 @@
+"""What a parse error most likely means, and how to fix it."""
+
+from collections.abc import Callable, Sequence
+
+from lark import Token
+
+from symbolic_pinn.errors import ParseError, Span
+
+_ENDS_VALUE = {"NAME", "NUMBER", "RPAR", "SUFFIX", "PRIMES", "SUPERSCRIPT", "PARTIAL_BY"}
+_STARTS_VALUE = {"NAME", "NUMBER", "OPERATOR", "PARTIAL", "DIFFERENTIAL"}
+_STATEMENTS = "a line is a declaration such as `x in [0, 1]`, a definition, an equation or a condition"
+_CHARACTERS = {
+    "{": "group with round brackets; a derivative is `u_xx`",
+    "|": "write `abs(x)`, `norm(U)`, `a or b`, or join shapes with `+`",
+    "\\": "LaTeX is not read: write `kappa*laplace(u)`; to go on to the next line, end this one with an operator",
+    '"': "close the quotation marks on the same line",
+    "%": "comments start with #",
+    "∞": "a domain is finite: end it far enough away",
+    "∫": "write `integral(expr)`",
+    ".": "write a product with `*` and a scalar product as `dot(a, b)`; functions have plain names such as `sin`",
+    "_": "a derivative is written `u_x`, `u_xt` or `(k*u_x)_x`",
+}
+
+
+def character_fix(character: str) -> str:
+    return _CHARACTERS.get(character, "remove it, or start a comment with #")
+
+
+def track_brackets(token: Token, opened: list[Token]) -> None:
+    if token in ("(", "["):
+        opened.append(token)
+    elif token in (")", "]") and opened:
+        opened.pop()
+
+
+def unexpected_token(token: Token, before: Sequence[Token], span: Callable[[Token], Span]) -> ParseError:
+    """The error for a token that cannot follow those before it."""
+    start = max((i + 1 for i, earlier in enumerate(before) if earlier.type == "_NEWLINE"), default=0)
+    line = before[start:]
+    opened: list[Token] = []
+    for earlier in line:
+        track_brackets(earlier, opened)
+    if opened and (token.type in ("$END", "_NEWLINE") or token.line != line[-1].line):
+        return ParseError(f"this `{opened[-1]}` is never closed", span(opened[-1]), "add the closing bracket")
+    if token.type not in ("$END", "_NEWLINE"):
+        return ParseError(*_diagnose(token, line, bool(opened), span(token)))
+    if not line:
+        return ParseError("the expression is empty", fix="write one such as `u` or `-k*u_x`")
+    if line[-1].type in _ENDS_VALUE and "=" not in line:
+        return ParseError("this line has no `=`", span(line[-1]), "an equation has two sides, as in `u_t - u_xx = 0`")
+    if any(earlier.type == "_IF" for earlier in line) and line[-1].type in _ENDS_VALUE:
+        return ParseError("`if` has no `else`", span(line[-1]), "write `a if x < 0.5 else b`")
+    return ParseError(f"the statement stops short after `{line[-1]}`", span(line[-1]), "complete it")
+
+
+def _diagnose(token: Token, line: Sequence[Token], bracketed: bool, span: Span) -> tuple[str, Span, str]:
+    kinds = {earlier.type for earlier in line}
+    cause, fix = f"unexpected `{token}`", _STATEMENTS
+    if not line:
+        if token.type in ("TIMES", "SLASH", "_AT", "_ELSE"):
+            fix = "to continue a statement, end the line before with an operator or a comma"
+    elif token == "=" and kinds & {"_WHERE", "_IF"}:
+        fix = "a test compares with `<`, `>` or `==`; a face is `at x = 0`"
+    elif token == "=" and "_UNKNOWN" in kinds:
+        fix = "a starting guess is written `unknown a ~ 1`"
+    elif token == "=":
+        fix = "write one equation a line; a place is written `u = 0 at x = 1`"
+    elif line[-1] == "data" and len(line) == 1:
+        fix = 'put the path in double quotes: `data "readings.csv"`'
+    elif kinds & {"FIELD", "_UNKNOWN", "SYSTEM"} and token.type == "NAME":
+        fix = "separate names with commas, and write products with `*`"
+    elif line[-1].type in _ENDS_VALUE and token.type in _STARTS_VALUE:
+        cause, fix = f"an operator is missing before `{token}`", f"write a product with `*`: `{line[-1]}*{token}`"
+    elif token.type in ("AND", "OR") and "_AT" in kinds:
+        fix = "write one condition for each face, or `on boundary`; a point is `at x = 0, y = 0`"
+    elif token.type == "_POWER" and "OPERATOR" in kinds:
+        fix = "bracket what is meant: `(∇²u)^2` or `∇²(u^2)`"
+    elif token.type == "PRIMES":
+        fix = "put paths and column names in double quotes"
+    elif token.type == "_PLUS_MINUS":
+        fix = "`+-` states the noise of an observation, once, in a data line"
+    elif token == "[":
+        fix = "square brackets are for intervals; vectors and groups use round ones"
+    elif token in (")", "]") and not bracketed:
+        cause, fix = f"this `{token}` closes nothing", "remove it, or add the opening bracket"
+    elif token == "," and not bracketed:
+        fix = "write one statement a line, and decimals with a point"
+    elif token.type == "RELATION":
+        fix = "an equation has a single `=`; a domain is `x in [0, 1]`"
+    elif line[-1].type not in _ENDS_VALUE:
+        fix = f"write a value after `{line[-1]}`"
+    return cause, span, fix

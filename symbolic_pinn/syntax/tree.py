@@ -1,0 +1,236 @@
+"""The frozen syntax tree. Every node knows where it was written."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from symbolic_pinn.errors import Span
+
+
+@dataclass(frozen=True)
+class Node:
+    span: Span
+
+    @property
+    def source(self) -> str:
+        """The node as written, up to the end of its first line."""
+        return self.span.text[self.span.column - 1 :][: self.span.length].strip()
+
+
+@dataclass(frozen=True)
+class Number(Node):
+    digits: str
+
+
+@dataclass(frozen=True)
+class Name(Node):
+    name: str
+
+
+@dataclass(frozen=True)
+class Operator(Node):
+    """A built-in function written as a sign such as ∇, which no definition can hide."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Text(Node):
+    value: str
+
+
+@dataclass(frozen=True)
+class Vector(Node):
+    items: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Chain(Node):
+    """Operands of one precedence, kept flat so that a long sum is not a deep tree."""
+
+    operands: tuple[Node, ...]
+    operators: tuple[str, ...]
+
+
+class Sum(Chain):
+    pass
+
+
+class Product(Chain):
+    pass
+
+
+class Comparison(Chain):
+    pass
+
+
+class Logic(Chain):
+    pass
+
+
+@dataclass(frozen=True)
+class Negative(Node):
+    operand: Node
+
+
+@dataclass(frozen=True)
+class Not(Node):
+    operand: Node
+
+
+@dataclass(frozen=True)
+class Power(Node):
+    base: Node
+    exponent: Node
+
+
+@dataclass(frozen=True)
+class Choice(Node):
+    """The value of the first test that holds; the last value has no test."""
+
+    values: tuple[Node, ...]
+    tests: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Site(Node):
+    """One item after `at` or `on`: `x = 0`, or without a value `boundary` or a shape."""
+
+    subject: Node
+    value: Node | None
+
+
+@dataclass(frozen=True)
+class Place(Node):
+    sites: tuple[Site, ...]
+    elsewhere: bool
+    where: Node | None
+
+
+@dataclass(frozen=True)
+class Call(Node):
+    function: Node
+    arguments: tuple[Node, ...]
+    place: Place | None = None
+
+
+@dataclass(frozen=True)
+class Suffix(Node):
+    operand: Node
+    letters: str
+
+
+@dataclass(frozen=True)
+class Prime(Node):
+    operand: Node
+    order: int
+
+
+@dataclass(frozen=True)
+class Differential(Node):
+    """The `d^2u` of `d^2u/dx^2`."""
+
+    operand: Node
+    order: int
+
+
+@dataclass(frozen=True)
+class Derivative(Node):
+    """`by` repeats a coordinate once for each order."""
+
+    operand: Node
+    by: tuple[Name, ...]
+
+
+@dataclass(frozen=True)
+class Interval(Node):
+    coordinate: Name
+    low: Node
+    high: Node
+    flags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Region(Node):
+    coordinates: tuple[Name, ...]
+    shape: Node
+
+
+@dataclass(frozen=True)
+class System(Node):
+    kind: str
+    coordinates: tuple[Name, ...]
+
+
+@dataclass(frozen=True)
+class Field(Node):
+    name: str
+    parameters: tuple[Name, ...]
+    complex: bool = False
+
+
+@dataclass(frozen=True)
+class Unknown(Node):
+    name: str
+    parameters: tuple[Name, ...]
+    guess: Node | None = None
+    low: Node | None = None
+    high: Node | None = None
+
+
+@dataclass(frozen=True)
+class Equation(Node):
+    """An equation, a condition or a definition: only the names tell which."""
+
+    label: str | None
+    left: Node
+    right: Node
+    place: Place | None
+
+
+@dataclass(frozen=True)
+class Binding(Node):
+    left: Node
+    right: Node
+    noise: Node | None
+
+
+@dataclass(frozen=True)
+class Data(Node):
+    path: str
+    noise: Node | None
+    bindings: tuple[Binding, ...]
+
+
+@dataclass(frozen=True)
+class Hint(Node):
+    """A `guess` or an `exact` line."""
+
+    kind: str
+    left: Node
+    right: Node
+
+
+AnyNode = TypeVar("AnyNode", bound=Node)
+
+
+def children(node: Node) -> list[Node]:
+    parts = (part for value in vars(node).values() for part in (value if isinstance(value, tuple) else (value,)))
+    return [part for part in parts if isinstance(part, Node)]
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """The node and all below it, in reading order."""
+    pending = [node]
+    while pending:
+        yield (current := pending.pop())
+        pending += reversed(children(current))
+
+
+def map_children(node: AnyNode, function: Callable[[Node], Node]) -> AnyNode:
+    def mapped(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(mapped, value))
+        return function(value) if isinstance(value, Node) else value
+
+    return replace(node, **{key: mapped(value) for key, value in vars(node).items()})
