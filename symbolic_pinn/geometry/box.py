@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from symbolic_pinn.errors import GeometryError
 from symbolic_pinn.geometry import arguments, scattered
 from symbolic_pinn.geometry.rules import SWEPT
-from symbolic_pinn.geometry.samples import Samples, gauss, hammersley, share
+from symbolic_pinn.geometry.samples import Samples, gauss, halton, hammersley, share
 from symbolic_pinn.geometry.shape import BLUR, TOUCH, Bounds, Shape, Verdict, as_box
 from symbolic_pinn.geometry.surfaces import Quadric, Surface, with_column
 
@@ -19,6 +19,7 @@ from symbolic_pinn.geometry.surfaces import Quadric, Surface, with_column
 class Box(Shape):
     """Its axes may have unrelated units, so each has its own tolerance."""
 
+    square = True
     low: tuple[float, ...]
     high: tuple[float, ...]
 
@@ -97,6 +98,11 @@ class Box(Shape):
     def sample_boundary(self, n: int, rng: np.random.Generator) -> Samples:
         faces, widths = self._faces(), self.hull[1] - self.hull[0]
         counts = share(n, np.array([1 / widths[axis] for axis, _, _ in faces]))
+        if self.dimension > SWEPT:  # one sequence serves all the faces
+            axes, positions, normals = (np.repeat(column, counts, axis=0) for column in zip(*faces, strict=True))
+            points = self.hull[0] + widths * halton(len(axes), self.dimension, rng)
+            points[np.arange(len(axes)), axes] = positions
+            return Samples(points, widths.prod() / widths[axes] / np.repeat(counts, counts), normals)
         parts = [
             _facing(self.sample_in(*self._flattened(axis, position), count, rng), normal)
             for (axis, position, normal), count in zip(faces, counts, strict=True)

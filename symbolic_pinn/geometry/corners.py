@@ -48,7 +48,9 @@ def _common(group: list[Surface], axes: list[int], window: Window) -> np.ndarray
     guide, *rest = sorted(group, key=lambda surface: len(surface.axes))
     found = [np.empty((0, len(window.low)))]
     for axis in [axis for axis in guide.axes if axis in axes][:1]:
-        seen = [crossings(guide, s, axis, window.low, window.high) if axis in s.axes else [shadow(s, axis)] for s in rest]
+        seen = [
+            crossings(guide, s, axis, window.low, window.high) if axis in s.axes else [shadow(s, axis)] for s in rest
+        ]
         for lower in itertools.product(*seen):
             points = _common(list(lower), [k for k in axes if k != axis], window)
             roots = hits(guide, axis, points, window)

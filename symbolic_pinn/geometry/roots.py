@@ -20,7 +20,7 @@ def bracketed_roots(function: Along, count: int, low: float, high: float) -> np.
         ends = positions[rows, left], positions[rows, left + 1], values[rows, left], values[rows, left + 1]
         slots = change.cumsum(axis=1)[rows, left] - 1
         roots = np.full((count, slots.max(initial=0) + 1), np.nan)
-        roots[rows, slots] = _refined(function, rows, *ends, tolerance=2e-15 * max(abs(low), abs(high)))
+        roots[rows, slots] = _refined(function, rows, *ends, tolerance=1e-10 * (high - low))
     return roots
 
 
@@ -41,11 +41,11 @@ def _probed(function: Along, count: int, low: float, high: float) -> tuple[np.nd
 def _refined(
     function: Along, rows: np.ndarray, a: np.ndarray, b: np.ndarray, fa: np.ndarray, fb: np.ndarray, tolerance: float
 ) -> np.ndarray:
-    """The Anderson-Björck variant of false position."""
+    """The Anderson-Björck variant of false position. The error is far below the last step, `tolerance`."""
     roots, active = b.copy(), np.arange(len(rows))
     for _ in range(_STEPS):
         x = b - fb * (b - a) / (fb - fa)
-        roots[active] = x
+        roots[active] = np.where(fa == fb, b, x)
         going = np.abs(x - b) > tolerance
         if not going.any():
             break

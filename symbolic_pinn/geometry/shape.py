@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,8 +30,14 @@ def as_box(low: ArrayLike, high: ArrayLike) -> Bounds:
     return np.asarray(low, float), np.asarray(high, float)
 
 
+def _magnitude(box: Bounds) -> np.ndarray:
+    return np.where(np.isfinite(box), np.abs(box), 0).max(axis=0)
+
+
 class Shape(ABC):
     """A closed set that is the closure of its interior. Points are (N, dimension) arrays."""
+
+    square: ClassVar[bool] = False  # whether all faces are square to the axes, so that `level` is exact
 
     @property
     @abstractmethod
@@ -80,13 +86,13 @@ class Shape(ABC):
 
     def contains(self, points: ArrayLike, slack: float = 0.0) -> np.ndarray:
         """Which points are in the shape, or within the distance `slack` of it."""
-        return self.sides(np.asarray(points, float), slack + BLUR * self.magnitude.max())[0]
+        points = np.asarray(points, float)
+        return self.sides(points, slack + BLUR * self._size(points))[0]
 
     def touches(self, points: ArrayLike, slack: float = 0.0) -> np.ndarray:
         """Which points are on the boundary."""
         points = np.asarray(points, float)
-        size = self.magnitude.max() if self.bounded else np.abs(points).max(initial=self.magnitude.max())
-        return np.logical_and(*self.sides(points, slack + TOUCH * size))
+        return np.logical_and(*self.sides(points, slack + TOUCH * self._size(points)))
 
     def sides(self, points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
         """Which points have the inside within reach, and which the outside."""
@@ -97,7 +103,7 @@ class Shape(ABC):
         """Outward unit normals: the mean of the faces' at a corner, and zero off the boundary."""
         points = np.asarray(points, float)
         total, on = np.zeros_like(points), np.flatnonzero(self.touches(points))
-        step = TOUCH * np.abs(points).max(initial=self.magnitude.max())
+        step = TOUCH * self._size(points)
         for surface in self.surfaces:
             rows = on[((points[on] >= surface.low) & (points[on] <= surface.high)).all(axis=1)]
             gradients = surface.gradient(points[rows])
@@ -115,6 +121,8 @@ class Shape(ABC):
     def planes(self) -> list[list[float]]:
         """For each axis, the positions of the flat faces that are square to it."""
         swept = self.dimension <= SWEPT and self.bounded
+        if swept and self.dimension == 1:
+            return [sorted(self._corners[:, 0].tolist())]
         found = [face.surface for face, _ in self.measured_faces] if swept else self.surfaces
         pairs = {pair for surface in found if (pair := rules.axis_position(surface))}
         return [sorted(position for k, position in pairs if k == axis) for axis in range(self.dimension)]
@@ -164,7 +172,7 @@ class Shape(ABC):
     @cached_property
     def magnitude(self) -> np.ndarray:
         """The size of the coordinates along each axis, which sets their rounding error."""
-        return np.abs(np.nan_to_num(self.hull, posinf=0, neginf=0)).max(axis=0)
+        return _magnitude(self.hull)
 
     @cached_property
     def surfaces(self) -> list[Surface]:
@@ -214,6 +222,10 @@ class Shape(ABC):
     def _corners(self) -> np.ndarray:
         return corners.vertices(self) if self.dimension <= SWEPT and self.bounded else np.empty((0, self.dimension))
 
+    def _size(self, points: np.ndarray) -> float:
+        size = self.magnitude.max()
+        return size if self.bounded else np.abs(points[np.isfinite(points)]).max(initial=size) or 1e-100
+
     def _finite_bounds(self) -> Bounds:
         if not self.bounded:
             raise GeometryError("the shape has no end, so it cannot be sampled", fix="intersect it with a box")
@@ -235,6 +247,12 @@ class Composed(Shape):
     def leaves(self) -> tuple[Shape, ...]:
         return tuple(dict.fromkeys(leaf for part in self.parts for leaf in part.leaves))
 
+    @cached_property
+    def magnitude(self) -> np.ndarray:
+        """A huge round or slanted part brings its own rounding error."""
+        huge = [leaf.magnitude / 100 for leaf in self.leaves if not leaf.square]
+        return np.max([_magnitude(self.hull), *huge], axis=0)
+
     def own_surfaces(self) -> list[Surface]:
         return [surface for leaf in self.leaves for surface in leaf.own_surfaces()]
 
@@ -245,7 +263,7 @@ class Composed(Shape):
         if len(rows):
             rows = rows[sum(np.abs(leaf.level(points[rows])) <= 2 * reach for leaf in self.leaves) > 1]
         if len(rows):
-            noise = BLUR * self.magnitude.max()
+            noise = BLUR * self._size(points)
             steps = max(4 * reach, 200 * noise) * scattered.directions(self.dimension)
             levels = self.level((points[rows, None] + steps).reshape(-1, self.dimension)).reshape(len(rows), -1)
             inside[rows], outside[rows] = (levels < -noise).any(axis=1), (levels > noise).any(axis=1)

@@ -77,11 +77,14 @@ class Quadric:
         reach = np.abs(self.gradient(centre)) @ half + half @ np.abs(self.matrix[:-1, :-1]) @ half
         return bool(self.axes) and abs(self.value(centre)) <= reach * (1 + 1e-7)
 
+    def along(self, axis: int, points: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """Its value as a*s² + 2*b*s + c, where s is y[axis]."""
+        points, row = with_column(points, axis, self.origin[axis]), self.matrix[axis]
+        return row[axis], (points - self.origin) @ row[:-1] + row[-1], self.value(points)
+
     def roots(self, axis: int, points: np.ndarray, low: float, high: float) -> np.ndarray:
         """(N, k) positions along the axis, in order; NaN where the line through a point misses."""
-        start, m = self.origin[axis], self.matrix
-        points = with_column(points, axis, start)
-        a, b, c = m[axis, axis], (points - self.origin) @ m[axis, :-1] + m[axis, -1], self.value(points)
+        start, (a, b, c) = self.origin[axis], self.along(axis, points)
         with np.errstate(all="ignore"):
             if a == 0:
                 return (start - c / (2 * b))[:, None]
@@ -191,17 +194,30 @@ def _quadric_crossings(first: Quadric, second: Quadric, axis: int, low: np.ndarr
     first, second = sorted((first, second), key=lambda q: (q.flat, (q.high - q.low)[q.axes].max()))
     second = second.about(first.origin)
     if not second.flat:  # a combination of the two passes through the same crossing, and may be simpler
-        one, two = second.matrix[axis, axis] * first.matrix, first.matrix[axis, axis] * second.matrix
-        pencil = replace(first, matrix=_cleaned(one - two, np.abs(one) + np.abs(two)), branch=False)
+        if second.branch:
+            first, second = second, first
+        lead = second.matrix[axis, axis]  # on `second`, the combination has the sign of `first`
+        one, two = abs(lead) * first.matrix, np.copysign(1, lead) * first.matrix[axis, axis] * second.matrix
+        pencil = replace(first, matrix=_cleaned(one - two, np.abs(one) + np.abs(two)))
         if axis not in pencil.axes:
             return [pencil]
         if not pencil.flat:
             single = len({*first.axes, *second.axes}) == 2
-            return _conic_crossings(first, second, axis) if single else _traced(first, second, axis, low, high)
+            return _conic_crossings(first, second, axis) if single else [_resultant(first, second, axis)]
         second = pencil
     row = -second.matrix[-1] / second.matrix[-1, axis]
     row[axis], row[-1] = 0, row[-1] / 2
     return [first.substituted(axis, row)]
+
+
+def _resultant(first: Quadric, second: Quadric, axis: int) -> Contour:
+    """Zero where two quadrics with one origin share a root along the axis."""
+
+    def value(points: np.ndarray) -> np.ndarray:
+        (a, b, c), (d, e, f) = first.along(axis, points), second.along(axis, points)
+        return (a * f - d * c) ** 2 - 4 * (a * e - d * b) * (b * f - e * c)
+
+    return Contour(value, sorted({*first.axes, *second.axes} - {axis}), first.low, first.high)
 
 
 def _conic_crossings(first: Quadric, second: Quadric, axis: int) -> list[Surface]:
@@ -220,10 +236,11 @@ def _conic_crossings(first: Quadric, second: Quadric, axis: int) -> list[Surface
 
 def _traced(guide: Surface, other: Surface, axis: int, low: np.ndarray, high: np.ndarray) -> list[Surface]:
     """`other` along the lowest and the highest sheet of `guide`."""
+    margin = (high - low)[axis] / 2  # a sheet is followed out of the box, so that a root at the edge is bracketed
 
     def sheet(pick: np.ufunc) -> Contour:
         def value(points: np.ndarray) -> np.ndarray:
-            heights = pick.reduce(guide.roots(axis, points, low[axis], high[axis]), axis=1)
+            heights = pick.reduce(guide.roots(axis, points, low[axis] - margin, high[axis] + margin), axis=1)
             found = np.isfinite(heights)
             return np.where(found, other.value(with_column(points, axis, np.where(found, heights, low[axis]))), np.nan)
 

@@ -88,15 +88,25 @@ def hits(surface: Surface, axis: int, points: np.ndarray, window: Window) -> np.
     )
 
 
+def _graded(branches: np.ndarray, width: float) -> np.ndarray:
+    """Breaks that close in on pairs of branch points, as at a thin ring's ends. The cosine cures only one."""
+    branches = np.sort(branches, axis=1)
+    steps = np.diff(branches, axis=1)[..., None] * 16.0 ** np.arange(1, 6)
+    steps = np.where((steps < width / 8) & (steps[..., :1] > 1e-9 * width), steps, np.nan)
+    return np.hstack([branches[:, :-1, None] - steps, branches[:, 1:, None] + steps]).reshape(len(branches), -1)
+
+
 def intervals(stage: Stage, points: np.ndarray, window: Window) -> Intervals:
     """The line through each point, cut at the stage's surfaces."""
     axis, low, high = stage.axis, window.low[stage.axis], window.high[stage.axis]
     roots = [hits(surface, axis, points, window) for surface in stage.surfaces]
+    branching = [(s, found) for s, found in zip(stage.surfaces, roots, strict=True) if s.branch]
+    if len(branching) > 1 and points.shape[1] == 2:
+        roots.append(_graded(np.hstack([found for _, found in branching]), high - low))
     breaks = np.concatenate([np.full((len(points), 2), (low, high)), *roots], axis=1)
     breaks = np.sort(np.fmin(np.maximum(breaks, low), high), axis=1)
     row, index = (breaks[:, 1:] - breaks[:, :-1] > window.blur[axis]).nonzero()
     start, stop = breaks[row, index], breaks[row, index + 1]
-    branching = [(s, found) for s, found in zip(stage.surfaces, roots, strict=True) if s.branch]
     if not branching:
         return Intervals(row, start, stop)
     middles = points[row]

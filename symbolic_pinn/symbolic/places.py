@@ -7,26 +7,30 @@ sampled on the unit cube.
 import itertools
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 import sympy
+from sympy.core.relational import Relational
 
 from symbolic_pinn.geometry import Box, Samples, Shape
+from symbolic_pinn.geometry.rules import SWEPT
 from symbolic_pinn.geometry.scattered import enough
 from symbolic_pinn.symbolic import atoms
 from symbolic_pinn.symbolic.model import Model, Place
 from symbolic_pinn.symbolic.program import Program
 from symbolic_pinn.symbolic.tables import known_functions
 
-_ON = 1e-10  # how near to a place a point must be, relative to the coordinates
-_TRIES = 2**17  # the most points drawn in search of a narrow place
+_ON = 1e-12  # how near to a place a point must be, relative to the coordinates
+_TRIES = 2**15  # the most points drawn in search of a narrow place
 _CELLS = 4096  # the most cells in a rule
+_NO_SPACE = Samples(np.empty((1, 0)), np.ones(1))
 _GOLDEN = (5**0.5 - 1) / 2
 
 
 def _limits(model: Model) -> tuple[np.ndarray, np.ndarray]:
-    return np.nan_to_num(model.low, nan=0.0), np.nan_to_num(model.high, nan=1.0)
+    return np.where(np.isnan(model.low), 0.0, model.low), np.where(np.isnan(model.high), 1.0, model.high)
 
 
 def _reach(model: Model) -> np.ndarray:
@@ -122,9 +126,31 @@ def _holds(model: Model, test: sympy.Basic, points: np.ndarray, normals: np.ndar
     return np.broadcast_to(program(values, known_functions(model))[0], len(points)).astype(bool)
 
 
+class _Limit(NamedTuple):
+    symbol: sympy.Symbol
+    position: float
+    upper: bool
+
+
+@lru_cache(maxsize=256)
+def _limit(test: sympy.Basic) -> _Limit | None:
+    """An inequality that is linear in one symbol, as a bound on it."""
+    if not hasattr(test, "lts") or len(test.free_symbols) != 1:
+        return None
+    gap, (symbol,) = test.lts - test.gts, test.free_symbols
+    if not (gap.is_polynomial(symbol) and (slope := gap.diff(symbol)).is_number and slope != 0):
+        return None
+    return _Limit(symbol, float(-gap.subs(symbol, 0) / slope), bool(slope > 0))
+
+
 def _box(model: Model, place: Place) -> tuple[np.ndarray, np.ndarray]:
-    """The domain's box, flat along the axes that the place pins."""
-    low, high = _limits(model)
+    """A box around the place, flat along the axes that it pins. A narrow `where` would starve without it."""
+    (low, high), reach = _limits(model), _reach(model)
+    axes = {c.symbol: axis for axis, c in enumerate(model.coordinates)}
+    for limit in map(_limit, sympy.And.make_args(place.where)):
+        axis = axes.get(limit.symbol) if limit else None
+        if limit and axis is not None and low[axis] + reach[axis] < limit.position < high[axis] - reach[axis]:
+            (high if limit.upper else low)[axis] = limit.position
     for axis, value in place.pinned:
         low[axis] = high[axis] = value
     return low, high
@@ -142,17 +168,26 @@ def _widened(model: Model, found: Samples) -> Samples:
     return Samples(np.insert(found.points, model.time, 0.0, axis=1), found.weights, normals)
 
 
+def _ranks(points: np.ndarray) -> np.ndarray:
+    """An order, strip by strip, in which points with near ranks are near. Rejection leaves them in no useful order."""
+    unit = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-300)
+    strips = np.floor(unit[:, 1:] * len(points) ** (1 / (points.shape[1] + 1)))
+    return np.argsort(np.lexsort((unit[:, 0], *strips.T)))
+
+
 def _in_time(model: Model, place: Place, found: Samples, n: int, rng: np.random.Generator) -> Samples:
     """Samples over space, spread over the place's times. Where space has only a few points, they are repeated."""
     found, (low, high) = _widened(model, found), _box(model, place)
     if (time := model.time) is None or not len(found.points):
         return found
     duration, repeats = high[time] - low[time], 1
+    scrambled = found.normals is None and model.shape is not None and len(model.space) <= SWEPT
     if duration and 2 * len(found.points) <= n:
         repeats = -(-n // len(found.points))
         unit = ((np.arange(repeats) + rng.random((len(found.points), 1))) / repeats).ravel()
     else:
-        unit = (rng.random() + _GOLDEN * np.arange(len(found.points))) % 1
+        ranks = _ranks(found.points[:, model.space]) if scrambled else np.arange(len(found.points))
+        unit = (rng.random() + _GOLDEN * ranks) % 1
     found = found.take(np.repeat(np.arange(len(found.points)), repeats))
     found.points[:, time] = low[time] + duration * unit
     return found._replace(weights=found.weights * (duration or 1.0) / repeats)
@@ -172,58 +207,66 @@ def sample(model: Model, place: Place, n: int, rng: np.random.Generator) -> Samp
     Weights sum to its measure in space and time. A pinned place that reaches the boundary has outward normals there,
     and zeros elsewhere.
     """
-    shape, (low, high) = space_shape(model), _box(model, place)
-    outside = (low < model.low - _reach(model)) | (high > model.high + _reach(model))
-    if n < 1 or outside.any():
+    low, high = _box(model, place)
+    if n < 1 or ((low < model.low - _reach(model)) | (high > model.high + _reach(model))).any():
         return Samples.empty(len(low), place.boundary)
-    low, high = np.fmax(np.fmin(low, model.high), model.low), np.fmin(np.fmax(high, model.low), model.high)
 
-    def in_space(count: int) -> Samples:
-        if shape is None or (_pins_space(model, place) and np.isnan(model.low).any()):
-            return _unbounded(low[model.space], high[model.space], count, rng)
-        if _pins_space(model, place):
-            return shape.sample_in(low[model.space], high[model.space], count, rng)
-        return shape.sample_boundary(count, rng) if place.boundary else shape.sample(count, rng)
+    def draw(count: int) -> Samples:
+        return _narrowed(model, place, _in_time(model, place, _in_space(model, place, count, rng), count, rng))
 
-    return _drawn(lambda count: _narrowed(model, place, _in_time(model, place, in_space(count), count, rng)), n, model)
+    return _drawn(draw, n, model)
 
 
-def _unbounded(low: np.ndarray, high: np.ndarray, n: int, rng: np.random.Generator) -> Samples:
-    """Points of a flat box, which no domain limits."""
-    return Box(low - 1, high + 1).sample_in(low, high, n, rng) if len(low) else Samples(np.empty((1, 0)), np.ones(1))
+def _in_space(model: Model, place: Place, n: int, rng: np.random.Generator) -> Samples:
+    if (shape := space_shape(model)) is None:
+        return _NO_SPACE
+    low, high = (end[model.space] for end in _box(model, place))
+    whole = np.array_equal([low, high], [end[model.space] for end in _limits(model)])
+    if np.isnan(model.low[model.space]).any() and _pins_space(model, place):
+        return Box(low - 1, high + 1).sample_in(low, high, n, rng)  # a bare equation may be pinned anywhere
+    if _pins_space(model, place) or not place.boundary:
+        return shape.sample(n, rng) if whole else shape.sample_in(low, high, n, rng)
+    if whole or shape.dimension > SWEPT:
+        return shape.sample_boundary(n, rng)
+    (part,) = _within(shape, (Box(low, high),))
+    found = Samples.empty(shape.dimension, True) if part.is_empty else part.sample_boundary(n, rng)
+    return found.take(shape.touches(found.points))
 
 
 def _drawn(draw: Callable[[int], Samples], n: int, model: Model) -> Samples:
     """n points, or one on every face if that is more."""
     first = draw(n)
-    most = max(4 * n, _TRIES * 4 // max(4, len(model.coordinates)))
+    most = max(16 * n, _TRIES * 8 // max(8, len(model.coordinates)))
     return first if len(first.points) >= n else enough(draw, n, most)
+
+
+@lru_cache(maxsize=16)
+def _neighbours(parts: tuple[Shape, ...]) -> list[tuple[int, int]]:
+    """The pairs of parts that share a face. Taking one from the other breaks its rule at the other's edges."""
+    pairs = itertools.combinations([index for index, part in enumerate(parts) if not part.is_empty], 2)
+    return [
+        (a, b)
+        for a, b in pairs
+        if parts[b].touches((parts[a] - parts[b]).boundary_rule(*parts[a].bounds, 3).points).any()
+    ]
 
 
 def sample_interfaces(model: Model, n: int, rng: np.random.Generator) -> list[tuple[int, int, Samples]]:
     """n points on each interface between two regions a < b, with normals from a to b."""
-    parts, found = materials(model), []
-    for (a, first), (b, second) in itertools.combinations(enumerate(parts), 2):
-        if first.is_empty or second.is_empty:
-            continue
+    parts = materials(model)
 
-        def draw(count: int, first: Shape = first, second: Shape = second) -> Samples:
-            edge = first.sample_boundary(count, rng)
-            return _in_time(model, Place(), edge.take(second.touches(edge.points)), count, rng)
+    def draw(a: int, b: int, count: int) -> Samples:
+        edge = parts[a].sample_boundary(count, rng)
+        return _in_time(model, Place(), edge.take(parts[b].touches(edge.points)), count, rng)
 
-        if len((shared := _drawn(draw, n, model)).points):
-            found.append((a, b, shared))
-    return found
+    return [(a, b, _drawn(partial(draw, a, b), n, model)) for a, b in _neighbours(parts)] if model.regions else []
 
 
 def _thresholds(place: Place, symbol: sympy.Symbol) -> list[float]:
     """The positions along a coordinate at which a `where` test that is linear in it changes."""
     found = [position for other in place.without for position in _thresholds(other, symbol)]
-    for test in place.where.atoms(sympy.Rel):
-        gap = test.lhs - test.rhs
-        if gap.free_symbols == {symbol} and (slope := gap.diff(symbol)).is_number and slope != 0:
-            found.append(float(-gap.subs(symbol, 0) / slope))
-    return found
+    limits = (_limit(test) for test in place.where.atoms(Relational))
+    return found + [limit.position for limit in limits if limit and limit.symbol == symbol]
 
 
 def _cells(model: Model, place: Place, pieces: int) -> list[np.ndarray]:
@@ -243,7 +286,7 @@ def _cells(model: Model, place: Place, pieces: int) -> list[np.ndarray]:
 def spatial_rule(model: Model, place: Place, order: int, pieces: int = 1) -> Samples:
     """A rule over the place's extent in space, on `pieces` cells along each axis, that no interface runs through."""
     if (shape := space_shape(model)) is None:
-        return _widened(model, Samples(np.empty((1, 0)), np.ones(1)))
+        return _widened(model, _NO_SPACE)
     on_boundary, parts = place.boundary and not _pins_space(model, place), []
     for (low, high), (index, part) in itertools.product(_cells(model, place, pieces), enumerate(materials(model))):
         found = _widened(model, (part.boundary_rule if on_boundary else part.rule)(low, high, order))

@@ -1,0 +1,115 @@
+import math
+
+import numpy as np
+import pytest
+
+from symbolic_pinn.geometry import Ball, Box, HalfSpace
+from symbolic_pinn.symbolic import atoms, places
+from symbolic_pinn.symbolic.model import Coordinate, Model, Place, Source
+
+PI = math.pi
+x, y, t = map(atoms.variable, "xyt")
+X, Y, T = Coordinate("x", 0, 2), Coordinate("y", 0, 1), Coordinate("t", 0, 3, time=True)
+HOLE, CORE = Ball((0.5, 0.5), 0.1), Ball((1.5, 0.5), 0.25)
+LEFT, BOUNDARY = Place(pinned=((0, 0.0),)), Place(boundary=True)
+
+
+def model(*coordinates, **rest):
+    return Model(Source(""), coordinates, (), (), **rest)
+
+
+PLATE = model(X, Y, shape=Box((0, 0), (2, 1)) - HOLE)
+LAYERS = model(X, Y, regions=(HalfSpace((1, 0), 1), CORE, HalfSpace((-1, 0), -1) - CORE))
+CHANNEL = model(Coordinate("x", 0, 2, periodic=True), Y)
+
+CASES = {
+    "interior": (PLATE, Place(), 2 - 0.01 * PI),
+    "boundary": (PLATE, BOUNDARY, 6 + 0.2 * PI),
+    "named": (PLATE, Place(boundary=True, on=HOLE), 0.2 * PI),
+    "half of a hole": (PLATE, Place(boundary=True, on=HOLE, where=y > 0.5), 0.1 * PI),
+    "elsewhere": (PLATE, Place(boundary=True, without=(LEFT, Place(boundary=True, on=HOLE))), 5),
+    "narrow slot": (PLATE, Place(boundary=True, where=(x > 1) & (x < 1.00001)), 2e-5),
+    "far face": (PLATE, Place(boundary=True, where=x >= 2), 1),
+    "by normal": (model(X, Y), Place(boundary=True, where=atoms.normal(1) > 0), 2),
+    "face": (PLATE, LEFT, 1),
+    "plane through a hole": (PLATE, Place(pinned=((0, 0.5),)), 0.8),
+    "periodic": (CHANNEL, BOUNDARY, 4),
+    "materials": (LAYERS, BOUNDARY, 6),
+    "plane in an interface": (LAYERS, Place(pinned=((0, 1.0),)), 1),
+    "edge": (model(X, Y, Coordinate("z", 0, 5)), Place(pinned=((0, 0.0), (1, 1.0))), 5),
+}
+
+
+def draw(model, place, n=500):
+    return places.sample(model, place, n, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_measures(name):
+    problem, place, measure = CASES[name]
+    found = draw(problem, place)
+    assert len(found.points) == 500
+    assert found.weights.sum() == pytest.approx(measure, rel=0.02)
+    assert places.selects(problem, place, found.points).all() and places.contains(problem, found.points).all()
+    assert places.spatial_rule(problem, place, 10, pieces=2).weights.sum() == pytest.approx(measure, rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        Place(pinned=((0, 3.0),)),
+        Place(pinned=((0, 0.5), (1, 0.5))),
+        Place(boundary=True, on=CORE),
+        Place(boundary=True, where=y > 2),
+        Place(boundary=True, where=(x > 1) & (x < 1.1) & (y > 0.4) & (y < 0.5)),
+        Place(boundary=True, without=(BOUNDARY,)),
+    ],
+)
+def test_places_that_select_nothing(place):
+    assert draw(PLATE, place).points.shape == (0, 2)
+
+
+def test_pinned_places_have_outward_normals():
+    assert (draw(PLATE, LEFT).normals == (-1, 0)).all()
+    assert np.allclose(draw(PLATE, Place(pinned=((0, 0.6), (1, 0.5)))).normals, [(-1, 0)])
+    assert draw(PLATE, Place(pinned=((0, 1.0),))).normals is None
+
+
+def test_the_ends_of_a_rod_are_spread_over_time():
+    found = draw(model(T, X), BOUNDARY, 100)
+    assert found.weights.sum() == pytest.approx(6)
+    for end, normal in (0, -1), (2, 1):
+        here = found.take(found.points[:, 1] == end)
+        assert (here.normals == (0, normal)).all()
+        assert np.diff(np.sort(here.points[:, 0]), prepend=0, append=3).max() < 0.07
+
+
+def test_space_and_time_are_even_together():
+    found = draw(model(X, Y, T, shape=PLATE.shape), Place(where=t > 1), 2000)
+    assert found.weights @ found.points[:, 1:].prod(axis=1) == pytest.approx(2 * (2 - 0.01 * PI), rel=2e-3)
+
+
+def test_time_alone():
+    assert draw(model(T), Place(pinned=((0, 3.0),))).points.tolist() == [[3]]
+    assert draw(model(T), Place()).weights.sum() == pytest.approx(3)
+    assert len(draw(model(T), BOUNDARY).points) == 0
+
+
+def test_a_bare_equation_has_no_limits():
+    bare = model(Coordinate("x"), Coordinate("t", time=True))
+    assert np.isfinite(draw(bare, Place()).points).all()
+    assert (draw(bare, Place(pinned=((0, 7.0),))).points[:, 0] == 7).all()
+    assert places.contains(bare, np.array([[1e9, -5], [np.nan, 0]])).tolist() == [True, False]
+
+
+def test_interfaces():
+    (*first, plane), (*second, circle) = places.sample_interfaces(LAYERS, 200, np.random.default_rng(0))
+    assert (first, second) == ([0, 2], [1, 2])
+    assert (plane.normals == (1, 0)).all() and plane.weights.sum() == pytest.approx(1)
+    assert np.allclose(circle.normals, (circle.points - CORE.centre) / 0.25)
+
+
+def test_rules_respect_regions():
+    found = places.spatial_rule(LAYERS, Place(), 10)
+    areas = np.bincount(places.region_of(LAYERS, found.points), found.weights)
+    assert areas == pytest.approx([1, PI / 16, 1 - PI / 16], rel=1e-12)
