@@ -9,7 +9,7 @@ from symbolic_pinn.symbolic import checks, printing
 from symbolic_pinn.symbolic.model import Model
 
 
-def check(file: Path, constants: dict[str, float], folder: Path | None) -> bool:
+def check(file: Path, constants: dict[str, str], folder: Path | None) -> bool:
     """Whether the problem is ready to solve. With `folder`, its domain is drawn there."""
     model = compiler.compile_path(file, constants=constants)
     click.echo(printing.describe(model))
@@ -23,7 +23,7 @@ def check(file: Path, constants: dict[str, float], folder: Path | None) -> bool:
     return not problems
 
 
-def emit(file: Path, to: str, constants: dict[str, float]) -> None:
+def emit(file: Path, to: str, constants: dict[str, str]) -> None:
     model = compiler.compile_path(file, constants=constants)
     if to == "latex":
         click.echo(printing.model_latex(model))

@@ -18,7 +18,7 @@ _problem = click.argument("file", type=_PATH)
 _solution = click.argument("saved", metavar="SOLUTION", type=_PATH)
 _expressions = click.argument("exprs", metavar="[EXPR]...", nargs=-1)
 _constants = click.option(
-    "--set", "constants", cls=Numbers, metavar="NAME=VALUE", help="Override a definition, or fix an unknown."
+    "--set", "constants", cls=Pairs, metavar="NAME=VALUE", help="Override a definition, or fix an unknown."
 )
 
 
@@ -55,7 +55,7 @@ def main() -> None:
 @_constants
 @click.option("--plot", is_flag=True, help="Draw the domain, with each boundary coloured by its condition.")
 @click.option("--out", "-o", type=_PATH, metavar="DIR", help="Folder for the drawing.  [default: NAME-results]")
-def check(file: Path, constants: dict[str, float], plot: bool, out: Path | None) -> None:
+def check(file: Path, constants: dict[str, str], plot: bool, out: Path | None) -> None:
     """Show what was understood and what is missing."""
     from symbolic_pinn.cli import checking
 
@@ -87,9 +87,7 @@ def solve(file: Path, out: Path | None, **settings: Any) -> None:
 @main.command("eval")
 @_solution
 @_expressions
-@click.option(
-    "--grid", cls=Pairs, metavar="NAME=POINTS", help="A count (x=101), a range (x=0:0.5:11) or values (t=0.5)."
-)
+@click.option("--grid", cls=Pairs, metavar="NAME=POINTS", help="A count, x=101; a range, x=0:0.5:11; a value, t=0.5.")
 @click.option("--at", "table", type=_PATH, metavar="FILE", help="A table of points, with the coordinates as columns.")
 @click.option("--out", "-o", type=_PATH, metavar="FILE", help="A .csv, .npz, .vtu or .pvd file.  [default: print CSV]")
 @click.option("--extrapolate", is_flag=True, help="Accept points outside the domain.")
@@ -118,7 +116,7 @@ def plot(saved: Path, exprs: tuple[str, ...], **settings: Any) -> None:
 @_problem
 @click.option("--to", type=click.Choice(["torch", "latex"]), default="torch", show_default=True)
 @_constants
-def emit(file: Path, to: str, constants: dict[str, float]) -> None:
+def emit(file: Path, to: str, constants: dict[str, str]) -> None:
     """Print the residual as standalone torch code, or the problem as LaTeX."""
     from symbolic_pinn.cli import checking
 

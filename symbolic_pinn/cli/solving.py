@@ -4,7 +4,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ def solve(
     file: Path,
     out: Path,
     *,
-    constants: dict[str, float],
+    constants: dict[str, str],
     resume: bool,
     as_json: bool,
     plots: bool,
@@ -32,12 +32,14 @@ def solve(
     model = compiler.compile_path(file, constants=constants)
     folder = Folder(out)
     start = folder.latest() if resume else None
-    if writes_here():
-        folder.prepare()
-        if resume and start is None:
-            click.echo(f"{out} holds nothing to resume from, so this run starts afresh.", err=True)
-    with warnings.catch_warnings(), _progress(quiet or not writes_here()) as observer, _terminate_as_interrupt():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # the summary says it
+    if resume and start is None and writes_here():
+        click.echo(f"{out} holds nothing to resume from, so this run starts afresh.", err=True)
+    with (
+        folder.prepared() if writes_here() else nullcontext(),
+        _progress(quiet or not writes_here()) as observer,
+        _terminate_as_interrupt(),
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),  # the summary says it
+    ):
         found = solution.solve(
             model, progress=observer, checkpoint=folder.checkpoint, resume=start or False, **settings
         )

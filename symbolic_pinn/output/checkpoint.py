@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from symbolic_pinn.output import storage
-from symbolic_pinn.output.files import StrPath, prepare_folder, refuse_foreign
+from symbolic_pinn.output.files import StrPath, prepare_folder, refuse_foreign, remove_scratch
 from symbolic_pinn.solver.outcome import Outcome
 from symbolic_pinn.symbolic.model import Model
 
@@ -19,6 +19,7 @@ class Checkpoint:
         self._due = 0.0
         prepare_folder(self._path.parent)
         refuse_foreign(self._path)
+        remove_scratch(self._path)
 
     def keep(self, outcome: Outcome) -> None:
         self._waiting = outcome

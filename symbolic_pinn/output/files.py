@@ -1,5 +1,6 @@
 """Writing files so that an interrupted write leaves the earlier file as it was."""
 
+import glob
 import os
 import secrets
 import tempfile
@@ -32,6 +33,12 @@ def replacing(path: StrPath) -> Iterator[Path]:
     finally:
         if os.path.lexists(scratch):
             scratch.unlink()
+
+
+def remove_scratch(path: Path) -> None:
+    """Removes what a process that was killed while `replacing` this file left behind."""
+    for scratch in path.parent.glob(f".{glob.escape(path.stem)}.{'[0-9a-f]' * 8}.partial{glob.escape(path.suffix)}"):
+        scratch.unlink(missing_ok=True)
 
 
 def write_bytes(path: StrPath, contents: bytes) -> None:

@@ -1,9 +1,12 @@
 """The folder that `solve` fills. It replaces only files that the program wrote, each once the new one is whole."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from symbolic_pinn.output import storage, summary
-from symbolic_pinn.output.files import is_ours, prepare_folder, refuse_foreign, write_bytes
+from symbolic_pinn.output.files import is_ours, prepare_folder, refuse_foreign, remove_scratch, write_bytes
 from symbolic_pinn.output.result import Result
 
 _PICTURES = ("solution", "readings", "functions", "error", "residuals", "history")
@@ -19,13 +22,27 @@ class Folder:
         self.report = path / "report.html"
         self._pictures = {kind: path / f"{kind}.png" for kind in _PICTURES}
 
-    def prepare(self) -> None:
+    @contextmanager
+    def prepared(self) -> Iterator[None]:
         """Finds, before any solving, whatever would keep the results from being written."""
+        new = not os.path.lexists(self.path)
         prepare_folder(self.path)
-        for path in (self.solution, self.checkpoint, self.previous, self.summary, self.report):
+        for path in (
+            self.solution,
+            self.checkpoint,
+            self.previous,
+            self.summary,
+            self.report,
+            *self._pictures.values(),
+        ):
             refuse_foreign(path)
-        for path in self._pictures.values():
-            refuse_foreign(path)
+            remove_scratch(path)
+        try:
+            yield
+        except BaseException:
+            if new and not any(self.path.iterdir()):  # a refused problem leaves no empty folder
+                self.path.rmdir()
+            raise
 
     def latest(self) -> Path | None:
         """The file to resume from: a finished run leaves its solution and no checkpoint."""

@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 
 from symbolic_pinn import __version__
-from symbolic_pinn.output import summary, typeset
+from symbolic_pinn.output import summary
 from symbolic_pinn.output.files import MARK
 from symbolic_pinn.output.result import Result
 
@@ -31,7 +31,7 @@ h2 { font-size: 1.1rem; margin: 2rem 0 .5rem; border-bottom: 1px solid #dde1e6; 
 table { border-collapse: collapse; margin: .6rem 0; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: .25rem 1.6rem .25rem 0 }
 th { font-weight: 600; border-bottom: 1px solid #dde1e6 }
-math { font-size: 1.1em; math-style: normal }
+svg { display: block; max-width: 100%; margin: .2rem 0 }
 img { display: block; max-width: 100%; margin: auto; zoom: .75 }
 pre { background: #f5f6f8; padding: .8rem 1rem; overflow-x: auto; font-size: .875rem }
 .aside, footer { color: #5b6470; font-size: .875rem }
@@ -41,6 +41,8 @@ footer { margin-top: 2rem }
 
 def page(result: Result, pictures: Mapping[str, bytes]) -> str:
     """`pictures` are PNG files by kind."""
+    from symbolic_pinn.output import typeset  # a notebook's fragment needs no matplotlib
+
     source = result.model.source
     title = escape(Path(source.file).name if source.file != "<text>" else f"Solution for {', '.join(result.fields)}")
     parts = [

@@ -150,7 +150,7 @@ def _network(kind: str, model: Model, arrays: Arrays) -> Network:
         from symbolic_pinn.solver.deep import DeepNetwork  # imports torch
 
         return DeepNetwork.restore(model, arrays)
-    from symbolic_pinn.solver.cells import CellNetwork
+    from symbolic_pinn.solver.cells.network import CellNetwork
 
     return CellNetwork.restore(model, arrays)
 
