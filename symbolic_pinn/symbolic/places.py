@@ -94,7 +94,7 @@ def selects(model: Model, place: Place, points: np.ndarray, normals: np.ndarray 
     return chosen
 
 
-def _normals(model: Model, points: np.ndarray) -> np.ndarray:
+def normals_at(model: Model, points: np.ndarray) -> np.ndarray:
     normals = np.zeros_like(points)
     if (shape := space_shape(model)) is not None:
         normals[:, model.space] = shape.normals(points[:, model.space])
@@ -106,7 +106,7 @@ def _on_boundary(model: Model, points: np.ndarray, normals: np.ndarray | None) -
         return np.zeros(len(points), bool)
     periodic = np.array([c.periodic for c in model.coordinates])
     if periodic.any():
-        return (_normals(model, points) if normals is None else normals)[:, ~periodic].any(axis=1)
+        return (normals_at(model, points) if normals is None else normals)[:, ~periodic].any(axis=1)
     return shape.touches(points[:, model.space]) if normals is None else normals.any(axis=1)
 
 
@@ -121,7 +121,7 @@ def _holds(model: Model, test: sympy.Basic, points: np.ndarray, normals: np.ndar
     if atoms.REGION in program.inputs:
         values[atoms.REGION] = region_of(model, points)
     if any(symbol not in values for symbol in program.inputs):
-        columns = (_normals(model, points) if normals is None else normals).T
+        columns = (normals_at(model, points) if normals is None else normals).T
         values |= {atoms.normal(axis): column for axis, column in enumerate(columns)}
     return np.broadcast_to(program(values, known_functions(model))[0], len(points)).astype(bool)
 
@@ -196,7 +196,7 @@ def _in_time(model: Model, place: Place, found: Samples, n: int, rng: np.random.
 def _narrowed(model: Model, place: Place, found: Samples) -> Samples:
     """Those of the samples that the place selects, with normals where it pins a part of the boundary."""
     if _pins_space(model, place):
-        normals = _normals(model, found.points)
+        normals = normals_at(model, found.points)
         found = found._replace(normals=normals if normals.any() else None)
     return found.take(selects(model, place, found.points, found.normals))
 
