@@ -79,6 +79,7 @@ class Request:
     progress: Callable[[Record], None] | None = None
     keep: Callable[[Outcome], None] | None = None
     start: Outcome | None = None
+    best: Outcome | None = None
     history: list[Record] = field(default_factory=list)
     began: float = field(default_factory=time.perf_counter)
 
@@ -89,6 +90,12 @@ class Request:
     @property
     def expired(self) -> bool:
         return self.max_time is not None and self.seconds > self.max_time
+
+    def offer(self, outcome: Outcome) -> None:
+        """Notes the best outcome so far."""
+        outcome.history, outcome.seconds, self.best = self.history, self.seconds, outcome
+        if self.keep:
+            self.keep(outcome)
 
     def report(self, stage: str, **details: Any) -> None:
         self.history.append(Record(self.seconds, stage, **details))

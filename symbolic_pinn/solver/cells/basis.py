@@ -54,6 +54,11 @@ class Basis:
     def raised(self, step: int) -> "Basis":
         return basis_of(tuple(degree + step for degree in self.degrees))
 
+    def positions(self, other: "Basis") -> np.ndarray:
+        """Where the features of a poorer basis stand in this one."""
+        keys = (np.ravel_multi_index(basis.modes.T, np.add(self.degrees, 1)) for basis in (self, other))
+        return np.searchsorted(*keys)
+
     def order(self, axis: int) -> int:
         """Collocation points along an axis."""
         return self.degrees[axis] + (2 if self.dimension <= 2 else 1)

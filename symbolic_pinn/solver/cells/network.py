@@ -112,6 +112,12 @@ class Window:
         """Every field, undifferentiated."""
         return [Jet(field, (0,) * self.basis.dimension) for field in range(self.weights.shape[1])]
 
+    def raised(self, basis: Basis) -> Window:
+        """The same function over features that include these."""
+        weights = np.zeros((*self.weights.shape[:2], basis.size))
+        weights[..., basis.positions(self.basis)] = self.weights
+        return Window(self.pieces, basis, weights)
+
     def onto(self, pieces: Pieces, basis: Basis, move: Callable[[np.ndarray], np.ndarray] | None = None) -> Window:
         """The nearest function on other pieces and features. `move` says where each point reads its value."""
         grid, anchors = pieces.grid(basis), pieces.anchor

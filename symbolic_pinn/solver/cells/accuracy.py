@@ -1,0 +1,121 @@
+"""The error estimate: solve again with richer features on fresh points, and tighten the target until the two agree."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from symbolic_pinn.inference import Fit
+from symbolic_pinn.solver.cells.forward import Run
+from symbolic_pinn.solver.cells.newton import DEBUG
+from symbolic_pinn.solver.cells.undefined import point_text
+from symbolic_pinn.solver.cells.workshop import Spread, Workshop
+from symbolic_pinn.solver.outcome import Outcome
+from symbolic_pinn.symbolic.model import Place
+
+_ROUNDS = 7
+_LEAST_TARGET = 3e-14
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two runs to compare. `fine` is the one returned, and is None where `coarse` already failed.
+
+    `allowance` is the difference that noise in the readings accounts for. `drift` is how far the estimates moved, as
+    a multiple of what they may.
+    """
+
+    coarse: Run
+    fine: Run | None
+    fit: Fit | None = None
+    allowance: float = 0.0
+    drift: float = 0.0
+
+
+@dataclass(frozen=True)
+class Gap:
+    size: float
+    field: str
+    point: np.ndarray
+
+
+def gap_between(shop: Workshop, coarse: Run, fine: Run) -> Gap:
+    """The largest L2 difference of a field, relative to that field's standard deviation."""
+    fields, spread, rows, anchors = len(shop.model.fields), Spread(), [], []
+    for poor, rich in zip(coarse.windows, fine.windows, strict=True):
+        spots = shop.sampler.on(rich.pieces, rich.basis, Place())
+        values, others = (w.values(spots.points, spots.pieces, w.plain[:fields]).T for w in (rich, poor))
+        spread = spread.plus(values, spots.weights)
+        rows.append([np.bincount(spots.pieces, spots.weights * d**2, len(rich.pieces)) for d in values - others])
+        anchors.append(rich.pieces.anchor)
+    squares = np.concatenate(rows, axis=1)
+    gaps, deviation, level = np.sqrt(squares.sum(axis=1) / spread.volume), spread.deviation, np.abs(spread.mean)
+    # A field that varies by no more than its own error is constant, and is measured against its size.
+    sizes = np.maximum(level, 1e-2 * np.maximum(shop.scales.field_scale, fine.parts[-1].local.min(axis=0)[:fields]))
+    constant = (deviation <= 2 * gaps) | (deviation <= 1e-12 * sizes)
+    relative = gaps / np.where(constant, np.maximum(sizes, deviation), deviation)
+    worst = int(np.nan_to_num(relative, nan=np.inf).argmax())
+    return Gap(float(relative[worst]), shop.model.fields[worst].name, np.concatenate(anchors)[squares[worst].argmax()])
+
+
+def first_target(shop: Workshop, tol: float) -> float:
+    """In one dimension accuracy costs next to nothing, and errors have a long way to grow."""
+    return max(tol * (0.02 if shop.statement.dimension == 1 else 1.0), _LEAST_TARGET)
+
+
+def converge(shop: Workshop, attempt: Callable[[float, Pair | None], Pair]) -> Outcome:
+    """`attempt(target, last)` solves to a target score, going on from its last pair."""
+    tol = shop.request.tol
+    target, pair, best = first_target(shop, tol), None, None
+    for _ in range(_ROUNDS):
+        pair = attempt(target, pair)
+        outcome, excess = _judged(shop, pair)
+        stalled = best is not None and outcome.error_estimate > 0.8 * best.error_estimate and pair.drift <= 1
+        if best is None or outcome.converged or outcome.error_estimate <= best.error_estimate:
+            best = outcome
+            shop.request.offer(best)
+        shop.request.report("checking", error=outcome.error_estimate, losses=(pair.fine or pair.coarse).parts[-1].losses)
+        if outcome.converged or pair.coarse.trouble or shop.exhausted or target <= _LEAST_TARGET:
+            break
+        reached = min(target, pair.coarse.score) if len(pair.coarse.parts) == 1 else target
+        target = max(reached * min(max(0.4 / excess, 1e-3), 0.03 if stalled else 0.4), _LEAST_TARGET)
+    assert best
+    return best
+
+
+def _judged(shop: Workshop, pair: Pair) -> tuple[Outcome, float]:
+    """The outcome of a pair, and by what factor it misses."""
+    tol, run = shop.request.tol, pair.fine or pair.coarse
+    setting = run.parts[-1].setting
+    if pair.fine is None:
+        estimate = excess = math.inf
+        message = _advice(shop, pair.coarse.trouble)
+    else:
+        gap = gap_between(shop, pair.coarse, pair.fine)
+        size = min(gap.size, run.score) if gap.size <= pair.allowance else gap.size
+        # The gap is the poorer run's error. The richer one's is smaller, about as its residual is.
+        ratio = min(math.hypot(*(p.score for p in run.parts)) / max(math.hypot(*(p.score for p in pair.coarse.parts)), 1e-300), 0.7)
+        estimate = max(size * max(1.5 * ratio / (1 - ratio), 0.1), 1e-15)
+        unmet = run.score / (10 * tol)
+        estimate = max(estimate, 0.1 * run.score if unmet > 1 else 0.0)
+        excess = max(estimate / tol, size / tol / 1.5, unmet, pair.drift)
+        if DEBUG: print(f"CHECK gap {gap.size:.2e} ratio {ratio:.2f} est {estimate:.2e} drift {pair.drift:.2f} allow {pair.allowance:.1e} windows {len(run.parts)} pieces {sum(len(w.pieces) for w in run.windows)} t={shop.request.seconds:.2f}", gap.field, gap.point)
+        where = f"the error of {gap.field} is about {estimate:.1e}, above tol = {tol:g}, and largest near {point_text(shop.model, gap.point)}"
+        message = _advice(shop, pair.coarse.trouble or (where if excess > pair.drift else "the estimates still depend on the cells"))
+    converged = excess <= 1 and (pair.fit is None or pair.fit.settled)
+    if excess <= 1:
+        message = "converged" if converged else "not converged: the estimates have not settled. Give guesses or bounds for the unknowns."
+    estimate = estimate if converged or excess <= 1 else max(estimate, tol * min(excess, 1.5))
+    return Outcome(run.network(), setting.layout, setting.parameters, converged, estimate, message, pair.fit, tol=tol), excess
+
+
+def _advice(shop: Workshop, trouble: str) -> str:
+    if shop.request.expired:
+        return f"not converged within max_time: {trouble}. Allow more time, or a larger tol."
+    hints = ["check that the problem has exactly one solution", "try a larger tol"]
+    if not shop.statement.linear and not shop.statement.march:
+        hints.insert(1, "add a `guess` line")
+    return f"not converged: {trouble}. {', '.join(hints[:-1]).capitalize()}, or {hints[-1]}."

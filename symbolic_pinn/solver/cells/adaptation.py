@@ -1,0 +1,100 @@
+"""Solve, look at the misfit, refine, and solve again, until one window reaches its target."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from symbolic_pinn.solver.cells.basis import Basis
+from symbolic_pinn.solver.cells.mesh import Mesh
+from symbolic_pinn.solver.cells.network import Window
+from symbolic_pinn.solver.cells.newton import DEBUG, Newton, Solved, Task, rest_state
+from symbolic_pinn.solver.cells.refinement import Marks
+from symbolic_pinn.solver.cells.undefined import Undefined
+from symbolic_pinn.solver.cells.workshop import Workshop
+from symbolic_pinn.solver.kernels import site_values
+from symbolic_pinn.symbolic.program import Program
+
+
+def first_guess(shop: Workshop, mesh: Mesh, basis: Basis, task: Task) -> Window:
+    """The `guess` lines, or else a smooth function through the conditions' own values."""
+    model, pieces = shop.model, shop.sampler.pieces(mesh)
+    window = Window(pieces, basis, np.zeros((len(pieces), shop.statement.fields, basis.size)))
+    weights, grid = rest_state(shop, window), pieces.grid(basis)
+    guesses = {index: field.guess for index, field in enumerate(model.fields) if field.guess is not None}
+    site = site_values(model, grid.reshape(-1, basis.dimension), np.repeat(pieces.region, grid.shape[1]), None)
+    for index, values in zip(guesses, Program(list(guesses.values()))(site | task.setting.scalars, task.setting.functions), strict=True):
+        values = np.broadcast_to(np.nan_to_num(values, nan=weights[0, index, 0]), grid.shape[0] * grid.shape[1])
+        weights[:, index] = values.reshape(grid.shape[:2]) @ basis.projector
+    window = replace(window, weights=weights)
+    if guesses or (shop.statement.linear and not task.free):
+        return window
+    return _through_conditions(shop, window, task)
+
+
+def _through_conditions(shop: Workshop, window: Window, task: Task) -> Window:
+    """Roots, logarithms and quotients may be undefined at the typical values, so try others nearby."""
+    scales, failure = shop.first_scales, None
+    task = replace(task, free=False, slopes=False)
+    for lift, tilt in ((0, 0), (0.1, 0.01), (1, 0.1), (-1, 0.1), (10, 0.1)):
+        weights = window.weights.copy()
+        weights[:, :, 0] += lift * np.where(scales > 0, scales, 1.0)
+        weights[:, :, window.basis.modes.sum(axis=1) == 1] += tilt * scales[:, None]
+        try:
+            newton = Newton(shop, replace(window, weights=weights), task)
+            met = newton.meet_conditions()
+        except Undefined as error:
+            if error.certain:
+                raise
+            failure = failure or error
+            continue
+        for share in (1.0, 0.9, 0.5, 0.0):
+            if np.isfinite(newton.system.residual(blend := weights + share * (met - weights), task.setting, newton.targets)).all():
+                return replace(window, weights=blend)
+    assert failure
+    raise failure
+
+
+def adapt(shop: Workshop, guess: Window, task: Task, knots: list[np.ndarray], frozen: int | None = None, room: int = 1, patience: int = 7) -> tuple[Solved, bool]:
+    """The best solution found, and whether it fell short for being too long along the axis `frozen`.
+
+    A window may be cut along that axis only while it has fewer than `room` cells. `patience` refinements may pass
+    without progress.
+    """
+    scores: list[float] = []
+    while True:
+        solved = Newton(shop, guess, task).run()
+        scores.append(solved.score)
+        if DEBUG: print("   adapt", guess.pieces.mesh.low, guess.pieces.mesh.high, len(guess.pieces), guess.basis.degrees, f"score {solved.score:.2e} / {task.target:.1e}", solved.settled, f"{shop.request.seconds:.2f}")
+        if solved.score <= task.target or shop.exhausted:
+            return solved, False
+        marks, window = Marks(shop, solved, task.target), solved.window
+        cramped = frozen is not None and len(window.pieces) >= room
+        if cramped and (marks.wanted[:, frozen].any() and marks.share(frozen) > 0.4 * task.target or not solved.settled):
+            return solved, True
+        if len(scores) > patience and min(scores[-patience:]) > 0.7 * min(scores[:-patience]):
+            return solved, False
+        if frozen is None:
+            shop.note(lambda window=window: [window], solved.setting)
+            shop.request.report("refining", error=solved.score, losses=solved.losses)
+        basis, pieces = _richer(shop, marks, frozen), window.pieces
+        if basis is window.basis:
+            pieces = shop.sampler.pieces(marks.refined(knots, frozen if cramped else None))
+            if len(pieces.mesh) == len(window.pieces.mesh):
+                return solved, cramped
+        if not shop.affordable(pieces, basis):
+            return solved, False
+        guess, task = window.onto(pieces, basis), replace(task, scales=solved.scales, setting=solved.setting)
+
+
+def _richer(shop: Workshop, marks: Marks, frozen: int | None) -> Basis:
+    """The basis for the next try. Each added dimension makes cutting dearer, and raising the degree more attractive."""
+    window = marks.solved.window
+    basis, dimension = window.basis, window.basis.dimension
+    step = 1 if dimension > 3 else 2 if dimension == 3 or len(window.pieces) > 1 else 4
+    most = 4000 if dimension > 3 else 1500 if shop.statement.readings and shop.statement.linear else 600
+    if dimension == 1 or (dimension == 2 and frozen is not None) or basis.raised(step).size * shop.statement.fields > most:
+        return basis
+    young = dimension > 3 and len(window.pieces) == 1 and (len(shop.model.space) > 3 or basis.degrees[0] < 5)
+    return basis.raised(step) if young or marks.smooth() else basis

@@ -1,0 +1,122 @@
+"""Fitting where the conditions fix the fields: the physics is an exact constraint, and only the parameters are searched."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from symbolic_pinn import inference
+from symbolic_pinn.solver.cells.accuracy import Pair, converge, first_target
+from symbolic_pinn.solver.cells.direct import checked
+from symbolic_pinn.solver.cells.forward import Run, enriched, solve_fields
+from symbolic_pinn.solver.cells.network import Window
+from symbolic_pinn.solver.cells.newton import DEBUG, Task
+from symbolic_pinn.solver.cells.predictions import Predictor, drift
+from symbolic_pinn.solver.cells.undefined import Undefined
+from symbolic_pinn.solver.cells.workshop import Workshop
+from symbolic_pinn.solver.kernels import Setting
+from symbolic_pinn.solver.outcome import Outcome
+
+_ROUGH = 1e-3
+_FIRST_CALL, _LEAST_CALL = 1e11, 1e10  # operations that a rough prediction may take
+
+
+class ForwardModel:
+    """Predictions of the readings for any parameters. Each solve starts from the last."""
+
+    def __init__(self, shop: Workshop, setting: Setting, start: Sequence[Window] = ()) -> None:
+        self.shop, self.setting, self.start = shop, setting, start
+        self.basis, self.read = shop.first_basis(shop.request.tol), Predictor(shop.request.tol)
+        self.target = first_target(shop, shop.request.tol)
+        self.last: Run | None = None
+        self._last_target = math.inf
+        self._dearest = 0.0
+
+    def _hints(self, parameters: np.ndarray) -> Sequence[Window]:
+        """The last windows, moved along their sensitivities, unless the parameters have gone far or moved a break."""
+        if self.last is None:
+            return self.start if np.array_equal(parameters, self.setting.parameters) else ()
+        old, scalars = self.last.parts[0].setting.parameters, len(self.setting.layout.names)
+        change = parameters - old
+        if change[self.shop.landmarks.moving].any() or (abs(change) > 0.5 * np.maximum(abs(old), abs(parameters)))[:scalars].any():
+            return ()
+        return self.last.network().shifted(change).windows if abs(change[scalars:]).sum() < 1 else self.last.windows
+
+    def solve(self, parameters: np.ndarray, target: float) -> Run:
+        if self.last and self._last_target <= target and np.array_equal(parameters, self.last.parts[0].setting.parameters):
+            return self.last
+        task = Task(self.setting.at(parameters), target, slopes=True)
+        run = solve_fields(self.shop, task, self.basis, self._hints(parameters))
+        if run.whole:
+            self.last, self._last_target = run, target
+        return run
+
+    def predict(self, parameters: np.ndarray, rough: bool) -> tuple[np.ndarray, np.ndarray] | None:
+        shop, spent, budget = self.shop, self.shop.spent, self.shop.budget
+        target = max(self.target, first_target(shop, _ROUGH)) if rough else self.target
+        if rough:
+            shop.budget = min(budget, spent + (max(_LEAST_CALL, 6 * self._dearest) if self._dearest else _FIRST_CALL))
+        try:
+            run = self.solve(parameters, target)
+        except Undefined as error:
+            if error.certain:
+                raise
+            return None
+        finally:
+            shop.budget = budget
+        if DEBUG: print("PREDICT", parameters[:5], rough, len(run.parts), sum(len(w.pieces) for w in run.windows), f"{run.score:.1e}", run.trouble, f"{shop.request.seconds:.2f}")
+        if not run.whole or run.score > max(30 * target, _ROUGH):
+            return None
+        self._dearest = max(self._dearest, shop.spent - spent)
+        return self._with_moving(run, lambda moved: solve_fields(shop, Task(self.setting.at(moved), target), self.basis))
+
+    def _with_moving(self, run: Run, solve: Callable[[np.ndarray], Run]) -> tuple[np.ndarray, np.ndarray]:
+        """An unknown that moves a jump gets its column from a finite difference."""
+        values, jacobian = self.read(run)
+        layout, parameters = self.setting.layout, run.parts[0].setting.parameters
+        for index in self.shop.landmarks.moving:
+            step = np.zeros(layout.size)
+            step[index] = 1e-3 * max(abs(parameters[index]), 0.1 * layout.magnitudes[index])
+            above, below = (np.clip(parameters + sign * step, layout.low, layout.high) for sign in (1, -1))
+            rise = self.read(solve(above), slopes=False)[0] - self.read(solve(below), slopes=False)[0]
+            jacobian[:, index] = rise / (above - below)[index]
+        return values, jacobian
+
+
+def solve_constrained(shop: Workshop, setting: Setting, starts: list[np.ndarray], windows: Sequence[Window]) -> Outcome:
+    request, layout, observations = shop.request, setting.layout, shop.model.observations
+    forward = ForwardModel(shop, setting, windows)
+
+    def report(parameters: np.ndarray, misfit: float) -> None:
+        request.report("fitting", losses={"data": misfit**2}, unknowns=dict(zip(layout.names, parameters.tolist(), strict=False)))
+
+    def fitted(predict: inference.Predict, starts: list[np.ndarray], search: bool) -> inference.Fit:
+        options = {"tol": request.tol, "expired": lambda: shop.exhausted, "search": search, "seed": request.seed}
+        return inference.fit(predict, layout, observations, starts, report=report, **options)
+
+    def attempt(target: float, last: Pair | None) -> Pair:
+        forward.target = target
+        fit = fitted(forward.predict, [last.fit.parameters] if last and last.fit else starts, search=last is None)
+        coarse = forward.solve(fit.parameters, target)
+        task = Task(setting.at(fit.parameters), target, slopes=True)
+        if (fine := checked(shop, task, coarse)) is None:
+            return Pair(coarse, None, fit)
+        runs = {fit.parameters.tobytes(): fine}
+
+        def richer(parameters: np.ndarray) -> Run:
+            if (key := parameters.tobytes()) not in runs:
+                moved = replace(task, setting=setting.at(parameters))
+                if (parameters != fit.parameters)[shop.landmarks.moving].any():
+                    runs[key] = enriched(shop, moved, solve_fields(shop, moved, forward.basis).windows)
+                else:
+                    start = fine.network().shifted(parameters - fit.parameters).windows
+                    runs[key] = enriched(shop, moved, [*start][:: (shop.statement.march or (0, 1))[1]], step=0)
+            return runs[key]
+
+        final = fitted(lambda parameters, _: forward._with_moving(richer(parameters), richer), [fit.parameters], False)
+        return Pair(coarse, richer(final.parameters), final, drift=drift(fit.parameters, final, request.tol))
+
+    return converge(shop, attempt)

@@ -1,0 +1,27 @@
+"""A problem with nothing to fit."""
+
+from collections.abc import Sequence
+
+from symbolic_pinn.solver.cells.accuracy import Pair, converge
+from symbolic_pinn.solver.cells.forward import Run, enriched, solve_fields
+from symbolic_pinn.solver.cells.network import Window
+from symbolic_pinn.solver.cells.newton import Task
+from symbolic_pinn.solver.cells.workshop import Workshop
+from symbolic_pinn.solver.kernels import Setting
+from symbolic_pinn.solver.outcome import Outcome
+
+
+def checked(shop: Workshop, task: Task, coarse: Run) -> Run | None:
+    """The richer run that a run is judged by, if it is worth judging."""
+    if not coarse.whole or coarse.score > max(1e3 * task.target, 1e-2) or shop.request.expired:
+        return None
+    return enriched(shop, task, coarse.windows, nudge=min(30 * shop.request.tol, 0.1))
+
+
+def solve_direct(shop: Workshop, setting: Setting, start: Sequence[Window]) -> Outcome:
+    def attempt(target: float, last: Pair | None) -> Pair:
+        task = Task(setting, target)
+        coarse = solve_fields(shop, task, shop.first_basis(shop.request.tol), last.coarse.windows if last else start)
+        return Pair(coarse, checked(shop, task, coarse))
+
+    return converge(shop, attempt)

@@ -1,0 +1,90 @@
+"""Picks the way to solve a model on cells: directly, with the physics as a constraint, or jointly with the readings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import sympy
+
+from symbolic_pinn import inference
+from symbolic_pinn.inference import Layout
+from symbolic_pinn.solver.cells.constrained import ForwardModel, solve_constrained
+from symbolic_pinn.solver.cells.direct import solve_direct
+from symbolic_pinn.solver.cells.joint import first_estimate, joint_predictions, solve_joint
+from symbolic_pinn.solver.cells.network import CellNetwork, Window
+from symbolic_pinn.solver.cells.statement import Statement
+from symbolic_pinn.solver.cells.undefined import Undefined
+from symbolic_pinn.solver.cells.workshop import Workshop
+from symbolic_pinn.solver.kernels import Setting, given_functions
+from symbolic_pinn.solver.outcome import Outcome, Request
+from symbolic_pinn.symbolic import atoms, posedness, scales
+from symbolic_pinn.symbolic.model import Integral, Model, Place, Term, UnknownFunction
+from symbolic_pinn.symbolic.probing import Probe
+
+_FEW_READINGS = 20_000
+
+
+class Driver:
+    def __init__(self, model: Model, request: Request) -> None:
+        given, analysis = given_functions(model), posedness.analyse(Probe(model))
+        self.request, self.scales = request, scales.estimate(model, given)
+        observed = {jet.field for each in model.observations for jet in atoms.jets_in(each.expr) if not any(jet.orders)}
+        floating = [field for field in analysis.floating if field not in observed]
+        self.model = model = _levelled(model, floating)
+        gaps = posedness.analyse(Probe(model)).gaps if floating else analysis.gaps
+        fitted = bool(model.unknowns) or any(isinstance(entry, UnknownFunction) for entry in model.functions)
+        self.joint = bool(gaps and model.observations) or (fitted and (analysis.spare > 0 or analysis.surplus or analysis.borrowed or not model.observations))
+        self.shop = Workshop(Statement(model, with_data=self.joint), request, self.scales)
+        start = request.start
+        layout = start.layout if start else Layout.of(model, _ranges(model, self.scales), self.scales.unknowns)
+        self.setting = Setting(model, layout, start.parameters if start else layout.start(), given)
+        self.windows: Sequence[Window] = start.network.windows if start and isinstance(start.network, CellNetwork) else ()
+
+    def solve(self) -> Outcome:
+        if self.joint:
+            return solve_joint(self.shop, self.setting, self.windows)
+        if self.model.observations:
+            return solve_constrained(self.shop, self.setting, self._starts(), self.windows)
+        return solve_direct(self.shop, self.setting, self.windows)
+
+    def _starts(self) -> list[np.ndarray]:
+        starts, model = [self.setting.parameters], self.model
+        if len(model.coordinates) > 1 or not model.unknowns or self.request.start or self.shop.landmarks.moving:
+            return starts
+        step = 1 + sum(len(each.values) for each in model.observations) // _FEW_READINGS
+        few = [replace(o, points=o.points[::step], values=o.values[::step], sigma=None) for o in model.observations]
+        shop = Workshop(Statement(replace(model, observations=tuple(few)), with_data=True), self.request, self.scales)
+        try:
+            return [first_estimate(shop, Setting(shop.model, self.setting.layout, starts[0], self.setting.given)), *starts]
+        except Undefined:
+            return starts
+
+    def predictions(self) -> inference.Predict:
+        """The readings' predictions at other parameters, for profiles."""
+        if self.joint:
+            return joint_predictions(self.shop, self.setting, self.windows[0])
+        return ForwardModel(self.shop, self.setting, self.windows).predict
+
+
+def _levelled(model: Model, fields: Sequence[int]) -> Model:
+    """Gives a mean of zero to fields, such as a pressure, whose level has no effect on the others."""
+    integrals = [Integral(atoms.Jet(field, (0,) * len(model.coordinates)).symbol) for field in fields]
+    symbols = (atoms.integral(len(model.integrals) + index) for index in range(len(fields)))
+    conditions = [Term(sympy.S(symbol), Place(), "boundary") for symbol in symbols]
+    return replace(model, integrals=(*model.integrals, *integrals), conditions=(*model.conditions, *conditions))
+
+
+def _ranges(model: Model, found: scales.Scales) -> dict[str, list[tuple[float, float]]]:
+    """The interval that each argument of each unknown function is expected to span."""
+
+    def interval(argument: sympy.Expr) -> tuple[float, float]:
+        if jet := atoms.jet_of(argument):
+            shift = 0.0 if any(jet.orders) else found.field_shift[jet.field]
+            scale = found.size(argument) if any(jet.orders) else found.field_scale[jet.field]
+            return shift - scale, shift + scale
+        return next((c.low, c.high) for c in model.coordinates if c.symbol == argument)
+
+    functions = (entry for entry in model.functions if isinstance(entry, UnknownFunction))
+    return {function.name: [interval(argument) for argument in function.arguments] for function in functions}

@@ -1,0 +1,186 @@
+"""Fields and parameters in one system: for readings that stand in for conditions, and for spare conditions.
+
+The readings' pull on the fields is lowered until the estimates stop moving, which makes the physics a constraint.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from symbolic_pinn import inference
+from symbolic_pinn.solver.cells.accuracy import Pair, converge
+from symbolic_pinn.solver.cells.adaptation import adapt, first_guess
+from symbolic_pinn.solver.cells.basis import Basis
+from symbolic_pinn.solver.cells.forward import Run, enriched, finished
+from symbolic_pinn.solver.cells.mesh import Mesh
+from symbolic_pinn.solver.cells.network import Window
+from symbolic_pinn.solver.cells.newton import DEBUG, Newton, Solved, Task
+from symbolic_pinn.solver.cells.predictions import Predictor, drift
+from symbolic_pinn.solver.cells.workshop import Workshop
+from symbolic_pinn.solver.kernels import Setting
+from symbolic_pinn.solver.outcome import Outcome
+
+_STEEPEST = 10.0  # the prior's slope of a field, in its own scales over the domain
+_PROBES = 16
+
+
+class Joint:
+    """`sigma` is each reading's noise, and `pull` the readings' weight beside the equations."""
+
+    def __init__(self, shop: Workshop, setting: Setting) -> None:
+        self.shop, self.setting, self.observations = shop, setting, shop.model.observations
+        self.read, self.pull = Predictor(shop.request.tol), 1.0
+        self.values = np.concatenate([each.values for each in self.observations] or [np.zeros(0)])
+        self.edges = np.cumsum([0, *(len(each.values) for each in self.observations)])
+        self.sizes = np.array([self._size(each.label) for each in self.observations])
+        self.sigma = np.repeat(0.03 * self.sizes, np.diff(self.edges))
+        self.misfit = 0.03
+        self.fit: inference.Fit | None = None
+
+    def _size(self, label: str) -> float:
+        values = np.concatenate([each.values for each in self.observations if each.label == label])
+        return float(values.std() or abs(values.mean()) or 1.0)
+
+    def _precisions(self) -> np.ndarray:
+        return np.sqrt(np.add.reduceat(self.sigma**-2.0, self.edges[:-1]))
+
+    @property
+    def unit(self) -> float:
+        """The weighted residual that one unit of chi-square is worth."""
+        return self.pull / float(np.linalg.norm(self._precisions() * self.sizes))
+
+    def task(self, setting: Setting, target: float, prior: bool) -> Task:
+        """A weak prior on slopes keeps what the readings cannot see from following their noise."""
+        layout = setting.layout
+        smoothing = np.abs(layout.penalty(setting.parameters)[1]).sum(axis=0) if layout.bases else 0.0
+        if not self.observations:
+            return Task(setting, target, free=bool(layout.size), smoothing=smoothing)
+        trust = self.unit * self._precisions()
+        if prior:
+            slopes = _STEEPEST * self.shop.scales.field_scale[:, None] / self.shop.scales.lengths
+            trust = np.append(trust, self.unit / slopes.ravel())
+        smoothing = self.unit * self.fit.prior if self.fit and layout.bases else self.pull * smoothing
+        return Task(setting, target, trust=trust, prior=prior, free=bool(layout.size), smoothing=smoothing)
+
+    def first(self, basis: Basis) -> Solved:
+        """Fields that follow the readings, and the parameters that suit them."""
+        shop, task = self.shop, replace(self.task(self.setting, 1e-3, prior=False), steps=25)
+        mesh = shop.first_mesh(shop.model.low, shop.model.high, shop.landmarks.at(self.setting)[0])
+        guess = first_guess(shop, self._seeded(mesh, basis) if task.free and self.observations else mesh, basis, task)
+        if task.free:
+            led = replace(task, free=False, steps=3, trust=None if task.trust is None else 30 * task.trust)
+            guess = Newton(shop, guess, led).run().window
+        return Newton(shop, guess, task).run()
+
+    def _seeded(self, mesh: Mesh, basis: Basis) -> Mesh:
+        """Halves cells that hold more readings than their features could follow."""
+        points = np.concatenate([each.points[:: 1 + len(each.points) // 5000] for each in self.observations])
+        points, lengths = np.unique(points, axis=0), mesh.high - mesh.low
+
+        def cutter(low: np.ndarray, high: np.ndarray) -> tuple[int, float, bool] | None:
+            inside = points[((points >= low) & (points <= high)).all(axis=1)]
+            shares = (high - low) / lengths
+            distinct = np.array([len(np.unique(column)) for column in inside.T]) > 1.5 * np.array(basis.degrees)
+            if len(inside) < 1.5 * basis.size or shares.prod() < 1.5 / 2 ** (6 - basis.dimension) or not distinct.any():
+                return None
+            axis = int((shares * distinct).argmax())
+            return axis, (low[axis] + high[axis]) / 2, False
+
+        return mesh.refined(dict.fromkeys(range(len(mesh)), cutter))
+
+    def summary(self, solved: Solved, task: Task) -> inference.Fit:
+        """The statistics at a solution. They set the noise for the next solve."""
+        predicted, jacobian = self.read(Run([solved]))
+        residuals, layout, parameters = predicted - self.values, solved.setting.layout, solved.setting.parameters
+        used = self._freedom(solved, task) if self.observations else 0.0
+        options = {"used_freedom": used, "settled": solved.settled, "tol": self.shop.request.tol}
+        self.fit = inference.summarize(layout, self.observations, parameters, residuals, jacobian, **options)
+        if self.observations:
+            sizes = np.repeat(self.sizes, np.diff(self.edges))
+            self.misfit = math.sqrt(np.mean((residuals / sizes) ** 2))
+            levels = inference.noise_levels(self.observations, residuals, used)
+            self.sigma = np.maximum(levels, 1e-3 * math.sqrt(np.mean((levels / sizes) ** 2)) * sizes + 1e-15 * sizes)
+        return self.fit
+
+    def _freedom(self, solved: Solved, task: Task) -> float:
+        """How many degrees of freedom the fields take from the readings: a trace, by Hutchinson's estimator."""
+        newton = Newton(self.shop, solved.window, replace(task, setting=solved.setting, scales=solved.scales, free=False))
+        state, system = newton.linearised(), newton.system
+        rows = np.flatnonzero(system.group_kind[system.row_group] == "data")
+        probes = np.zeros((system.rows, _PROBES))
+        probes[rows] = np.random.default_rng(0).choice([-1.0, 1.0], (len(rows), _PROBES)) / newton.rows[rows, None]
+        return max(len(rows) - float((newton.factorise(state, probes).root ** 2).sum()) / _PROBES, 0.0)
+
+    def settle(self, solved: Solved, target: float) -> tuple[Solved, Task]:
+        """Refines, and lowers the pull, until neither changes the fit."""
+        shop, tol = self.shop, self.shop.request.tol
+        knots = shop.landmarks.at(solved.setting)[1]
+        lowered = False
+        for _ in range(30):
+            misfit, before = self.misfit, solved.setting.parameters
+            exact = not self.observations or misfit < 10 * tol
+            goal = target if exact else 0.3 * self.pull * misfit
+            task = replace(self.task(solved.setting, goal, prior=not exact and self.pull < 1), scales=solved.scales)
+            solved, _ = adapt(shop, solved.window, task, knots)
+            fit = self.summary(solved, task)
+            shop.request.report("fitting", losses=solved.losses, unknowns={n: e.value for n, e in fit.estimates.items()})
+            still = lowered and self.misfit < 1.01 * misfit and drift(before, fit, tol, 0.05) <= 1
+            if DEBUG: print("JOINT pull", self.pull, f"goal {goal:.1e} misfit {self.misfit:.3e} free {fit.freedom:.1f}", fit.estimates, still)
+            if shop.exhausted or solved.score > 3 * goal or (exact and (self.misfit < 10 * tol or not self.observations)):
+                break
+            if still and goal <= target:
+                break
+            if lowered := self.misfit > 0.5 * misfit:
+                self.pull /= 10 if not still else min(10, 1.1 * goal / target)
+        return solved, task
+
+
+def first_estimate(shop: Workshop, setting: Setting) -> np.ndarray:
+    """Parameters from following the readings. No forward solve is needed, so an oscillation cannot trap it."""
+    return Joint(shop, setting).first(shop.first_basis(1e-3)).setting.parameters
+
+
+def solve_joint(shop: Workshop, setting: Setting, start: Sequence[Window]) -> Outcome:
+    joint, tol = Joint(shop, setting), shop.request.tol
+    if len(start) == 1:
+        task = joint.task(setting, tol, prior=False)
+        solved = Newton(shop, start[0], task).run()
+    else:
+        solved = joint.first(shop.first_basis(tol))
+    joint.summary(solved, joint.task(setting, tol, prior=False))
+
+    def attempt(target: float, last: Pair | None) -> Pair:
+        nonlocal solved
+        solved, task = joint.settle(solved, target)
+        coarse, fit = finished(shop, solved, task.target), joint.fit
+        if shop.request.expired or solved.score > max(1e3 * task.target, 1e-2):
+            return Pair(coarse, None, fit)
+        nudge = min(30 * tol, 0.1)
+        moved = solved.setting.parameters * (1 + nudge * (not joint.observations))
+        layout = setting.layout
+        task = replace(task, setting=setting.at(np.clip(moved, layout.low, layout.high)), scales=solved.scales)
+        fine = enriched(shop, task, coarse.windows, nudge)
+        final = joint.summary(fine.parts[0], task)
+        noise = joint.misfit if task.prior else 0.0
+        return Pair(coarse, fine, final, noise, drift(solved.setting.parameters, final, tol))
+
+    return converge(shop, attempt)
+
+
+def joint_predictions(shop: Workshop, setting: Setting, window: Window) -> inference.Predict:
+    """Predictions for fixed parameters, with the fields refitted to the readings on the same cells."""
+    joint = Joint(shop, setting)
+    task = joint.task(setting, shop.request.tol, prior=False)
+    solved = Newton(shop, window, replace(task, free=False, slopes=True)).run()
+    joint.summary(solved, task)
+    solved, task = joint.settle(solved, shop.request.tol)
+
+    def predict(parameters: np.ndarray, rough: bool) -> tuple[np.ndarray, np.ndarray]:
+        fixed = replace(task, setting=setting.at(parameters), free=False, slopes=True, smoothing=0.0)
+        return joint.read(Run([Newton(shop, solved.window, fixed).run()]))
+
+    return predict

@@ -1,0 +1,123 @@
+"""The rows of one window's least-squares problem: equations, conditions, seams between pieces, and readings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from symbolic_pinn.errors import Span
+from symbolic_pinn.solver.cells.basis import Basis
+from symbolic_pinn.solver.cells.network import Pieces
+from symbolic_pinn.solver.cells.spots import Sampler, Spots
+from symbolic_pinn.solver.cells.statement import Requirement, Statement, Total
+from symbolic_pinn.solver.kernels import Kernel
+from symbolic_pinn.symbolic.atoms import Jet
+
+
+class Part(NamedTuple):
+    """Adds `factor` times the kernel's value at each spot to that spot's row."""
+
+    kernel: Kernel
+    spots: Spots
+    factor: np.ndarray | float = 1.0
+    rows: np.ndarray | None = None  # one row a spot, if None
+
+
+@dataclass(eq=False)
+class Block:
+    """A row for each expression of the parts' kernels and each of `weights`. Rows of a `group` are scaled alike.
+
+    `kind` is a term's group, "seam", "start" (the state that a window takes over) "data" or "prior".
+    """
+
+    kind: str
+    parts: list[Part]
+    weights: np.ndarray
+    group: np.ndarray
+    spans: list[Span | None] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.group = np.unique(self.group, return_inverse=True)[1]
+        self.groups = int(self.group.max(initial=-1)) + 1
+        self.weights = self.weights / np.maximum(np.bincount(self.group, self.weights), 1e-300)[self.group]
+        self.outputs = len(self.parts[0].kernel)
+
+
+def _block(kind: str, *parts: Part) -> Block:
+    return Block(kind, list(parts), parts[0].spots.weights, parts[0].spots.group)
+
+
+def blocks(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis, loads: list[float]) -> list[Block]:
+    """`loads` are the positions of the model's loads. A window that begins late in the march gets a "start" block."""
+    found = [_required(requirement, sampler, pieces, basis) for requirement in statement.requirements]
+    found += [_total(statement, total, sampler, pieces, basis) for total in statement.totals]
+    found += [*_seams(statement, sampler, pieces, basis, loads), *_start(statement, sampler, pieces, basis)]
+    return [block for block in found if len(block.weights) and block.outputs]
+
+
+def reading_blocks(statement: Statement, sampler: Sampler, pieces: Pieces) -> Iterator[Block]:
+    """One block, of one group, for each observation."""
+    for kernel, observation in zip(statement.readings, statement.model.observations, strict=False):
+        points, zeros = observation.points, np.zeros(len(observation.points), dtype=int)
+        weights = np.ones(len(points)) if observation.sigma is None else observation.sigma**-2.0
+        owners = pieces.find(points, sampler.regions(points))
+        yield _block("data", Part(kernel, Spots(points, owners, weights, np.zeros_like(points), zeros)))
+
+
+def prior_block(statement: Statement, inside: Spots) -> Block:
+    """The slope of every field along every axis, as one group each."""
+    steps = np.eye(statement.dimension, dtype=int).tolist()
+    slopes = [Jet(field, tuple(step)).symbol for field in range(len(statement.model.fields)) for step in steps]
+    return _block("prior", Part(statement.kernel(slopes), inside._replace(group=0 * inside.group)))
+
+
+def _required(requirement: Requirement, sampler: Sampler, pieces: Pieces, basis: Basis) -> Block:
+    block = _block(requirement.group, Part(requirement.kernel, sampler.on(pieces, basis, requirement.place)))
+    block.spans = [term.span for term in requirement.terms]
+    return block
+
+
+def _total(statement: Statement, total: Total, sampler: Sampler, pieces: Pieces, basis: Basis) -> Block:
+    spots, shares = sampler.slices(pieces, basis, total.place)
+    mean = spots.weights / np.bincount(spots.group, spots.weights)[spots.group]
+    value = statement.kernel([statement.plain(total.field)])
+    parts = [Part(total.integrand, spots, spots.weights, spots.group), Part(value, spots, -mean, spots.group)]
+    return Block("seam", parts, shares, np.zeros(len(shares), dtype=int))
+
+
+def _seams(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis, loads: list[float]) -> Iterator[Block]:
+    model = statement.model
+    reach = 1e-10 * (model.high - model.low) + 1e-13 * np.abs([model.low, model.high]).max(axis=0)
+
+    def at_loads(axis: int, positions: np.ndarray) -> np.ndarray:
+        """(loads, positions): which load lies at which position."""
+        near = [(abs(positions - at) <= reach[axis]) & (load.axis == axis) for load, at in zip(model.loads, loads, strict=True)]
+        return np.array(near, dtype=bool).reshape(len(loads), len(positions))
+
+    for axis in range(statement.dimension):
+        if len(pieces) == 1 and not model.coordinates[axis].periodic:
+            continue
+        if sides := sampler.faces(pieces, basis, axis, lambda at, same, a=axis: same & ~at_loads(a, at).any(axis=0)):
+            yield _block("seam", Part(statement.carried(axis), sides[1]), Part(statement.carried(axis), sides[0], -1.0))
+        if loads and (sides := sampler.faces(pieces, basis, axis, lambda at, _, a=axis: at_loads(a, at).any(axis=0))):
+            present = at_loads(axis, sides[0].points[:, axis])
+            jumps = [Part(kernel, sides[0], -1.0 * on) for kernel, on in zip(statement.jumps, present, strict=True)]
+            yield _block("seam", Part(statement.interface, sides[1]), Part(statement.interface, sides[0], -1.0), *jumps)
+    if model.regions:
+        near, far = sampler.interfaces(pieces, basis)
+        free = np.ones(len(near.points), dtype=bool)
+        for axis in model.space:
+            free &= ~at_loads(axis, near.points[:, axis]).any(axis=0)
+        yield _block("seam", Part(statement.interface, far.take(free)), Part(statement.interface, near.take(free), -1.0))
+
+
+def _start(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis) -> Iterator[Block]:
+    mesh, model = pieces.mesh, statement.model
+    for axis in np.flatnonzero((mesh.low > model.low) | (mesh.high < model.high)):
+        assert statement.march
+        start, first = (mesh.low, model.low) if statement.march[1] > 0 else (mesh.high, model.high)
+        if start[axis] != first[axis]:
+            yield _block("start", Part(statement.carried(axis), sampler.flat(pieces, basis, [(axis, start[axis])])))

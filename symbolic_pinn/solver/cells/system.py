@@ -1,0 +1,223 @@
+"""One window's rows as functions of its weights: residual, Jacobian, and the scales that make rows comparable."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from symbolic_pinn.solver.cells.basis import Basis
+from symbolic_pinn.solver.cells.elimination import Plan
+from symbolic_pinn.solver.cells.network import Pieces
+from symbolic_pinn.solver.cells.rows import Block, Part
+from symbolic_pinn.solver.cells.statement import Statement
+from symbolic_pinn.solver.kernels import Setting, Values, site_values
+
+import os
+_WAVES = float(os.environ.get("WAVES", 0.5))  # the wave number that a cell's derivatives are scaled by, per degree and cell width
+_BOOST = float(os.environ.get("BOOST", 10))
+_MOST_BOOST = float(os.environ.get("MOSTBOOST", 1e3))
+
+
+@dataclass
+class Linearisation:
+    """`sizes[g, f]` is how much the rows of group g change when field f varies by 1 across a cell."""
+
+    residual: np.ndarray
+    matrix: np.ndarray  # (slots, width)
+    slopes: np.ndarray  # (rows, parameters)
+    sizes: np.ndarray
+
+
+class _Site:
+    """A part with its features, and the run of entries that it fills."""
+
+    def __init__(self, system: System, block: Block, part: Part, start: int) -> None:
+        spots, pieces = part.spots, system.pieces
+        self.block, self.kernel, self.spots, self.count = block, part.kernel, spots, len(spots.points)
+        self.entries = slice(start, start + block.outputs * self.count)
+        self.values = site_values(system.statement.model, spots.points, pieces.region[spots.pieces], spots.normals)
+        features = pieces.features(system.basis, spots.points, spots.pieces)
+        self.features = {orders: features.matrix(orders) for orders in {jet.orders for jet in self.kernel.jets}}
+        self.waves = {orders: (system.waves**orders).prod(axis=1)[spots.pieces] for orders in self.features}
+
+    def bound(self, weights: np.ndarray, setting: Setting) -> Values:
+        own = {field: weights[:, field][self.spots.pieces] for field in {jet.field for jet in self.kernel.jets}}
+        jets = [np.vecdot(self.features[jet.orders], own[jet.field]) for jet in self.kernel.jets]
+        return self.kernel.bind(setting, self.values, jets)
+
+
+class System:
+    """Entries are kernels' values at spots; rows are sums of entries; a slot is a row's share in one piece.
+
+    Each group of rows has one more row, its mean. An error in a mean is a leak that spreads over the whole domain,
+    however small the cell, so means count for more.
+    """
+
+    def __init__(self, statement: Statement, pieces: Pieces, basis: Basis, blocks: list[Block]) -> None:
+        self.statement, self.pieces, self.basis, self.blocks = statement, pieces, basis, blocks
+        size = (pieces.mesh.highs - pieces.mesh.lows)[pieces.cell]
+        self.waves = 2 * _WAVES * np.array(basis.degrees) / size
+        others = [np.setdiff1d(np.arange(basis.dimension), axes) for axes in statement.axes]
+        self.free = np.array([~basis.modes[:, axes].any(axis=1) for axes in others])
+        self._columns = np.concatenate([[0], self.free.sum(axis=1).cumsum()])
+        self.sites: list[_Site] = []
+        self.runs: list[slice] = []  # each block's rows, without the means
+        self._index(*self._number())
+
+    def _number(self) -> tuple[np.ndarray, ...]:
+        """For each entry its row, piece and factor; notes each row's group, weight and kind on the way."""
+        entries, rows = [], []
+        row = group = entry = 0
+        for index, block in enumerate(self.blocks):
+            count, output = len(block.weights), np.arange(block.outputs)[:, None]
+            for part in block.parts:
+                self.sites.append(site := _Site(self, block, part, entry))
+                entry = site.entries.stop
+                own = row + count * output + (np.arange(count) if part.rows is None else part.rows)
+                entries.append([own.ravel(), *(np.broadcast_to(a, own.shape).ravel() for a in (part.spots.pieces, part.factor))])
+            groups = (group + block.groups * output + block.group).ravel()
+            rows.append([groups, np.tile(block.weights, block.outputs), np.full(len(groups), index)])
+            self.runs.append(slice(row, row + len(groups)))
+            row, group = row + len(groups), group + block.groups * block.outputs
+        self.plain_rows, self.groups = row, group
+        self.row_group, self._row_weight, row_block = map(np.concatenate, zip(*rows, strict=True))
+        self.group_kind = np.empty(group, dtype="U8")
+        self.group_kind[self.row_group] = np.array([block.kind for block in self.blocks])[row_block]
+        self.soft = (self.group_kind == "data") | (self.group_kind == "prior")  # rows that need not vanish
+        return tuple(map(np.concatenate, zip(*entries, strict=True)))
+
+    def _index(self, row: np.ndarray, piece: np.ndarray, factor: np.ndarray) -> None:
+        self._entry_row, self._entry_piece, self._entry_factor = row, piece, factor
+        self._entry_group = group = self.row_group[row]
+        self._entry_share = np.abs(factor) * self._row_weight[row]
+        self._root = np.sqrt(self._row_weight)
+        counts = np.bincount(self.row_group, minlength=self.groups)
+        averaged = (counts > 1) & ~self.soft
+        self._averaged = np.flatnonzero(averaged)
+        self.rows = self.plain_rows + len(self._averaged)
+        mean_row, twice = self.plain_rows + averaged.cumsum() - 1, np.flatnonzero(averaged[group])
+        rows, pieces = np.concatenate([row, mean_row[group[twice]]]), np.concatenate([piece, piece[twice]])
+        factors = np.concatenate([factor * self._root[row], (factor * self._row_weight[row])[twice]])
+        keys, slot = np.unique(pieces * self.rows + rows, return_inverse=True)
+        slot_piece, self._slot_row = np.divmod(keys, self.rows)
+        entries = np.concatenate([np.arange(len(row)), twice])
+        self._gather = sparse.csr_array((factors, (slot, entries)), shape=(len(keys), len(row)))
+        self._chain = np.sqrt(np.bincount(self._slot_row, minlength=self.rows))
+        self._first_slot = np.zeros(self.rows, dtype=int)
+        self._first_slot[self._slot_row] = np.arange(len(keys))
+        self._emphasis = self._boosts(counts)
+        seams, cells = np.array([*self.pieces.mesh.seams, 0]), self.pieces.cell
+        depths = np.where(cells[1:] > cells[:-1], np.minimum.reduceat(seams, cells)[:-1], len(seams) + 99)
+        self.plan = Plan(slot_piece, self._slot_row, depths, int(self._columns[-1]))
+
+    def _boosts(self, counts: np.ndarray) -> np.ndarray:
+        """The extra weight of each row: large for means, and for rows that stand alone."""
+        mesh = self.pieces.mesh
+        thin = ((mesh.high - mesh.low) / (mesh.highs - mesh.lows)).max(axis=1)[self.pieces.cell]
+        boost = np.zeros(self.groups)
+        np.maximum.at(boost, self._entry_group, np.minimum(_BOOST * thin, _MOST_BOOST)[self._entry_piece])
+        alone = (counts == 1) & ~self.soft
+        return np.concatenate([np.where(alone, boost, 1.0)[self.row_group], boost[self._averaged]])
+
+    def _rows(self, entries: np.ndarray, targets: np.ndarray | float) -> np.ndarray:
+        plain = (np.bincount(self._entry_row, self._entry_factor * entries, self.plain_rows) - targets) * self._root
+        return np.concatenate([plain, np.bincount(self.row_group, plain * self._root)[self._averaged]])
+
+    def residual(self, weights: np.ndarray, setting: Setting, targets: np.ndarray) -> np.ndarray:
+        """`targets` holds what each row should equal in its first column, then its derivatives by the parameters."""
+        entries = [site.kernel.values(setting, site.bound(weights, setting), site.count).ravel() for site in self.sites]
+        with np.errstate(all="ignore"):
+            return self._rows(np.concatenate(entries), targets[:, 0])
+
+    def unscaled(self, residual: np.ndarray) -> np.ndarray:
+        """The rows without their quadrature weights, as `targets` has them."""
+        return residual[: self.plain_rows] / np.maximum(self._root, 1e-300)
+
+    def linearised(self, weights: np.ndarray, setting: Setting, targets: np.ndarray) -> Linearisation:
+        count, parameters = len(self._entry_row), targets.shape[1] - 1
+        entries, matrix = np.empty(count), np.zeros((count, self.plan.width))
+        squares, slopes = np.zeros((self.statement.fields, count)), np.zeros((parameters, count))
+        with np.errstate(all="ignore"):
+            for site in self.sites:
+                bound = site.bound(weights, setting)
+                values, factors = site.kernel.linearised(setting, bound, site.count)
+                entries[site.entries] = values.ravel()
+                self._fill(site, np.where(np.isfinite(factors), factors, 0.0), matrix, squares)
+                if parameters and (own := site.kernel.parameter_slopes(setting, bound, site.count)) is not None:
+                    slopes[:, site.entries] = np.where(np.isfinite(own), own, 0.0).reshape(-1, parameters).T
+            sizes = [np.bincount(self._entry_group, self._entry_share * np.sqrt(each), self.groups) for each in squares]
+            columns = np.array([self._rows(each, targets[:, 1 + i]) for i, each in enumerate(slopes)])
+            residual = self._rows(entries, targets[:, 0])
+            return Linearisation(residual, self._gather @ matrix, columns.reshape(-1, self.rows).T, np.array(sizes).T)
+
+    def _fill(self, site: _Site, factors: np.ndarray, matrix: np.ndarray, squares: np.ndarray) -> None:
+        for (output, column, _), factor in zip(site.kernel.by_input, factors, strict=True):
+            field, orders, _ = site.kernel.jets[column]
+            run = slice(site.entries.start + output * site.count, site.entries.start + (output + 1) * site.count)
+            features = site.features[orders] if self.free[field].all() else site.features[orders][:, self.free[field]]
+            matrix[run, self._columns[field] : self._columns[field + 1]] += factor[:, None] * features
+            squares[field, run] += (factor * site.waves[orders]) ** 2
+
+    def local_scales(self, sizes: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        """(pieces, fields) scales. A field is not small where every equation weighs it against much larger terms."""
+        local = np.tile(scales, (len(self.pieces), 1))
+        if len(scales) > 1:
+            groups, first = np.unique(self._entry_group, return_index=True)
+            inner = self.group_kind[groups] == "pde"
+            own = sizes[groups[inner]]
+            terms = (own * scales) ** 2
+            others = np.sqrt(np.maximum(terms.sum(axis=1, keepdims=True) - terms, 0.0))
+            balance = np.full(local.shape, np.inf)
+            np.minimum.at(balance, self._entry_piece[first[inner]], np.divide(others, own, np.full_like(own, np.inf), where=own > 0))
+            local = np.maximum(local, 0.1 * np.where(np.isfinite(balance), balance, 0.0))
+        return local
+
+    def completed(self, state: Linearisation, scales: np.ndarray) -> np.ndarray:
+        """Gives a field with no scale the least one at which it matters in some row."""
+        scales = scales.copy()
+        misfit = np.sqrt(np.bincount(self.row_group, state.residual[: self.plain_rows] ** 2))
+        for field in np.flatnonzero(scales == 0):
+            own, others = state.sizes[:, field], np.linalg.norm(state.sizes * scales, axis=1) + misfit
+            ratios = others[(own > 0) & (others > 0)] / own[(own > 0) & (others > 0)]
+            scales[field] = ratios.min() if len(ratios) else 1.0
+        return scales
+
+    def group_weights(self, state: Linearisation, local: np.ndarray) -> np.ndarray:
+        """One over the size of each group's terms."""
+        owner = np.zeros(self.groups, dtype=int)
+        owner[self._entry_group] = self._entry_piece
+        sizes = np.linalg.norm(state.sizes * local[owner], axis=1)
+        if not sizes.all():
+            misfit = np.sqrt(np.bincount(self.row_group, state.residual[: self.plain_rows] ** 2))
+            sizes = np.where(sizes > 0, sizes, np.where(misfit > 0, misfit, np.inf))
+        return 1 / sizes
+
+    def row_weights(self, group_weights: np.ndarray) -> np.ndarray:
+        return np.concatenate([group_weights[self.row_group], group_weights[self._averaged]]) * self._emphasis
+
+    def weighted(self, state: Linearisation, row_weights: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The slots' matrix, and the rows' `sides` placed in one slot each. Links split a row's weight, so restore it."""
+        weights = row_weights * self._chain
+        placed = np.zeros((len(self._slot_row), sides.shape[1]))
+        placed[self._first_slot] = sides * weights[:, None]
+        return state.matrix * weights[self._slot_row, None], placed
+
+    def gradient(self, state: Linearisation, row_weights: np.ndarray, residual: np.ndarray) -> np.ndarray:
+        pulls, edges = (row_weights**2 * residual)[self._slot_row], self.plan.edges.tolist()
+        return np.array([pulls[a:b] @ state.matrix[a:b] for a, b in zip(edges, edges[1:], strict=False)])
+
+    def unpacked(self, columns: np.ndarray) -> np.ndarray:
+        """From (pieces, width, ...) to (pieces, fields, features, ...)."""
+        weights = np.zeros((len(columns), *self.free.shape, *columns.shape[2:]))
+        weights[:, self.free] = columns
+        return weights
+
+    def misfits(self, residual: np.ndarray, group_weights: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
+        """Each piece's scaled residual, without the readings, and the mean square of each kind of row."""
+        squares = np.bincount(self.row_group, residual[: self.plain_rows] ** 2) * group_weights**2
+        kinds = {str(kind): float(squares[self.group_kind == kind].mean()) for kind in set(self.group_kind.tolist())}
+        squares[self.soft] = 0.0
+        shares = self._entry_share / np.maximum(np.bincount(self._entry_group, self._entry_share), 1e-300)[self._entry_group]
+        return np.sqrt(np.bincount(self._entry_piece, shares * squares[self._entry_group], len(self.pieces))), kinds

@@ -1,0 +1,42 @@
+"""Finds which part of which equation went non-finite, and where."""
+
+import numpy as np
+import sympy
+
+from symbolic_pinn.errors import NonFiniteError
+from symbolic_pinn.solver.cells.system import System
+from symbolic_pinn.solver.kernels import Setting
+from symbolic_pinn.symbolic import printing
+from symbolic_pinn.symbolic.atoms import jets_in
+from symbolic_pinn.symbolic.model import Model
+
+
+class Undefined(NonFiniteError):
+    """`certain` marks a part that is undefined whatever the fields and unknowns are."""
+
+    certain = False
+
+
+def point_text(model: Model, point: np.ndarray) -> str:
+    return ", ".join(f"{c.name} = {value:.6g}" for c, value in zip(model.coordinates, point, strict=True))
+
+
+def diagnose(system: System, weights: np.ndarray, setting: Setting) -> Undefined:
+    model = setting.model
+    for site in system.sites:
+        bound = site.bound(weights, setting)
+        bad = np.argwhere(~np.isfinite(site.kernel.values(setting, bound, site.count)))
+        if not len(bad):
+            continue
+        row, point = bad[0]
+        node = site.kernel.culprit(setting, bound, row, point)
+        certain = node.free_symbols <= {c.symbol for c in model.coordinates}
+        own = all(jet.field < len(model.fields) for jet in jets_in(node)) and isinstance(node, sympy.Expr)
+        error = Undefined(
+            f"{printing.text(model, node) if own else 'a term'} is not finite at {point_text(model, site.spots.points[point])}",
+            site.block.spans[row] if site.block.spans else None,
+            "keep the domain to where it is defined" if certain else "add a `guess` line with values at which it is defined",
+        )
+        error.certain = certain
+        return error
+    return Undefined("the fields grew past the range of floating-point numbers")

@@ -1,0 +1,165 @@
+"""What all steps of one solve share: the statement, the sampler, the budget, and the stages built so far."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from symbolic_pinn.solver.cells import rows
+from symbolic_pinn.solver.cells.basis import Basis, basis_of
+from symbolic_pinn.solver.cells.landmarks import Landmarks
+from symbolic_pinn.solver.cells.mesh import Mesh, grow
+from symbolic_pinn.solver.cells.network import CellNetwork, Pieces, Window
+from symbolic_pinn.solver.cells.spots import Sampler
+from symbolic_pinn.solver.cells.statement import Statement
+from symbolic_pinn.solver.cells.system import System
+from symbolic_pinn.solver.kernels import Setting
+from symbolic_pinn.solver.outcome import Outcome, Request
+from symbolic_pinn.symbolic.model import Place
+from symbolic_pinn.symbolic.scales import Scales
+
+# The budget is counted in operations, not seconds, so that a run repeats exactly. It is a few minutes of one core.
+_BUDGET = 4e12
+_CALL = 2e7  # the operations that the overhead of a factorisation is worth, and a twentieth of that for each piece
+_MOST_ENTRIES = 6e7  # of one Jacobian, which keeps a solve under 2 GB
+_KEPT_ENTRIES = 8e6  # of the stages kept for reuse
+import os
+_GAMMA = float(os.environ.get("GAMMA", 0.35))
+_DEG = int(os.environ.get("DEG", 0))
+
+class Stage:
+    """The system on some pieces, with the points inside them at which fields are measured."""
+
+    def __init__(self, shop: Workshop, pieces: Pieces, basis: Basis, loads: list[float], prior: bool) -> None:
+        statement, model = shop.statement, shop.model
+        self.pieces, self.basis, self.inside = pieces, basis, shop.sampler.on(pieces, basis, Place())
+        blocks = rows.blocks(statement, shop.sampler, pieces, basis, loads)
+        blocks += rows.reading_blocks(statement, shop.sampler, pieces)
+        self.system = System(statement, pieces, basis, blocks + [rows.prior_block(statement, self.inside)] * prior)
+        self._features = pieces.features(basis, self.inside.points, self.inside.pieces).matrix((0,) * basis.dimension)
+        self.volumes = np.bincount(self.inside.pieces, self.inside.weights, len(pieces))
+        self.importance = shop.importance(pieces)
+        self.work = self.system.plan.work() + _CALL * (1 + len(pieces) / 20)
+        self.entries = self.system.rows * self.system.plan.width
+        self.fields = len(model.fields)
+
+    def values(self, weights: np.ndarray) -> np.ndarray:
+        """(fields, points)."""
+        return np.array([np.vecdot(self._features, own[self.inside.pieces]) for own in weights.transpose(1, 0, 2)])
+
+    def norm(self, weights: np.ndarray, scales: np.ndarray) -> float:
+        """The size of a change, on the same footing as a score of misfits."""
+        squares = ((self.values(weights) / scales[self.inside.pieces].T) ** 2).sum(axis=0) * self.inside.weights
+        return math.sqrt(np.bincount(self.inside.pieces, squares) / self.volumes @ self.importance**2)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The running moments and range of each field."""
+
+    volume: float = 0.0
+    mean: np.ndarray | float = 0.0
+    squares: np.ndarray | float = 0.0
+    low: np.ndarray | float = math.inf
+    high: np.ndarray | float = -math.inf
+
+    def plus(self, values: np.ndarray, weights: np.ndarray) -> Spread:
+        volume = float(weights.sum())
+        mean, total = values @ weights / volume, self.volume + volume
+        squares = (values - mean[:, None]) ** 2 @ weights + (mean - self.mean) ** 2 * (self.volume * volume / total)
+        low, high = np.minimum(self.low, values.min(axis=1)), np.maximum(self.high, values.max(axis=1))
+        return Spread(total, self.mean + (mean - self.mean) * (volume / total), self.squares + squares, low, high)
+
+    @property
+    def deviation(self) -> np.ndarray:
+        return np.sqrt(np.asarray(self.squares) / self.volume)
+
+
+class Workshop:
+    def __init__(self, statement: Statement, request: Request, scales: Scales) -> None:
+        self.statement, self.model, self.request, self.scales = statement, statement.model, request, scales
+        self.sampler, self.landmarks = Sampler(self.model), Landmarks(statement)
+        self.spent, self.budget = 0.0, _BUDGET
+        self.draft: Callable[[], Outcome] | None = None
+        self._drafted = 0.0
+        self.outgrown = False
+        self._stages: dict[tuple[object, ...], Stage] = {}
+        self._kept = 0.0
+
+    @property
+    def exhausted(self) -> bool:
+        return self.spent > self.budget or self.request.expired
+
+    def note(self, windows: Callable[[], Sequence[Window]], setting: Setting) -> None:
+        """Keeps unfinished work within reach of checkpoints and Ctrl-C, until there is a judged outcome."""
+
+        def draft() -> Outcome:
+            network, message = CellNetwork(self.model, windows()), "not converged: stopped before the first error estimate"
+            return Outcome(network, setting.layout, setting.parameters, False, math.inf, message, tol=self.request.tol)
+
+        self.draft = draft
+        if self.request.keep and self.request.best is None and self.request.seconds > self._drafted + 0.5:
+            self._drafted = self.request.seconds
+            self.request.keep(draft())
+
+    def stage(self, window: Window, setting: Setting, prior: bool = False) -> Stage:
+        loads = self.landmarks.loads(setting)
+        if (key := (window.pieces, window.basis, *loads, prior)) not in self._stages:
+            stage = Stage(self, window.pieces, window.basis, loads, prior)
+            self._kept += stage.entries + 2e4
+            if self._kept > _KEPT_ENTRIES:
+                self._stages, self._kept = {}, stage.entries
+            self._stages[key] = stage
+        return self._stages[key]
+
+    def affordable(self, pieces: Pieces, basis: Basis) -> bool:
+        """Whether the check with richer features, which follows every solve, would fit in memory."""
+        richer = basis.raised(2)
+        width = richer.size * len(self.model.fields)
+        fits = 3.0 * len(pieces) * width**2 < _MOST_ENTRIES and len(pieces) < 4000
+        self.outgrown |= not fits
+        return fits
+
+    def importance(self, pieces: Pieces) -> np.ndarray:
+        """How much of a piece's misfit reaches the error norm. Errors travel, so it falls slower than an L2 share."""
+        model, mesh = self.model, pieces.mesh
+        powers = np.full(len(model.low), _GAMMA if len(model.low) > 1 else 0.2)
+        if model.time is not None:
+            powers[model.time] = 0.2
+        return ((((mesh.highs - mesh.lows) / (model.high - model.low)) ** powers).prod(axis=1))[pieces.cell]
+
+    @cached_property
+    def first_scales(self) -> np.ndarray:
+        """Added fields start at 0, and take their scale from the rows that define them."""
+        return np.append(self.scales.field_scale, np.zeros(self.statement.fields - len(self.model.fields)))
+
+    def first_basis(self, tol: float) -> Basis:
+        digits, dimension = -math.log10(tol), self.statement.dimension
+        degree = {1: 10 + digits, 2: 5 + digits, 3: 3.6 + 0.7 * digits}.get(dimension, 3) + _DEG
+        extra = np.maximum(self.statement.orders.max(axis=0) - 2, 0)
+        return basis_of(tuple((min(max(round(degree), 3), 20) + extra).tolist()))
+
+    def first_mesh(self, low: np.ndarray, high: np.ndarray, breaks: list[np.ndarray]) -> Mesh:
+        """Cells that end at every break, and at the flat faces of the shapes where those cut them."""
+
+        def cutter(bottom: np.ndarray, top: np.ndarray) -> tuple[int, float, bool] | None:
+            for marks in (breaks, self._planes if self.sampler.is_cut(bottom, top) else []):
+                for axis, positions in enumerate(marks):
+                    gap = 1e-9 * (top[axis] - bottom[axis]) + 1e-13 * max(-bottom[axis], top[axis])
+                    if len(inner := positions[(positions > bottom[axis] + gap) & (positions < top[axis] - gap)]):
+                        return axis, float(inner[len(inner) // 2]), True
+            return None
+
+        return Mesh(low, high, grow(low, high, cutter))
+
+    @cached_property
+    def _planes(self) -> list[np.ndarray]:
+        planes: list[list[float]] = [[] for _ in self.model.coordinates]
+        for material in self.sampler.materials:
+            for axis, positions in zip(self.model.space, material.planes(), strict=True):
+                planes[axis] += positions
+        return [np.unique(positions) for positions in planes]

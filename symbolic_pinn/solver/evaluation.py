@@ -1,0 +1,108 @@
+"""Any expression of the language on a solved network, with its derivatives by the fitted parameters."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import sympy
+
+from symbolic_pinn.solver.kernels import Kernel, Setting, site_values
+from symbolic_pinn.solver.outcome import Network, Outcome
+from symbolic_pinn.symbolic import atoms, places
+from symbolic_pinn.symbolic.model import Integral, Model, Quantity
+
+_CHUNK = 2**17
+_MOST_NODES = 400_000  # of an integral, at one time
+
+
+def evaluate(model: Model, outcome: Outcome, quantity: Quantity, points: np.ndarray) -> np.ndarray:
+    """(points, components) values."""
+    return _reader(model, outcome, quantity).read(quantity.components, points, slopes=False)[..., 0]
+
+
+def gradient(model: Model, outcome: Outcome, quantity: Quantity, points: np.ndarray) -> np.ndarray:
+    """(points, components, parameters) derivatives, through the fields too."""
+    return _reader(model, outcome, quantity).read(quantity.components, points, slopes=True)[..., 1:]
+
+
+def _reader(model: Model, outcome: Outcome, quantity: Quantity) -> "Reader":
+    model = replace(model, integrals=quantity.integrals, functions=quantity.functions)
+    return Reader(outcome.network, Setting(model, outcome.layout, outcome.parameters), outcome.tol)
+
+
+class Reader:
+    """Reads expressions off a network. Integrals are refined until they change by much less than `tol`."""
+
+    def __init__(self, network: Network, setting: Setting, tol: float) -> None:
+        self.network, self.setting, self.model = network, setting, setting.model
+        self.tol = tol if tol > 0 else 1e-6
+
+    def kernel(self, exprs: Sequence[sympy.Expr]) -> Kernel:
+        symbols = set().union(*(expr.free_symbols for expr in exprs))
+        integrals = [atoms.integral(index) for index in range(len(self.model.integrals))]
+        return Kernel(self.model, exprs, [symbol for symbol in integrals if symbol in symbols])
+
+    def read(self, exprs: Sequence[sympy.Expr], points: np.ndarray, slopes: bool) -> np.ndarray:
+        return self.run(self.kernel(exprs), points, slopes)
+
+    def run(self, kernel: Kernel, points: np.ndarray, slopes: bool, normals: np.ndarray | None = None) -> np.ndarray:
+        """(points, expressions, 1 + parameters): the value, then with `slopes` its derivatives."""
+        model, setting, width = self.model, self.setting, 1 + slopes * self.setting.layout.size
+        if normals is None and any(atoms.normal(axis) in kernel.program.inputs for axis in model.space):
+            normals = places.normals_at(model, points)
+        integrals = [self._integral(model.integrals[int(s.name[2:])], points, width) for s in kernel.inputs[len(kernel.jets) :]]
+        result = np.empty((len(points), len(kernel), width))
+        for start in range(0, len(points), chunk := max(1024, _CHUNK // width)):
+            rows = slice(start, start + chunk)
+            some = points[rows]
+            inputs = np.concatenate([self._jets(kernel.jets, some, width), *(v[rows, None] for v in integrals)], axis=1)
+            site = site_values(model, some, places.region_of(model, some), None if normals is None else normals[rows])
+            bound = kernel.bind(setting, site, inputs[..., 0].T)
+            result[rows, :, 0] = kernel.values(setting, bound, len(some)).T
+            if width > 1:
+                result[rows, :, 1:] = kernel.total_slopes(setting, bound, inputs[..., 1:]).transpose(1, 0, 2)
+        return result
+
+    def _jets(self, jets: Sequence[atoms.Jet], points: np.ndarray, width: int) -> np.ndarray:
+        result = np.zeros((len(points), len(jets), width))
+        for pinned in dict.fromkeys(jet.pinned for jet in jets):
+            columns = [column for column, jet in enumerate(jets) if jet.pinned == pinned]
+            plain, moved = [jets[column]._replace(pinned=()) for column in columns], points.copy()
+            for axis, value in pinned:
+                moved[:, axis] = value
+            result[:, columns, 0] = self.network.jets(moved, plain)
+            if width > 1 and (through := self.network.sensitivities(moved, plain)).size:
+                result[:, columns, 1:] = through
+        return result
+
+    def _integral(self, integral: Integral, points: np.ndarray, width: int) -> np.ndarray:
+        """(points, width): the integral at each point's time."""
+        time, kernel = self.model.time, self.kernel([integral.integrand])
+        times = np.zeros(len(points)) if time is None else points[:, time]
+        times, back = np.unique(np.full_like(times, dict(integral.place.pinned).get(time, 0)) if time in dict(integral.place.pinned) else times, return_inverse=True)
+        totals = np.zeros((len(times), width))
+        open_, order, pieces = np.arange(len(times)), 8 if len(self.model.space) <= 3 else 4, 1
+        while len(open_):
+            rule = places.spatial_rule(self.model, integral.place, order, pieces)
+            finer, sizes = self._sums(kernel, rule, times[open_], width)
+            settled = np.abs(finer[:, 0] - totals[open_, 0]) <= 0.05 * self.tol * sizes
+            totals[open_] = finer
+            open_ = open_[~settled & np.isfinite(sizes)] if pieces > 1 or order > 8 else open_
+            order, pieces = (order, 2 * pieces) if len(self.model.space) <= 3 and pieces < 16 else (2 * order, pieces)
+            if len(rule.points) * 2 ** min(len(self.model.space), 4) > _MOST_NODES or order > 256:
+                break
+        return totals[back]
+
+    def _sums(self, kernel: Kernel, rule: places.Samples, times: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rule's sums at each time, and those of the integrand's absolute value."""
+        sums, sizes, count = np.zeros((len(times), width)), np.zeros(len(times)), max(1, len(rule.points))
+        for start in range(0, len(times), chunk := max(1, _CHUNK // count)):
+            some = times[start : start + chunk]
+            points = np.tile(rule.points, (len(some), 1))
+            if self.model.time is not None:
+                points[:, self.model.time] = np.repeat(some, len(rule.points))
+            normals = None if rule.normals is None else np.tile(rule.normals, (len(some), 1))
+            values = self.run(kernel, points, width > 1, normals).reshape(len(some), len(rule.points), width)
+            sums[start : start + chunk] = rule.weights @ values
+            sizes[start : start + chunk] = np.abs(values[..., 0]) @ rule.weights
+        return sums, sizes

@@ -1,0 +1,89 @@
+"""The whole solve: check the problem, start with the cheap network, and move to the deep one only where needed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from symbolic_pinn import inference
+from symbolic_pinn.errors import UsageError
+from symbolic_pinn.solver.outcome import Outcome, Request
+from symbolic_pinn.symbolic import checks
+from symbolic_pinn.symbolic.model import Model, UserFunction
+
+_MOST_AXES = 7  # beyond this, a cell has too many features
+
+
+def solve(model: Model, request: Request) -> Outcome:
+    """On Ctrl-C, returns the best outcome so far."""
+    checks.check(model)
+    try:
+        outcome = _deep(model, request) if _needs_deep(model, request) else _escalated(model, request)
+    except KeyboardInterrupt:
+        if request.best is None:
+            raise
+        message = "not converged: interrupted. Resume from the checkpoint to go on."
+        outcome = replace(request.best, converged=False, interrupted=True, message=message)
+    return replace(outcome, history=request.history, seconds=request.seconds, tol=request.tol)
+
+
+def _needs_deep(model: Model, request: Request) -> bool:
+    chosen = (request.network, request.steps, request.points, request.weights)
+    modules = (entry.function for entry in model.functions if isinstance(entry, UserFunction))
+    return (
+        any(choice is not None for choice in chosen)
+        or request.optimizer in ("adam", "lbfgs")
+        or str(request.device or "cpu") != "cpu"
+        or len(model.coordinates) > _MOST_AXES
+        or any(p.requires_grad for module in modules for p in getattr(module, "parameters", tuple)())
+        or (request.start is not None and request.start.network.kind == "deep")
+    )
+
+
+def _deep(model: Model, request: Request) -> Outcome:
+    from symbolic_pinn.solver import deep  # torch is slow to import
+
+    def keep(outcome: Outcome) -> None:
+        if request.best is None or outcome.error_estimate <= request.best.error_estimate:
+            request.offer(outcome)
+
+    return deep.solve(model, replace(request, keep=keep))
+
+
+def _escalated(model: Model, request: Request) -> Outcome:
+    from symbolic_pinn.solver.cells.driver import Driver  # SciPy is slow to import
+
+    with _blas().limit(limits=1, user_api="blas"):
+        driver = Driver(model, request)
+        try:
+            outcome = driver.solve()
+        except KeyboardInterrupt:
+            request.best = request.best or (driver.shop.draft and driver.shop.draft())
+            raise
+    # Cells fail by their number in many dimensions, where a deep network may not. Elsewhere the problem is at fault.
+    if outcome.converged or request.expired or len(model.coordinates) < 3 or not driver.shop.outgrown:
+        return outcome
+    other = _deep(model, replace(request, start=None))
+    return min(outcome, other, key=lambda each: (not each.converged, each.error_estimate))
+
+
+@cache
+def _blas() -> Any:
+    """The fronts are too small for threads to help, and threads that wait for a busy core would stall every call."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def profile(model: Model, outcome: Outcome, name: str, level: float) -> tuple[float, float]:
+    """The profile-likelihood interval of a scalar unknown."""
+    from symbolic_pinn.solver.cells.driver import Driver
+
+    if outcome.fit is None or not model.observations:
+        raise UsageError(f"{name} was not fitted to readings, so it has no likelihood to profile")
+    if outcome.network.kind != "cells":
+        raise UsageError("profiles need the default network", fix="solve without network=, optimizer= and device=")
+    with _blas().limit(limits=1, user_api="blas"):
+        predict = Driver(model, Request(outcome.tol, start=outcome)).predictions()
+        return inference.profile_interval(predict, outcome.layout, model.observations, outcome.fit, name, level, tol=outcome.tol)
