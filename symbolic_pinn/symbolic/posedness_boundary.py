@@ -24,7 +24,7 @@ def inflow_gaps(operator: Operator, givens: Sequence[Given]) -> list[Gap]:
     """The field must be given where it is carried in. Without time, either direction of travel will do."""
     entries = transported(operator)
     sites = operator.probe.sites(BOUNDARY) if entries else None
-    if sites is None or sites.normals is None:
+    if not sites or sites.normals is None:
         return []
     own = [given for given in givens if given.fields & operator.block.reach]
     covers = _covers(operator.model, own, sites)
@@ -58,7 +58,7 @@ def shape_gaps(operator: Operator, givens: Sequence[Given]) -> tuple[list[Gap], 
     model, sites = operator.model, operator.probe.sites(BOUNDARY)
     own = [given for given in givens if given.fields & set(operator.block.fields)]
     driven = [given for given in givens if given.fields & operator.block.reach]
-    if sites.normals is None or not operator.partial:
+    if not sites or sites.normals is None or not operator.partial:
         return [], False
     covers = _covers(model, driven, sites)
     degrees = np.array([operator.degree(axis) if axis in model.space else 0 for axis in range(len(model.coordinates))])

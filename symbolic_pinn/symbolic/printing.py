@@ -12,12 +12,12 @@ from symbolic_pinn.symbolic.printing_text import TextWriter, split_part
 
 
 def text(model: Model, expr: sympy.Basic) -> str:
-    """The expression in the language, where it reads back as the same expression."""
+    """The expression in the language, where it reads back as the same expression (but for `region`)."""
     return TextWriter(model)(expr)
 
 
 def latex(model: Model, expr: sympy.Basic) -> str:
-    return LatexWriter(model)(expr)
+    return LatexWriter(model, exact=False)(expr)
 
 
 def sympy_form(model: Model, expr: sympy.Basic) -> sympy.Basic:
@@ -65,7 +65,7 @@ def _integral_form(model: Model, entry: Integral, symbols: list[sympy.Symbol]) -
 
 def describe(model: Model) -> str:
     """A summary of the whole model, a section a kind."""
-    write = TextWriter(model)
+    write = TextWriter(model, exact=False)
     sections = {
         "coordinates": list(_domain(model)),
         "fields": [", ".join(_fields(model))],
@@ -145,7 +145,7 @@ def _readings(observation: Observation) -> str:
 
 def model_latex(model: Model) -> str:
     """The equations, conditions, domain and unknowns as one `aligned` environment, for use in display mode."""
-    write = LatexWriter(model)
+    write = LatexWriter(model, exact=False)
     rows = []
     for term in (*model.equations, *model.conditions):
         place = f" && {words(term.place.text)}" * bool(term.place.text)

@@ -36,10 +36,13 @@ def decimal(number: sympy.Rational) -> str | None:
 
 
 class TextWriter:
-    """The structure is found here; the methods from `bracket` on spell it, and LaTeX replaces those."""
+    """The structure is found here; the methods from `bracket` on spell it, and LaTeX replaces those.
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    Unless `exact`, the text is for reading only: long numbers are rounded, and the normal's components are named.
+    """
+
+    def __init__(self, model: Model, exact: bool = True) -> None:
+        self.model, self.exact = model, exact
         self._normals = {normal(axis): axis for axis in model.space}
         self._integrals = {integral(index): entry for index, entry in enumerate(model.integrals)}
 
@@ -50,6 +53,8 @@ class TextWriter:
     def equation(self, residual: sympy.Expr) -> tuple[str, str]:
         """The two sides, with what holds no field on the right."""
         terms = sympy.Add.make_args(residual)
+        if max(terms, key=lambda term: _rank(term, self.model.time)).as_coeff_Mul()[0] < 0:
+            terms = tuple(-term for term in terms)
         left = [term for term in terms if _rank(term) or facts(term).symbols & self._integrals.keys()] or terms
         right = sympy.Add(*(-term for term in terms if term not in left))
         return self(sympy.Add(*left), SUM), self(right, SUM)
@@ -122,6 +127,8 @@ class TextWriter:
         top = [self(f, POWER) for f in factors if f not in below]
         bottom = [self(f.base if f.exp == -1 else sympy.Pow(f.base, -f.exp, evaluate=False), POWER) for f in below]
         literal = decimal(abs(number)) if number.is_Rational else repr(abs(float(number)))
+        if not self.exact and number.is_Rational and len(literal or str(number)) > 9:
+            literal = decimal(sympy.Rational(f"{abs(float(number)):.7g}"))
         if literal is None:
             literal, bottom = str(abs(number.p)), [str(number.q), *bottom]
         if literal != "1" or not top:
@@ -174,6 +181,8 @@ class TextWriter:
         return f"1 if inside({shape}) else 0", CHOICE
 
     def normal(self, axis: int) -> str:
+        if not self.exact:
+            return f"normal_{self.model.coordinates[axis].name}"
         units = ", ".join(str(int(other == axis)) for other in self.model.space)
         return f"dot(normal, ({units}))" if len(self.model.space) > 1 else f"dn({self.model.coordinates[axis].name})"
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import sympy
 
-from symbolic_pinn.symbolic.atoms import variable
+from symbolic_pinn.symbolic.algebra import rounded
+from symbolic_pinn.symbolic.atoms import REGION, variable
 from symbolic_pinn.symbolic.model import Model, Place, Term
 from symbolic_pinn.symbolic.probing import Sites
 from symbolic_pinn.symbolic.program import Function, Program
@@ -86,7 +87,13 @@ class _Estimator:
                 self._assume_one()
 
     def _linearized(self, term: Term) -> Linearized:
-        return Linearized(self.state, term.residual, self.state.probe.sites(term.place))
+        model, sites = self.state.model, self.state.probe.sites(term.place)
+        if term.group != "pde" and term.residual.has(REGION) and len(sites):
+            # A flux through a face goes on through every material, and the poorest conductor sets the scale.
+            rows = np.arange(len(sites) * len(model.regions)) % len(sites)
+            sites = Sites(model, sites.points[rows], None if sites.normals is None else sites.normals[rows])
+            sites.values[REGION] = np.sort(np.arange(len(rows)) % len(model.regions))
+        return Linearized(self.state, term.residual, sites)
 
     def _loads(self) -> list[Linearized]:
         model, sites = self.state.model, self.state.probe.sites(Place())
@@ -98,7 +105,7 @@ class _Estimator:
         model, terms = self.state.model, []
         for observation in model.observations:
             points, values = thinned(observation)
-            term = Linearized(self.state, observation.expr - typical(values), Sites(model, points))
+            term = Linearized(self.state, observation.expr - rounded(typical(values)), Sites(model, points))
             if self.state.unsettled(term.expr) or not term.fields <= self.readings.keys():
                 terms.append(term)
         return terms
@@ -115,7 +122,7 @@ class _Estimator:
         for index in range(len(state.shift)):
             values = self._values(index)
             if len(values):
-                state.shift[index] = (values.max() + values.min()) / 2
+                state.shift[index] = (values.max() + values.min()) / 2 + 0.0  # never -0
                 spread = np.ptp(values) / 2
                 self.spread[index] = spread if spread > _ROUND_OFF * abs(state.shift[index]) else 0.0
         state.scale[:] = self.spread
@@ -197,7 +204,7 @@ class _Estimator:
     def _assume_one(self) -> None:
         """Breaks a deadlock with the mildest assumption left."""
         state = self.state
-        unscaled = [index for index in np.flatnonzero(state.scale == 0)]
+        unscaled = np.flatnonzero(state.scale == 0)
         level = next((index for index in unscaled if state.shift[index]), None)
         waiting = [variable(u.name) for u in state.sought if variable(u.name) not in state.unknowns]
         if level is not None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from symbolic_pinn.symbolic.algebra import rounded
 from symbolic_pinn.symbolic.atoms import Call, Jet, integral, jet_of, jets_in, variable
 from symbolic_pinn.symbolic.calculus import partial_derivative
 from symbolic_pinn.symbolic.model import Model, UnknownFunction
@@ -41,7 +42,7 @@ class State:
         for index, entry in reversed(list(enumerate(model.integrals))):
             extents = [self.lengths[axis] for axis in model.space if axis not in dict(entry.place.pinned)]
             measure = np.prod(extents) ** (1 - entry.place.boundary / max(1, len(extents)))
-            expr = expr.xreplace({integral(index): float(measure) * entry.integrand})
+            expr = expr.xreplace({integral(index): rounded(measure) * entry.integrand})
         calls = [(call, model.functions[call.index]) for call in expr.atoms(Call)] if model.functions else []
         constants = {c: 0 if any(c.orders) else variable(f.name) for c, f in calls if isinstance(f, UnknownFunction)}
         return sympy.S(expr.xreplace(constants))
