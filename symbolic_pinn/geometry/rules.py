@@ -29,7 +29,7 @@ def _gaussian(order: int, probe: np.ndarray | None) -> Spacing:
         if probe is None:
             return order + np.ceil((order / 2 + 4) * np.sqrt(turns / np.pi)).astype(int)
         part = np.sqrt(widths / np.maximum(np.ptp(probe[:, axis]), widths))
-        return np.ceil(np.maximum(order * part, np.minimum(order, 4) + 2.5 * np.sqrt(turns))).astype(int)
+        return np.ceil(np.maximum(order * part, min(order, 3) + 2.5 * np.sqrt(turns))).astype(int)
 
     return Spacing(count, gauss)
 
@@ -52,7 +52,7 @@ class Region:
         flat = high - low <= window.blur
         slopes = sum((steepness(s, window) * (len(s.axes) > 1) for s in surfaces), np.zeros(len(low)))
         self.axes = sorted(np.flatnonzero(~flat).tolist(), key=lambda axis: (axis != outermost, slopes[axis]))
-        for axis in np.flatnonzero(flat):
+        for axis in np.flatnonzero(flat).tolist():
             surfaces = [s.fixed(axis, low[axis]) if axis in s.axes else s for s in surfaces]
         self.crowded = bool(surfaces) and (len(self.axes) > 2 or len(surfaces) > _CROWDED)
         self.stages = sweep.stages(surfaces, self.axes, window)
@@ -154,7 +154,7 @@ def faces(shape: Shape, low: np.ndarray, high: np.ndarray) -> list[Face]:
     lows, highs = np.array([s.low for s in surfaces]), np.array([s.high for s in surfaces])
     found = []
     for surface in surfaces:
-        touching = ((lows <= surface.high) & (highs >= surface.low)).all(axis=1).nonzero()[0]
+        touching = np.flatnonzero(((lows <= surface.high) & (highs >= surface.low)).all(axis=1))
         found.append(Face(local, surface, [surfaces[i] for i in touching if surfaces[i] is not surface], window))
     return found
 

@@ -85,7 +85,7 @@ def _from_leaves(kept: Callable[[int, int], Samples], leaves: int, n: int, empty
     measures = np.array([kept(index, RULE_POINTS).weights.sum() for index in range(leaves)])
     if not measures.any():
         return empty
-    live = np.flatnonzero(measures)
+    live = np.flatnonzero(measures).tolist()
     pairs = zip(live, share(n, measures[live]), strict=True)
     return empty.join([enough(partial(kept, index), count, most) for index, count in pairs])
 

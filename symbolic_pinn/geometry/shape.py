@@ -195,7 +195,7 @@ class Shape(ABC):
 
     def surfaces_in(self, window: Window) -> list[Surface]:
         lows, highs = self._extents
-        near = ((lows <= window.high) & (highs >= window.low)).all(axis=1).nonzero()[0]
+        near = np.flatnonzero(((lows <= window.high) & (highs >= window.low)).all(axis=1))
         return [self.surfaces[i] for i in near if window.meets(self.surfaces[i])]
 
     def near(self, low: np.ndarray, high: np.ndarray) -> Shape:

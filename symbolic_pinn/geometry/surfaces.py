@@ -62,7 +62,7 @@ class Quadric:
     @cached_property
     def axes(self) -> list[int]:
         """The axes that it depends on."""
-        return self.matrix[:-1].any(axis=1).nonzero()[0].tolist()
+        return np.flatnonzero(self.matrix[:-1].any(axis=1)).tolist()
 
     def value(self, points: np.ndarray) -> np.ndarray:
         y, m = points - self.origin, self.matrix

@@ -43,9 +43,9 @@ class Intervals(NamedTuple):
 
 
 class Spacing(NamedTuple):
-    """`count(axis, widths, angles turned)` gives each interval's number of nodes, and `unit(n)` a rule on [0, 1]."""
+    """`number(axis, widths, angles turned)` gives each interval's number of nodes, and `unit(n)` a rule on [0, 1]."""
 
-    count: Callable[[int, np.ndarray, np.ndarray], np.ndarray]
+    number: Callable[[int, np.ndarray, np.ndarray], np.ndarray]
     unit: Callable[[int], tuple[np.ndarray, np.ndarray]]
     bend: bool = True
 
@@ -84,7 +84,7 @@ def hits(surface: Surface, axis: int, points: np.ndarray, window: Window) -> np.
     within = (points >= surface.low) & (points <= surface.high)
     within[:, axis] = True
     return np.where(
-        within.all(axis=1)[:, None] & (roots >= surface.low[axis]) & (roots <= surface.high[axis]), roots, np.nan
+        within.all(axis=1, keepdims=True) & (roots >= surface.low[axis]) & (roots <= surface.high[axis]), roots, np.nan
     )
 
 
@@ -101,7 +101,7 @@ def intervals(stage: Stage, points: np.ndarray, window: Window) -> Intervals:
     axis, low, high = stage.axis, window.low[stage.axis], window.high[stage.axis]
     roots = [hits(surface, axis, points, window) for surface in stage.surfaces]
     branching = [(s, found) for s, found in zip(stage.surfaces, roots, strict=True) if s.branch]
-    if len(branching) > 1 and points.shape[1] == 2:
+    if len(branching) > 1:
         roots.append(_graded(np.hstack([found for _, found in branching]), high - low))
     breaks = np.concatenate([np.full((len(points), 2), (low, high)), *roots], axis=1)
     breaks = np.sort(np.fmin(np.maximum(breaks, low), high), axis=1)
@@ -130,7 +130,7 @@ def nodes(spans: Intervals, axis: int, spacing: Spacing) -> tuple[np.ndarray, np
         before, after = np.minimum(before, _FAR * width), np.minimum(after, _FAR * width)
         first, reach = 2 * np.arctan2(np.sqrt(before), np.sqrt(width + after)), before + width + after
         turn = near * (2 * np.arctan2(np.sqrt(before + width), np.sqrt(after)) - first)
-    counts = spacing.count(axis, width, turn)
+    counts = spacing.number(axis, width, turn)
     which, t, w = _unit_nodes(counts, spacing)
     offsets, weights = width[which] * t, width[which] * w
     if turn.any():
