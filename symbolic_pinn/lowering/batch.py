@@ -89,7 +89,9 @@ class Batch:
         self.pieces: list[Tensor | None] = [None] * len(lowered.reads)
         self._known = {"axis": points.unbind(1)}
         if "normal" in kinds:
-            self._known["normal"] = (torch.zeros_like(points) if normals is None else points.new_tensor(normals)).unbind(1)
+            self._known["normal"] = (
+                torch.zeros_like(points) if normals is None else points.new_tensor(normals)
+            ).unbind(1)
         if setting.pieces.count > 1 or "region" in kinds:
             exact = on_host(points) if exact is None else exact
             regions = places.region_of(model, exact) if regions is None else regions

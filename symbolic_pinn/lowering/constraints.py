@@ -62,7 +62,9 @@ def constraints_of(model: Model) -> list[Constraint]:
         by_place.setdefault((term.group, term.place), []).append(term)
     found = [_of_terms(model, terms) for terms in by_place.values()]
     for index, observation in enumerate(model.observations):
-        found.append(Constraint(model, "data", "data", ((observation.expr,),), (None,), (observation.span,), index=index))
+        found.append(
+            Constraint(model, "data", "data", ((observation.expr,),), (None,), (observation.span,), index=index)
+        )
     return [*found, *_joins(model), *_periodic(model)]
 
 

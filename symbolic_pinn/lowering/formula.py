@@ -53,7 +53,9 @@ class Formula:
         if kind not in INFIX:
             operands = [self._tensor(operand) for operand in operands]
         fixed = kind != "call" and all(self.instructions[operand].fixed for operand in operands)
-        self.instructions.append(Instruction(kind, tuple(operands), detail, node in self._fixed if kind == "input" else fixed))
+        self.instructions.append(
+            Instruction(kind, tuple(operands), detail, node in self._fixed if kind == "input" else fixed)
+        )
         self.nodes.append(node)
         return len(self.nodes) - 1
 

@@ -34,11 +34,11 @@ def build(
     activation: str = "tanh",
     seed: int = 0,
     first: float = 1.0,
-    waves: int = 0,
+    degree: int = 0,
 ) -> FieldNetwork:
-    """A float64 network with hidden layers of these widths, and `waves` additive features along each axis."""
+    """A float64 network with hidden layers of these widths, and additive polynomials of `degree` along each axis."""
     if not isinstance(hidden, Sequence) or not all(isinstance(width, int) and width > 0 for width in hidden):
         raise UsageError(f"the hidden layers are {hidden!r}", fix="list their widths, such as [32, 32, 32]")
     axes, outputs = len(frame.centre), len(frame.scale) * pieces.count
     body = perceptron([axes + len(frame.periodic), *hidden, outputs], activation, seed, first)
-    return dressed(body, frame, pieces, torch.zeros(axes, waves, outputs, dtype=torch.float64) if waves else None)
+    return dressed(body, frame, pieces, torch.zeros(axes, degree, outputs, dtype=torch.float64) if degree else None)

@@ -54,7 +54,9 @@ class Residual:
     def __init__(self, setting: Setting) -> None:
         equations = setting.model.equations
         exprs = [
-            t.residual if t.place.where is sympy.true else choose([(t.residual, t.place.where), (sympy.S.Zero, sympy.true)])
+            t.residual
+            if t.place.where is sympy.true
+            else choose([(t.residual, t.place.where), (sympy.S.Zero, sympy.true)])
             for t in equations
         ]
         self.setting, self.lowered = setting, Lowered(setting.model, exprs)

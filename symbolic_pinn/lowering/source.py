@@ -24,7 +24,18 @@ from symbolic_pinn.symbolic.model import Model, Table
 _ATOM, _POWER, _PRODUCT, _SUM, _TEST = range(5)  # how loosely a piece of code binds
 _LEVELS = {"Pow": _POWER, "Mul": _PRODUCT, "Add": _SUM}
 _LONG = 70  # characters of a subexpression beyond which it gets a line of its own
-_TAKEN = {"torch", "math", "Any", "net", "points", "residual", "derivative", "tracked", *vars(operations), *vars(builtins)}
+_TAKEN = {
+    "torch",
+    "math",
+    "Any",
+    "net",
+    "points",
+    "residual",
+    "derivative",
+    "tracked",
+    *vars(operations),
+    *vars(builtins),
+}
 _PREAMBLE = '''import math
 from typing import Any
 
@@ -90,7 +101,9 @@ class _Writer:
         if pins not in self._passes:
             columns = list(self.axes)
             for axis, value in pins:
-                columns[axis] = self.assign(f"{columns[axis]}_fixed", f"tracked(torch.full_like({columns[axis]}, {float(value)!r}))")
+                columns[axis] = self.assign(
+                    f"{columns[axis]}_fixed", f"tracked(torch.full_like({columns[axis]}, {float(value)!r}))"
+                )
             code = f"net(torch.stack([{', '.join(columns)}], 1)).reshape(len(points), -1)"
             self._passes[pins] = self.assign("fields", code), columns
         return self._passes[pins]
@@ -156,7 +169,9 @@ class _Writer:
             return self._input(node), _ATOM
         if kind == "call":
             return self._call(*detail, texts), _ATOM
-        function = self.argument(printing.text(self.model, node)[:30]) if kind == "own" else self._function(FUNCTIONS[kind])
+        function = (
+            self.argument(printing.text(self.model, node)[:30]) if kind == "own" else self._function(FUNCTIONS[kind])
+        )
         while kind in CHAINED and len(texts) > 2:
             texts[:2] = [f"{function}({texts[0]}, {texts[1]})"]
         return f"{function}({', '.join(texts)})", _ATOM
@@ -179,7 +194,9 @@ def _infix(kind: str, operands: Sequence[tuple[str, int]]) -> tuple[str, int]:
     texts = [text if inner <= loosest else f"({text})" for text, inner in operands]
     if kind == "Add":
         texts.sort(key=lambda text: text.startswith("-"))
-        return texts[0] + "".join(f" - {text[1:]}" if text.startswith("-") else f" + {text}" for text in texts[1:]), level
+        return texts[0] + "".join(
+            f" - {text[1:]}" if text.startswith("-") else f" + {text}" for text in texts[1:]
+        ), level
     if kind == "Mul" and texts[0] == "-1":
         return "-" + " * ".join(texts[1:]), level
     return (INFIX[kind][0] if kind == "Pow" else f" {INFIX[kind][0]} ").join(texts), level

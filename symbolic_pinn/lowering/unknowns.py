@@ -31,7 +31,7 @@ def _linked(link: Link, free: Tensor) -> Tensor:
 class Scalar(nn.Module):
     """An unknown number. Its parameter `raw` is of order 1 whatever the units, and cannot leave the bounds."""
 
-    def __init__(self, unknown: Unknown, start: float) -> None:
+    def __init__(self, unknown: Unknown, start: float, dtype: torch.dtype | None = None) -> None:
         super().__init__()
         low, high = unknown.low, unknown.high
         if start in (low, high):
@@ -41,7 +41,7 @@ class Scalar(nn.Module):
         self._link = Link(low, high, room if math.isfinite(room) else abs(start) or 1.0)
         free = self._link.inverse(start)
         self._origin = 0.0 if self._link.linear else free
-        self.raw = nn.Parameter(torch.tensor(free - self._origin))
+        self.raw = nn.Parameter(torch.tensor(free - self._origin, dtype=dtype))
 
     def forward(self, like: Tensor) -> Tensor:
         """The physical value, in the dtype and on the device of `like`."""

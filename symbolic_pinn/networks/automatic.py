@@ -33,7 +33,7 @@ class Nested:
             if lower not in self._gradients:
                 self._gradients[lower] = self._gradient(self[lower])
             found = self._gradients[lower]
-            self._known[derivative] = (found[axis] if len(found) > 1 else found[0].reshape(len(found[0]), -1)[:, axis])
+            self._known[derivative] = found[axis] if len(found) > 1 else found[0].reshape(len(found[0]), -1)[:, axis]
         return self._known[derivative].view_as(self._known[()])
 
     def _gradient(self, value: Tensor) -> Sequence[Tensor]:

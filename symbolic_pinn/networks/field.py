@@ -6,8 +6,11 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
+import numpy as np
 import torch
+from numpy.polynomial import legendre
 from torch import Tensor, nn
 
 from symbolic_pinn.errors import UsageError
@@ -77,7 +80,7 @@ class FieldNetwork(nn.Module):
 
     The body has one set of outputs for each piece of the domain, and `locate` names the piece of each point, so
     fields may have kinks between materials. `pins` holds, for each field, the coordinates that it does not depend on.
-    `additive`, if there is one, is (axes, waves, outputs): functions of one coordinate each, added to the output. In
+    `additive`, if there is one, is (axes, degree, outputs): polynomials in one coordinate each, added to the output. In
     many dimensions they hold what would otherwise take a wide layer.
     """
 
@@ -119,9 +122,9 @@ class FieldNetwork(nn.Module):
                 g = (heads[:, :, None] * g[:, :, None, :]).flatten(2)
             blocks = point_gradients(layers, tape, g, plan)
             if self.additive is not None:
-                pure, waves = self._waves(points, plan)
+                pure, features = self._polynomials(points, plan)
                 along = torch.einsum("kca,cno->knao", pure, g)
-                blocks.append((waves[..., None] * along[:, :, :, None]).sum(0).flatten(1))
+                blocks.append(torch.einsum("knaj,knao->najo", features, along).flatten(1))
             return blocks
 
         return self._dressed(raw, points, plan, pieces), pull
@@ -135,30 +138,39 @@ class FieldNetwork(nn.Module):
         assert layers is not None
         return layers
 
-    def _waves(self, points: Tensor, plan: Plan) -> tuple[Tensor, Tensor]:
-        """Plan.pure, and the (order + 1, N, axes, waves) derivatives of the additive part's features."""
+    def _polynomials(self, points: Tensor, plan: Plan) -> tuple[Tensor, Tensor]:
+        """Plan.pure, and the (order + 1, N, axes, degree) derivatives of the additive part's features."""
         assert self.additive is not None
-        count = self.additive.shape[1]
-        # Waves of a longer period than the axis reach polynomial accuracy without needing flat ends.
-        bases = [math.pi if axis in self.frame.periodic else math.pi / 3 for axis in range(points.shape[1])]
-        harmonic = torch.arange(count, device=points.device)
-        rates = (points.new_tensor(bases) / points.new_tensor(self.frame.radius))[:, None] * (harmonic // 2 + 1)
-        angles = (points - points.new_tensor(self.frame.centre))[:, :, None] * rates
-        angles = angles + (harmonic % 2).to(points.dtype) * (math.pi / 2)
-        cycle = [torch.sin(angles), torch.cos(angles)] if plan.order else [torch.sin(angles)]
-        waves = [cycle[k % 2] * (rates**k * (-1) ** (k // 2)) for k in range(plan.order + 1)]
-        return plan.pure(points)[: plan.order + 1], torch.stack(waves)
+        degree, radius = self.additive.shape[1], points.new_tensor(self.frame.radius)
+        straight = points.new_tensor([axis not in self.frame.periodic for axis in range(len(radius))])
+        scaled = (points - points.new_tensor(self.frame.centre)) / radius
+        powers = [straight.expand_as(points)]
+        for _ in range(degree):
+            powers.append(powers[-1] * scaled)
+        table, stacked = points.new_tensor(_legendre(degree, plan.order)), torch.stack(powers, 2)
+        found = [stacked @ table[k] / radius[:, None] ** k for k in range(plan.order + 1)]
+        return plan.pure(points)[: plan.order + 1], torch.stack(found)
 
     def _dressed(self, raw: Tensor, points: Tensor, plan: Plan, pieces: Tensor | None) -> Tensor:
         if self.additive is not None:
-            pure, waves = self._waves(points, plan)
-            raw = raw + torch.einsum("kca,knao->cno", pure, torch.einsum("knaj,ajo->knao", waves, self.additive))
+            pure, features = self._polynomials(points, plan)
+            raw = raw + torch.einsum("kca,knao->cno", pure, torch.einsum("knaj,ajo->knao", features, self.additive))
         if self.locate is not None:
             pieces = self.locate(points) if pieces is None else pieces
             heads = raw.unflatten(2, (-1, len(self.frame.scale)))
             raw = heads[:, torch.arange(len(points), device=points.device), pieces]
         values = raw * raw.new_tensor(self.frame.scale)
         return torch.cat([values[:1] + raw.new_tensor(self.frame.shift), values[1:]])
+
+
+@cache
+def _legendre(degree: int, order: int) -> np.ndarray:
+    """(order + 1, powers, degree): the derivatives of Legendre's polynomials from the first on, over powers of x."""
+    table = np.zeros((order + 1, degree + 1, degree))
+    for k, n in itertools.product(range(order + 1), range(degree)):
+        coefficients = legendre.leg2poly(legendre.legder(np.eye(degree + 1)[n + 1], k))
+        table[k, : len(coefficients), n] = coefficients
+    return table
 
 
 def pinned(points: Tensor, pins: Pins) -> Tensor:

@@ -19,9 +19,9 @@ def check(text, **options):
     ("text", "said"),
     [
         ("u_t = u_xx", "domain is not declared.*x, t"),
-        (X + "u'' = 1; u(0) = 0; u(2) = 0", "x = 2 is outside"),
-        (X + "u'' = 1; u(0) = 0; u(1) = u(-1)", "x = -1 is outside"),
-        (X + "u'' = delta(x - 3); u = 0 on boundary", "x = 3 is outside"),
+        (X + "u'' = 1; u(0) = 0; u(2) = 0", "x = 2 .*outside"),
+        (X + "u'' = 1; u(0) = 0; u(1) = u(-1)", "x = -1 .*outside"),
+        (X + "u'' = delta(x - 3); u = 0 on boundary", "x = 3 .*outside"),
         (RING + "u = 0 on boundary; u = 1 at x = 0, y = 0", "outside"),
         (RING + "u = 0 on boundary; u = 1 on boundary where x > 5", "selects nothing"),
         (RING + "far = disk((9, 9), 1); u = 0 on boundary; u = 1 on far", "no part of the boundary"),

@@ -100,6 +100,8 @@ WITH_ONE_SPARE = {
 
 OPEN = [
     (T + "y' = y", "initial.* y at t = 0"),
+    (X + "a_xx = a - b; b_xx = b - a + cos(pi*x); a_x = 0 on boundary; b_x = 0 on boundary", "level of a and b"),
+    (XT + "u_t + u*u_x = 0; u = 1 + x at t = 0", "x = 0, where it flows in"),
     (T + "y' = 1/sqrt(t)", "initial.* y at t = 0"),
     (T + "y'' = y; y(1) = 0", "y' at t = 1"),
     (T + "a' = b; b' = -a; a(0) = 1", " b at t = 0"),
@@ -113,7 +115,7 @@ OPEN = [
     (XY + "laplace(u) = 1; u = 0 at x = 0; u = 0 at x = 1; u = 0 at y = 0", "u or u_y at y = 1"),
     (XY + "laplace(u) = 1; u = 0 on boundary where x < 0.9", "missing"),
     (XY + STOKES + CHANNEL + "mean(p) = 0", "at x = 1"),
-    (RING + "laplace(u) = 1; u = 0 on rim", "on the boundary near"),
+    (RING + "laplace(u) = 1; u = 0 on rim", r"u or dn\(u\) on the boundary near"),
     (X + "u'' = 1; u(0) = 0; u = 0 at x = 0", "at x = 1"),
     (X + "1e-12*u'' = u'; u(0) = 0", "at x = 1"),
     ("r in [0, 1]; u'' + u'/r = 1; u'(0) = 0", "at r = 1"),

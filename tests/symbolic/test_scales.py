@@ -83,7 +83,7 @@ PROBLEMS = [
     "w_t*P = w_xx*L^2 + 3; w = 0 at t = 0; w = 0 on boundary",
     "w_t*P + w*w_x*L = 0.1*w_xx*L^2; w = sin(pi*x/L) at t = 0; w = 0 at x = 0; w_x*L = 7 at x = L",
     "w_t*P = w_xx*L^2 - w^3 + 50; w = 1 at t = 0; dn(w)*L = -w on boundary",
-    "unknown k; w_t = k*w_xx; w = sin(pi*x/L) at t = 0; w = 0 on boundary",
+    "unknown k; w_t - k*w_xx = 0; w = sin(pi*x/L) at t = 0; w = 0 on boundary",
 ]
 
 
@@ -104,3 +104,8 @@ def test_scales_are_covariant_under_a_change_of_units(problem, exponents, shift)
     assert {name: value * period / length**2 for name, value in scaled.unknowns.items()} == pytest.approx(
         plain.unknowns
     )
+
+
+def test_a_field_that_feeds_itself_keeps_a_finite_scale():
+    text = "x in [0, 1]; t in [0, 1]; field u, s; s_t = 100; u_t = u_xx + s*u*u_x; s = 0 at t = 0; u = x at t = 0"
+    assert near(estimate(model(text)).field_scale[0], 0.5)
