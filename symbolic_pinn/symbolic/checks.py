@@ -6,7 +6,7 @@ import sympy
 
 from symbolic_pinn.errors import Error, IllPosedError
 from symbolic_pinn.symbolic.checks_conflicts import contradictions
-from symbolic_pinn.symbolic.checks_places import short_tables, stray_places, stray_readings, undeclared_domain
+from symbolic_pinn.symbolic.checks_places import stray_places, stray_readings, undeclared_domain
 from symbolic_pinn.symbolic.checks_unknowns import observed_fields, undetermined
 from symbolic_pinn.symbolic.model import Model
 from symbolic_pinn.symbolic.posedness import Analysis, analyse
@@ -33,7 +33,7 @@ def problems(model: Model) -> list[Error]:
             *_unmet(model, analysis),
             *undetermined(model, analysis),
         ]
-        found += [*stray_readings(model), *short_tables(probe)]
+        found += stray_readings(model)
     return list({str(error): error for error in found}.values())
 
 

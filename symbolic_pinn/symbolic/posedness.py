@@ -159,18 +159,27 @@ def _find_levels(model: Model, analysis: Analysis, givens: Sequence[Given]) -> N
     for operator in analysis.operators:
         if any(gap.reach == operator.block.reach for gap in analysis.gaps):
             continue
-        for column, index in enumerate(operator.block.fields):
-            if any(_feels_level(model, equation.residual, index) for equation in model.equations):
-                continue
+        for group in _shiftable(model, operator.block.fields):
             # Without a time derivative, the level is free anew at every instant.
-            static = model.time in model.fields[index].axes and not operator.field_orders[column, model.time]
-            fixing = [g for g in givens if _feels_level(model, g.term.residual, index)]
+            orders = operator.field_orders[np.isin(operator.block.fields, group)]
+            static = model.time in operator.axes and not orders[:, model.time].any()
+            fixing = [g for g in givens if _feels_level(model, g.term.residual, group)]
             fixing = [g for g in fixing if not (static and model.time in g.positions)]
             if not fixing:
-                analysis.floating.append(index)
-                analysis.gaps.append(_floating(model, operator, column))
+                analysis.floating.append(group[0])
+                analysis.gaps.append(_floating(model, operator, group))
             elif _takes_a_number(model, operator) and all(given.dimension == 0 for given in fixing):
                 analysis.spare = max(0, analysis.spare - 1)
+
+
+def _shiftable(model: Model, fields: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """The fields to which the equations let a constant be added: singly or, as in heat exchange, all together."""
+
+    def unfelt(group: tuple[int, ...]) -> bool:
+        return not any(_feels_level(model, equation.residual, group) for equation in model.equations)
+
+    singles: list[tuple[int, ...]] = [(index,) for index in fields if unfelt((index,))]
+    return singles or [fields] * (len(fields) > 1 and unfelt(fields))
 
 
 def _takes_a_number(model: Model, operator: Operator) -> bool:
@@ -178,23 +187,23 @@ def _takes_a_number(model: Model, operator: Operator) -> bool:
     return operator.partial or any(model.coordinates[axis].periodic for axis in operator.axes)
 
 
-def _feels_level(model: Model, expr: sympy.Expr, index: int) -> bool:
-    """Whether adding a constant to the field changes the expression. It does not change u(0) - u(1)."""
+def _feels_level(model: Model, expr: sympy.Expr, group: tuple[int, ...]) -> bool:
+    """Whether adding a constant to the fields changes the expression. It does not change u(0) - u(1)."""
     for part in with_integrands(model, expr):
-        plain = [jet.symbol for jet in jets_in(part) if jet.field == index and not any(jet.orders)]
+        plain = [jet.symbol for jet in jets_in(part) if jet.field in group and not any(jet.orders)]
         if len(plain) == 1 or sympy.Add(*(partial_derivative(part, symbol) for symbol in plain)) != 0:
             return True
     return False
 
 
-def _floating(model: Model, operator: Operator, column: int) -> Gap:
-    index = operator.block.fields[column]
+def _floating(model: Model, operator: Operator, group: tuple[int, ...]) -> Gap:
+    index, names = group[0], " and ".join(model.fields[i].name for i in group)
     name = model.fields[index].name
     mean = f", or add `mean({name}) = 0`" if model.space else ""
     return Gap(
-        f"nothing fixes the level of {name}: adding any constant to it gives another solution",
+        f"nothing fixes the level of {names}: adding any constant gives another solution",
         f"give the value of {name} at one place{mean}",
-        operator.block.equations[column].span,
+        operator.block.equations[operator.block.fields.index(index)].span,
         operator.block.reach,
         certain=index not in operator.multipliers,  # only a pressure's differences matter
     )

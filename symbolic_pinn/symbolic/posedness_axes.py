@@ -92,7 +92,7 @@ class AxisCount:
             return [Slot(operator, None, optional=True)] * 2
         if spatial and operator.field_orders[:, self.axis].max() == 1 and operator.varies(self.axis):
             # How many characteristics enter is known only with the solution.
-            return [Slot(operator, None, optional=index > 0) for index in range(2 * degree)]
+            return [Slot(operator, None, optional=operator.scalar or index > 0) for index in range(2 * degree)]
         sides: list[int | None] = [None] * degree
         if spatial and self._two_sided(operator):
             sides[: degree // 2 * 2] = [0, 1] * (degree // 2)

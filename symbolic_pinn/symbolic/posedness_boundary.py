@@ -73,7 +73,7 @@ def shape_gaps(operator: Operator, givens: Sequence[Given]) -> tuple[list[Gap], 
     if not len(short):
         return [], surplus
     present = [given for given in own if covers[given][short[0]]]
-    return [missing(operator, axis, _where(model, sites, short), present)], surplus
+    return [missing(operator, axis, _where(model, sites, short), present, flat=False)], surplus
 
 
 def _covers(model: Model, givens: Sequence[Given], sites: Sites) -> dict[Given, np.ndarray]:

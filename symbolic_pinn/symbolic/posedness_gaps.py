@@ -63,7 +63,7 @@ def location(model: Model, point: np.ndarray, axes: Sequence[int]) -> str:
     return ", ".join(f"{model.coordinates[axis].name} = {point[axis]:.6g}" for axis in axes)
 
 
-def missing(operator: Operator, axis: int, where: str, present: Sequence[Given]) -> Gap:
+def missing(operator: Operator, axis: int, where: str, present: Sequence[Given], flat: bool = True) -> Gap:
     """The gap at one side of an axis, naming the lowest derivative that the conditions there leave out."""
     model, fields = operator.model, operator.block.fields
     tops = [max(jet.orders[axis] for jet in given.jets) for given in present]
@@ -76,6 +76,9 @@ def missing(operator: Operator, axis: int, where: str, present: Sequence[Given])
         printing.text(model, Jet(index, (*zero[:axis], k, *zero[axis + 1 :])).symbol)
         for k in open_orders[: 1 if axis == model.time else None]
     ]
+    if not flat:  # across a curved boundary, the derivative is the outward one
+        name = model.fields[index].name
+        names = [(name, f"dn({name})")[k] for k in open_orders if k < 2] or [f"a higher derivative of {name}"]
     kind = "an initial" if axis == model.time else "a boundary"
     return Gap(
         f"{kind} condition is missing: nothing gives {' or '.join(names)} {where}",

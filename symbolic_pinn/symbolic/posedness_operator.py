@@ -38,7 +38,18 @@ class Operator:
 
     @cached_property
     def coefficients(self) -> list[sympy.Expr]:
-        return [partial_derivative(self.block.equations[row].residual, jet.symbol) for row, jet in self.entries]
+        slopes = [partial_derivative(self.block.equations[row].residual, jet.symbol) for row, jet in self.entries]
+        if self.scalar and self.partial and all(sum(jet.orders) <= 1 for _, jet in self.entries):
+            return [slope.xreplace(self._initial_state()) for slope in slopes]
+        return slopes
+
+    def _initial_state(self) -> dict[sympy.Symbol, sympy.Expr]:
+        """Where a field sets its own velocity, its initial values show at which faces it first flows in."""
+        value = Jet(self.block.fields[0], (0,) * len(self.model.coordinates)).symbol
+        for term in self.model.conditions:
+            if term.group == "initial" and term.place.where == sympy.true and not jets_in(value - term.residual):
+                return {value: value - term.residual}
+        return {}
 
     @cached_property
     def _program(self) -> Program:

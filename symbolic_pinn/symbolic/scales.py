@@ -162,11 +162,14 @@ class _Estimator:
         """Slopes of nonlinear terms depend on the scales themselves, hence a damped iteration."""
         scale, members = self.state.scale, list(block.fields)
         linear = all(term.linear for term in terms)
+        first = np.zeros(len(members))
         for _ in range(_SWEEPS):
             old, new = scale[members], self._responses(block, terms)
             scale[members] = np.where(new > 0, new if linear else np.where(old > 0, np.sqrt(old * new), new), old)
             if linear or (np.abs(scale[members] - old) <= 0.1 * old).all():
                 return
+            first = np.where(first > 0, first, np.where(old > 0, old, new))
+        scale[members] = first  # a field that feeds itself has no balance to settle at
 
     def _responses(self, block: Block, terms: Sequence[Linearized]) -> np.ndarray:
         """How far each field of the block must vary to answer its conditions, its sources and the other fields."""
