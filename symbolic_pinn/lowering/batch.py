@@ -160,7 +160,7 @@ class Batch:
         where = ", ".join(f"{coordinate.name} = {position:.6g}" for coordinate, position in point)
         cause = f"{printing.text(model, node)} is {'undefined' if math.isnan(value) else 'infinite'} at {where}"
         if not node.is_Symbol:
-            fix = "keep its argument in range, for example with max(), abs() or a bound on an unknown, or avoid this point"
+            fix = "keep its argument in range, as with max(), abs() or a bound on an unknown, or avoid this point"
         elif jet_of(node):
             fix = "the network itself gave this value: check its weights, and lower the learning rate if they blew up"
         else:

@@ -35,7 +35,7 @@ def as_points(points: Any, names: Sequence[str]) -> Tensor:
 def _stacked(columns: Mapping[str, Any], names: Sequence[str]) -> Tensor:
     if set(columns) != set(names):
         raise UsageError(
-            f"the points have the columns ({', '.join(map(str, columns))}), but the coordinates are ({', '.join(names)})",
+            f"the points have columns ({', '.join(map(str, columns))}), not the coordinates ({', '.join(names)})",
             fix="give one column for each coordinate, or name the coordinates with coordinates= when compiling",
         )
     arrays = {name: torch.as_tensor(column) for name, column in columns.items() if not isinstance(column, int | float)}

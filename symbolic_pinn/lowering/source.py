@@ -140,7 +140,8 @@ class _Writer:
             if index not in self._functions:
                 arrays = (f"points.new_tensor({array.tolist()!r})" for array in tables.pieces(entry))
                 self._functions[index] = self.assign(entry.name, ", ".join(arrays))
-            return f"{self._function(operations.piecewise_polynomial)}(*{self._functions[index]}, {orders[0]}, {spread[0]})"
+            function = self._function(operations.piecewise_polynomial)
+            return f"{function}(*{self._functions[index]}, {orders[0]}, {spread[0]})"
         if index not in self._functions:
             self._functions[index] = self.argument(entry.name)
         inputs = [self.assign("argument", f"tracked({argument})") for argument in spread]

@@ -20,7 +20,7 @@ def tracked(tensor: Tensor) -> Tensor:
 
 
 class Nested:
-    """The derivatives of one (N,) output along the columns of its inputs: one (N, axes) tensor, or one for each axis."""
+    """The derivatives of one (N,) output along the columns of its inputs: one (N, axes) tensor, or one an axis."""
 
     def __init__(self, output: Tensor, inputs: Sequence[Tensor]) -> None:
         self.inputs = inputs

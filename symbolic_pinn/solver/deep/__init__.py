@@ -1,4 +1,4 @@
-"""The deep solver: every weight of a small network is trained, by damped Gauss-Newton unless the user says otherwise."""
+"""The deep solver: every weight of a small network is trained, by default with damped Gauss-Newton."""
 
 from symbolic_pinn.solver.deep.network import DeepNetwork
 from symbolic_pinn.solver.deep.training import solve

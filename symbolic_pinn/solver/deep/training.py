@@ -197,7 +197,7 @@ class _Training:
         if found.loose:
             return f"The equations, conditions and data barely fix {name}: it could be off by {found.error:.1e}."
         where = ", ".join(f"{c.name} = {x:.4g}" for c, x in zip(model.coordinates[:6], found.worst, strict=False))
-        return f"The estimated error of {name} is {found.error:.1e}, above the tolerance of {tol:g}, and largest near {where}."
+        return f"The estimated error of {name}, {found.error:.1e}, exceeds tol = {tol:g} and is largest near {where}."
 
     def _advice(self) -> str:
         if self._out_of_time():
