@@ -21,12 +21,16 @@ from symbolic_pinn.data.layout import (
 )
 from symbolic_pinn.data.names import Key, Request
 from symbolic_pinn.data.times import is_time, seconds
-from symbolic_pinn.errors import DataError
+from symbolic_pinn.errors import DataError, LimitError
+
+MAX_LINES = 10**7
 
 _SUMMARY = re.compile(r"\s*(grand |sub)?(total|sum|summe|mean|average|avg|min|max)s?:?\s*", re.IGNORECASE)
 
 
 def read_delimited(origin: str, text: str, request: Request, separator: str | None = None) -> dict[Key, np.ndarray]:
+    if text.count("\n") > MAX_LINES:
+        raise LimitError(f"{origin} has more than {MAX_LINES:,} lines, which is the limit", fix="keep fewer rows")
     lines = text.split("\n")
     try:
         layout = find_layout(origin, lines[:HEAD], request, separator)

@@ -119,8 +119,9 @@ def _separator(lines: Sequence[str]) -> str:
     offered = [mark for mark in _SEPARATORS if 2 * sum(mark in line for line in body) > len(body)]
     if not offered:
         return ";"  # one column
-    if offered[0] in "\t;|":  # commas and spaces beside these belong to the cells
-        offered = [mark for mark in offered if mark in "\t;|"]
+    beside_values = [m for m in offered if m in "\t;|" and any(f"0{m}" in line or f"{m}0" in line for line in body)]
+    if beside_values:  # commas and spaces then belong to the cells
+        offered = beside_values
     elif offered[:2] == [",", " "] and all(re.fullmatch(r"0(,0)?( 0(,0)?)+", line) for line in body[-3:]):
         offered = [" "]  # decimal commas
     sample = [line for line in body if offered[0] in line]

@@ -22,7 +22,7 @@ def contradictions(probe: Probe) -> Iterator[Error]:
     model = probe.model
     known = [(term, _variables(model, term)) for term in model.conditions if _is_known(model, term.residual)]
     for (first, own), (second, others) in itertools.combinations(known, 2):
-        if own & others and first.residual != second.residual and len(shared := _overlap(probe, first, second)):
+        if own & others and first.residual != second.residual and (shared := _overlap(probe, first, second)):
             variables = sorted(own | others, key=str)
             if error := _compare(probe, first, second, variables, shared):
                 yield error
@@ -38,7 +38,7 @@ def _variables(model: Model, term: Term) -> set[sympy.Symbol]:
     return {jet.symbol for jet in jets_in(term.residual)} | integrals
 
 
-def _overlap(probe: Probe, first: Term, second: Term) -> Sites | tuple[()]:
+def _overlap(probe: Probe, first: Term, second: Term) -> Sites | None:
     """Samples of one place that lie in the other. Random samples miss an edge that two faces share."""
     for inner, outer in ((first.place, second.place), (second.place, first.place)):
         if inner.boundary or set(outer.pinned) <= set(inner.pinned):
@@ -46,7 +46,7 @@ def _overlap(probe: Probe, first: Term, second: Term) -> Sites | tuple[()]:
             if (mask := places.selects(probe.model, outer, sites.points, sites.normals)).any():
                 points = sites.points[mask]
                 return Sites(probe.model, points, None if sites.normals is None else sites.normals[mask])
-    return ()
+    return None
 
 
 def _compare(probe: Probe, first: Term, second: Term, variables: Sequence[sympy.Symbol], shared: Sites) -> Error | None:

@@ -6,11 +6,9 @@ import sympy
 
 from symbolic_pinn.errors import Error, IllPosedError
 from symbolic_pinn.symbolic.atoms import Call
-from symbolic_pinn.symbolic.model import Model, Unknown, UnknownFunction
+from symbolic_pinn.symbolic.model import Model, Unknown
 from symbolic_pinn.symbolic.posedness import Analysis
-from symbolic_pinn.symbolic.structure import fields_in, with_integrands
-
-Sought = Unknown | UnknownFunction
+from symbolic_pinn.symbolic.structure import Sought, fields_in, sought, with_integrands
 
 
 def observed_fields(model: Model) -> set[int]:
@@ -18,9 +16,10 @@ def observed_fields(model: Model) -> set[int]:
 
 
 def undetermined(model: Model, analysis: Analysis) -> Iterator[Error]:
-    sought: list[Sought] = [*model.unknowns, *(f for f in model.functions if isinstance(f, UnknownFunction))]
-    used = [unknown for unknown in sought if _moved(model, analysis, unknown) is not None or _read(model, unknown)]
-    for unknown in sought:
+    used = [
+        unknown for unknown in sought(model) if _moved(model, analysis, unknown) is not None or _read(model, unknown)
+    ]
+    for unknown in sought(model):
         if unknown not in used:
             yield IllPosedError(
                 f"nothing can determine {unknown.name}: no equation, condition or data line uses it",

@@ -38,7 +38,7 @@ def inflow_gaps(operator: Operator, givens: Sequence[Given]) -> list[Gap]:
     options = [np.flatnonzero(bare & (flux * sense < 0)) for sense in _senses(operator, own, values)]
     if not len(inflow := min(options, key=len)):
         return []
-    axis = max(entries, key=lambda a: np.abs(sites.normals[inflow[0], a]))
+    axis = max(entries, key=np.abs(sites.normals[inflow[0]]).item)
     return [missing(operator, axis, f"{_where(operator.model, sites, inflow)}, where it flows in", [])]
 
 
@@ -68,7 +68,7 @@ def shape_gaps(operator: Operator, givens: Sequence[Given]) -> tuple[list[Gap], 
     short = np.flatnonzero(counts < needed)
     if not len(short) or (model.time is None and any(operator.hyperbolic(axis) for axis in model.space)):
         return [], surplus
-    axis = max(np.flatnonzero(degrees), key=lambda a: np.abs(sites.normals[short[0], a]))
+    axis = int((np.abs(sites.normals[short[0]]) * (degrees > 0)).argmax())
     short = short[~operator.degenerate(axis, sites.points[short], -sites.normals[short])]
     if not len(short):
         return [], surplus

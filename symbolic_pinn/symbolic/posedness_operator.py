@@ -33,7 +33,7 @@ class Operator:
                     cell = self.orders[row, block.fields.index(jet.field)]
                     np.maximum(cell, jet.orders, out=cell)
         self.field_orders = self.orders.max(axis=0).astype(int)
-        self.partial = np.count_nonzero(self.field_orders.max(axis=0)) > 1
+        self.partial = bool(np.count_nonzero(self.field_orders.max(axis=0)) > 1)
         self.scalar = size == 1
 
     @cached_property

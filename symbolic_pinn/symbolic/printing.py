@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import sympy
 
 from symbolic_pinn.symbolic.atoms import REGION, Call, Jet, integral, jet_of, normal
-from symbolic_pinn.symbolic.model import Coordinate, Integral, Model, Observation, Table, Term, Unknown, UnknownFunction
+from symbolic_pinn.symbolic.model import Coordinate, Integral, Model, Observation, Table, Term, UnknownFunction
 from symbolic_pinn.symbolic.printing_latex import LatexWriter, words
 from symbolic_pinn.symbolic.printing_text import TextWriter, split_part
+from symbolic_pinn.symbolic.structure import Sought, sought
 
 
 def text(model: Model, expr: sympy.Basic) -> str:
@@ -69,7 +70,7 @@ def describe(model: Model) -> str:
     sections = {
         "coordinates": list(_domain(model)),
         "fields": [", ".join(_fields(model))],
-        "unknowns": [_unknown(model, unknown) for unknown in _sought(model)],
+        "unknowns": [_unknown(model, unknown) for unknown in sought(model)],
         "equations": [_statement(write, term) for term in model.equations],
         "conditions": [_statement(write, term) for term in model.conditions],
         "interfaces": list(_interfaces(model)),
@@ -78,10 +79,6 @@ def describe(model: Model) -> str:
     }
     rows = [(title * (i == 0), line) for title, lines in sections.items() for i, line in enumerate(lines)]
     return "\n".join(f"{title:<13}" + "".join(c if c.isprintable() else " " for c in line) for title, line in rows)
-
-
-def _sought(model: Model) -> list[Unknown | UnknownFunction]:
-    return [*model.unknowns, *(f for f in model.functions if isinstance(f, UnknownFunction))]
 
 
 def _domain(model: Model) -> Iterator[str]:
@@ -109,7 +106,7 @@ def _fields(model: Model) -> Iterator[str]:
             yield f"{name}({', '.join(model.coordinates[axis].name for axis in field.axes)})" + " complex" * bool(part)
 
 
-def _unknown(model: Model, unknown: Unknown | UnknownFunction) -> str:
+def _unknown(model: Model, unknown: Sought) -> str:
     line = unknown.name
     if isinstance(unknown, UnknownFunction):
         line += f"({', '.join(text(model, argument) for argument in unknown.arguments)})"
@@ -154,6 +151,6 @@ def model_latex(model: Model) -> str:
         if not math.isnan(c.low) and (model.shape is None or axis == model.time):
             ends = ", ".join(write.number(f"{end:.6g}") for end in (c.low, c.high))
             rows.append(rf"{write.name(c.name)} &\in \left[{ends}\right]" + f" && {words('periodic')}" * c.periodic)
-    if sought := _sought(model):
-        rows.append(f"{words('unknown: ')} & " + r",\ ".join(write.name(unknown.name) for unknown in sought))
+    if unknowns := sought(model):
+        rows.append(f"{words('unknown: ')} & " + r",\ ".join(write.name(unknown.name) for unknown in unknowns))
     return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"

@@ -32,7 +32,7 @@ def decimal(number: sympy.Rational) -> str | None:
         return str(number.p) if number.q == 1 else None
     short = f"{Decimal(text).normalize():e}".replace("e+", "e")
     plain = f"{Decimal(text).normalize():f}"
-    return short if len(short) + 2 < len(plain) or "0.000" in plain else plain
+    return short if len(short) + 2 < len(plain) or plain.startswith("0.000") or number >= 10**9 else plain
 
 
 class TextWriter:
@@ -53,11 +53,10 @@ class TextWriter:
     def equation(self, residual: sympy.Expr) -> tuple[str, str]:
         """The two sides, with what holds no field on the right."""
         terms = sympy.Add.make_args(residual)
-        if max(terms, key=lambda term: _rank(term, self.model.time)).as_coeff_Mul()[0] < 0:
-            terms = tuple(-term for term in terms)
-        left = [term for term in terms if _rank(term) or facts(term).symbols & self._integrals.keys()] or terms
-        right = sympy.Add(*(-term for term in terms if term not in left))
-        return self(sympy.Add(*left), SUM), self(right, SUM)
+        held = [term for term in terms if _rank(term) or facts(term).symbols & self._integrals.keys()] or terms
+        sign = -1 if max(held, key=lambda term: _rank(term, self.model.time)).as_coeff_Mul()[0] < 0 else 1
+        left, right = [sign * term for term in held], [-sign * term for term in terms if term not in held]
+        return self(sympy.Add(*left), SUM), self(sympy.Add(*right), SUM)
 
     def _write(self, expr: sympy.Basic) -> Written:
         if expr.is_Symbol:

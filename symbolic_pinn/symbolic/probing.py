@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import sympy
@@ -14,6 +15,9 @@ from symbolic_pinn.symbolic.program import Function, Program
 from symbolic_pinn.symbolic.tables import known_functions
 
 POINTS = 128
+
+# Sampling a shape takes longer than all the checks together, so the passes over one model share their samples.
+_SAMPLED: "WeakKeyDictionary[Model, dict[Place, Sites]]" = WeakKeyDictionary()
 
 
 def scatter(name: str, count: int) -> np.ndarray:
@@ -44,7 +48,7 @@ class Probe:
         self.low = np.nan_to_num(model.low, nan=0.0)
         self.high = np.nan_to_num(model.high, nan=1.0)
         self._functions = [f or _arbitrary for f in functions or known_functions(model)]
-        self._sites: dict[Place, Sites] = {}
+        self._sites = _SAMPLED.setdefault(model, {})
 
     def sites(self, place: Place) -> Sites:
         if place not in self._sites:

@@ -142,7 +142,17 @@ class _Estimator:
         if guess is not None:
             values.append(state.run(Program([guess]), state.probe.sites(Place()))[0])
         joined = np.concatenate(values or [self._level(term) for term in own] or [np.empty(0)])
-        return joined[np.isfinite(joined)]
+        joined = joined[np.isfinite(joined)]
+        return joined if len(joined) else self._equilibrium(index)
+
+    def _equilibrium(self, index: int) -> np.ndarray:
+        """The level that a field's own equation draws it to, as in u'' = u - 300, where that is a clear one."""
+        for term in self.equations.values():
+            if term.fields == {index} and term.linear and len(term.sites) and not self.state.unsettled(term.expr):
+                levels = self._level(term)
+                if abs(levels.mean()) > 10 * levels.std():
+                    return levels.mean(keepdims=True)
+        return np.empty(0)
 
     def _level(self, term: Linearized) -> np.ndarray:
         """The constant that meets a linear condition, at each of its points."""

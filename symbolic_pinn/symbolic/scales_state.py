@@ -12,6 +12,7 @@ from symbolic_pinn.symbolic.calculus import partial_derivative
 from symbolic_pinn.symbolic.model import Model, UnknownFunction
 from symbolic_pinn.symbolic.probing import Probe, Sites, scatter
 from symbolic_pinn.symbolic.program import Function, Program
+from symbolic_pinn.symbolic.structure import sought
 
 
 def typical(values: np.ndarray) -> float:
@@ -31,7 +32,7 @@ class State:
         self.lengths = self.probe.high - self.probe.low
         self.shift, self.scale = np.zeros(len(model.fields)), np.zeros(len(model.fields))
         self.rates = np.tile(2 / self.lengths, (len(model.fields), 1))
-        self.sought = [*model.unknowns, *(f for f in model.functions if isinstance(f, UnknownFunction))]
+        self.sought = sought(model)
         self.unknowns: dict[sympy.Symbol, float] = {}
         self._symbols = {variable(unknown.name) for unknown in self.sought}
         self._scatter: dict[tuple[Jet, int], np.ndarray] = {}

@@ -7,7 +7,9 @@ import numpy as np
 import sympy
 
 from symbolic_pinn.symbolic.atoms import Jet, integral, jets_in
-from symbolic_pinn.symbolic.model import Model, Term
+from symbolic_pinn.symbolic.model import Model, Term, Unknown, UnknownFunction
+
+Sought = Unknown | UnknownFunction
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,11 @@ class Block:
     fields: tuple[int, ...]
     equations: tuple[Term, ...]
     reach: frozenset[int]
+
+
+def sought(model: Model) -> list[Sought]:
+    """Everything that is to be fitted."""
+    return [*model.unknowns, *(f for f in model.functions if isinstance(f, UnknownFunction))]
 
 
 def with_integrands(model: Model, expr: sympy.Expr) -> list[sympy.Expr]:

@@ -40,7 +40,7 @@ def _slopes(widths: np.ndarray, chords: np.ndarray) -> np.ndarray:
 
 def _end_slope(widths: np.ndarray, chords: np.ndarray) -> float:
     slope = chords[0] + (chords[0] - chords[1]) * widths[0] / (widths[0] + widths[1])
-    return float(np.clip(slope, *sorted([0.0, 3 * chords[0]])))
+    return float(np.median([0.0, slope, 3 * chords[0]]))
 
 
 def table_function(table: Table) -> Function:

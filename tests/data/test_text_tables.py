@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from symbolic_pinn.data import files, read_columns, read_text
+from symbolic_pinn.data import delimited, files, read_columns, read_text
 from symbolic_pinn.errors import DataError, LimitError
 
 NAN = float("nan")
@@ -44,6 +44,7 @@ SAME = {
     "repeated header": "t,u\n0.5,-1\nt,u\n2,3.25\n",
     "footer": "t,u\n0.5,-1\n2,3.25\nEnd of log\n",
     "notes": 'id,t,u,note\na,0.5,-1,"two\nlines"\nb,2,3.25,"so, so"\n',
+    "semicolons in notes": "t,u,note\n0.5,-1,hot; dry\n2,3.25,a; b; c\n",
     "typeset": "t,u\n５e-1,−1\n2D0,3.25\n",
     "fenced": "```csv\nt,u\n0.5,-1\n2,3.25\n```\n",
 }
@@ -184,6 +185,9 @@ def test_only_local_files_within_the_limit_are_opened(tmp_path, read, monkeypatc
         read_columns(tmp_path, ["t"])
     with pytest.raises(DataError, match="no file"):
         read_columns(tmp_path / "absent.csv", ["t"])
+    monkeypatch.setattr(delimited, "MAX_LINES", 1)
+    with pytest.raises(LimitError, match="lines"):
+        read("t,u\n1,2\n")
     monkeypatch.setattr(files, "MAX_BYTES", 5)
     with pytest.raises(LimitError, match="too large"):
         read("t,u\n1,2\n")

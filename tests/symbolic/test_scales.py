@@ -28,6 +28,7 @@ def near(value, expected, factor=5):
         ("t in [0, 600]; h' = -0.004*sqrt(h); h(0) = 2", 2, 1),
         ("x in [0, 1]; u*u' = 1e-12; u(0) = 0", 0, 1e-6),
         ("x in [0, 1]; u'' = 0; u = 7 on boundary", 7, 7),
+        ("x in [0, 1]; u'' = u - 1e6 + cos(pi*x); u' = 0 on boundary", 1e6, 0.1),
     ],
 )
 def test_shift_and_scale_are_those_of_the_solution(text, shift, scale):
