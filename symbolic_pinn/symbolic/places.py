@@ -101,13 +101,27 @@ def normals_at(model: Model, points: np.ndarray) -> np.ndarray:
     return normals
 
 
+def _seams(model: Model) -> list[tuple[int, float]]:
+    """Faces of the coordinates' box that are inside the body: periodic ones, a centre, an axis, and the poles."""
+    seams = [(axis, end) for axis, c in enumerate(model.coordinates) if c.periodic for end in (c.low, c.high)]
+    if model.system != "cartesian":
+        radius, angle = model.scope.frame.axes[:2]
+        seams.append((radius, 0.0))
+        if model.system == "spherical" and angle is not None:
+            seams += [(angle, 0.0), (angle, np.pi)]
+    return seams
+
+
 def _on_boundary(model: Model, points: np.ndarray, normals: np.ndarray | None) -> np.ndarray:
-    if (shape := space_shape(model)) is None:
+    shape, seams, reach = space_shape(model), _seams(model), _reach(model)
+    if shape is None:
         return np.zeros(len(points), bool)
-    periodic = np.array([c.periodic for c in model.coordinates])
-    if periodic.any():
-        return (normals_at(model, points) if normals is None else normals)[:, ~periodic].any(axis=1)
-    return shape.touches(points[:, model.space]) if normals is None else normals.any(axis=1)
+    if normals is None and not seams:
+        return shape.touches(points[:, model.space])
+    outward = np.abs(normals_at(model, points) if normals is None else normals)
+    for axis, position in seams:
+        outward[np.abs(points[:, axis] - position) <= reach[axis], axis] = 0
+    return outward.sum(axis=1) > 0
 
 
 @lru_cache(maxsize=256)

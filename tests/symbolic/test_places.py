@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from symbolic_pinn import compiler
 from symbolic_pinn.geometry import Ball, Box, HalfSpace
 from symbolic_pinn.symbolic import atoms, places
 from symbolic_pinn.symbolic.model import Coordinate, Model, Place, Source
@@ -113,3 +114,18 @@ def test_rules_respect_regions():
     found = places.spatial_rule(LAYERS, Place(), 10)
     areas = np.bincount(places.region_of(LAYERS, found.points), found.weights)
     assert areas == pytest.approx([1, PI / 16, 1 - PI / 16], rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("domain", "measure"),
+    [
+        ("r in [0, 2]\nspherical r", 1),
+        ("r in [1, 2]\nspherical r", 2),
+        ("z in [0, 3]\nr in [0, 2]\ncylindrical r, z", 7),
+        ("r in [0, 2]\ntheta in [0, pi]\nspherical r, theta", PI),
+    ],
+)
+def test_a_centre_an_axis_and_a_pole_are_not_boundary(domain, measure):
+    problem = compiler.compile_model(f"{domain}\nlaplace(u) = 1\nu = 0 on boundary")
+    assert places.spatial_rule(problem, BOUNDARY, 4).weights.sum() == pytest.approx(measure)
+    assert (draw(problem, BOUNDARY).points[:, [c.name for c in problem.coordinates].index("r")] > 0).all()
