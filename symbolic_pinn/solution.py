@@ -114,7 +114,9 @@ def solve(
     `checkpoint` is a file that holds the best solution so far, and `resume=True` goes on from it if it exists.
     `resume` may also name another saved solution of the same problem.
     """
-    request = Request(tol, seed, max_time, device, network, optimizer, steps, points, weights)
+    request = Request(
+        tol, seed, max_time, device, network=network, optimizer=optimizer, steps=steps, points=points, weights=weights
+    )
     _validate(request)
     request.start = _start(model, checkpoint, resume)
     with ExitStack() as cleanup:

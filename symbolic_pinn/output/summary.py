@@ -56,7 +56,7 @@ def remarks(result: Result) -> list[str]:
     ]
     if strong:
         lines.append(f"Strongly correlated: {', '.join(strong[:6])}{', …' * (len(strong) > 6)}.")
-    return lines + result.notes
+    return lines + [f"Note: {note}." for note in result.notes]
 
 
 def text(result: Result) -> str:

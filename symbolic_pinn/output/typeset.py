@@ -21,7 +21,8 @@ def problem(model: Model) -> str:
     """An HTML table of the equations and conditions, as the compiler understood them."""
     terms = [*model.equations, *model.conditions]
     rows = [
-        f'<tr><td>{_equation(model, term)}</td><td class="aside">{escape(term.place.text or term.label or "")}</td></tr>'
+        f"<tr><td>{_equation(model, term)}</td>"
+        f'<td class="aside">{escape(term.place.text or term.label or "")}</td></tr>'
         for term in terms[:_MOST_TERMS]
     ]
     if len(terms) > _MOST_TERMS:

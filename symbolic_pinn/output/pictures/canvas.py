@@ -20,7 +20,6 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 INK = "#222222"
 BAND = "± 2 standard errors"
 WIDTH = 7.2  # inches: the text width of a two-column paper
-ROW = 2.7
 DPI = 150
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LONGEST = 56
@@ -36,7 +35,7 @@ class Picture(Figure):
 
 def sheet(columns: Sequence[int], heights: Sequence[float], width: float = WIDTH) -> tuple[Figure, list[list[Axes]]]:
     """A figure with `columns[i]` axes in row i."""
-    figure = Picture(figsize=(width, sum(heights)), layout="constrained")
+    figure = Picture(figsize=(width, sum(heights)), layout="compressed")
     FigureCanvasAgg(figure)
     if len(set(columns)) == 1:
         rows = figure.subplots(len(columns), columns[0], squeeze=False, height_ratios=heights)
@@ -50,19 +49,24 @@ def sheet(columns: Sequence[int], heights: Sequence[float], width: float = WIDTH
     return figure, [list(row) for row in rows]
 
 
-def flowing(count: int) -> tuple[Figure, list[Axes]]:
+def flowing(count: int, roomy: bool = False) -> tuple[Figure, list[Axes]]:
     """A figure with `count` axes in reading order."""
-    across = per_row(count)
+    across = per_row(count, roomy)
     down = -(-count // across)
-    figure, rows = sheet([across] * down, [3.2] if count == 1 else [ROW] * down, 5.0 if count == 1 else WIDTH)
+    figure, rows = sheet([across] * down, [graph_height(across)] * down, 5.0 if count == 1 else WIDTH)
     axes = [ax for row in rows for ax in row]
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]
 
 
-def per_row(count: int) -> int:
-    return min(count, 2 if count <= 6 else 3)
+def per_row(count: int, roomy: bool = False) -> int:
+    """`roomy` is for axes with a colour bar or a long legend."""
+    return min(count, 2 if count == 4 or (roomy and count <= 6) else 3)
+
+
+def graph_height(across: int) -> float:
+    return {1: 3.2, 2: 2.7}.get(across, 2.2)
 
 
 def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
@@ -81,9 +85,16 @@ def as_graph(ax: Axes) -> None:
 
 def legend(owner: Axes | Figure, entries: Sequence[tuple[Any, str]], **where: Any) -> None:
     handles, names = zip(*entries, strict=True)
-    box = owner.legend(handles, [""] * len(names), fontsize=_SIZE - 2, framealpha=0.85, edgecolor="none", **where)
+    box = owner.legend(
+        handles, [""] * len(names), fontsize=_SIZE - 2, framealpha=0.85, edgecolor="none", handlelength=1.4, **where
+    )
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set(text="\n".join(map(shortened, name.splitlines())), **_PLAIN)
+
+
+def legend_above(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
+    """Outside the axes, where it hides no curve."""
+    legend(ax, entries, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0.1, columnspacing=1.0)
 
 
 def caption(figure: Figure, text: str) -> None:
@@ -116,8 +127,8 @@ def band(ax: Axes, x: np.ndarray, values: np.ndarray, stderr: np.ndarray, colour
 
 def marks(count: int, colour: Any) -> dict[str, Any]:
     """The style of readings, fainter as they crowd."""
-    size, alpha = (3.5, 0.9) if count <= 100 else (2.2, 0.5)
-    return {"marker": "o", "linestyle": "", "color": colour, "markersize": size, "markeredgewidth": 0, "alpha": alpha}
+    size, alpha = (3.5, 0.85) if count <= 250 else (2.5, 0.55)
+    return {"marker": "o", "ls": "", "color": colour, "ms": size, "mew": 0, "alpha": alpha, "clip_on": False}
 
 
 def thinned(count: int, most: int) -> np.ndarray:

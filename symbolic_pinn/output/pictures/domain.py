@@ -70,7 +70,8 @@ def _backdrop(figure: Figure, ax: Axes, model: Model, axes: list[int]) -> Any:
         canvas.label(solid, *names[:2])
         solid.set_zlabel(names[2], parse_math=False)
         solid.tick_params(labelsize=7)
-        solid.set_box_aspect((model.high - model.low)[axes], zoom=0.9)
+        solid.locator_params(nbins=4)
+        solid.set_box_aspect((model.high - model.low)[axes], zoom=0.95)
         return solid
     plane = slices.Plane(model, axes[0], axes[1], slices.centre(model, {}), nodes=301)
     within = plane.points[inside(model, plane.points)]
@@ -94,5 +95,7 @@ def _scatter(ax: Axes, model: Model, axes: list[int], points: np.ndarray, colour
     shown = _on_page(model, axes, points[distinct])
     few = len(shown[0]) <= 8
     size = 9 if few else 1.2 if len(axes) == 3 else 3.5
-    ax.plot(*shown, "o", color=colour, markersize=size, markeredgewidth=0, clip_on=False, zorder=5 + few)
+    ax.plot(
+        *shown, "o", color=colour, markersize=size, markeredgewidth=0, clip_on=False, in_layout=False, zorder=5 + few
+    )
     return Line2D([], [], color=colour, linewidth=3.5, marker="o" if few else "", linestyle="" if few else "-")

@@ -49,7 +49,7 @@ def draw(panels: Sequence[Panel], at: Mapping[int, float]) -> Figure:
 
 def arrange(rooms: Sequence[Room]) -> tuple[Figure, list[list[Axes]]]:
     """Rooms of one axes share rows, and each of the others fills a row."""
-    across = canvas.per_row(sum(room.count == 1 for room in rooms))
+    across = canvas.per_row(sum(room.count == 1 for room in rooms), roomy=any(room.ratio for room in rooms))
     rows: list[tuple[int, list[Room]]] = []  # the row's axes, and the room that each belongs to
     for room in rooms:
         if room.ratio is not None and room.ratio < _WIDE:
@@ -67,13 +67,13 @@ def arrange(rooms: Sequence[Room]) -> tuple[Figure, list[list[Axes]]]:
     pairs = [pair for (_, owners), row in zip(rows, grid, strict=True) for pair in itertools.zip_longest(owners, row)]
     for owner, ax in pairs:
         if owner is None:
-            ax.set_axis_off()
+            ax.remove()
     return figure, [[ax for owner, ax in pairs if owner is room] for room in rooms]
 
 
 def _height(room: Room, width: float, across: int) -> float:
     if room.ratio is None:
-        return 3.2 if across == 1 else canvas.ROW
+        return canvas.graph_height(across)
     margins = 0.8 + 0.45 * across if room.count > 1 else 1.35 * across  # labels and colour bars, in inches
     return min(4.5, room.ratio * (width - margins) / across) + 0.8
 
@@ -96,7 +96,7 @@ def _view(panel: Panel, at: Mapping[int, float]) -> View:
         planes = [Plane(model, *pair, through) for pair in itertools.combinations(space[:3], 2)]
         return _maps(panel, planes, free)
     if model.time in free:
-        times = np.linspace(model.low[model.time], model.high[model.time], 10)[[1, 4, 9]]
+        times = np.linspace(model.low[model.time], model.high[model.time], 11)[[1, 5, 10]]
         return _maps(panel, [Plane(model, *space, slices.moved(through, {model.time: t})) for t in times], free)
     return _maps(panel, [Plane(model, *space, through)], [])
 
@@ -138,7 +138,7 @@ def _space_time(panel: Panel, plane: Plane, at: Mapping[int, float], axes: Seque
         (curve,) = axes[1].plot(points[:, plane.across], values, color=colour, linewidth=1.4)
         entries.append((curve, slices.position(model, through, [plane.up])))
     _graph(axes[1], panel, plane.across)
-    canvas.legend(axes[1], entries)
+    canvas.legend(axes[1], entries, loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def _curve(panel: Panel, through: np.ndarray, axis: int, at: Mapping[int, float], axes: Sequence[Axes]) -> None:
@@ -157,7 +157,7 @@ def _curve(panel: Panel, through: np.ndarray, axis: int, at: Mapping[int, float]
         entries.append((ax.plot(where[:, axis], readings, **canvas.marks(len(readings), canvas.INK))[0], "readings"))
     _graph(ax, panel, axis)
     if len(entries) > 1:
-        canvas.legend(ax, entries)
+        canvas.legend_above(ax, entries)
 
 
 def _along(panel: Panel, through: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,8 @@ def unknown_functions(result: Result) -> dict[int, UnknownFunction]:
 
 def draw(result: Result) -> Figure:
     functions = unknown_functions(result)
-    figure, axes = canvas.flowing(sum(min(2, len(function.arguments)) for function in functions.values()))
+    counts = [min(2, len(function.arguments)) for function in functions.values()]
+    figure, axes = canvas.flowing(sum(counts), roomy=2 in counts)
     points = places.sample(result.model, Place(), 4096, np.random.default_rng(0)).points
     for index, function in functions.items():
         visited = result.columns(function.arguments, points)
@@ -43,7 +44,7 @@ def _curve(ax: Axes, result: Result, index: int, x: np.ndarray, argument: str, t
     values, stderr = _with_stderr(result, index, x)
     (curve,) = ax.plot(x, values, color=canvas.COLOURS[0], linewidth=1.5)
     if shade := canvas.band(ax, x, values, stderr, canvas.COLOURS[0]):
-        canvas.legend(ax, [(curve, "estimate"), (shade, canvas.BAND)])
+        canvas.legend_above(ax, [(curve, "estimate"), (shade, canvas.BAND)])
     canvas.label(ax, argument, title)
     canvas.as_graph(ax)
     ax.margins(x=0)

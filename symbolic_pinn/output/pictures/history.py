@@ -35,7 +35,7 @@ def worth_drawing(result: Result) -> bool:
 
 def draw(result: Result) -> Figure:
     losses, unknowns = series(result)
-    figure, axes = canvas.flowing(bool(losses) + len(unknowns))
+    figure, axes = canvas.flowing(bool(losses) + len(unknowns), roomy=True)
     if losses:
         ax = axes.pop(0)
         colours = itertools.cycle(canvas.COLOURS)
@@ -43,7 +43,7 @@ def draw(result: Result) -> Figure:
         if "error estimate" in losses and result.outcome.tol > 0:
             entries.append((ax.axhline(result.outcome.tol, color="0.4", linewidth=0.8, dashes=(4, 3)), "tolerance"))
         ax.set_yscale("log")
-        canvas.legend(ax, entries)
+        canvas.legend_above(ax, entries)
     for ax, (name, pairs) in zip(axes, unknowns.items(), strict=True):
         _trace(ax, pairs, canvas.COLOURS[0], name)
         values = [value for _, value in pairs]

@@ -39,7 +39,7 @@ def colouring(grids: Sequence[np.ndarray], deviation: bool = False) -> ScalarMap
         high = np.percentile(np.abs(values), 99.5)  # one singular corner would leave the rest blank
         low = -high
     if high - low <= 1e-10 * abs(high):
-        low, high = low - (abs(low) * 1e-3 or 1.0), high + (abs(high) * 1e-3 or 1.0)
+        low, high = low - (abs(low) * 0.1 or 1.0), high + (abs(high) * 0.1 or 1.0)
     if min(-low, high) > 0.2 * max(-low, high):
         return ScalarMappable(Normalize(-max(-low, high), max(-low, high)), "RdBu_r")
     return ScalarMappable(Normalize(low, high), "viridis")

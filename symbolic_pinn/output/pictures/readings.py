@@ -24,7 +24,7 @@ def draw(result: Result) -> Figure:
     for observation in result.model.observations:
         groups.setdefault(observation.label, []).append(observation)
     shown = list(groups.values())[:_MOST_ROWS]
-    figure, rows = canvas.sheet([2] * len(shown), [canvas.ROW] * len(shown))
+    figure, rows = canvas.sheet([2] * len(shown), [canvas.graph_height(2)] * len(shown))
     for (left, right), group in zip(rows, shown, strict=True):
         _Group(result, group).draw(left, right)
     if len(groups) > len(shown):
@@ -63,7 +63,7 @@ class _Group:
                 entries += self._series(left, rows, colour)
                 right.plot(self.points[rows, self.along], misfit[rows], **canvas.marks(len(misfit), colour))
             canvas.label(left, name, self.name)
-            canvas.legend(left, entries, ncols=1 + len(entries) // 7)
+            canvas.legend_above(left, entries)
             self._scale(left)
         right.axhline(0.0, color=canvas.INK, linewidth=0.7)
         canvas.label(right, name, "reading − fit")
