@@ -119,15 +119,20 @@ class Search:
         return self.forward.calls > 0 and self.forward.expired()
 
     def _enough(self) -> bool:
+        calls, returns = self._effort()
+        spent = self.forward.calls - self.began >= calls * (1 + min(len(self.entries), 6))
+        return spent or self.returns >= returns or self._late() or self._convincing()
+
+    def _effort(self) -> tuple[int, int]:
+        """The calls allowed for each entry, and the returns to the best point that settle the matter."""
         unexplained = self._unexplained()
         if self.layout.bases and self.best:  # the functions' shapes are yet to explain their part
-            effort = 0 if unexplained < 0.5 else 10
-        else:
-            effort = 0 if unexplained < 1e-3 else 6 if unexplained < 0.02 else 25 if unexplained < 0.2 else 70
-        if self.returns >= (1 if unexplained < 0.02 else 2 if unexplained < 0.2 else 6):
-            return True
-        spent = self.forward.calls - self.began
-        return self._late() or spent >= effort * (1 + min(len(self.entries), 6)) or self._convincing()
+            return (0, 0) if unexplained < 0.5 else (10, 2)
+        # Real measurements often leave a few percent unexplained, and a PDE is too dear to solve again on so slight a
+        # doubt. Counting coordinates, not seconds, keeps the result reproducible.
+        if unexplained < (0.05 if len(self.layout.coordinates) > 1 else 1e-3):
+            return 0, 0
+        return (6, 1) if unexplained < 0.02 else (25, 2) if unexplained < 0.2 else (70, 6)
 
     def _directions(self) -> list[np.ndarray]:
         """Each entry alone, then all together."""

@@ -140,3 +140,9 @@ def test_a_million_readings_take_little_memory(curve, noisy):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert result.parameters == pytest.approx([3, 0.4], rel=1e-3) and result.notes == [] and peak < 250e6
+
+
+def test_a_slight_misfit_does_not_set_off_a_long_search_of_a_pde(curve):
+    problem = curve(saturation, T, saturation(T, 3, 0.4) + 0.15 * np.sin(2 * T), a=2, k=0.6)
+    problem.layout.coordinates = ("t", "x")
+    assert "structured" in problem.fit().notes[0] and problem.calls <= 10
