@@ -4,13 +4,14 @@ text -> statements -> names -> scope (definitions, domain) -> terms -> materials
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from symbolic_pinn.data import read_text
 from symbolic_pinn.errors import CompileError
-from symbolic_pinn.symbolic import declarations, names
+from symbolic_pinn.symbolic import declarations, names, table_ranges
 from symbolic_pinn.symbolic.complexes import split
 from symbolic_pinn.symbolic.domain import read_domain
 from symbolic_pinn.symbolic.expansion import Expander
@@ -57,6 +58,7 @@ def recompile(source: Source, functions: Functions | None = None) -> Model:
     return _compile(source.text, source.file, options, Sources(None, reads, source.arrays), given, None)
 
 
+@located(None)
 def _compile(text: str, file: str, options: Options, sources: Sources, functions: Functions, data: Any) -> Model:
     statements = options.with_data(parse(text, file), sources, data)
     known = names.resolve(statements, options.coordinates, options.field_lines(), options.constant_trees(), functions)
@@ -76,7 +78,7 @@ def _compile(text: str, file: str, options: Options, sources: Sources, functions
         "continuous": tuple(finish.expression(quantity, None) for quantity in continuous),
         "loads": tuple(map(finish.load, loads)),
     }
-    return Model(
+    model = Model(
         source=Source(text, file, options.as_json(sources.reads), dict(sources.arrays)),
         coordinates=scope.coordinates,
         fields=fields,
@@ -90,6 +92,8 @@ def _compile(text: str, file: str, options: Options, sources: Sources, functions
         scope=scope,
         **finished,
     )
+    table_ranges.check_model(model)
+    return model
 
 
 def quantity(model: Model, text: str) -> Quantity:
@@ -110,5 +114,7 @@ def quantity(model: Model, text: str) -> Quantity:
             f"the fields are {', '.join(scope.names.fields)}, and the coordinates {', '.join(scope.names.coordinates)}"
         )
         raise CompileError(f"the problem has no `{name}`", scope.inferred[name], fix)
+    for expr in exprs:
+        table_ranges.check_expression(replace(model, functions=tuple(scope.functions)), expr, Place(), node.span)
     axes = tuple(sorted(set().union(*map(scope.axes_of, [*reals, *exprs]))))
     return Quantity(exprs, shape_of(value), is_pair, axes, tuple(finish.integrals), tuple(scope.functions))

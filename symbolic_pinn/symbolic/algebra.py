@@ -130,15 +130,13 @@ def _real(expr: sympy.Expr) -> sympy.Expr:
 
 
 def apply(function: type, *arguments: sympy.Expr) -> sympy.Expr:
-    """An elementary function. SymPy's own evaluation is kept to the functions for which it is quick."""
+    """An elementary function. SymPy's own simplifications are left out, since their time has no bound."""
     if function is sympy.Heaviside:
         arguments = arguments[:1]
     if all(map(is_constant, arguments)) and not any(map(is_complex, arguments)):
         return _constant_function(function, arguments)
     if function is sympy.exp:
         return _exponential(arguments[0])
-    if function in _TRIGONOMETRIC and facts(arguments[0]).size < 50 and not is_complex(arguments[0]):
-        return function(*arguments)
     return function(*arguments, evaluate=False)
 
 

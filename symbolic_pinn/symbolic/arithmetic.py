@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import sympy
 from sympy import S
 
@@ -21,7 +22,9 @@ def total(frame: Frame, values: Sequence[Value], signs: Sequence[str]) -> Value:
     if "&" in signs:
         raise CompileError("`&` joins shapes", fix="join tests with `and`")
     terms = [values[0], *(negative(v) if sign == "-" else v for sign, v in zip(signs, values[1:], strict=True))]
-    return each(lambda *parts: algebra.bounded(sympy.Add(*parts)), *tensors.matched(frame, terms, "cannot add"))
+    result = each(lambda *parts: algebra.bounded(sympy.Add(*parts)), *tensors.matched(frame, terms, "cannot add"))
+    oriented = any(isinstance(term, tensors.Gradient) for term in terms) and not np.array_equal(result, result.T)
+    return result.view(tensors.Gradient) if oriented else result
 
 
 def _joined(shapes: Sequence[Value], signs: Sequence[str]) -> Value:

@@ -169,6 +169,7 @@ def _expanded(expand: Expander, definition: Definition, bound: dict[str, Value])
         raise CompileError(f"the definition of `{name}` depends on itself", definition.span, fix)
     key = (name, *((value.shape, *value.flat) if isinstance(value, np.ndarray) else value for value in bound.values()))
     if key not in scope.values:
+        scope.spend(16 * len(bound))
         scope.values[key] = type(expand)(scope, bound, (*expand.active, name), expand.depth)(definition.body)
     return scope.values[key]
 

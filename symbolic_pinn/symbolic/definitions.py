@@ -34,7 +34,7 @@ def candidate(statement: Node) -> Definition | None:
 
 
 class Sorter:
-    """`declared` holds the coordinates, unknowns, given constants and declared fields."""
+    """`declared` holds the coordinates, the declared fields and unknowns, and the names that the caller gave."""
 
     def __init__(
         self,
@@ -47,18 +47,24 @@ class Sorter:
         self._statements, self._coordinates, self._fields = statements, coordinates, fields
         self._declared, self._constants = declared, constants
         self._candidates = {i: found for i, statement in enumerate(statements) if (found := candidate(statement))}
-        self._plain = {found.name: i for i, found in self._candidates.items() if not found.parameters}
-        self._lefts = {found.name: i for i, found in self._candidates.items()}
-        self._uses = [self._mentions(i, statement) for i, statement in enumerate(statements)]
+        self._plain = {found.name for found in self._candidates.values() if not found.parameters}
+        self._lefts = {i: self._mentions(tree.Name(one.span, one.name))[0] for i, one in self._candidates.items()}
+        self._uses = [
+            self._mentions(self._candidates[i].body if i in self._candidates else statement)
+            for i, statement in enumerate(statements)
+        ]
         self._by_base: dict[str, list[tuple[int, Mention]]] = defaultdict(list)
         for index, uses in enumerate(self._uses):
             for mention in uses:
                 self._by_base[mention.base].append((index, mention))
+        self._carriers = {left.base for left in self._lefts.values() if left.carries and self._is_named_apart(left)}
+        self._carriers |= {
+            use.base for uses in self._uses for use in uses if use.carries and use.name not in self._plain
+        }
+        self._sources = {one.name: i for i, one in self._candidates.items() if not self._is_place(i)}
 
-    def _mentions(self, index: int, statement: Node) -> list[Mention]:
-        found = self._candidates.get(index)
-        uses = mentions(found.body if found else statement, self._coordinates, self._declared)
-        return list(uses)
+    def _mentions(self, node: Node) -> list[Mention]:
+        return list(mentions(node, self._coordinates, self._declared))
 
     def definitions(self) -> dict[int, Definition]:
         """The definitions, by the index of their statement."""
@@ -80,75 +86,71 @@ class Sorter:
             raise CompileError(f"`{one.name}` is both declared and defined", one.span, fix)
         if one.parameters and one.name in FUNCTIONS:
             return self._overrides(index, one)
-        if one.parameters and self._is_place(one):
+        if self._is_place(index):
             return False
-        left = next(mentions(tree.Name(one.span, one.name), self._coordinates, self._declared))
-        if left.base != one.name:
-            return not self._is_derivative(index, left)
+        if self._lefts[index].carries:
+            return not self._is_derivative(index)
         return bool(self._fields) or not any(use.base == one.name and use.carries for use in self._uses[index])
 
     def _is_field(self, name: str) -> bool:
-        if self._fields:
-            return name in self._fields
-        return name not in self._declared and any(use.carries for _, use in self._by_base[name])
+        return name in self._fields if self._fields else name in self._carriers and name not in self._declared
+
+    def _is_named_apart(self, left: Mention) -> bool:
+        """Whether the base of a left side such as `u_xx` is also used alone, or with a suffix that nothing defines."""
+        return any(use.name == left.base or use.name not in self._plain for _, use in self._by_base[left.base])
 
     def _overrides(self, index: int, one: Definition) -> bool:
         """`sign(s) = tanh(50*s)` defines a function, but `laplace(u) = u` and `mean(p) = 0` do not."""
-        left = list(mentions(self._statements[index], self._coordinates, self._declared))
-        used = {use.base for use in self._uses[index]}
-        return all(
-            name in used
-            and name not in self._plain
-            and not self._is_field(name)
-            and not any(use.base == name and use.carries for use in left)
-            for name in one.parameters
+        used = {use.base for use in self._uses[index]} - self._plain
+        free = all(name in used and not self._is_field(name) for name in one.parameters)
+        return free and not any(
+            use.carries for use in self._mentions(self._statements[index])[1 : 1 + len(one.parameters)]
         )
 
-    def _is_place(self, one: Definition) -> bool:
-        """`u(L, t) = 0`, for a defined `L`, is a condition on a field `u`."""
-        left = next(mentions(tree.Name(one.span, one.name), self._coordinates, self._declared))
-        fixed = [name == "pi" or name in self._plain or name in self._constants for name in one.parameters]
-        if left.base in self._plain and left.base == one.name:
+    def _is_place(self, index: int) -> bool:
+        """`u(L, t) = 0`, for a defined `L`, is a condition on a field `u` or on an expression of fields."""
+        one, left = self._candidates[index], self._lefts[index]
+        if one.parameters and one.name in self._plain:
             return True
-        return any(fixed) and (left.carries or self._is_field(left.base)) and not self._is_formula(one)
+        values = {*one.parameters}.difference(self._coordinates, self._fields)
+        fixed = any(name == "pi" or name in self._plain or name in self._declared for name in values)
+        return fixed and (left.carries or self._is_field(left.base)) and not self._takes_a_field(one.name)
 
-    def _is_formula(self, one: Definition) -> bool:
-        """Whether the name is called as a function of something that is neither a coordinate nor a constant."""
-        calls = (part for statement in self._statements for part in tree.walk(statement) if isinstance(part, tree.Call))
-        return any(
-            isinstance(argument, tree.Name) and self._is_field(argument.name) and argument.name not in self._plain
-            for call in calls
-            if isinstance(call.function, tree.Name) and call.function.name == one.name
-            for argument in call.arguments
-        )
+    def _takes_a_field(self, name: str) -> bool:
+        """Whether a call such as `k(u)` or `k'(u)` shows the name to be a function."""
+        for call in (part for line in self._statements for part in tree.walk(line) if isinstance(part, tree.Call)):
+            function = call.function.operand if isinstance(call.function, tree.Prime) else call.function
+            arguments = [argument.name for argument in call.arguments if isinstance(argument, tree.Name)]
+            if isinstance(function, tree.Name) and function.name == name:
+                if any(self._is_field(argument) and argument not in self._plain for argument in arguments):
+                    return True
+        return False
 
-    def _is_derivative(self, index: int, left: Mention) -> bool:
-        """Whether the left side, such as `u_xx` or `L_x`, is a derivative rather than a plain name."""
-        others = [(i, use) for i, use in self._by_base[left.base] if i != index or use.name != left.name]
-        used = any(use.name == left.name for _, use in others)
-        constant = not self._reaches(index, lambda name: name != "pi" and name not in FUNCTIONS)
-        alone = not any(
-            i != index and isinstance(statement, tree.Equation) and not statement.place and self._uses_derivative(i)
-            for i, statement in enumerate(self._statements)
-        )
-        if not left.by and used and constant and not alone:  # a difference, such as ΔT = 10
+    def _is_derivative(self, index: int) -> bool:
+        """Whether a left side such as `u_xx`, `L_x` or `ΔT` is a derivative rather than a plain name."""
+        left = self._lefts[index]
+        used = any(i != index and use.name == left.name for i, use in self._by_base[left.base])
+        if not left.by and used and self._is_spare_constant(index):
             return False
-        if left.base in self._fields:
-            return True
         if left.base in self._declared:
-            return False
-        if left.base in self._lefts and not self._is_place(self._candidates[self._lefts[left.base]]):
-            return self._reaches(self._lefts[left.base], self._is_field)
+            return left.base in self._fields
+        if left.base in self._sources:
+            return self._reaches(self._sources[left.base], self._is_field)
         if self._fields:
             return False
-        if any(use.name == left.base or use.name not in self._plain for _, use in others):
-            return True
-        return not used and (alone or not constant)
+        return self._is_named_apart(left) or not (used or self._is_spare_constant(index))
 
-    def _uses_derivative(self, index: int) -> bool:
-        return index not in self._candidates or any(
-            use.carries and use.name not in self._plain for use in self._uses[index]
-        )
+    def _is_spare_constant(self, index: int) -> bool:
+        """Whether the right side is a constant, and some other line can be the equation."""
+        others = (i for i, line in enumerate(self._statements) if isinstance(line, tree.Equation) and not line.place)
+        return self._is_constant(index) and any(i != index and self._may_be_equation(i) for i in others)
+
+    def _may_be_equation(self, index: int) -> bool:
+        left = self._lefts.get(index)
+        return left is None or (left.carries and (self._is_field(left.base) or not self._is_constant(index)))
+
+    def _is_constant(self, index: int) -> bool:
+        return not self._reaches(index, lambda name: name != "pi" and name not in FUNCTIONS)
 
     def _reaches(self, index: int, wanted: Callable[[str], bool]) -> bool:
         """Whether a right side uses, directly or through definitions, an undefined name that is wanted."""
@@ -158,7 +160,7 @@ class Sorter:
             for use in self._uses[current]:
                 if use.base in self._candidates[current].parameters or use.name in self._constants:
                     continue
-                source = self._lefts.get(use.name, self._lefts.get(use.base))
+                source = self._sources.get(use.name, self._sources.get(use.base))
                 if source is None or use.base in self._fields:
                     if wanted(use.base):
                         return True

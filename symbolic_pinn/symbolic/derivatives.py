@@ -80,6 +80,7 @@ def _of_symbol(scope: Scope, symbol: sympy.Symbol, axis: int, normal: bool) -> s
             raise CompileError(cause, fix="differentiate first, as in `u_x(0, t)`; the other reading is 0")
         if axis not in scope.fields[jet.field].axes:
             return S.Zero
+        scope.spend(len(jet.orders) // 12)
         checked_order(sum(jet.orders) + 1)
         return jet.raised(axis).symbol
     if symbol.is_Dummy:

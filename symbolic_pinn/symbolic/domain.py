@@ -1,6 +1,7 @@
 """The domain: the coordinates' intervals, or a shape."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 from symbolic_pinn import geometry
@@ -8,24 +9,27 @@ from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic import values
 from symbolic_pinn.symbolic.expansion import Expander
 from symbolic_pinn.symbolic.scope import Scope, located
-from symbolic_pinn.symbolic.shapes import shape_value
+from symbolic_pinn.symbolic.shapes import section_axes, shape_value
 from symbolic_pinn.syntax import tree
 
 
 def read_domain(scope: Scope) -> None:
     """Give the scope's coordinates their bounds, and the scope its shape."""
     expand = Expander(scope)
-    bounds = {line.coordinate.name: _interval(expand, line) for line in scope.names.lines(tree.Interval)}
+    _set_bounds(scope, {line.coordinate.name: _interval(expand, line) for line in scope.names.lines(tree.Interval)})
     for line in scope.names.lines(tree.Region):
         with located(line.span):
-            scope.shape = _region(expand, line)
-            corners = zip(*scope.shape.bounds, strict=True)
-        bounds |= {name.name: (float(a), float(b)) for name, (a, b) in zip(line.coordinates, corners, strict=True)}
-    ends = [bounds.get(name, (math.nan, math.nan)) for name in scope.names.coordinates]
-    scope.coordinates = tuple(replace(c, low=a, high=b) for c, (a, b) in zip(scope.coordinates, ends, strict=True))
-    if isinstance(scope.shape, geometry.Box):
-        scope.shape = None
+            shape = _region(expand, line)
+            low, high = (corner.tolist() for corner in shape.bounds)
+        _set_bounds(scope, {scope.names.coordinates[axis]: (low[i], high[i]) for i, axis in enumerate(scope.space)})
+        scope.shape = None if isinstance(shape, geometry.Box) else shape
     _check_curved(scope)
+
+
+def _set_bounds(scope: Scope, bounds: Mapping[str, tuple[float, float]]) -> None:
+    scope.coordinates = tuple(
+        replace(c, low=bounds[c.name][0], high=bounds[c.name][1]) if c.name in bounds else c for c in scope.coordinates
+    )
 
 
 def _interval(expand: Expander, line: tree.Interval) -> tuple[float, float]:
@@ -38,10 +42,10 @@ def _interval(expand: Expander, line: tree.Interval) -> tuple[float, float]:
 def _region(expand: Expander, line: tree.Region) -> geometry.Shape:
     scope = expand.scope
     space = [scope.names.coordinates[axis] for axis in scope.space]
-    if [name.name for name in line.coordinates] != space:
-        fix = f"write `({', '.join(space)}) in shape` with a shape such as `cylinder`, and give time an interval"
-        raise CompileError("a shape must span all the coordinates in space, in their order", fix=fix)
-    return shape_value(expand, line.shape, len(space))
+    if [name.name for name in line.coordinates] != space and not (section_axes(scope) and len(line.coordinates) == 2):
+        fix = f"write `({', '.join(space)}) in shape`, and give time an interval"
+        raise CompileError("a shape spans the coordinates in space, in their order", fix=fix)
+    return shape_value(expand, line.shape, reach=0.0)
 
 
 def _check_curved(scope: Scope) -> None:

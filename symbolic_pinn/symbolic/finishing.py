@@ -1,20 +1,18 @@
 """The last pass over each expression: normals, slopes, materials and integrals take their form in a Model."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import sympy
 
-from symbolic_pinn.errors import CompileError, DataError
+from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic import atoms
-from symbolic_pinn.symbolic.algebra import logic, substitute
+from symbolic_pinn.symbolic.algebra import substitute
 from symbolic_pinn.symbolic.derivatives import resolved
 from symbolic_pinn.symbolic.materials import by_region
-from symbolic_pinn.symbolic.model import Integral, Load, Observation, Place, Table, Term
+from symbolic_pinn.symbolic.model import Integral, Load, Observation, Place, Term
 from symbolic_pinn.symbolic.nodes import Impulse, Over, Slope, facts, find, has, jets
-from symbolic_pinn.symbolic.program import Program
 from symbolic_pinn.symbolic.scope import Scope, located
 from symbolic_pinn.symbolic.sites import snapped, with_normal
 
@@ -32,7 +30,6 @@ class Finisher:
             if term.group != "pde":
                 _check_slopes(term)
             _check_switches(self._scope, term.residual)
-            _check_tables(self._scope, term.residual, term.place)
             return replace(term, residual=self.expression(term.residual, term.place))
 
     def observation(self, observation: Observation) -> Observation:
@@ -86,44 +83,3 @@ def _check_switches(scope: Scope, expr: sympy.Expr) -> None:
         if not jets(switch) and not has(switch, Over) and (names := scope.unknowns_in(switch)):
             cause = f"the place of a jump depends on the unknown `{names[0]}`, which a fit cannot move"
             raise CompileError(cause, fix="give it a value, or smooth the jump, as in `(1 + tanh((t - a)/width))/2`")
-
-
-def _check_tables(scope: Scope, expr: sympy.Expr, place: Place) -> None:
-    """Refuse a table that is needed beyond its rows."""
-    for call in find(expr, atoms.Call):
-        table, argument = scope.functions[call.index], call.arguments[0]
-        if not isinstance(table, Table) or not scope.is_given(argument) or has(argument, Slope):
-            continue
-        needed = _where_needed(scope, expr, call, place)
-        grid = _grid(scope, scope.axes_of(argument) | scope.axes_of(needed), place)
-        reached, holds = np.broadcast_arrays(*Program([argument, needed])(grid, scope.table_functions()))
-        first, last = table.knots[0], table.knots[-1]
-        excess = np.where(holds, np.nan_to_num(np.maximum(first - reached, reached - last)), 0).ravel()
-        if excess.max() > 1e-9 * (last - first):
-            worst = reached.ravel()[excess.argmax()]
-            cause = (
-                f"the table `{table.name}` covers [{first:g}, {last:g}] but is needed at {worst:g}, outside its rows"
-            )
-            raise DataError(cause, fix="a table does not extrapolate: shorten the domain, add rows, or check the units")
-
-
-def _where_needed(scope: Scope, expr: sympy.Basic, call: atoms.Call, place: Place) -> sympy.Basic:
-    """A test that holds where the call is used, as far as the coordinates tell."""
-    needed = place.where
-    for choice in find(expr, sympy.Piecewise):
-        holding = [index for index, (value, _) in enumerate(choice.args) if call in find(value, atoms.Call)]
-        tests = [test for _, test in choice.args]
-        if holding and all(scope.is_given(test) and not has(test, Slope) for test in tests):
-            taken = [logic(sympy.And, tests[i], *[logic(sympy.Not, t) for t in tests[:i]]) for i in holding]
-            needed = logic(sympy.And, needed, logic(sympy.Or, *taken))
-    return needed
-
-
-def _grid(scope: Scope, axes: set[int], place: Place) -> dict[sympy.Symbol, np.ndarray]:
-    pins = dict(place.pinned)
-    free = sorted(axes - pins.keys())
-    count = max(2, int(4097 ** (1 / max(1, len(free)))))
-    lines = [np.linspace(scope.coordinates[axis].low, scope.coordinates[axis].high, count) for axis in free]
-    points = np.array(list(itertools.islice(itertools.product(*lines), 4097))).T
-    grid = {scope.symbols[axis]: np.float64(value) for axis, value in pins.items()}
-    return grid | {scope.symbols[axis]: column for axis, column in zip(free, points, strict=True)}

@@ -77,7 +77,8 @@ def _cylindrical(names: list[str], space: dict[str, int], line: tree.System) -> 
     heights = [name for name in names[1:] if _CARTESIAN.fullmatch(name)]
     if len(angles) > 1 or len(heights) > 1 or len(angles) + len(heights) < len(names) - 1:
         raise CompileError("cannot tell the angle from the height", line.span, "name them `theta` and `z`")
-    axes = (space[names[0]], space[angles[0]] if angles else None, *(space[name] for name in heights))
+    axes = (space[names[0]], space[angles[0]] if angles else None, space[heights[0]] if heights else None)
+    axes = axes[:2] if angles and not heights else axes  # polar coordinates are those of a plane
     return Frame("cylindrical", axes, (S.One, radius, S.One)[: len(axes)], radius * (1 if angles else 2 * S.Pi))
 
 

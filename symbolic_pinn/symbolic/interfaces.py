@@ -153,5 +153,5 @@ def _rise(scope: Scope, balance: Balance, flux: Flux | None, push: _Push) -> sym
 
 def _is_level(switch: sympy.Basic, there: dict[sympy.Symbol, sympy.Expr]) -> bool:
     """Whether the switch flips exactly at the load."""
-    level = switch.lhs - switch.rhs if switch.is_Relational else switch.args[-1]
+    level = switch.lhs - switch.rhs if switch.is_Relational else switch.args[0]
     return substitute(level, there.get) == 0

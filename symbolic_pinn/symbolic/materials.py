@@ -126,4 +126,5 @@ def _probes(sides: Sides, tests: Sequence[sympy.Basic]) -> np.ndarray:
             continue
         points += [edge.points + side * 1e-7 * (high - low) * edge.normals for side in (-1, 1)]
     probes = np.concatenate(points)
+    probes += 1e-11 * (high - low) * rng.uniform(-1, 1, probes.shape)  # off the interfaces that they were not aimed at
     return probes[domain.contains(probes)]

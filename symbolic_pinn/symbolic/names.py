@@ -22,7 +22,7 @@ class Names:
     fields_inferred: bool
     definitions: Mapping[str, Definition]
     unknowns: Mapping[str, tree.Unknown]
-    unused: tuple[str, ...]
+    unused: Mapping[str, Span]  # the definitions and declared unknowns that nothing mentions
     statements: tuple[Node, ...]
 
     def lines(self, kind: type[AnyNode]) -> list[AnyNode]:
@@ -58,7 +58,7 @@ def resolve(
     definitions |= _constants(constants, definitions, unknowns, used)
     unknowns = {name: line for name, line in unknowns.items() if name not in constants}
     inferred = declared_fields or _infer_fields(uses, definitions, {*declared, *axes}, others)
-    unused = tuple(name for name in definitions if name not in used)
+    unused = {name: one.span for name, one in (definitions | unknowns).items() if name not in used}
     names = Names(axes, inferred, not declared_fields, definitions, unknowns, unused, others)
     _check_complete(names, uses)
     return names
@@ -178,8 +178,9 @@ def _infer_fields(
 
 def _check_complete(names: Names, uses: Sequence[Mention]) -> None:
     equations = names.lines(tree.Equation)
-    for name in names.unused:
-        one = names.definitions[name]
+    for name, one in names.definitions.items():
+        if name not in names.unused:
+            continue
         base, by = split_name(name, {*names.coordinates, *USUAL}, names.fields)
         if by and base in names.fields and any(use.base == base for use in mentions(one.body, USUAL, names.fields)):
             raise missing_coordinate(name, by, names.coordinates, one.span)

@@ -160,7 +160,7 @@ def _observation(scope: Scope, reading: _Reading, positions: Arrays, arrays: Arr
     if reading.noise is not None:
         sigma = compute(scope, reading.noise, arrays, line.path)
         if (bad := np.flatnonzero(present & ~(sigma > 0))).size:
-            cause = f"the noise must be positive, but is {sigma[bad[0]]:g} for row {bad[0] + 1} of the readings in {line.path}"
+            cause = f"the noise must be positive, but is {sigma[bad[0]]:g} for reading {bad[0] + 1} of {line.path}"
             raise DataError(cause, fix="correct it, or leave out `+-` to have the noise estimated")
         sigma = sigma[present]
     missing = int((~present).sum())

@@ -8,7 +8,7 @@ from typing import Any
 import sympy
 
 from symbolic_pinn import limits
-from symbolic_pinn.errors import Error, Span
+from symbolic_pinn.errors import Error, LimitError, Span
 from symbolic_pinn.symbolic.atoms import Call, Jet, jet_of, variable
 from symbolic_pinn.symbolic.frames import Frame
 from symbolic_pinn.symbolic.model import Coordinate, Field, Table, UnknownFunction, UserFunction
@@ -93,6 +93,8 @@ def located(span: Span | None) -> Iterator[None]:
     """Give this place to the errors that have none."""
     try:
         yield
+    except RecursionError:
+        raise LimitError("this is nested too deeply", span, "make a part of it a field of its own") from None
     except Error as error:
         if error.span is not None:
             raise

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 import sympy
 
 from symbolic_pinn import geometry
 from symbolic_pinn.errors import CompileError
+from symbolic_pinn.geometry.shape import Composed
 from symbolic_pinn.symbolic import values
 from symbolic_pinn.symbolic.nodes import Held, Inside
-from symbolic_pinn.symbolic.scope import located
+from symbolic_pinn.symbolic.scope import Scope, located
 from symbolic_pinn.syntax import tree
 
 if TYPE_CHECKING:
@@ -49,7 +51,9 @@ def _point(expand: Expander, node: tree.Node, kind: str) -> tuple[float, ...]:
         return tuple(values.constant(part, "a shape's point") for part in values.components(value))
 
 
-def shape_value(expand: Expander, node: tree.Node, dimension: int) -> geometry.Shape:
+def shape_value(expand: Expander, node: tree.Node, reach: float = 1.0) -> geometry.Shape:
+    """A shape over all of space. One that is drawn out passes the domain's ends by `reach` times its length."""
+    scope = expand.scope
     if isinstance(node, tree.Name) and node.name not in expand:
         fix = f"define it, as in `{node.name} = {_FORMS['disk']}`; other places are `on boundary` and `at x = 0`"
         raise CompileError(f"there is no shape `{node.name}`", node.span, fix)
@@ -57,13 +61,42 @@ def shape_value(expand: Expander, node: tree.Node, dimension: int) -> geometry.S
     if not values.is_shape(shape):
         fix = f"write a shape such as `{_FORMS['disk']}`; a face is `at x = 0`"
         raise CompileError(f"expected a shape, but this is {values.describe(shape)}", node.span, fix)
-    if shape.dimension != dimension:
-        cause = f"this shape has {shape.dimension} dimensions, where there are {dimension} coordinates"
+    if shape.dimension == 2 and (section := section_axes(scope)):
+        (axis,) = set(scope.space).difference(section)
+        (line,) = [one for one in scope.names.lines(tree.Interval) if one.coordinate.name == scope.symbols[axis].name]
+        low, high = (expand.checked(end, values.constant, "an interval's end") for end in (line.low, line.high))
+        with located(node.span):
+            return _drawn_out(shape, scope.space.index(axis), low - reach * (high - low), high + reach * (high - low))
+    if shape.dimension != len(scope.space):
+        cause = f"this shape has {shape.dimension} dimensions, where space has {len(scope.space)}"
         raise CompileError(cause, node.span, "give its points one number for each coordinate in space")
     return shape
 
 
+def section_axes(scope: Scope) -> list[int]:
+    """The two axes of the domain's cross-section, where the third in space has an interval of its own."""
+    names = scope.names
+    section = [names.coordinates.index(one.name) for line in names.lines(tree.Region) for one in line.coordinates]
+    rest = [scope.coordinates[axis] for axis in scope.space if axis not in section]
+    fits = len(section) == 2 and section == [axis for axis in scope.space if axis in section]
+    return section if fits and len(rest) == 1 and rest[0].span and not rest[0].periodic else []
+
+
+def _drawn_out(shape: geometry.Shape, column: int, low: float, high: float) -> geometry.Shape:
+    if isinstance(shape, geometry.Box):
+        return geometry.Box(np.insert(shape.low, column, low), np.insert(shape.high, column, high))
+    if isinstance(shape, geometry.Ball):
+        return geometry.Cylinder(*(np.insert(shape.centre, column, end) for end in (low, high)), shape.radius)
+    if isinstance(shape, Composed):
+        return type(shape)(tuple(_drawn_out(part, column, low, high) for part in shape.parts))
+    fix = "build the cross-section from boxes and disks"
+    raise CompileError("a polygon or an ellipse cannot be drawn out along a third coordinate", fix=fix)
+
+
 def inside(expand: Expander, node: tree.Call) -> sympy.Expr:
     scope, (argument,) = expand.scope, node.arguments
-    shape = shape_value(expand, argument, len(scope.space))
-    return Inside(Held(shape, argument.source), *[scope.symbols[axis] for axis in scope.space])
+    point = [scope.symbols[axis] for axis in scope.space]
+    directions = [axis for axis in scope.frame.axes if axis is not None]
+    if directions != sorted(directions) and not scope.names.lines(tree.Region):
+        raise CompileError("the order of this shape's coordinates has two readings", fix="declare x before y and z")
+    return Inside(Held(shape_value(expand, argument), argument.source), *point)

@@ -43,7 +43,7 @@ def read_place(expand: Expander, node: tree.Place | None) -> Place:
         if not (isinstance(subject, tree.Name) and subject.name == "boundary" and subject.name not in expand):
             if on is not None:
                 raise CompileError("a place names one shape", site.span, "write a line for each, or `on a + b`")
-            on = shape_value(expand, subject, len(scope.space))
+            on = shape_value(expand, subject)
     if boundary and all(scope.coordinates[axis].periodic for axis in scope.space):
         fix = "time and periodic faces are not boundary: write a place such as `at t = 0`"
         raise CompileError("this problem has no boundary", node.span, fix)

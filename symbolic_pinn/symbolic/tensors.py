@@ -22,6 +22,8 @@ class Gradient(np.ndarray):
 
 def padded(frame: Frame, value: Value) -> Value:
     """A vector with zeros for the directions that it leaves out."""
+    if frame.system == "cylindrical" and frame.named == [0] and shape_of(value) == (2,):
+        return stack([*value, S.Zero])
     if shape_of(value) != (len(frame.named),) or len(frame.named) == len(frame.axes):
         return value
     given = dict(zip(frame.named, value, strict=True))

@@ -18,11 +18,9 @@ def check_inferable(name: str, names: Names) -> None:
         raise CompileError(f"`{name}` is not defined", fix=f"{_NEVER[name]}, or define `{name}`; {declare}")
     if "π" in name:
         raise CompileError(f"`{name}` is read as one name", fix=f"write a product with `*`, as in `π*x`; {declare}")
-    for unused in names.unused:
+    for unused, span in names.unused.items():
         if one_slip_apart(name, unused):
-            cause = (
-                f"`{name}` is not defined, while `{unused}` (line {names.definitions[unused].span.line}) is not used"
-            )
+            cause = f"`{name}` is not defined, while `{unused}` (line {span.line}) is not used"
             raise CompileError(cause, fix=f"write `{unused}`; or, {declare}")
 
 

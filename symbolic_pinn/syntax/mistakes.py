@@ -65,6 +65,8 @@ def _diagnose(token: Token, line: Sequence[Token], bracketed: bool, span: Span) 
         fix = "a starting guess is written `unknown a ~ 1`"
     elif token == "=":
         fix = "write one equation a line; a place is written `u = 0 at x = 1`"
+    elif line[-1].type == "NAME" and line[-1] in ("at", "on", "if", "else", "where", "in"):
+        fix = f"write a value before `{line[-1]}`"
     elif line[-1] == "data" and len(line) == 1:
         fix = 'put the path in double quotes: `data "readings.csv"`'
     elif kinds & {"FIELD", "_UNKNOWN", "SYSTEM"} and token.type == "NAME":

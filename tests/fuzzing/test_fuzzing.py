@@ -1,0 +1,163 @@
+"""Grammar-based and mutated problems: the compiler may raise only its own errors, and must end quickly.
+
+For a long run: python tests/fuzzing/test_fuzzing.py COUNT [FIRST_SEED]
+"""
+
+import faulthandler
+import random
+import re
+import sys
+import tempfile
+import time
+import traceback
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from symbolic_pinn.compiler import compile_model
+from symbolic_pinn.errors import Error
+from symbolic_pinn.symbolic.program import Program
+
+SLOW = 2.0  # seconds of processor time
+READINGS = "x,y,t,u,T\n0,0.5,0,1,3\n0.5,0.5,0.5,,4\n1,0.5,1,2,6\n"
+
+# A word in capitals within angle brackets is replaced by one of its alternatives; the first ends the recursion.
+RULES = {
+    "FILE": ["<DOMAIN>\n<DECLARE>\n<DEFINE>\n<EQUATION>\n<CONDITION>\n<EXTRA>"],
+    "DOMAIN": [
+        *["x in [0, 1]; y in [0, 1]; t in [0, 1]"] * 8,
+        "x in [0, 1] periodic; y in [-1, <NUMBER>]; t in [0, 1]",
+        "(x, y) in <SHAPE>; t in [0, 1]",
+        "(x, y) in <SHAPE>; z in [0, 1]; t in [0, 1]",
+        "x in [0, 1]; y in [0, 1]; t in [0, 1]; cylindrical x, y",
+        "x in [0, 1]; t in [0, 1]; spherical x; y = 2",
+        "",
+    ],
+    "DECLARE": ["field u, v", "field u, v; unknown a ~ <NUMBER>, b > 0", "complex field u, v", "field u, v(t)", ""],
+    "DEFINE": ["k = <GIVEN>; f(s) = <GIVEN>*s; U = (u, v)", "k = <E>; f(x) = <E>; U = <VECTOR>", "unknown k(x), f(u)"],
+    "EQUATION": [
+        "u_t = <E>; v_t = <E>",
+        "u_t = div(<GIVEN>*grad(u)) + <E>; v_t = u",
+        "u_tt + (k*u_xx)_xx = <E>*delta(<COORDINATE> - <NUMBER>); v_t = 1",
+        "label: U_t = <VECTOR>",
+        "u_t = <E> where <TEST>; v_t = <E>",
+    ],
+    "CONDITION": ["u = <E> <PLACE>", "dn(u) = <E> <PLACE>", "U = <VECTOR> <PLACE>", "u(0, y, t) = <E>", "mean(u) = 1"],
+    "EXTRA": [
+        *[""] * 4,
+        "exact u = <GIVEN>",
+        "guess U = <VECTOR>",
+        'data "a.csv" +- <NUMBER>',
+        'data "a.csv": t = <COLUMN>, <E> = <COLUMN> +- <COLUMN>',
+        'g(t) = table("a.csv", "t", <COLUMN>, linear); v = g(<GIVEN>) <PLACE>',
+    ],
+    "COLUMN": ['"T"', '"u"', "column(<NUMBER>)", "<FUNCTION>(<COLUMN>)", "<COLUMN>*<NUMBER>"],
+    "PLACE": ["at x = 0", "on boundary", "elsewhere", "at t = <NUMBER>", "on <SHAPE>", "on boundary where <TEST>"],
+    "SHAPE": [
+        "box((0, 0), (1, 1))",
+        "disk((0, 0.5), <NUMBER>)",
+        "ellipse((0, 0), (1, <NUMBER>))",
+        "polygon((0, 0), (1, 0), (<NUMBER>, 1))",
+        "(<SHAPE> - <SHAPE>)",
+        "(<SHAPE> + <SHAPE>)",
+        "(<SHAPE> & <SHAPE>)",
+    ],
+    "NUMBER": ["0.5", *["0.25", "1", "2", "0.3"] * 4, "0", "-1", "pi", "1e-300", "1e299", "999", "0.123456789", "2j"],
+    "COORDINATE": ["x", "y", "t"],
+    "FUNCTION": "sin cos tan tanh sech asin exp log log10 sqrt abs sign erf heaviside conj re im f".split(),  # noqa: SIM905
+    "GIVEN": [
+        "<COORDINATE>",
+        "<NUMBER>",
+        "<FUNCTION>(<GIVEN>)",
+        "(<GIVEN> + <GIVEN>)",
+        "<GIVEN>*<GIVEN>",
+        "(<GIVEN>)^<NUMBER>",
+        "max(<GIVEN>, <GIVEN>)",
+        "(<GIVEN> if <TEST> else <GIVEN>)",
+    ],
+    "TEST": ["x < 0.5", "<GIVEN> > <GIVEN>", "0 < <E> <= 1", "inside(<SHAPE>)", "not <TEST>", "<TEST> or <TEST>"],
+    "E": [
+        *["u", "v", "u_x", "k", "a", "<GIVEN>", "<GIVEN>", "<FUNCTION>(<E>)", "(<E> - <E>)", "<E>*<E>", "<E>/<E>"],
+        *["(<E>)^(<E>)", "(<E>)²", "(<E>)_<COORDINATE>", "diff(<E>, <COORDINATE>, 2)", "d/dx(<E>)", "∂(<E>)/∂t"],
+        *["laplace(<E>)", "∇·(<VECTOR>)", "curl(<VECTOR>)", "norm(<VECTOR>)", "dot(<VECTOR>, <VECTOR>)", "f'(<E>)"],
+        *["min(<E>, <E>)", "atan2(<E>, <E>)", "(<E> if <TEST> else <E>)", "integral(<E>)", "mean(<E> <PLACE>)"],
+        *["u(<NUMBER>, y, t)", "trace(<TENSOR>)"],
+    ],
+    "VECTOR": ["(u, v)", "(<E>, <E>)", "grad(<E>)", "<E>*<VECTOR>", "div(<TENSOR>)", "dot(<VECTOR>, <TENSOR>)"],
+    "TENSOR": ["identity", "grad(<VECTOR>)", "sym(<TENSOR>)", "outer(<VECTOR>, <VECTOR>)", "(<TENSOR> + <TENSOR>)"],
+}
+TOKEN = re.compile(r'"[^"]*"|\w+|\s+|.')
+STRAY = [
+    *"()[],=+-*/^'_:~<>&#∇∂²·−π\n\t\0\u2028.@",
+    " in ",
+    " at ",
+    " if ",
+    "+-",
+    "1e999",
+    "9^9^9",
+    "normal",
+    "dx",
+    "Δu",
+]
+
+
+def generated(rng, rule="FILE", depth=0):
+    choice = RULES[rule][0] if depth > 4 and rng.random() < 0.8 else rng.choice(RULES[rule])
+    return re.sub(r"<([A-Z]+)>", lambda found: generated(rng, found[1], depth + 1), choice)
+
+
+def mutated(rng, text):
+    tokens = TOKEN.findall(text)
+    for _ in range(rng.randint(1, 2)):
+        here, there = rng.randrange(len(tokens)), rng.randrange(len(tokens))
+        alike = [token for token in tokens if token.isidentifier() == tokens[here].isidentifier()]
+        tokens[here] = rng.choice(["", tokens[here] * 2, tokens[there], rng.choice(STRAY), *rng.choices(alike, k=3)])
+    return "".join(tokens)
+
+
+def case(seed):
+    rng = random.Random(seed)
+    return mutated(rng, generated(rng)) if seed % 2 else generated(rng)
+
+
+def outcome(text, folder):
+    """The class of the error, or "compiled" for a model whose every expression can be computed."""
+    start = time.process_time()
+    try:
+        model = compile_model(text, folder=folder)
+    except Error as error:
+        assert error.fix and str(error)
+        result = type(error).__name__
+    else:
+        terms = [term.residual for term in (*model.equations, *model.conditions)]
+        Program([*terms, *model.continuous, *(one.integrand for one in model.integrals)])
+        result = "compiled"
+    assert time.process_time() - start < SLOW, "too slow"
+    return result
+
+
+@pytest.mark.parametrize("first", [0, 200])
+def test_only_the_compilers_own_errors_come_out(tmp_path, first):
+    (tmp_path / "a.csv").write_text(READINGS)
+    counts = Counter(outcome(case(seed), tmp_path) for seed in range(first, first + 200))
+    assert min(counts["compiled"], counts["ParseError"], counts["CompileError"]) >= 10
+
+
+def main(count, first=0):
+    counts = Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "a.csv").write_text(READINGS)
+        for seed in range(first, first + count):
+            faulthandler.dump_traceback_later(60, exit=True)
+            try:
+                counts[outcome(case(seed), folder)] += 1
+            except Exception:
+                counts["failed"] += 1
+                print(f"--- seed {seed}\n{case(seed)}\n{traceback.format_exc(limit=-4)}", flush=True)
+    print(dict(counts))
+    return int(counts["failed"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
