@@ -31,6 +31,11 @@ def idle_pins(model: Model, field: int) -> Pins:
     return tuple((axis, (c.low + c.high) / 2) for axis, c in idle if math.isfinite(c.low + c.high))
 
 
+def varies(model: Model, jet: Jet) -> bool:
+    """False for a derivative along a coordinate that the field lacks."""
+    return all(axis in model.fields[jet.field].axes for axis, order in enumerate(jet.orders) if order)
+
+
 class Lowered:
     """`sources` says where each input of the formula comes from, as (kind, index).
 
@@ -57,10 +62,12 @@ class Lowered:
 
     def _plan_reads(self) -> tuple[list[sympy.Expr], list[Jet]]:
         by_pins: dict[Pins, list[Jet]] = {}
-        for jet in sorted({jet for expr in self.exprs for jet in nodes.jets(expr)}):
+        jets = sorted({jet for expr in self.exprs for jet in nodes.jets(expr)})
+        flat = {jet.symbol: sympy.S.Zero for jet in jets if not varies(self.model, jet)}
+        for jet in (jet for jet in jets if jet.symbol not in flat):
             pins = dict(jet.pinned) | dict(idle_pins(self.model, jet.field))
             by_pins.setdefault(tuple(sorted(pins.items())), []).append(jet)
-        exprs, order = list(self.exprs), []
+        exprs, order = [expr.xreplace(flat) for expr in self.exprs], []
         for places, jets in by_pins.items():
             exprs, channels = collapse(exprs, jets)
             plan = Plan(channels.values())

@@ -122,9 +122,9 @@ class FieldNetwork(nn.Module):
                 g = (heads[:, :, None] * g[:, :, None, :]).flatten(2)
             blocks = point_gradients(layers, tape, g, plan)
             if self.additive is not None:
-                pure, features = self._polynomials(points, plan)
-                along = torch.einsum("kca,cno->knao", pure, g)
-                blocks.append(torch.einsum("knaj,knao->najo", features, along).flatten(1))
+                pure, table, powers = self._polynomials(points, plan)
+                along, features = torch.einsum("kca,cno->koan", pure, g), torch.tensordot(table, powers, ([1], [0]))
+                blocks.append((features[:, :, None] * along[:, None]).sum(0).permute(3, 2, 0, 1).flatten(1))
             return blocks
 
         return self._dressed(raw, points, plan, pieces), pull
@@ -138,23 +138,24 @@ class FieldNetwork(nn.Module):
         assert layers is not None
         return layers
 
-    def _polynomials(self, points: Tensor, plan: Plan) -> tuple[Tensor, Tensor]:
-        """Plan.pure, and the (order + 1, N, axes, degree) derivatives of the additive part's features."""
+    def _polynomials(self, points: Tensor, plan: Plan) -> tuple[Tensor, Tensor, Tensor]:
+        """The additive part's factors: Plan.pure in scaled coordinates, `_legendre`, and (powers, axes, N) powers."""
         assert self.additive is not None
         degree, radius = self.additive.shape[1], points.new_tensor(self.frame.radius)
         straight = points.new_tensor([axis not in self.frame.periodic for axis in range(len(radius))])
-        scaled = (points - points.new_tensor(self.frame.centre)) / radius
-        powers = [straight.expand_as(points)]
+        scaled = ((points - points.new_tensor(self.frame.centre)) / radius).T.contiguous()
+        powers = [torch.ones_like(scaled)]
         for _ in range(degree):
             powers.append(powers[-1] * scaled)
-        table, stacked = points.new_tensor(_legendre(degree, plan.order)), torch.stack(powers, 2)
-        found = [stacked @ table[k] / radius[:, None] ** k for k in range(plan.order + 1)]
-        return plan.pure(points)[: plan.order + 1], torch.stack(found)
+        rates = torch.stack([straight / radius**k for k in range(plan.order + 1)])
+        pure = plan.pure(points)[: plan.order + 1] * rates[:, None]
+        return pure, points.new_tensor(_legendre(degree, plan.order)), torch.stack(powers)
 
     def _dressed(self, raw: Tensor, points: Tensor, plan: Plan, pieces: Tensor | None) -> Tensor:
         if self.additive is not None:
-            pure, features = self._polynomials(points, plan)
-            raw = raw + torch.einsum("kca,knao->cno", pure, torch.einsum("knaj,ajo->knao", features, self.additive))
+            pure, table, powers = self._polynomials(points, plan)
+            along = torch.einsum("akop,pan->akon", torch.einsum("kpj,ajo->akop", table, self.additive), powers)
+            raw = raw + torch.einsum("kca,akon->cno", pure, along)
         if self.locate is not None:
             pieces = self.locate(points) if pieces is None else pieces
             heads = raw.unflatten(2, (-1, len(self.frame.scale)))

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from symbolic_pinn.errors import StorageError, UsageError
 from symbolic_pinn.lowering.functions import in_double, trainable
-from symbolic_pinn.lowering.lowered import idle_pins
+from symbolic_pinn.lowering.lowered import idle_pins, varies
 from symbolic_pinn.lowering.pieces import Pieces
 from symbolic_pinn.networks.activations import MODULES
 from symbolic_pinn.networks.channels import Plan, derivative_of, single
@@ -85,12 +85,9 @@ class DeepNetwork:
     def _passes(self, jets: Sequence[Jet]) -> Iterator[tuple[Pins, list[int]]]:
         by_pins: dict[Pins, list[int]] = {}
         for column, jet in enumerate(jets):
-            if self._varies(jet):
+            if varies(self.model, jet):
                 by_pins.setdefault(idle_pins(self.model, jet.field), []).append(column)
         return iter(by_pins.items())
-
-    def _varies(self, jet: Jet) -> bool:
-        return set(derivative_of(jet.orders)) <= set(self.model.fields[jet.field].axes)
 
     @torch.no_grad()
     def jets(self, points: np.ndarray, jets: Sequence[Jet]) -> np.ndarray:
@@ -108,7 +105,7 @@ class DeepNetwork:
     def sensitivities(self, points: np.ndarray, jets: Sequence[Jet]) -> np.ndarray:
         result = np.zeros((len(points), len(jets), 0 if self.response is None else self.response.shape[1]))
         for column, jet in enumerate(jets):
-            for rows, some in _chunks(points, _NUMBERS) if result.size and self._varies(jet) else ():
+            for rows, some in _chunks(points, _NUMBERS) if result.size and varies(self.model, jet) else ():
                 result[rows, column] = jet_rows(self.tangents, some, jet).numpy() @ self.response
         return result
 

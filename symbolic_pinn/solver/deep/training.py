@@ -188,16 +188,16 @@ class _Training:
     def _verdict(self, found: Assessment, converged: bool) -> str:
         model, tol = self.task.model, self.request.tol
         if converged:
-            return f"The estimated error, {found.error:.1e}, is within the tolerance of {tol:g}."
+            return "converged"
         if found.worst is None:
-            return "The error could not be estimated."
+            return "not converged: the error could not be estimated."
         if found.error <= tol:
-            return "The estimates had not settled."
+            return "not converged: the estimates have not settled."
         name = model.fields[found.field].name
         if found.loose:
-            return f"The equations, conditions and data barely fix {name}: it could be off by {found.error:.1e}."
+            return f"not converged: the conditions and data barely fix {name}, which could be off by {found.error:.1e}."
         where = ", ".join(f"{c.name} = {x:.4g}" for c, x in zip(model.coordinates[:6], found.worst, strict=False))
-        return f"The estimated error of {name}, {found.error:.1e}, exceeds tol = {tol:g} and is largest near {where}."
+        return f"not converged: the error of {name} is about {found.error:.1e}, and largest near {where}."
 
     def _advice(self) -> str:
         if self._out_of_time():
