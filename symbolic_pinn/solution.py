@@ -46,6 +46,11 @@ class Solution(Result):
         """The fields as a differentiable torch module, from (N, coordinates) to (N, fields)."""
         return self.outcome.network.module()  # type: ignore[attr-defined]
 
+    @property
+    def functions(self) -> dict[str, torch.nn.Module]:
+        """The trained copies of the modules given through `functions=`; the originals are left as they were."""
+        return dict(getattr(self.outcome.network, "functions", {}))
+
     def summary(self) -> str:
         return summary.text(self)
 
@@ -89,6 +94,7 @@ class Solution(Result):
 
 def load(path: StrPath, functions: Mapping[str, Callable[..., Any]] | None = None) -> Solution:
     """Opens a saved solution. Code is never saved, so a problem that used `functions=` needs them again."""
+    _require("path", path, str | os.PathLike, bool, "the path of a saved solution")
     return Solution(*storage.load(path, functions))
 
 

@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its own work, so that `check` and `--help` start quickly."""
 
+import gc
 import io
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import click
 from symbolic_pinn import __version__
 from symbolic_pinn.cli.options import Command, Numbers, Pairs
 from symbolic_pinn.errors import Error
+from symbolic_pinn.output.files import writes_here
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
@@ -26,6 +28,14 @@ class Program(click.Group):
     """Turns a user's mistake into its message and an exit status."""
 
     command_class = Command
+
+    def __call__(self, *args: Any, **settings: Any) -> Any:
+        """Runs as a whole process, where a fifth of a short run would go to sweeping SymPy's modules for garbage."""
+        gc.set_threshold(200_000)
+        try:
+            return super().__call__(*args, **settings)
+        finally:
+            gc.freeze()
 
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
@@ -80,7 +90,7 @@ def solve(file: Path, out: Path | None, **settings: Any) -> None:
     from symbolic_pinn.cli import solving
 
     solution = solving.solve(file, out or _results(file), **settings)
-    if not solution.converged:
+    if not solution.converged and writes_here():  # torchrun would end rank 0, still writing, once another fails
         sys.exit(INTERRUPTED if solution.outcome.interrupted else NOT_CONVERGED)
 
 

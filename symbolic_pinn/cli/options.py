@@ -31,8 +31,8 @@ class Pairs(click.Option):
 
 class Numbers(Pairs):
     def read(self, text: str) -> float:
-        number = click.FLOAT.convert(text, self, None)
-        if not math.isfinite(number):
+        number = click.FLOAT(text, self)
+        if number is None or not math.isfinite(number):
             raise click.BadParameter(f"{text!r} is not a finite number")
         return number
 

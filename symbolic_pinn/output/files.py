@@ -12,8 +12,9 @@ from symbolic_pinn.errors import StorageError
 
 StrPath = str | os.PathLike[str]
 
-MARK = "written by symbolic-pinn"  # near the start of each file that a later run may replace
+MARK = "written by symbolic-pinn"  # in each file that a later run may replace
 _MARKED_WITHIN = 2048
+_PDF_TAIL = 1 << 17
 
 
 @contextmanager
@@ -59,6 +60,9 @@ def prepare_folder(folder: StrPath) -> None:
 def is_ours(path: Path) -> bool:
     try:
         with path.open("rb") as file:
+            if path.suffix == ".pdf":  # which keeps its metadata at the end, before an index of its parts
+                file.seek(max(0, path.stat().st_size - _PDF_TAIL))
+                return MARK.encode() in file.read()
             return MARK.encode() in file.read(_MARKED_WITHIN)
     except OSError:
         return False

@@ -30,7 +30,7 @@ def estimates(result: Result) -> list[Row]:
 
 def readings(result: Result) -> list[Row]:
     noise = result.outcome.fit.noise if result.outcome.fit else {}
-    rows = []
+    rows: list[Row] = []
     for label, counts in _counts(result).items():
         level = noise.get(label, math.nan)
         origin = "stated" if counts["noise_stated"] else "estimated"

@@ -2,6 +2,7 @@
 
 from html import escape
 
+import numpy as np
 from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
@@ -36,14 +37,14 @@ def _equation(model: Model, term: Term) -> str:
     if len(latex) > _LONGEST or not latex.isascii():  # Computer Modern lacks most other letters
         return f"<code>{escape(text)}</code>"
     try:
-        outline = Path(*text_to_path.get_text_path(_FONT, f"${latex}$", ismath=True))
+        vertices, codes = map(np.asarray, text_to_path.get_text_path(_FONT, f"${latex}$", ismath=True))
     except ValueError:  # brackets nested deeper than mathtext's parser goes
         return f"<code>{escape(text)}</code>"
-    drawn = outline.vertices[outline.codes != Path.CLOSEPOLY]
+    drawn = vertices[codes != Path.CLOSEPOLY]
     (left, bottom), (right, top) = drawn.min(axis=0) - 4, drawn.max(axis=0) + 4
     steps = "".join(
         _COMMANDS[code] + ("" if code == Path.CLOSEPOLY else " ".join(f"{number:.1f}" for number in numbers))
-        for numbers, code in outline.iter_segments(simplify=False)
+        for numbers, code in Path(vertices, codes).iter_segments(simplify=False)
     )
     return (
         f'<svg role="img" aria-label="{escape(text)}" viewBox="{left:.0f} {-top:.0f} {right - left:.0f} '

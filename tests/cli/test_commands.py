@@ -54,7 +54,8 @@ def test_set_and_eval_on_grids_and_points():
 
 def test_plot_writes_a_folder_or_one_file():
     run("solve", "decay.pde", "--no-plots")
-    run("plot", "decay-results", "--format", "svg")
+    for suffix in ("svg", "svg", "pdf", "pdf"):  # the second time, each must know its own files
+        run("plot", "decay-results", "--format", suffix)
     run("plot", "decay-results", "-y'", "--out", "slope.pdf")
     assert b"<svg" in Path("decay-results/solution.svg").read_bytes()
     assert Path("slope.pdf").read_bytes().startswith(b"%PDF")

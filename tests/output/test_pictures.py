@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import symbolic_pinn as spn
-from symbolic_pinn import compiler
+from symbolic_pinn import compiler, solution
 from symbolic_pinn.output.pictures import canvas, catalogue, domain, slices
 
 
@@ -55,6 +55,15 @@ def test_every_kind_that_a_solution_has_is_rendered(solved, name, own):
     pictures = catalogue.render_all(solved(name), dpi=30)
     assert {"solution", "residuals", own} <= set(pictures)
     assert all(png.startswith(b"\x89PNG") for png in pictures.values())
+
+
+def test_a_function_of_two_arguments_gets_a_map_and_its_standard_error():
+    x, t = np.random.default_rng(0).uniform(size=(2, 80))
+    text = "x in [0, 1]\nt in [0, 1]\nunknown q(x, t)\nfield u\nu_t = q(x, t)\nu = 0 at t = 0"
+    found = solution.solve(compiler.compile_model(text, data={"x": x, "t": t, "u": x * t + 1e-3 * np.sin(1e4 * x)}))
+    figure = found.plot(kind="functions")
+    assert titles(figure) == ["q(x, t)", "standard error"]
+    np.testing.assert_allclose(figure.axes[0].collections[0].get_array()[40], np.linspace(0, 1, 81), atol=0.05)
 
 
 def test_what_cannot_be_drawn_is_refused(solved, tmp_path):

@@ -116,7 +116,7 @@ def test_bad_settings_are_refused_by_name(settings):
 def test_an_unmet_tolerance_warns_and_still_returns():
     with pytest.warns(spn.ConvergenceWarning):
         found = solution.solve(compiler.compile_model(DECAY), tol=1e-20, max_time=0.3)
-    assert not found.converged
+    assert not found.converged and found.plot().get_suptitle() == "not converged"
     assert found.evaluate("y", t=1) == pytest.approx(np.exp(-1), rel=1e-3)
 
 

@@ -62,6 +62,15 @@ def test_user_functions_are_not_saved_and_are_asked_for(tmp_path):
     assert spn.load(tmp_path / "s", functions=functions).evaluate("y'", t=1) == pytest.approx(np.cos(1), rel=1e-3)
 
 
+def test_a_deep_network_is_saved_too(tmp_path):
+    model = compiler.compile_model("t in [0, 1]\ny' = -y\ny(0) = 1")
+    found = solution.solve(model, tol=1e-2, points=64)
+    found.save(tmp_path / "deep")
+    again, t = spn.load(tmp_path / "deep"), np.linspace(0, 1, 9)
+    assert again.outcome.network.kind == "deep"
+    np.testing.assert_array_equal(again.evaluate("y'", t=t), found.evaluate("y'", t=t))
+
+
 @pytest.fixture(scope="module")
 def saved(solved, tmp_path_factory):
     path = tmp_path_factory.mktemp("saved") / "line.safetensors"

@@ -38,7 +38,7 @@ def sheet(columns: Sequence[int], heights: Sequence[float], width: float = WIDTH
     figure = Picture(figsize=(width, sum(heights)), layout="compressed")
     FigureCanvasAgg(figure)
     if len(set(columns)) == 1:
-        rows = figure.subplots(len(columns), columns[0], squeeze=False, height_ratios=heights)
+        rows: Any = figure.subplots(len(columns), columns[0], squeeze=False, height_ratios=heights)
     else:
         strips = figure.subfigures(len(columns), 1, squeeze=False, height_ratios=heights)[:, 0]
         rows = [strip.subplots(1, count, squeeze=False)[0] for strip, count in zip(strips, columns, strict=True)]

@@ -40,6 +40,8 @@ def draw(panels: Sequence[Panel], at: Mapping[int, float]) -> Figure:
         paint(own)
     model = panels[0].result.model
     notes = [slices.position(model, slices.centre(model, at), sorted(at))] if at else []
+    if not panels[0].result.converged:
+        notes.append("not converged")
     if len(panels) > MOST_PANELS:
         notes.append(f"the first {MOST_PANELS} of {len(panels)}; name others to see them")
     if notes:
@@ -95,10 +97,11 @@ def _view(panel: Panel, at: Mapping[int, float]) -> View:
     if len(space) > 2:
         planes = [Plane(model, *pair, through) for pair in itertools.combinations(space[:3], 2)]
         return _maps(panel, planes, free)
+    across, up = space
     if model.time in free:
         times = np.linspace(model.low[model.time], model.high[model.time], 11)[[1, 5, 10]]
-        return _maps(panel, [Plane(model, *space, slices.moved(through, {model.time: t})) for t in times], free)
-    return _maps(panel, [Plane(model, *space, through)], [])
+        return _maps(panel, [Plane(model, across, up, slices.moved(through, {model.time: t})) for t in times], free)
+    return _maps(panel, [Plane(model, across, up, through)], [])
 
 
 def _maps(panel: Panel, planes: list[Plane], free: list[int]) -> View:

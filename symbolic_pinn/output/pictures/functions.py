@@ -34,7 +34,7 @@ def draw(result: Result) -> Figure:
         grids = _with_stderr(result, index, *(array.ravel() for array in (x, y, *held)))
         for grid, name in zip(grids, (title, "standard error"), strict=True):
             ax, scale = axes.pop(0), maps.colouring([grid])
-            ax.pcolormesh(x, y, grid.reshape(x.shape), cmap=scale.cmap, norm=scale.norm, rasterized=True)
+            ax.pcolormesh(x, y, grid.reshape(x.shape), cmap=scale.cmap, rasterized=True).set_clim(*scale.get_clim())
             canvas.label(ax, names[0], names[1], name)
             canvas.colour_bar(scale, ax)
     return figure

@@ -78,7 +78,7 @@ def paint(ax: Axes, map_: Map, scale: ScalarMappable, rough: bool = False) -> An
     x, y = plane.on_page(*np.meshgrid(*plane.ticks))
     low, high = scale.get_clim()
     values = np.ma.masked_invalid(np.clip(map_.grids[0], low, high))
-    style = {"cmap": scale.cmap, "norm": Normalize(low, high)}
+    style: dict[str, Any] = {"cmap": scale.cmap, "norm": Normalize(low, high)}
     if rough:
         artist: Any = ax.pcolormesh(x, y, values[:-1, :-1], rasterized=True, **style)
     else:

@@ -1,6 +1,7 @@
 """Readings over the fit with its band, and beside them what the fit leaves unexplained."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import sympy
@@ -71,7 +72,7 @@ class _Group:
         canvas.as_graph(left)
         canvas.as_graph(right)
 
-    def _series(self, ax: Axes, rows: np.ndarray, colour: object) -> list[tuple[object, str]]:
+    def _series(self, ax: Axes, rows: np.ndarray, colour: Any) -> list[tuple[object, str]]:
         x = self.points[rows, self.along]
         everywhere = self.points[:, self.along]
         spacing = np.geomspace if self._logarithmic else np.linspace

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import contourpy
 import numpy as np
@@ -106,7 +107,7 @@ class Plane:
         if self.mask.all() or not self.mask.any():
             return None
         fine = Plane(self.model, self.across, self.up, self.through, _OUTLINE_NODES)
-        generator = contourpy.contour_generator(z=fine.mask.astype(float), fill_type="ChunkCombinedCode")
+        generator: Any = contourpy.contour_generator(z=fine.mask.astype(float), fill_type="ChunkCombinedCode")
         (vertices,), (codes,) = generator.filled(0.5, 2.0)
         return Path(np.column_stack(self.on_page(*fine._snapped(vertices).T)), codes)
 
