@@ -99,8 +99,8 @@ def _compile(text: str, file: str, options: Options, sources: Sources, functions
 def quantity(model: Model, text: str) -> Quantity:
     """An expression of the language, over the names of a model."""
     scope: Scope = model.scope.fork()
-    expand, written = Expander(scope), parse_expression(text)
-    node = read_derivatives(tree.Vector(written.span, (written,)), scope.names.coordinates, expand).items[0]
+    expand = Expander(scope)
+    node = read_derivatives(parse_expression(text), scope.names.coordinates, expand)
     finish = Finisher(scope, model.integrals)
     with located(node.span):
         value = expand(node)

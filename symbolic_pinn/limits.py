@@ -10,6 +10,7 @@ DEPTH = 100  # levels once definitions are expanded
 SIZE = 50_000  # nodes in one expanded expression, and components in one tensor
 WORK = 100_000  # steps spent on expanding a whole file
 ORDER = 12  # of a derivative
+RANK = 4  # of a tensor
 DIMENSION = 128  # coordinates
 EXPONENT = 10_000  # of a power of anything but a constant
 MAGNITUDE = 300  # numbers lie within 10^-MAGNITUDE and 10^MAGNITUDE, or are zero

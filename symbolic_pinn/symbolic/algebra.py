@@ -78,6 +78,8 @@ def _shortened(fraction: sympy.Rational) -> sympy.Expr:
 
 
 def multiply(*factors: sympy.Expr) -> sympy.Expr:
+    if any(factor is S.Zero for factor in factors):  # SymPy would first prove the others finite, which is slow
+        return S.Zero
     return bounded(sympy.Mul(*factors))
 
 

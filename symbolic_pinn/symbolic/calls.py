@@ -58,7 +58,8 @@ def called(expand: Expander, node: tree.Call) -> Value:
     elif (base or _is_derivative(function)) and values.is_numeric(value) and any(map(jets, values.components(value))):
         axes = list(range(len(scope.symbols)))
     else:
-        fix = f"write a product with `*`, as in `{function.source}*(...)`; define a function as `f(x) = ...`"
+        factor = function.source if isinstance(function, tree.Name | tree.Number) else f"({function.source})"
+        fix = f"write a product with `*`, as in `{factor}*(...)`; define a function as `f(x) = ...`"
         raise CompileError(f"`{function.source}` is not a function", function.span, fix)
     arguments = [expand(argument) for argument in node.arguments]
     if base not in scope.names.fields and _parameters(expand, base) and len(axes) == len(arguments):

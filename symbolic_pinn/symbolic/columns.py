@@ -70,7 +70,7 @@ def table(expand: Expander, node: tree.Call) -> sympy.Expr:
         for side, expr in zip(sides, exprs, strict=True):
             with located(side.span):
                 pairs.append(compute(scope, expr, arrays, path.value))
-        knots, heights = _ordered(*pairs, path=path.value)
+        knots, heights = _ordered(pairs[0], pairs[1], path.value)
         scope.values[node] = len(scope.functions)
         scope.functions.append(Table(expand.active[-1], knots, heights, _kind(node.arguments[3:]), node.span))
     return Call.of(scope.values[node], [values.real(value) for value in expand.bound.values()])

@@ -6,7 +6,7 @@ import sympy
 from sympy import S
 
 from symbolic_pinn.errors import CompileError
-from symbolic_pinn.symbolic.algebra import apply, bounded, choose, power
+from symbolic_pinn.symbolic.algebra import apply, bounded, choose, multiply, power
 from symbolic_pinn.symbolic.nodes import Slope, is_complex
 
 Pair = tuple[sympy.Expr, sympy.Expr]
@@ -61,7 +61,7 @@ def _split(expr: sympy.Expr) -> Pair:
 
 def _times(left: Pair, right: Pair) -> Pair:
     (a, b), (c, d) = left, right
-    return bounded(a * c - b * d), bounded(a * d + b * c)
+    return bounded(multiply(a, c) - multiply(b, d)), bounded(multiply(a, d) + multiply(b, c))
 
 
 def _integer_power(base: Pair, exponent: int) -> Pair:

@@ -51,7 +51,7 @@ def _has_table(body: tree.Node) -> bool:
 def _coordinates(names: Names) -> tuple[Coordinate, ...]:
     lines = {line.coordinate.name: line for line in names.lines(tree.Interval)}
     spans = {name.name: line.span for line in names.lines(tree.Region) for name in line.coordinates}
-    coordinates = []
+    coordinates: list[Coordinate] = []
     for name in names.coordinates:
         flags, span = (lines[name].flags, lines[name].span) if name in lines else ((), spans.get(name))
         time = name == "t" or "time" in flags
@@ -150,7 +150,7 @@ def named_vectors(scope: Scope) -> dict[str, tuple[int, ...]]:
     for name in scope.names.definitions:
         value = scope.values.get((name,))
         if len(values.shape_of(value)) == 1:
-            found = [jet_of(part) if part.is_Symbol else None for part in value]
+            found = [jet_of(part) if part.is_Symbol else None for part in values.components(value)]
             if all(jet and not any(jet.orders) and not jet.pinned for jet in found):
                 vectors[name] = tuple(jet.field for jet in found if jet)
     return vectors

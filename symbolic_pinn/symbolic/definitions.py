@@ -121,9 +121,9 @@ class Sorter:
         for call in (part for line in self._statements for part in tree.walk(line) if isinstance(part, tree.Call)):
             function = call.function.operand if isinstance(call.function, tree.Prime) else call.function
             arguments = [argument.name for argument in call.arguments if isinstance(argument, tree.Name)]
-            if isinstance(function, tree.Name) and function.name == name:
-                if any(self._is_field(argument) and argument not in self._plain for argument in arguments):
-                    return True
+            fields = [argument for argument in arguments if self._is_field(argument) and argument not in self._plain]
+            if fields and isinstance(function, tree.Name) and function.name == name:
+                return True
         return False
 
     def _is_derivative(self, index: int) -> bool:

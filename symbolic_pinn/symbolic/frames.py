@@ -68,7 +68,7 @@ def read_frame(lines: Sequence[tree.System], coordinates: Sequence[Coordinate]) 
 def _cartesian(space: dict[str, int]) -> Frame:
     names = sorted(filter(_CARTESIAN.fullmatch, space), key=lambda name: (len(name), name))
     others = [name for name in space if name in _CURVED or not names]
-    return Frame("cartesian", tuple(space[n] for n in names), (S.One,) * len(names), misnamed=(others or [None])[0])
+    return Frame("cartesian", tuple(space[n] for n in names), (S.One,) * len(names), misnamed=next(iter(others), None))
 
 
 def _cylindrical(names: list[str], space: dict[str, int], line: tree.System) -> Frame:
@@ -77,8 +77,8 @@ def _cylindrical(names: list[str], space: dict[str, int], line: tree.System) -> 
     heights = [name for name in names[1:] if _CARTESIAN.fullmatch(name)]
     if len(angles) > 1 or len(heights) > 1 or len(angles) + len(heights) < len(names) - 1:
         raise CompileError("cannot tell the angle from the height", line.span, "name them `theta` and `z`")
-    axes = (space[names[0]], space[angles[0]] if angles else None, space[heights[0]] if heights else None)
-    axes = axes[:2] if angles and not heights else axes  # polar coordinates are those of a plane
+    directions = [names[:1], angles] if angles and not heights else [names[:1], angles, heights]  # polar is a plane
+    axes = tuple(space[found[0]] if found else None for found in directions)
     return Frame("cylindrical", axes, (S.One, radius, S.One)[: len(axes)], radius * (1 if angles else 2 * S.Pi))
 
 

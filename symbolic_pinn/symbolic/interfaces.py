@@ -79,7 +79,8 @@ def _balance(
         with located(term.span):
             _check_whole(scope, term, axes)
             balance.prepare(residual)
-    quantities, rises = balance.below_fluxes(), {}
+    quantities = balance.below_fluxes()
+    rises: dict[_Push, tuple[int, sympy.Expr]] = {}
     for index, (term, residual) in enumerate(zip(equations, residuals, strict=True)):
         with located(term.span):
             flux = balance.flux(residual)

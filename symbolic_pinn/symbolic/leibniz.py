@@ -1,12 +1,12 @@
 """Quotients that are derivatives: du/dt, d^2u/dx^2, d(k*u)/dx and d/dx(k*u_x)."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from dataclasses import dataclass, replace
 
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.suffixes import USUAL, split_letters
 from symbolic_pinn.syntax import tree
-from symbolic_pinn.syntax.tree import AnyNode, Node
+from symbolic_pinn.syntax.tree import Node
 
 
 @dataclass(frozen=True)
@@ -18,17 +18,17 @@ class _Side:
     arguments: tuple[Node, ...] = ()
 
 
-def read_derivatives(node: AnyNode, coordinates: Collection[str], defined: Collection[str]) -> AnyNode:
+def read_derivatives(node: Node, coordinates: Collection[str], defined: Container[str]) -> Node:
     def visit(part: Node) -> Node:
         if isinstance(part, tree.Name | tree.Number):
             return part
         part = tree.map_children(part, visit)
         return _product(part, coordinates, defined) if isinstance(part, tree.Product) else part
 
-    return tree.map_children(node, visit)
+    return visit(node)
 
 
-def _product(product: tree.Product, coordinates: Collection[str], defined: Collection[str]) -> Node:
+def _product(product: tree.Product, coordinates: Collection[str], defined: Container[str]) -> Node:
     operands, operators = [product.operands[0]], []
     for sign, operand in zip(product.operators, product.operands[1:], strict=True):
         derivative = _quotient(operands[-1], operand, coordinates, defined) if sign == "/" else None
@@ -42,7 +42,7 @@ def _product(product: tree.Product, coordinates: Collection[str], defined: Colle
     return tree.Product(product.span, tuple(operands), tuple(operators)) if operators else operands[0]
 
 
-def _quotient(above: Node, below: Node, coordinates: Collection[str], defined: Collection[str]) -> Node | None:
+def _quotient(above: Node, below: Node, coordinates: Collection[str], defined: Container[str]) -> Node | None:
     if isinstance(above, tree.Negative):
         inner = _quotient(above.operand, below, coordinates, defined)
         return inner and tree.Negative(above.span, inner)
@@ -90,9 +90,9 @@ def _side(node: Node) -> _Side | None:
             side = _side(function)
             return side and replace(side, arguments=arguments)
         case tree.Power(base=tree.Name(name=name), exponent=exponent) if name.startswith("d"):
-            arguments = ()
+            arguments = tuple[Node, ...]()
             if isinstance(exponent, tree.Call):  # the brackets of `dx^2(u)` were read as part of the exponent
-                exponent, arguments = exponent.function, exponent.arguments
+                arguments, exponent = exponent.arguments, exponent.function
             if isinstance(exponent, tree.Number) and exponent.digits.isdigit() and 0 < int(exponent.digits) < 100:
                 return _Side(name[1:], int(exponent.digits), arguments)
     return None

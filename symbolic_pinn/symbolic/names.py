@@ -42,7 +42,7 @@ def resolve(
     stated = _stated_coordinates(statements, coordinates)
     _check_distinct(statements, stated, declared_fields, constants, functions)
     declared = {*declared_fields, *unknowns, *constants, *functions}
-    lefts = {found.name for statement in statements if (found := candidate(statement))}
+    lefts = {one.name for one in map(candidate, statements) if one}
     axes = stated or _possible_coordinates(statements, declared | lefts)
     statements = [read_derivatives(statement, axes, declared | lefts) for statement in statements]
     if not stated:

@@ -8,7 +8,7 @@ from sympy import S
 
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic import atoms
-from symbolic_pinn.symbolic.algebra import bounded
+from symbolic_pinn.symbolic.algebra import bounded, multiply
 from symbolic_pinn.symbolic.calculus import partial_derivative
 from symbolic_pinn.symbolic.derivatives import derive
 from symbolic_pinn.symbolic.scope import Scope
@@ -102,7 +102,7 @@ def _along(scope: Scope, value: Value, direction: int, index: Index, outward: bo
         for slot, i in enumerate(index):
             for k in range(len(frame.axes)):
                 turning = _curvature(scope, k, i) * int(i == direction) - _curvature(scope, i, k) * int(k == direction)
-                terms.append(turning * value[(*index[:slot], k, *index[slot + 1 :])])
+                terms.append(multiply(turning, value[(*index[:slot], k, *index[slot + 1 :])]))
     return _total(terms)
 
 

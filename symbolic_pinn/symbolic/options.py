@@ -1,9 +1,10 @@
 """What a caller gives beside the text, checked, and kept as JSON data so that a saved problem compiles again."""
 
-import numbers
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 from symbolic_pinn.errors import Error, Span, UsageError
@@ -18,11 +19,11 @@ Functions = Mapping[str, Callable[..., Any]]
 class Options:
     """`constants` are expressions of the language. `data` names the table given from Python, if there is one."""
 
-    coordinates: list[str] | None
-    fields: list[str] | None
-    constants: dict[str, str]
-    functions: list[str]
-    data: str | None
+    coordinates: list[str] | None = None
+    fields: list[str] | None = None
+    constants: dict[str, str] = field(default_factory=dict)
+    functions: list[str] = field(default_factory=list)
+    data: str | None = None
 
     @classmethod
     def given(cls, text: Any, coordinates: Any, fields: Any, constants: Any, functions: Any, data: Any) -> "Options":
@@ -47,12 +48,7 @@ class Options:
     @classmethod
     def stored(cls, saved: Mapping[str, Any], functions: Functions) -> tuple["Options", Mapping[str, Any]]:
         """The options of `as_json`, and the reads kept with them."""
-        options = cls(
-            *map(saved.get, ("coordinates", "fields")),
-            saved.get("constants", {}),
-            saved.get("functions", []),
-            saved.get("data"),
-        )
+        options = cls(**{key: value for key, value in saved.items() if key != "reads"})
         for name in options.functions:
             if name not in functions:
                 cause = f"this problem calls the Python function `{name}`, which no file can hold"
@@ -112,7 +108,11 @@ def _literal(name: str, value: Any) -> str:
         return value
     if isinstance(value, list | tuple) and value:
         return f"({', '.join(_literal(name, item) for item in value)})"
-    if isinstance(value, numbers.Number) and abs(value) < 1e300:
+    if (
+        isinstance(value, int | float | complex | Fraction)
+        and -1e300 < value.real < 1e300
+        and math.isfinite(value.imag)
+    ):
         number = complex(value)
         return f"{number.real!r} + {number.imag!r}j" if number.imag else repr(number.real)
     raise UsageError(f"the constant `{name}` is not a finite number", fix="give a number, a tuple or an expression")

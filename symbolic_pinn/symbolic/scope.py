@@ -68,7 +68,7 @@ class Scope:
             elif symbol.name.startswith(("@n", "@region")):
                 axes.update(self.space)
         for over in find(expr, Over):
-            axes.update({self.time} & (self.axes_of(over.args[0]) | self.axes_of(over.args[1].value.where)))
+            axes.update((self.axes_of(over.args[0]) | self.axes_of(over.args[1].value.where)).difference(self.space))
         return axes
 
     def unknowns_in(self, expr: sympy.Basic) -> list[str]:

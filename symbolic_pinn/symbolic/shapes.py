@@ -37,7 +37,9 @@ def build_shape(expand: Expander, kind: str, nodes: Sequence[tree.Node]) -> geom
         raise CompileError(f"the points of this {kind} have the wrong size", fix=f"write it like `{_FORMS[kind]}`")
     if has_radius:
         radius = expand.checked(nodes[-1], values.constant, "a radius")
-        return (geometry.Cylinder if kind == "cylinder" else geometry.Ball)(*points, radius)
+        return (
+            geometry.Cylinder(points[0], points[1], radius) if kind == "cylinder" else geometry.Ball(points[0], radius)
+        )
     if kind == "polygon":
         return geometry.Polygon(tuple(points))
     return (geometry.Box if kind == "box" else geometry.Ellipse)(*points)
@@ -86,7 +88,8 @@ def _drawn_out(shape: geometry.Shape, column: int, low: float, high: float) -> g
     if isinstance(shape, geometry.Box):
         return geometry.Box(np.insert(shape.low, column, low), np.insert(shape.high, column, high))
     if isinstance(shape, geometry.Ball):
-        return geometry.Cylinder(*(np.insert(shape.centre, column, end) for end in (low, high)), shape.radius)
+        bottom, top = (np.insert(shape.centre, column, end) for end in (low, high))
+        return geometry.Cylinder(bottom, top, shape.radius)
     if isinstance(shape, Composed):
         return type(shape)(tuple(_drawn_out(part, column, low, high) for part in shape.parts))
     fix = "build the cross-section from boxes and disks"

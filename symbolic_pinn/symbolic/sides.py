@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import sympy
@@ -42,7 +43,7 @@ class _Formula:
 
     program: Program
     symbols: tuple[sympy.Symbol, ...]
-    functions: list
+    functions: list[Any]
 
     def columns(self, points: np.ndarray) -> np.ndarray:
         results = self.program(dict(zip(self.symbols, points.T, strict=True)), self.functions)
@@ -52,8 +53,18 @@ class _Formula:
         return self.columns(points)[:, 0]
 
 
+@dataclass(frozen=True)
+class _Outside:
+    """All of space but a shape."""
+
+    shape: Shape
+
+
+_Side = Shape | _Outside | None  # None is the empty shape
+
+
 class Sides:
-    """None stands for the empty shape, and `everywhere` is a box that reaches well past the domain."""
+    """`_everywhere` is a box that reaches well past the domain."""
 
     def __init__(self, scope: Scope, domain: Shape) -> None:
         self._scope, self.domain = scope, domain
@@ -61,7 +72,7 @@ class Sides:
         self._low, self._high = (np.array(corner, dtype=float) for corner in domain.bounds)
         extent = self._high - self._low
         self._everywhere = _box(self._low - extent, self._high + extent)
-        self._shapes: dict[tuple[sympy.Basic, bool], Shape | None] = {}
+        self._shapes: dict[tuple[sympy.Basic, bool], _Side] = {}
 
     def _formula(self, exprs: Sequence[sympy.Basic]) -> _Formula:
         return _Formula(Program(exprs), self._symbols, self._scope.table_functions())
@@ -77,12 +88,12 @@ class Sides:
             raise GeometryError("a material is empty", fix="check the tests that bound it")
         return region
 
-    def _shape(self, test: sympy.Basic, outcome: bool) -> Shape | None:
+    def _shape(self, test: sympy.Basic, outcome: bool) -> _Side:
         if (test, outcome) not in self._shapes:
             self._shapes[test, outcome] = self._build(test, outcome)
         return self._shapes[test, outcome]
 
-    def _build(self, test: sympy.Basic, outcome: bool) -> Shape | None:
+    def _build(self, test: sympy.Basic, outcome: bool) -> _Side:
         if isinstance(test, sympy.Not):
             return self._shape(test.args[0], not outcome)
         if isinstance(test, sympy.And | sympy.Or):
@@ -99,14 +110,14 @@ class Sides:
             return self._rest(shape) if below else shape
         return self._below((test.lhs - test.rhs) * (1 if below else -1))
 
-    def _rest(self, shape: Shape | None) -> Shape | None:
+    def _rest(self, shape: _Side) -> _Side:
         if shape == self._everywhere:
             return None
-        return (
-            self._everywhere if shape is None else _Outside(shape) if not isinstance(shape, _Outside) else shape.shape
-        )
+        if isinstance(shape, _Outside):
+            return shape.shape
+        return self._everywhere if shape is None else _Outside(shape)
 
-    def _common(self, shapes: Sequence[Shape | None]) -> Shape | None:
+    def _common(self, shapes: Sequence[_Side]) -> Shape | None:
         """The intersection. Boxes are merged into one, and `everywhere` appears only if nothing else bounds it."""
         if any(shape is None for shape in shapes):
             return None
@@ -114,13 +125,13 @@ class Sides:
         low, high = corners[:, 0].max(axis=0), corners[:, 1].min(axis=0)
         if (low >= high).any():
             return None
-        kept = [shape for shape in shapes if not isinstance(shape, geometry.Box | _Outside)]
+        kept = [shape for shape in shapes if isinstance(shape, Shape) and not isinstance(shape, geometry.Box)]
         if not kept or _box(low, high) != self._everywhere or self.domain not in kept:
             kept.insert(0, _box(low, high))
         removed = [shape.shape for shape in shapes if isinstance(shape, _Outside)]
         return reduce(lambda a, b: a - b, removed, reduce(lambda a, b: a & b, kept))
 
-    def _below(self, level: sympy.Expr) -> Shape | None:
+    def _below(self, level: sympy.Expr) -> _Side:
         """Where `level` is negative."""
         if facts(level).switches:
             raise CompileError("the interface's own formula has a jump", fix="join simple tests with `and` and `or`")
@@ -141,7 +152,7 @@ class Sides:
                 return self._ellipse(level, gradient, curvatures)
         return geometry.Implicit(self._formula([level]).value, self._formula(gradient).columns, len(self._symbols))
 
-    def _ellipse(self, level: sympy.Expr, gradient: list[sympy.Expr], curvatures: np.ndarray) -> Shape | None:
+    def _ellipse(self, level: sympy.Expr, gradient: list[sympy.Expr], curvatures: np.ndarray) -> _Side:
         centre = -self._formula(gradient).columns(np.zeros((1, len(gradient))))[0] / curvatures + 0.0
         squares = -2 * self._formula([level]).value(centre[None])[0] / curvatures
         shape = None
@@ -150,7 +161,7 @@ class Sides:
             shape = geometry.Ball(middle, radii[0]) if len(set(radii)) == 1 else geometry.Ellipse(middle, radii)
         return shape if curvatures[0] > 0 else self._rest(shape)
 
-    def _slabs(self, level: sympy.Expr, column: int) -> Shape | None:
+    def _slabs(self, level: sympy.Expr, column: int) -> _Side:
         """Where a function of one coordinate is negative."""
         symbol, (low, high) = self._symbols[column], map(np.array, self._everywhere.bounds)
         along = _Formula(Program([level]), (symbol,), self._scope.table_functions())
@@ -166,16 +177,10 @@ class Sides:
         negative = along.value((cuts[:-1, None] + cuts[1:, None]) / 2) < 0
         cuts[0], cuts[-1] = low[column], high[column]
         slabs = []
-        for low[column], high[column] in zip(cuts[:-1][negative], cuts[1:][negative], strict=True):
+        for index in np.flatnonzero(negative):
+            low[column], high[column] = cuts[index : index + 2]
             slabs.append(_box(low, high))
         return reduce(lambda a, b: a + b, slabs) if slabs else None
-
-
-@dataclass(frozen=True)
-class _Outside:
-    """All of space but a shape."""
-
-    shape: Shape
 
 
 def _box(low: np.ndarray, high: np.ndarray) -> Shape:

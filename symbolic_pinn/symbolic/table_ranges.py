@@ -31,6 +31,7 @@ def check_expression(model: Model, expr: sympy.Expr, place: Place, span: Span | 
         values = dict(zip((c.symbol for c in model.coordinates), points.T, strict=True))
         values[REGION] = places.region_of(model, points)
         reached, holds = np.broadcast_arrays(*Program([call.arguments[0], needed])(values, known_functions(model)))
+        assert isinstance(table, Table)
         _check_range(table, reached[holds.astype(bool) & np.isfinite(reached)], span)
 
 

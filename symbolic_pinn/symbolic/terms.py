@@ -1,6 +1,5 @@
 """Equations and conditions, as real scalar residuals with their places."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -49,8 +48,6 @@ def _terms(scope: Scope, line: tree.Equation) -> list[Term]:
         fix = "check the names and the `field` line; a complex value needs `complex field`"
         raise CompileError("this line, or a component of it, says nothing about a field", fix=fix)
     place = read_place(expand, line.place)
-    if place.boundary:
-        place = replace(place, without=_poles(scope))
     if pins := _textbook_pins(scope, residuals, place):
         place = replace(
             place, pinned=tuple(sorted(place.pinned + pins)), text=f"{pins_text(scope, pins)} {place.text}".strip()
@@ -61,17 +58,6 @@ def _terms(scope: Scope, line: tree.Equation) -> list[Term]:
         return [Term(residual, place, "initial", line.label, line.span) for residual in residuals]
     everywhere = not (place.pinned or place.boundary) and any(map(jets, residuals))
     return [Term(residual, place, "pde" if everywhere else "boundary", line.label, line.span) for residual in residuals]
-
-
-def _poles(scope: Scope) -> tuple[Place, ...]:
-    """The ends of curved coordinates that lie inside the body: the centre, the axis and the poles."""
-    if scope.frame.system == "cartesian":
-        return ()
-    radius, angle = scope.frame.axes[:2]
-    ends = [(radius, 0.0), *([(angle, 0.0), (angle, math.pi)] if scope.frame.system == "spherical" else [])]
-    bounds = {axis: (c.low, c.high) for axis, c in enumerate(scope.coordinates)}
-    pins = [((axis, end),) for axis, end in ends if axis is not None and end in bounds[axis]]
-    return tuple(Place(pin, text=pins_text(scope, pin)) for pin in pins)
 
 
 def _constrains(scope: Scope, residual: sympy.Expr) -> bool:
@@ -114,7 +100,7 @@ def _uncovered(scope: Scope, group: list[Term], others: Sequence[list[Term]]) ->
             place = other[0].place
             covered += [place, *(replace(place, pinned=pins) for pins in places_of([t.residual for t in other]))]
     faces = tuple(dict.fromkeys(place for place in covered if place.boundary + len(place.pinned) == 1))
-    return [replace(term, place=replace(term.place, without=term.place.without + faces)) for term in group]
+    return [replace(term, place=replace(term.place, without=faces)) for term in group]
 
 
 def _check_labels(lines: Sequence[tree.Equation]) -> None:

@@ -1,5 +1,6 @@
 """The values of expressions: scalars, tensors (arrays of scalars), tests and shapes."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -43,8 +44,8 @@ def tensor(items: Sequence[sympy.Expr], shape: tuple[int, ...]) -> Value:
 
 
 def check_size(shape: tuple[int, ...]) -> None:
-    limits.enforce(len(shape), 4, "this tensor's rank is too high", "contract it sooner")
-    limits.enforce(np.prod(shape), limits.SIZE, "this tensor has too many components", "contract it sooner")
+    limits.enforce(len(shape), limits.RANK, "this tensor's rank is too high", "contract it sooner")
+    limits.enforce(math.prod(shape), limits.SIZE, "this tensor has too many components", "contract it sooner")
 
 
 def stack(items: Sequence[Value]) -> np.ndarray:

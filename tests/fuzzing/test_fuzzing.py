@@ -34,8 +34,18 @@ RULES = {
         "x in [0, 1]; t in [0, 1]; spherical x; y = 2",
         "",
     ],
-    "DECLARE": ["field u, v", "field u, v; unknown a ~ <NUMBER>, b > 0", "complex field u, v", "field u, v(t)", ""],
-    "DEFINE": ["k = <GIVEN>; f(s) = <GIVEN>*s; U = (u, v)", "k = <E>; f(x) = <E>; U = <VECTOR>", "unknown k(x), f(u)"],
+    "DECLARE": [
+        *["field u, v"] * 3,
+        "field u, v; unknown a ~ <NUMBER>, b > 0",
+        "complex field u, v",
+        "field u, v(t)",
+        "",
+    ],
+    "DEFINE": [
+        "k = <GIVEN>; f(s) = <GIVEN>*s; U = (u, v)",
+        "k = <E>; f(x) = <E>; U = <VECTOR>",
+        "unknown k(x), f(u); U = (u, v)",
+    ],
     "EQUATION": [
         "u_t = <E>; v_t = <E>",
         "u_t = div(<GIVEN>*grad(u)) + <E>; v_t = u",
@@ -127,7 +137,7 @@ def outcome(text, folder):
     try:
         model = compile_model(text, folder=folder)
     except Error as error:
-        assert error.fix and str(error)
+        assert error.cause in str(error)
         result = type(error).__name__
     else:
         terms = [term.residual for term in (*model.equations, *model.conditions)]

@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -125,9 +126,7 @@ def test_functions_have_their_values_and_slopes(text, function):
     value, slope = Program(read(f"({text}, diff({text}, x))"))({x: np.float64(0.3)})
     assert value == pytest.approx(function(0.3), rel=1e-13)
     assert slope == pytest.approx((function(0.3 + 1e-6) - function(0.3 - 1e-6)) / 2e-6, rel=1e-7)
-    assert float(read(text.replace("x", "0.3").replace("e0.3p", "exp").replace("ma0.3", "max"))[0]) == pytest.approx(
-        value
-    )
+    assert float(read(re.sub(r"\bx\b", "0.3", text))[0]) == pytest.approx(value)
 
 
 def test_literals_are_exact():
@@ -184,7 +183,7 @@ def test_a_quantity_knows_its_shape_and_its_axes():
         ("tan(pi/2)", "real"),
         ("erf(1j*x)", "real"),
         ("2(x + 1)", r"2\*\("),
-        ("(x + 1)(x - 1)", "product"),
+        ("(x + 1)(x - 1)", r"\(x \+ 1\)\*"),
         ("f(1)", "not a function"),
         ("Sin(x)", "write `sin`"),
         ("sin(x, y)", "1 argument"),

@@ -52,11 +52,6 @@ def test_elsewhere_leaves_out_only_conditions_on_its_own_fields():
     assert [place.pinned for place in model.conditions[-1].place.without] == [((1, 0),)]
 
 
-def test_the_centre_of_a_ball_is_not_boundary():
-    (term,) = compile_model("r in [0, 1]; spherical r; laplace(u) = 1; u = 0 on boundary").conditions
-    assert [place.pinned for place in term.place.without] == [((0, 0),)]
-
-
 def test_the_normal_of_a_face_inside_the_bounds():
     corner = "(x, y) in polygon((-1, -1), (0, -1), (0, 0), (1, 0), (1, 1), (-1, 1)); laplace(u) = 0\n"
     assert [t.residual for t in compile_model(corner + "dn(u) = 0 at x = 0; dn(u) = 0 at y = 0").conditions] == [
