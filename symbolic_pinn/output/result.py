@@ -137,13 +137,8 @@ class Result:
         if not stderr:
             return evaluation.evaluate(self.model, self.outcome, quantity, points)
         rows = max(1, _GRADIENT_ENTRIES // max(1, len(quantity.components) * len(self.outcome.parameters)))
-        return np.concatenate([self._stderrs(quantity, points[at : at + rows]) for at in range(0, len(points), rows)])
-
-    def _stderrs(self, quantity: Quantity, points: np.ndarray) -> np.ndarray:
-        assert self.outcome.fit is not None
-        slopes = evaluation.gradient(self.model, self.outcome, quantity, points)
-        count, components, parameters = slopes.shape
-        return self.outcome.fit.stderr_of(slopes.reshape(count * components, parameters)).reshape(count, components)
+        parts = (points[at : at + rows] for at in range(0, len(points), rows))
+        return np.concatenate([evaluation.stderr(self.model, self.outcome, quantity, part) for part in parts])
 
     def _shaped(self, expr: str, stderr: bool, extrapolate: bool, coordinates: dict[str, Any]) -> np.ndarray:
         quantity = self.quantity(expr)

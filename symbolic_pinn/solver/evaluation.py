@@ -20,13 +20,18 @@ def evaluate(model: Model, outcome: Outcome, quantity: Quantity, points: np.ndar
     return _reader(model, outcome, quantity).read(quantity.components, points, slopes=False)[..., 0]
 
 
-def gradient(model: Model, outcome: Outcome, quantity: Quantity, points: np.ndarray) -> np.ndarray:
-    """(points, components, parameters) derivatives, through the fields too."""
-    return _reader(model, outcome, quantity).read(quantity.components, points, slopes=True)[..., 1:]
+def stderr(model: Model, outcome: Outcome, quantity: Quantity, points: np.ndarray) -> np.ndarray:
+    """(points, components) standard errors: from the parameters, and from what readings leave open in the fields."""
+    if outcome.fit is None:
+        return np.zeros((len(points), len(quantity.components)))
+    slopes = _reader(model, outcome, quantity).read(quantity.components, points, slopes=True)[..., 1:]
+    size = outcome.layout.size
+    return np.hypot(outcome.fit.stderr_of(slopes[..., :size]), np.linalg.norm(slopes[..., size:], axis=-1))
 
 
 def _reader(model: Model, outcome: Outcome, quantity: Quantity) -> "Reader":
     model = replace(model, integrals=quantity.integrals, functions=quantity.functions)
+    model = getattr(outcome.network, "fitted", lambda same: same)(model)  # a deep network holds trained `functions=`
     return Reader(outcome.network, Setting(model, outcome.layout, outcome.parameters), outcome.tol)
 
 
@@ -47,7 +52,8 @@ class Reader:
 
     def run(self, kernel: Kernel, points: np.ndarray, slopes: bool, normals: np.ndarray | None = None) -> np.ndarray:
         """(points, expressions, 1 + parameters): the value, then with `slopes` its derivatives."""
-        model, setting, width = self.model, self.setting, 1 + slopes * self.setting.layout.size
+        model, setting = self.model, self.setting
+        width = 1 + max(setting.layout.size, self.network.sensitivities(points[:1], []).shape[2]) if slopes else 1
         if normals is None and any(atoms.normal(axis) in kernel.program.inputs for axis in model.space):
             normals = places.normals_at(model, points)
         integrals = [self._integral(model.integrals[int(s.name[2:])], points, width) for s in kernel.inputs[len(kernel.jets) :]]
@@ -72,7 +78,7 @@ class Reader:
                 moved[:, axis] = value
             result[:, columns, 0] = self.network.jets(moved, plain)
             if width > 1 and (through := self.network.sensitivities(moved, plain)).size:
-                result[:, columns, 1:] = through
+                result[:, columns, 1 : 1 + through.shape[2]] = through
         return result
 
     def _integral(self, integral: Integral, points: np.ndarray, width: int) -> np.ndarray:

@@ -27,7 +27,7 @@ def given_functions(model: Model) -> list[Any]:
         if isinstance(entry, UserFunction):
             from symbolic_pinn.lowering.functions import on_arrays  # torch is slow to import
 
-            functions[index] = on_arrays(entry.function)
+            functions[index] = on_arrays(entry)
     return functions
 
 
@@ -128,8 +128,9 @@ class Kernel:
     def total_slopes(self, setting: Setting, bound: Values, through: np.ndarray) -> np.ndarray:
         """The same where the inputs move too, by the (points, inputs, parameters) sensitivities `through`."""
         count = len(through)
-        slopes = self.parameter_slopes(setting, bound, count)
-        slopes = np.zeros((len(self), count, setting.layout.size)) if slopes is None else slopes
+        slopes = np.zeros((len(self), count, through.shape[2]))
+        if (own := self.parameter_slopes(setting, bound, count)) is not None:
+            slopes[..., : own.shape[2]] = own
         if through.size:
             for (row, column, _), factor in zip(self.by_input, self.linearised(setting, bound, count)[1], strict=True):
                 slopes[row] += factor[:, None] * through[:, column]

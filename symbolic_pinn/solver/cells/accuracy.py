@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import math, os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -63,7 +63,7 @@ def gap_between(shop: Workshop, coarse: Run, fine: Run) -> Gap:
 
 def first_target(shop: Workshop, tol: float) -> float:
     """In one dimension accuracy costs next to nothing, and errors have a long way to grow."""
-    return max(tol * (0.02 if shop.statement.dimension == 1 else 1.0), _LEAST_TARGET)
+    return max(tol * {1: 0.02, 2: float(os.environ.get('T2',2)), 3: 5.0}.get(shop.statement.dimension, 8.0), _LEAST_TARGET)
 
 
 def converge(shop: Workshop, attempt: Callable[[float, Pair | None], Pair]) -> Outcome:
@@ -95,13 +95,15 @@ def _judged(shop: Workshop, pair: Pair) -> tuple[Outcome, float]:
         message = _advice(shop, pair.coarse.trouble)
     else:
         gap = gap_between(shop, pair.coarse, pair.fine)
-        size = min(gap.size, run.score) if gap.size <= pair.allowance else gap.size
+        size = gap.size
         # The gap is the poorer run's error. The richer one's is smaller, about as its residual is.
         ratio = min(math.hypot(*(p.score for p in run.parts)) / max(math.hypot(*(p.score for p in pair.coarse.parts)), 1e-300), 0.7)
         estimate = max(size * max(1.5 * ratio / (1 - ratio), 0.1), 1e-15)
+        if gap.size <= pair.allowance:
+            size = estimate = min(gap.size, run.score)
         unmet = run.score / (10 * tol)
         estimate = max(estimate, 0.1 * run.score if unmet > 1 else 0.0)
-        excess = max(estimate / tol, size / tol / 1.5, unmet, pair.drift)
+        excess = max(estimate / tol, size / tol / (4 if ratio < 0.25 else 2), unmet, pair.drift)
         if DEBUG: print(f"CHECK gap {gap.size:.2e} ratio {ratio:.2f} est {estimate:.2e} drift {pair.drift:.2f} allow {pair.allowance:.1e} windows {len(run.parts)} pieces {sum(len(w.pieces) for w in run.windows)} t={shop.request.seconds:.2f}", gap.field, gap.point)
         where = f"the error of {gap.field} is about {estimate:.1e}, above tol = {tol:g}, and largest near {point_text(shop.model, gap.point)}"
         message = _advice(shop, pair.coarse.trouble or (where if excess > pair.drift else "the estimates still depend on the cells"))

@@ -63,6 +63,7 @@ def adapt(shop: Workshop, guess: Window, task: Task, knots: list[np.ndarray], fr
     without progress.
     """
     scores: list[float] = []
+    failures = 0
     while True:
         solved = Newton(shop, guess, task).run()
         scores.append(solved.score)
@@ -73,19 +74,29 @@ def adapt(shop: Workshop, guess: Window, task: Task, knots: list[np.ndarray], fr
         cramped = frozen is not None and len(window.pieces) >= room
         if cramped and (marks.wanted[:, frozen].any() and marks.share(frozen) > 0.4 * task.target or not solved.settled):
             return solved, True
-        if len(scores) > patience and min(scores[-patience:]) > 0.7 * min(scores[:-patience]):
+        failures = 0 if solved.settled else failures + 1
+        if failures > 3 or len(scores) > patience and min(scores[-patience:]) > 0.7 * min(scores[:-patience]):
             return solved, False
         if frozen is None:
             shop.note(lambda window=window: [window], solved.setting)
             shop.request.report("refining", error=solved.score, losses=solved.losses)
-        basis, pieces = _richer(shop, marks, frozen), window.pieces
-        if basis is window.basis:
-            pieces = shop.sampler.pieces(marks.refined(knots, frozen if cramped else None))
-            if len(pieces.mesh) == len(window.pieces.mesh):
-                return solved, cramped
-        if not shop.affordable(pieces, basis):
-            return solved, False
-        guess, task = window.onto(pieces, basis), replace(task, scales=solved.scales, setting=solved.setting)
+        if (finer := refined(shop, marks, knots, frozen, cramped)) is None:
+            return solved, cramped
+        guess, task = finer, replace(task, scales=solved.scales, setting=solved.setting)
+
+
+def refined(shop: Workshop, marks: Marks, knots: list[np.ndarray], frozen: int | None = None, cramped: bool = False) -> Window | None:
+    """The solution carried over to more features or more cells, if there can be more."""
+    window = marks.solved.window
+    basis, pieces = _richer(shop, marks, frozen), window.pieces
+    if basis is window.basis:
+        pieces = shop.sampler.pieces(marks.refined(knots, frozen if cramped else None))
+        if len(pieces.mesh) == len(window.pieces.mesh):
+            return None
+        if not shop.raising and shop.raised and basis is shop.raised[1]:
+            basis, shop.raised = shop.raised[0], None
+        shop.raised = None
+    return window.onto(pieces, basis) if shop.affordable(pieces, basis) else None
 
 
 def _richer(shop: Workshop, marks: Marks, frozen: int | None) -> Basis:
@@ -94,7 +105,12 @@ def _richer(shop: Workshop, marks: Marks, frozen: int | None) -> Basis:
     basis, dimension = window.basis, window.basis.dimension
     step = 1 if dimension > 3 else 2 if dimension == 3 or len(window.pieces) > 1 else 4
     most = 4000 if dimension > 3 else 1500 if shop.statement.readings and shop.statement.linear else 600
-    if dimension == 1 or (dimension == 2 and frozen is not None) or basis.raised(step).size * shop.statement.fields > most:
+    if shop.raised and basis is shop.raised[1] and marks.solved.score > 0.35 * shop.raised[2] and dimension <= 3:
+        shop.raising = False  # it did not pay
+    if not shop.raising or dimension == 1 or (dimension == 2 and frozen is not None) or basis.raised(step).size * shop.statement.fields > most:
         return basis
     young = dimension > 3 and len(window.pieces) == 1 and (len(shop.model.space) > 3 or basis.degrees[0] < 5)
-    return basis.raised(step) if young or marks.smooth() else basis
+    if not (young or marks.smooth()):
+        return basis
+    shop.raised = basis, basis.raised(step), marks.solved.score
+    return basis.raised(step)

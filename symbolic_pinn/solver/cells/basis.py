@@ -54,6 +54,10 @@ class Basis:
     def raised(self, step: int) -> "Basis":
         return basis_of(tuple(degree + step for degree in self.degrees))
 
+    def richer(self) -> "Basis":
+        """Two degrees more, since a symmetric field may lack every other one; scattered points show that anyway."""
+        return self.raised(2 if self.dimension <= 3 else 1)
+
     def positions(self, other: "Basis") -> np.ndarray:
         """Where the features of a poorer basis stand in this one."""
         keys = (np.ravel_multi_index(basis.modes.T, np.add(self.degrees, 1)) for basis in (self, other))
@@ -82,10 +86,23 @@ class Basis:
 
     def _scattered(self, axes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         """A full grid outgrows the features above three dimensions, so keep a share of it, drawn by a fixed seed."""
-        count = 2 * len(_modes([self.degrees[axis] for axis in axes], 1)) + 20
+        count = int((2 if len(axes) == self.dimension else 1.15) * len(_modes([self.degrees[a] for a in axes], 1))) + 10
         rng = np.random.default_rng(len(axes))
         columns = [np.resize(gauss(self.order(axis) + 1)[0], count) for axis in axes]
         return np.column_stack([rng.permutation(column) for column in columns]), np.ones(count)
+
+    def unisolvent(self, local: np.ndarray, weights: np.ndarray, flat: int) -> tuple[np.ndarray, np.ndarray]:
+        """The fewest of some points on a face that fix a polynomial on it, by pivoted QR, and their new weights."""
+        from scipy.linalg import qr
+
+        values = Features(self, local, np.ones_like(local)).matrix((0,) * self.dimension)[:, self.modes[:, flat] == 0]
+        if len(values) <= values.shape[1]:
+            return np.arange(len(values)), weights
+        root = np.sqrt(weights)
+        orthonormal = np.linalg.qr(values * root[:, None])[0]
+        kept = np.sort(qr((orthonormal / np.sqrt(root)[:, None]).T, mode="r", pivoting=True)[1][: values.shape[1]])
+        exact = np.linalg.lstsq((orthonormal[kept] / root[kept, None]).T, root @ orthonormal)[0]
+        return kept, np.maximum(exact, 0.05 * weights.sum() / len(kept))
 
     @cached_property
     def projector(self) -> np.ndarray:

@@ -113,7 +113,7 @@ def solve_constrained(shop: Workshop, setting: Setting, starts: list[np.ndarray]
                     runs[key] = enriched(shop, moved, solve_fields(shop, moved, forward.basis).windows)
                 else:
                     start = fine.network().shifted(parameters - fit.parameters).windows
-                    runs[key] = enriched(shop, moved, [*start][:: (shop.statement.march or (0, 1))[1]], step=0)
+                    runs[key] = enriched(shop, moved, [*start][:: (shop.statement.march or (0, 1))[1]], same=True)
             return runs[key]
 
         final = fitted(lambda parameters, _: forward._with_moving(richer(parameters), richer), [fit.parameters], False)

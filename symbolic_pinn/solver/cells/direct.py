@@ -18,10 +18,15 @@ def checked(shop: Workshop, task: Task, coarse: Run) -> Run | None:
     return enriched(shop, task, coarse.windows, nudge=min(30 * shop.request.tol, 0.1))
 
 
+def _hints(last: Pair) -> Sequence[Window]:
+    """Above three dimensions the richer run is the next step anyway."""
+    return last.fine.windows if last.fine and last.fine.windows[0].basis.dimension > 3 else last.coarse.windows
+
+
 def solve_direct(shop: Workshop, setting: Setting, start: Sequence[Window]) -> Outcome:
     def attempt(target: float, last: Pair | None) -> Pair:
         task = Task(setting, target)
-        coarse = solve_fields(shop, task, shop.first_basis(shop.request.tol), last.coarse.windows if last else start)
+        coarse = solve_fields(shop, task, shop.first_basis(shop.request.tol), _hints(last) if last else start)
         return Pair(coarse, checked(shop, task, coarse))
 
     return converge(shop, attempt)

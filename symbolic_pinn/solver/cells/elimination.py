@@ -8,9 +8,11 @@ fewer, go up the tree. Orthogonal factors keep the accuracy that normal equation
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 _SMALL = 40  # fronts with fewer links are left to their parent, since a call costs more than their arithmetic
+
+_Parts = tuple[np.ndarray, np.ndarray, np.ndarray]  # a front's own triangle, its coupling to the rest, and what is left
 
 
 @dataclass
@@ -20,7 +22,8 @@ class _Front:
     own: np.ndarray
     rest: np.ndarray
     slots: slice | None = None
-    entries: tuple[np.ndarray, ...] = ()  # row, column and sign of each link in the slots
+    links: np.ndarray | None = None  # the slot of each of `rest`, with its sign
+    signs: np.ndarray | None = None
     children: list[tuple[int, np.ndarray]] = field(default_factory=list)  # a front, and the columns of its rest
 
 
@@ -32,6 +35,9 @@ class Plan:
         order = np.argsort(slot_row, kind="stable")
         chained = slot_row[order[1:]] == slot_row[order[:-1]]
         first, second = order[:-1][chained], order[1:][chained]
+        # Links between the same two pieces are numbered together, so they stay together in every front.
+        order = np.lexsort((slot_piece[second], slot_piece[first]))
+        first, second = first[order], second[order]
         self.first_link = self.count * width
         self.variables = self.first_link + len(first)
         self._ends = slot_piece[first], slot_piece[second]
@@ -41,15 +47,16 @@ class Plan:
 
     def _piece_fronts(self, first: np.ndarray, second: np.ndarray) -> list[_Front]:
         slots = np.concatenate([first, second])
-        order = np.argsort(slots, kind="stable")
+        owners = np.concatenate(self._ends)
+        order = np.lexsort((np.tile(np.arange(len(first)), 2), owners))
         links, signs = order % max(1, len(first)) + self.first_link, np.where(order < len(first), 1.0, -1.0)
         slots = slots[order]
-        bounds, edges, fronts = np.searchsorted(slots, self.edges).tolist(), self.edges.tolist(), []
+        bounds, edges, fronts = np.searchsorted(owners[order], np.arange(self.count + 1)).tolist(), self.edges.tolist(), []
         for piece in range(self.count):
             a, b = bounds[piece : piece + 2]
             own = np.arange(piece * self.width, (piece + 1) * self.width)
-            entries = slots[a:b] - edges[piece], np.arange(self.width, self.width + b - a), signs[a:b]
-            fronts.append(_Front(own, links[a:b], slice(edges[piece], edges[piece + 1]), entries))
+            run = slice(edges[piece], edges[piece + 1])
+            fronts.append(_Front(own, links[a:b], run, slots[a:b] - run.start, signs[a:b]))
         return fronts
 
     def _subtree(self, start: int, stop: int, seams: np.ndarray) -> list[int]:
@@ -93,10 +100,14 @@ def _triangle(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
     return lapack.dtpqrt(0, block, top, matrix, overwrite_a=True, overwrite_b=True)[0]
 
 
+def _parted(triangle: np.ndarray, own: int) -> _Parts:
+    return np.asfortranarray(triangle[:own, :own]), triangle[:own, own:].copy(), triangle[own:, own:]
+
+
 class Factor:
     """The factors of min |matrix x + sides y|² + |damping x|² over x, for any y.
 
-    `matrix` is (slots, width), `sides` (slots, k) and `damping` (pieces, width). `root` is the (k, k) triangle with
+    `matrix` is (slots, width), `sides` (slots, k) and `damping` (pieces, width). `root` is a (k, k) matrix with
     |root y| the residual that is left.
     """
 
@@ -106,28 +117,32 @@ class Factor:
         self._coupling: list[np.ndarray] = []
         left: dict[int, np.ndarray] = {}
         for index, front in enumerate(plan.fronts):
-            own, size = len(front.own), len(front.own) + len(front.rest)
             if front.slots:
-                dense = np.zeros((front.slots.stop - front.slots.start, size + self.sides), order="F")
-                dense[:, :own], dense[:, size:] = matrix[front.slots], sides[front.slots]
-                dense[front.entries[0], front.entries[1]] = front.entries[2]
-                triangle = _triangle(dense, damping[index])
+                own, coupling, left[index] = self._piece(front, matrix[front.slots], sides[front.slots], damping[index])
             else:
-                triangle = _triangle(self._gather(front, size, left), np.full(own, 1e-30))
-            self._own.append(np.asfortranarray(triangle[:own, :own]))
-            self._coupling.append(triangle[:own, own:].copy())
-            left[index] = triangle[own:, own:]
-        self.root = left[len(plan.fronts) - 1]
+                own, coupling, left[index] = self._merge(front, [(left.pop(i), to) for i, to in front.children])
+            self._own.append(own)
+            self._coupling.append(coupling)
+        self.root = self._root(left[len(plan.fronts) - 1])
 
-    def _gather(self, front: _Front, size: int, left: dict[int, np.ndarray]) -> np.ndarray:
-        blocks = [(left.pop(child), columns) for child, columns in front.children]
+    def _piece(self, front: _Front, matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> _Parts:
+        own, size = len(front.own), len(front.own) + len(front.rest)
+        dense = np.zeros((len(matrix), size + self.sides), order="F")
+        dense[:, :own], dense[:, size:] = matrix, sides
+        dense[front.links, np.arange(own, size)] = front.signs
+        return _parted(_triangle(dense, damping), own)
+
+    def _merge(self, front: _Front, blocks: list[tuple[np.ndarray, np.ndarray]]) -> _Parts:
+        own, size, row = len(front.own), len(front.own) + len(front.rest), 0
         dense = np.zeros((sum(len(block) for block, _ in blocks), size + self.sides), order="F")
-        row = 0
         for block, columns in blocks:
             dense[row : row + len(block), columns] = block[:, : len(columns)]
             dense[row : row + len(block), size:] = block[:, len(columns) :]
             row += len(block)
-        return dense
+        return _parted(_triangle(dense, np.full(own, 1e-30)), own)
+
+    def _root(self, left: np.ndarray) -> np.ndarray:
+        return left
 
     def solve(self, y: np.ndarray) -> np.ndarray:
         """The (pieces, width, m) minimisers for the m columns of y."""
@@ -148,3 +163,56 @@ class Factor:
         for front, own, coupling in fronts[::-1]:
             x[front.own] = lapack.dtrtrs(own, x[front.own] - coupling[:, : len(front.rest)] @ x[front.rest])[0]
         return x[: self.plan.first_link].reshape(gradient.shape)
+
+
+class GramFactor(Factor):
+    """Several times cheaper on large fronts: QR within pieces, but Cholesky on the links' normal equations.
+
+    That squares the part of the condition number that comes from the coupling, and raises LinAlgError where it is too
+    large. What is left of a front is the upper half of a symmetric matrix.
+    """
+
+    def _piece(self, front: _Front, matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> _Parts:
+        assert front.links is not None and front.signs is not None
+        own, links = len(front.own), len(front.rest)
+        dense = np.empty((len(matrix), own + self.sides), order="F")
+        dense[:, :own], dense[:, own:] = matrix, sides
+        triangle, projected, unexplained = _parted(_triangle(dense, damping), own)
+        coupling = np.empty((own, links + self.sides), order="F")
+        coupling[:, links:] = projected
+        coupling[:, :links] = blas.dtrsm(1.0, triangle, matrix[front.links].T * front.signs, trans_a=1, overwrite_b=1)
+        left = blas.dsyrk(-1.0, coupling, trans=1)
+        left[:links, :links] += (front.links[:, None] == front.links) * np.outer(front.signs, front.signs)
+        left[:links, links:] += front.signs[:, None] * sides[front.links]
+        left[links:, links:] = np.triu(unexplained.T @ unexplained)
+        return triangle, coupling, left
+
+    def _merge(self, front: _Front, blocks: list[tuple[np.ndarray, np.ndarray]]) -> _Parts:
+        own, size = len(front.own), len(front.own) + len(front.rest)
+        dense = np.zeros((size + self.sides, size + self.sides), order="F")
+        for block, columns in blocks:
+            _add_upper(dense, block, np.concatenate([columns, np.arange(size, size + self.sides)]))
+        if not own:
+            return dense[:0, :0], dense[:0], dense
+        triangle, failed = lapack.dpotrf(dense[:own, :own])
+        if failed:
+            raise np.linalg.LinAlgError("the links' normal equations are not positive definite")
+        coupling = blas.dtrsm(1.0, triangle, dense[:own, own:], trans_a=1)
+        return triangle, coupling, blas.dsyrk(-1.0, coupling, 1.0, dense[own:, own:], trans=1)
+
+    def _root(self, left: np.ndarray) -> np.ndarray:
+        sizes = np.sqrt(np.maximum(np.abs(np.diag(left)), 1e-300))
+        values, vectors = np.linalg.eigh(left / sizes / sizes[:, None], UPLO="U")
+        return np.sqrt(np.maximum(values, 0.0))[:, None] * vectors.T * sizes
+
+
+def _add_upper(total: np.ndarray, block: np.ndarray, columns: np.ndarray) -> None:
+    """Adds the upper half of a symmetric block at other columns. They come in runs, and slices beat fancy indices."""
+    edges = [0, *(np.flatnonzero(np.diff(columns) != 1) + 1).tolist(), len(columns)]
+    runs = [(slice(a, b), slice(columns[a], columns[a] + b - a)) for a, b in zip(edges, edges[1:], strict=False)]
+    for index, (rows, to_rows) in enumerate(runs):
+        for source, to in runs[index:]:
+            if to_rows.start <= to.start:
+                total[to_rows, to] += block[rows, source]
+            else:
+                total[to, to_rows] += block[rows, source].T

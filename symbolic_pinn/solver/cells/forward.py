@@ -44,7 +44,7 @@ class Run:
 def solve_fields(shop: Workshop, task: Task, basis: Basis, hints: Sequence[Window] = ()) -> Run:
     """`hints` are the windows of a similar run, whose cells and values this one starts from."""
     if shop.statement.march:
-        return _March(shop, task, basis, hints).run()
+        return _marched(shop, task, basis, hints)
     breaks, knots = shop.landmarks.at(task.setting)
     mesh = shop.first_mesh(shop.model.low, shop.model.high, breaks)
     guess = hints[0] if len(hints) == 1 else first_guess(shop, mesh, basis, task)
@@ -54,18 +54,36 @@ def solve_fields(shop: Workshop, task: Task, basis: Basis, hints: Sequence[Windo
     return finished(shop, solved, task.target)
 
 
+def _marched(shop: Workshop, task: Task, basis: Basis, hints: Sequence[Window]) -> Run:
+    """Early windows of a PDE are judged against the spread that the fields will have, which only a run can confirm."""
+    if shop.statement.dimension == 1:
+        return _March(shop, task, basis, hints).run()
+    for _ in range(3):
+        least = shop.expected
+        run = _March(shop, replace(task, least=least), basis, hints).run()
+        if not run.whole:
+            break
+        found = run.parts[-1].spread.deviation
+        shop.expected, hints = np.where(found > 1e-9 * least, found, least), run.windows
+        if (least <= 10 * shop.expected).all():
+            break
+    return run
+
+
 def finished(shop: Workshop, solved: Solved, target: float) -> Run:
     return Run([_light(solved)], "" if solved.score <= target else _stuck(shop, solved))
 
 
-def enriched(shop: Workshop, task: Task, windows: Sequence[Window], nudge: float = 0.0, step: int = 2) -> Run:
+def enriched(shop: Workshop, task: Task, windows: Sequence[Window], nudge: float = 0.0, same: bool = False) -> Run:
     """The same cells solved with richer features.
 
     The start is `nudge`d, so a direction that the equations leave open shows as a difference and cannot hide.
     """
     parts: list[Solved] = []
+    if len(windows) > 1 and shop.statement.dimension > 1:
+        task = replace(task, least=shop.expected)
     for window in windows:
-        basis = window.basis.raised(step)
+        basis = window.basis if same else window.basis.richer()
         guess = window.raised(basis)
         guess.weights[..., 1:] *= 1 + nudge
         guess.weights[..., 0] += nudge * shop.first_scales

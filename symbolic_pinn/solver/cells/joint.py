@@ -13,23 +13,28 @@ import numpy as np
 
 from symbolic_pinn import inference
 from symbolic_pinn.solver.cells.accuracy import Pair, converge
-from symbolic_pinn.solver.cells.adaptation import adapt, first_guess
+from symbolic_pinn.solver.cells.adaptation import adapt, first_guess, refined
 from symbolic_pinn.solver.cells.basis import Basis
+from symbolic_pinn.solver.cells.elimination import Factor
 from symbolic_pinn.solver.cells.forward import Run, enriched, finished
 from symbolic_pinn.solver.cells.mesh import Mesh
 from symbolic_pinn.solver.cells.network import Window
 from symbolic_pinn.solver.cells.newton import DEBUG, Newton, Solved, Task
 from symbolic_pinn.solver.cells.predictions import Predictor, drift
+from symbolic_pinn.solver.cells.refinement import Marks
 from symbolic_pinn.solver.cells.workshop import Workshop
 from symbolic_pinn.solver.kernels import Setting
 from symbolic_pinn.solver.outcome import Outcome
 
 _STEEPEST = 10.0  # the prior's slope of a field, in its own scales over the domain
-_PROBES = 16
+_PROBES, _DRAWS = 16, 48
 
 
 class Joint:
-    """`sigma` is each reading's noise, and `pull` the readings' weight beside the equations."""
+    """`sigma` is each reading's noise, and `pull` the readings' weight beside the equations.
+
+    `misfit` is relative to the readings' spread; `noise` is the same, corrected for the freedom of the fields.
+    """
 
     def __init__(self, shop: Workshop, setting: Setting) -> None:
         self.shop, self.setting, self.observations = shop, setting, shop.model.observations
@@ -38,7 +43,7 @@ class Joint:
         self.edges = np.cumsum([0, *(len(each.values) for each in self.observations)])
         self.sizes = np.array([self._size(each.label) for each in self.observations])
         self.sigma = np.repeat(0.03 * self.sizes, np.diff(self.edges))
-        self.misfit = 0.03
+        self.misfit = self.noise = 0.03
         self.fit: inference.Fit | None = None
 
     def _size(self, label: str) -> float:
@@ -104,39 +109,76 @@ class Joint:
             self.misfit = math.sqrt(np.mean((residuals / sizes) ** 2))
             levels = inference.noise_levels(self.observations, residuals, used)
             self.sigma = np.maximum(levels, 1e-3 * math.sqrt(np.mean((levels / sizes) ** 2)) * sizes + 1e-15 * sizes)
+            self.noise = self.misfit / math.sqrt(max(1 - used / len(residuals), 0.05))
+        estimates = {name: estimate.value for name, estimate in self.fit.estimates.items()}
+        self.shop.request.report("fitting", losses=solved.losses, unknowns=estimates)
         return self.fit
+
+    def _probed(self, solved: Solved, task: Task, kinds: Sequence[str], count: int) -> tuple[Newton, Factor]:
+        """The system's response to unit noise, of random signs, on the rows of some kinds."""
+        newton = Newton(self.shop, solved.window, replace(task, setting=solved.setting, scales=solved.scales, free=False))
+        state, system = newton.linearised(), newton.system
+        rows = np.flatnonzero(np.isin(system.group_kind, kinds)[system.row_group])
+        probes = np.zeros((system.rows, count))
+        probes[rows] = np.random.default_rng(0).choice([-1.0, 1.0], (len(rows), count)) / newton.rows[rows, None]
+        return newton, newton.factorise(state, probes)
 
     def _freedom(self, solved: Solved, task: Task) -> float:
         """How many degrees of freedom the fields take from the readings: a trace, by Hutchinson's estimator."""
-        newton = Newton(self.shop, solved.window, replace(task, setting=solved.setting, scales=solved.scales, free=False))
-        state, system = newton.linearised(), newton.system
-        rows = np.flatnonzero(system.group_kind[system.row_group] == "data")
-        probes = np.zeros((system.rows, _PROBES))
-        probes[rows] = np.random.default_rng(0).choice([-1.0, 1.0], (len(rows), _PROBES)) / newton.rows[rows, None]
-        return max(len(rows) - float((newton.factorise(state, probes).root ** 2).sum()) / _PROBES, 0.0)
+        root = self._probed(solved, task, ["data"], _PROBES)[1].root
+        return max(len(self.values) - float((root**2).sum()) / _PROBES, 0.0)
+
+    def with_draws(self, solved: Solved, task: Task) -> tuple[Solved, float]:
+        """Adds draws of what the readings leave open in the fields, and returns their size beside the fields' spread."""
+        newton, factor = self._probed(solved, task, ["data", "prior"], _DRAWS)
+        draws = newton.system.unpacked(factor.solve(np.eye(_DRAWS))) * self.unit / math.sqrt(_DRAWS)
+        stage, window, fields = newton.stage, solved.window, len(self.shop.model.fields)
+        squares = sum(stage.values(draws[..., draw]) ** 2 for draw in range(_DRAWS)) @ stage.inside.weights
+        size = np.sqrt(squares / stage.inside.weights.sum()) / np.maximum(solved.spread.deviation, 1e-300)
+        slopes = draws if window.slopes is None else np.concatenate([window.slopes, draws], axis=3)
+        return replace(solved, window=replace(window, slopes=slopes)), float(size[:fields].max())
 
     def settle(self, solved: Solved, target: float) -> tuple[Solved, Task]:
-        """Refines, and lowers the pull, until neither changes the fit."""
+        """Refines while that explains more of the readings. What is left is noise, which must not bend the physics."""
         shop, tol = self.shop, self.shop.request.tol
         knots = shop.landmarks.at(solved.setting)[1]
-        lowered = False
-        for _ in range(30):
+        if self.observations and self.pull == 1:
+            solved = self._follow(solved, target, knots)
+        if not self.observations or (self.pull == 1 and self.misfit < 3 * tol and solved.score <= target):
+            task = replace(self.task(solved.setting, target, prior=False), scales=solved.scales)
+            solved = adapt(shop, solved.window, task, knots)[0]
+            self.summary(solved, task)
+            return solved, task
+        for _ in range(12):
             misfit, before = self.misfit, solved.setting.parameters
-            exact = not self.observations or misfit < 10 * tol
-            goal = target if exact else 0.3 * self.pull * misfit
-            task = replace(self.task(solved.setting, goal, prior=not exact and self.pull < 1), scales=solved.scales)
-            solved, _ = adapt(shop, solved.window, task, knots)
+            self.pull /= 5
+            goal = min(self.pull * misfit, max(target, 0.3 * self.pull * misfit))
+            task = replace(self.task(solved.setting, goal, prior=True), scales=solved.scales)
+            solved = adapt(shop, solved.window, task, knots)[0]
             fit = self.summary(solved, task)
-            shop.request.report("fitting", losses=solved.losses, unknowns={n: e.value for n, e in fit.estimates.items()})
-            still = lowered and self.misfit < 1.01 * misfit and drift(before, fit, tol, 0.05) <= 1
-            if DEBUG: print("JOINT pull", self.pull, f"goal {goal:.1e} misfit {self.misfit:.3e} free {fit.freedom:.1f}", fit.estimates, still)
-            if shop.exhausted or solved.score > 3 * goal or (exact and (self.misfit < 10 * tol or not self.observations)):
+            still = self.misfit < 1.05 * misfit and drift(before, fit, tol, 0.3) <= 1
+            if DEBUG: print("JOINT pull", self.pull, f"goal {goal:.1e} misfit {self.misfit:.3e} free {fit.freedom:.1f}", {k:str(v) for k,v in fit.estimates.items()}, still)
+            if shop.exhausted or solved.score > 3 * goal or (still and solved.score <= target):
                 break
-            if still and goal <= target:
-                break
-            if lowered := self.misfit > 0.5 * misfit:
-                self.pull /= 10 if not still else min(10, 1.1 * goal / target)
         return solved, task
+
+    def _follow(self, solved: Solved, target: float, knots: list[np.ndarray]) -> Solved:
+        shop, best, strikes = self.shop, solved, 0
+        least = self.noise
+        while strikes < 2 and not shop.exhausted and (solved.score > target or self.misfit > 3 * shop.request.tol):
+            goal = min(target, 0.3 * solved.score) if solved.score < target else target
+            task = replace(self.task(solved.setting, goal, prior=False), scales=solved.scales)
+            shop.note(lambda window=solved.window: [window], solved.setting)
+            if (finer := refined(shop, Marks(shop, solved, goal), knots)) is None:
+                break
+            solved = Newton(shop, finer, task).run()
+            self.summary(solved, task)
+            if DEBUG: print("FOLLOW", len(finer.pieces), finer.basis.degrees, f"score {solved.score:.1e} misfit {self.misfit:.2e} noise {self.noise:.2e} {shop.request.seconds:.1f}", solved.setting.parameters[:4])
+            best, least, strikes = (solved, self.noise, 0) if self.noise < 0.85 * least else (best, least, strikes + 1)
+        if strikes < 2:
+            return solved
+        self.summary(best, self.task(best.setting, target, prior=False))
+        return best
 
 
 def first_estimate(shop: Workshop, setting: Setting) -> np.ndarray:
@@ -164,9 +206,15 @@ def solve_joint(shop: Workshop, setting: Setting, start: Sequence[Window]) -> Ou
         layout = setting.layout
         task = replace(task, setting=setting.at(np.clip(moved, layout.low, layout.high)), scales=solved.scales)
         fine = enriched(shop, task, coarse.windows, nudge)
-        final = joint.summary(fine.parts[0], task)
-        noise = joint.misfit if task.prior else 0.0
-        return Pair(coarse, fine, final, noise, drift(solved.setting.parameters, final, tol))
+        noise, final = joint.noise, joint.summary(fine.parts[0], task)
+        allowance = 0.0
+        if joint.observations and joint.noise > max(0.7 * noise, 0.01 * tol):  # noise, not a lack of features
+            part, allowance = joint.with_draws(fine.parts[0], task)
+            fine, allowance = Run([part]), max(2 * allowance, 3 * joint.noise)
+            if allowance > 0.2:
+                note = f"away from the readings the fields are open by about {allowance / 2:.0%} of their spread; see their standard errors"
+                final = replace(final, notes=[*final.notes, note])
+        return Pair(coarse, fine, final, allowance, drift(solved.setting.parameters, final, tol))
 
     return converge(shop, attempt)
 

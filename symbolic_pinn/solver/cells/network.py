@@ -64,7 +64,10 @@ class Pieces:
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """`weights` is (pieces, fields, features); `slopes` adds an axis for their derivatives by each parameter."""
+    """`weights` is (pieces, fields, features); `slopes` adds an axis for their derivatives by each parameter.
+
+    Any further entries of that axis are draws of what the readings leave open, whose squares sum to its variance.
+    """
 
     pieces: Pieces
     basis: Basis
@@ -177,7 +180,7 @@ class CellNetwork:
 
     def shifted(self, change: np.ndarray) -> CellNetwork:
         """The first-order prediction after a change of the parameters."""
-        moved = [w if w.slopes is None else replace(w, weights=w.weights + w.slopes @ change) for w in self.windows]
+        moved = [w if w.slopes is None else replace(w, weights=w.weights + w.slopes[..., : len(change)] @ change) for w in self.windows]
         return CellNetwork(self.model, moved)
 
     def module(self) -> Any:

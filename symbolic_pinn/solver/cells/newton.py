@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from symbolic_pinn.solver.cells.elimination import Factor
+from symbolic_pinn.solver.cells.elimination import Factor, GramFactor
 from symbolic_pinn.solver.cells.network import Window
 from symbolic_pinn.solver.cells.system import Linearisation
 from symbolic_pinn.solver.cells.undefined import Undefined, diagnose
@@ -15,6 +15,7 @@ from symbolic_pinn.solver.cells.workshop import Spread, Stage, Workshop
 from symbolic_pinn.solver.kernels import Setting, site_values
 
 import os
+_LARGE = float(os.environ.get('LARGE', 1e8))
 DEBUG = int(os.environ.get("DEBUG", 0))
 
 
@@ -22,7 +23,8 @@ DEBUG = int(os.environ.get("DEBUG", 0))
 class Task:
     """What one window is solved for.
 
-    `target` is the score to reach. `before` and `spread` are what earlier windows left. `trust` weighs the groups of
+    `target` is the score to reach. `before` and `spread` are what earlier windows left, and `least` is how much each
+    field is expected to vary in the end. `trust` weighs the groups of
     readings and the prior, and with `free` the parameters move too, held back by `smoothing`. A `relief` from 0 to 1 takes away that share of
     whatever drives the fields from rest.
     """
@@ -35,6 +37,7 @@ class Task:
     scales: np.ndarray | None = None
     trust: np.ndarray | None = None
     smoothing: np.ndarray | float = 0.0
+    least: np.ndarray | float = 0.0
     prior: bool = False
     free: bool = False
     relief: float = 0.0
@@ -111,7 +114,7 @@ class Newton:
         found = np.maximum(spread.deviation, (spread.high - spread.low) / 10)
         rounding = 1e-13 * np.abs(spread.mean)
         self.scales = np.where(found > np.maximum(1e-11 * self.scales, rounding), found, self.scales)
-        self.scales = np.maximum(self.scales, rounding / self.task.target)
+        self.scales = np.maximum(np.maximum(self.scales, rounding / self.task.target), self.task.least)
 
     def _weigh(self, state: Linearisation) -> None:
         if not self.scales.all():
@@ -125,10 +128,17 @@ class Newton:
     def factorise(self, state: Linearisation, sides: np.ndarray, smooth: float = 0.0) -> Factor:
         """The least damping only pins features that no row can see. `smooth` adds more, to all but the mean."""
         roughness = self.stage.basis.roughness
-        least = np.where(self.stage.pieces.cut, 1e-12, 1e-14)[:, None] * roughness
-        damping = (least + self.damping * np.sqrt(roughness) + smooth * (roughness - 0.999))[:, None] / self.local[..., None]
-        self.shop.spent += self.stage.work
-        return Factor(self.system.plan, *self.system.weighted(state, self.rows, sides), damping[:, self.system.free])
+        gram = self.shop.gram and self.stage.work > _LARGE and len(self.stage.pieces) > 1 and self.task.target > 1e-9
+        least = np.where(self.stage.pieces.cut, 1e-9 if gram else 1e-12, 1e-14)[:, None] * roughness
+        damping = (least + self.damping * np.sqrt(roughness) + smooth * (roughness**2 - 0.99))[:, None] / self.local[..., None]
+        self.shop.spent += self.stage.work / (4 if gram else 1)
+        arguments = self.system.plan, *self.system.weighted(state, self.rows, sides), damping[:, self.system.free]
+        try:
+            return (GramFactor if gram else Factor)(*arguments)
+        except np.linalg.LinAlgError:
+            if DEBUG: print("GRAM FAILED")
+            self.shop.gram = False
+            return Factor(*arguments)
 
     def linearised(self) -> Linearisation:
         state = self.system.linearised(self.weights, self.setting, self.targets)
@@ -143,11 +153,11 @@ class Newton:
         state = self.linearised()
         self.groups[self.system.group_kind == "pde"] = 0.0
         self.rows = self.system.row_weights(self.groups)
-        factor = self.factorise(state, state.residual[:, None], smooth=1e-3)
+        factor = self.factorise(state, state.residual[:, None], smooth=1e-4)
         return self.weights + self.system.unpacked(factor.solve(np.ones((1, 1))))[..., 0]
 
     def run(self) -> Solved:
-        settled, costs, slopes = False, [], None
+        settled, costs, slopes, size = False, [], None, 0.0
         for _ in range(self.task.steps):
             state = self.linearised()
             start, local = self.weights, self.local
@@ -158,12 +168,17 @@ class Newton:
             change = self._parameter_step(factor.root) if self.task.free else np.zeros(factor.sides - 1)
             before = self._cost(self.residual, self.setting)
             settled = self._advance(state, factor, response[..., -1] + slopes @ change, change)
+            moved, size, last = self.stage.norm(self.weights - start, local), self.stage.norm(response[..., -1], local), size
             costs.append(self._cost(self.residual, self.setting) / max(before, 1e-300))
-            moved = self.stage.norm(self.weights - start, local)
+            if moved > 0.09 * size and size < 0.8 * last and not self.damping and not self.task.free:
+                costs[-1] = min(costs[-1], 0.8)
             self._measure()
             self._weigh(state)
             ratios = self.local / local
             fresh = ratios.max() < 10 * ratios.min() and not (slopes.size and moved > 1e-3)
+            if isinstance(factor, GramFactor) and self.shop.statement.linear and not (settled or self.task.free) and len(costs) > 1:
+                if DEBUG: print("GRAM POOR")
+                self.shop.gram = False
             if DEBUG > 1: print("      newton", f"{before:.2e} {costs[-1]:.2e} moved {moved:.1e} damp {self.damping:.0e}", settled, fresh, self.scales, self.setting.parameters[:4])
             if (settled and fresh) or self._stalled(costs) or self.shop.exhausted:
                 break
@@ -174,7 +189,7 @@ class Newton:
 
     def _stalled(self, costs: list[float]) -> bool:
         """Steps that barely help mean that the cells are too coarse, or that the start was too far."""
-        patience = 6 if self.task.free or self.damping else 2
+        patience = 6 if self.task.free or self.damping else 3
         return len(costs) > patience and min(costs[-patience:]) > (0.999 if self.task.free else 0.9)
 
     def _cost(self, residual: np.ndarray, setting: Setting) -> float:
@@ -213,6 +228,12 @@ class Newton:
             # The second-order correction of geodesic acceleration (Transtrum and Sethna, 2012).
             if np.isfinite(residual).all():
                 bend = self._correction(state, factor, residual - (1 - share) * self.residual)
+                # Heavy rows can veto a good step, so also take one that shrinks the next (Deuflhard, 2004).
+                nearer = self.stage.norm(bend + (1 - share) * step, self.local) < (1 - share / 3) * size
+                if nearer and not (self.task.free or self.damping):
+                    self._accept(weights, residual, setting, 1e300)
+                    self._accept(*self._trial(weights + bend, setting), self._cost(residual, setting))
+                    break
                 if self._accept(*self._trial(weights + bend, setting), cost):
                     break
         else:

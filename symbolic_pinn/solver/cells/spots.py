@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from symbolic_pinn.solver.cells.mesh import Mesh
 from symbolic_pinn.solver.cells.network import Pieces
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Model, Place
+
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class Spots(NamedTuple):
@@ -34,10 +37,24 @@ def _joined(parts: Sequence[Spots], renumber: bool = False) -> Spots:
     return parts[0] if len(parts) == 1 else Spots(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-class Sampler:
-    """Remembers what the shapes said about each box, since most cells outlive a refinement."""
+def _thinned(rule: Samples, most: int) -> Samples:
+    """An even share of a rule with more points than collocation needs. It keeps the total weight, not the order."""
+    if len(rule.points) <= 1.5 * most:
+        return rule
+    chances = np.minimum(most * np.sqrt(rule.weights) / np.sqrt(rule.weights).sum(), 1.0)
+    kept = np.flatnonzero(np.arange(len(chances)) * _GOLDEN % 1 < chances)
+    weights = (rule.weights / np.maximum(chances, 1e-300))[kept]
+    return rule.take(kept)._replace(weights=weights * rule.weights.sum() / weights.sum())
 
-    def __init__(self, model: Model) -> None:
+
+class Sampler:
+    """Remembers what the shapes said about each box, since most cells outlive a refinement.
+
+    An `exact` sampler keeps its rules whole, for integrals.
+    """
+
+    def __init__(self, model: Model, exact: bool = False) -> None:
+        self.exact = exact
         self.model, self.space, self.dimension = model, model.space, len(model.coordinates)
         self.materials = places.materials(model) if model.shape is not None or model.regions else ()
         self._answers: dict[tuple[Any, ...], Any] = {}
@@ -93,6 +110,7 @@ class Sampler:
         parts = [Spots(points, owners[group], weights, np.zeros_like(points), group)]
         for box in np.flatnonzero(cut):
             found = self._ask("rule", pieces.region[owners[box]], low[box], high[box], self._order(basis))
+            found = found if self.exact else _thinned(found, 2 * self._order(basis) ** (len(self.space) - len(set(flat) & set(self.space))))
             parts.append(self._in_time(found, basis, low[box], high[box], owners[box], box))
         return _joined(parts)
 
@@ -149,6 +167,7 @@ class Sampler:
         for piece, bottom, top in zip(owners, low, high, strict=True):
             found = self._ask("boundary_rule", pieces.region[piece], bottom, top, self._order(basis))
             if len(found.points):
+                found = found if self.exact else _thinned(found, 6 * self._order(basis) ** (len(self.space) - 1))
                 parts.append(self._in_time(found, basis, bottom, top, piece, piece))
         edge = _joined(parts)
         # Sides that face different ways are different patches.
@@ -201,7 +220,25 @@ class Sampler:
             step = self._step(pieces, lower.pieces) * lower.normals
             inside = self._holds(pieces, lower, -step) & self._holds(pieces, upper, step)
             lower, upper = lower.take(inside), upper.take(inside)
+        if self.dimension == 3 or cut.any():
+            kept, weights = self._unisolvent(lower, basis, axis, bottom, top, cut)
+            lower, upper = (side.take(kept)._replace(weights=weights) for side in (lower, upper))
         return lower, upper
+
+    def _unisolvent(self, face: Spots, basis: Basis, axis: int, low: np.ndarray, high: np.ndarray, cut: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every point of a face is a link in the factorisation, so keep no more than fix a polynomial there."""
+        rows, weights, whole = [np.zeros(0, dtype=int)], [np.zeros(0)], None
+        starts = np.flatnonzero(np.diff(face.group, prepend=-1)).tolist()
+        for start, stop in zip(starts, [*starts[1:], len(face.group)], strict=False):
+            points, total = face.points[start:stop], face.weights[start:stop].sum()
+            if whole is None or cut[face.group[start]]:
+                local = 2 * (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-300) - 1
+                found = basis.unisolvent(local, face.weights[start:stop] / total, axis)
+                whole = whole if cut[face.group[start]] else found
+            kept, shares = found if cut[face.group[start]] else whole
+            rows.append(start + kept)
+            weights.append(total * shares)
+        return np.concatenate(rows), np.concatenate(weights)
 
     def _holds(self, pieces: Pieces, spots: Spots, step: np.ndarray) -> np.ndarray:
         held, points = ~pieces.cut[spots.pieces], (spots.points + step)[:, self.space]
@@ -212,6 +249,10 @@ class Sampler:
 
     def slices(self, pieces: Pieces, basis: Basis, place: Place) -> tuple[Spots, np.ndarray]:
         """Rules over the place's extent in space. Each group is one instant; returns the instants' weights too."""
+        if not self.exact:
+            whole = copy(self)
+            whole.exact = True
+            return whole.slices(pieces, basis, place)
         time = self.model.time
         if time is None or time in dict(place.pinned):
             spots = self.on(pieces, basis, place)

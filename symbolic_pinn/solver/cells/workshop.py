@@ -28,7 +28,8 @@ _CALL = 2e7  # the operations that the overhead of a factorisation is worth, and
 _MOST_ENTRIES = 6e7  # of one Jacobian, which keeps a solve under 2 GB
 _KEPT_ENTRIES = 8e6  # of the stages kept for reuse
 import os
-_GAMMA = float(os.environ.get("GAMMA", 0.35))
+_GAMMA = float(os.environ.get("GAMMA", 0.4))
+_GT = float(os.environ.get('GT', 0.3))
 _DEG = int(os.environ.get("DEG", 0))
 
 class Stage:
@@ -86,7 +87,9 @@ class Workshop:
         self.spent, self.budget = 0.0, _BUDGET
         self.draft: Callable[[], Outcome] | None = None
         self._drafted = 0.0
-        self.outgrown = False
+        self.outgrown, self.gram, self.raising = False, True, True
+        self.raised: tuple[Basis, Basis, float] | None = None  # the last rise in degree, and the score before it
+        self.expected = 0.3 * self.first_scales
         self._stages: dict[tuple[object, ...], Stage] = {}
         self._kept = 0.0
 
@@ -118,7 +121,7 @@ class Workshop:
 
     def affordable(self, pieces: Pieces, basis: Basis) -> bool:
         """Whether the check with richer features, which follows every solve, would fit in memory."""
-        richer = basis.raised(2)
+        richer = basis.richer()
         width = richer.size * len(self.model.fields)
         fits = 3.0 * len(pieces) * width**2 < _MOST_ENTRIES and len(pieces) < 4000
         self.outgrown |= not fits
@@ -129,7 +132,7 @@ class Workshop:
         model, mesh = self.model, pieces.mesh
         powers = np.full(len(model.low), _GAMMA if len(model.low) > 1 else 0.2)
         if model.time is not None:
-            powers[model.time] = 0.2
+            powers[model.time] = _GT if len(model.low) > 1 else 0.2
         return ((((mesh.highs - mesh.lows) / (model.high - model.low)) ** powers).prod(axis=1))[pieces.cell]
 
     @cached_property
