@@ -150,7 +150,14 @@ class Sides:
             curvatures = np.array([value_of(bend) for bend in bends])
             if (curvatures > 0).all() or (curvatures < 0).all():
                 return self._ellipse(level, gradient, curvatures)
-        return geometry.Implicit(self._formula([level]).value, self._formula(gradient).columns, len(self._symbols))
+        return self._implicit(level, gradient)
+
+    def _implicit(self, level: sympy.Expr, gradient: list[sympy.Expr]) -> Shape:
+        function = self._formula([level]).value
+        if np.mean(function(self.domain.sample(256, np.random.default_rng(0)).points) == 0) > 0.01:
+            cause = "the two sides of a test are equal over a whole area, which leaves its interface open"
+            raise CompileError(cause, fix="write a test that changes sign at the interface")
+        return geometry.Implicit(function, self._formula(gradient).columns, len(self._symbols))
 
     def _ellipse(self, level: sympy.Expr, gradient: list[sympy.Expr], curvatures: np.ndarray) -> _Side:
         centre = -self._formula(gradient).columns(np.zeros((1, len(gradient))))[0] / curvatures + 0.0

@@ -169,6 +169,7 @@ def test_loads_in_time_and_in_space_keep_to_their_own_quantities():
         (DISK + "div(div(k*grad(grad(w)))) = 1", "second-order"),
         ("k = 1 if x < 0.5 else 2; (k*u_x)_x = 0", "needs a domain"),
         (PLANE + "laplace(u) = delta(x - 0.5)*delta(y - 0.5)", "product of deltas"),
+        (PLANE + "laplace(u) = 1 if x < max(x, y) else 0", "whole area"),
         (PLANE + "laplace(u) = delta(x - y)", "fixed value"),
         ("x in [0, 1]; t in [0, 1]; u_t = u_xx + delta(x - t)", "moving"),
         ("x in [0, 1]; u'' = delta(x^2 - 0.25)", "fixed value"),
