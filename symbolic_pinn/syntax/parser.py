@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
@@ -37,20 +38,12 @@ class _Statements(PostLex):
                 yield token
 
 
-def build_parser(strict: bool = False) -> Lark:
-    """`strict` refuses a grammar with conflicts, and takes longer."""
+@cache
+def build_parser(**options: Any) -> Lark:
     grammar = files("symbolic_pinn.grammar").joinpath("pde.lark").read_text(encoding="utf-8")
     return Lark(
-        grammar,
-        parser="lalr",
-        start=["file", "formula"],
-        postlex=_Statements(),
-        propagate_positions=True,
-        strict=strict,
+        grammar, parser="lalr", start=["file", "formula"], postlex=_Statements(), propagate_positions=True, **options
     )
-
-
-_parser = cache(build_parser)
 
 
 def parse(text: str, file: str = "<text>") -> tuple[Node, ...]:
@@ -68,7 +61,7 @@ def _parse(text: str, file: str, start: str) -> tuple[Tree, Builder]:
     limits.enforce(len(text), limits.CHARACTERS, f"{file} has too many characters", "keep readings in a data file")
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     builder = Builder(text, file)
-    parser = _parser().parse_interactive(text, start=start)
+    parser = build_parser().parse_interactive(text, start=start)
     seen: list[Token] = []
     opened: list[Token] = []
     try:

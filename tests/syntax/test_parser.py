@@ -1,6 +1,8 @@
 import dataclasses
 
 import pytest
+from lark import GrammarError, Lark
+from lark.lexer import Lexer
 
 from symbolic_pinn import limits
 from symbolic_pinn.errors import LimitError, ParseError
@@ -8,8 +10,20 @@ from symbolic_pinn.syntax import tree
 from symbolic_pinn.syntax.parser import build_parser, parse, parse_expression
 
 
+class Idle(Lexer):
+    """Lark's own lexers need interegular in strict mode, whose mere presence doubles the time to build a parser."""
+
+    def __init__(self, configuration):
+        self.configuration = configuration
+
+    def lex(self, text):
+        return iter(())
+
+
 def test_the_grammar_has_no_conflicts():
-    assert build_parser(strict=True).options.strict
+    with pytest.raises(GrammarError, match="conflict"):
+        Lark('start: start "+" start | "a"', parser="lalr", strict=True, lexer=Idle)
+    assert build_parser(strict=True, lexer=Idle).options.strict
 
 
 def test_nodes_are_frozen_and_know_their_place():
