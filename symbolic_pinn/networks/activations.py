@@ -31,11 +31,12 @@ def _riccati(value: Tensor, slope: Tensor, second: Callable[[], Tensor], order: 
 
 
 def _tanh(z: Tensor, order: int) -> list[Tensor]:
+    one = z.new_ones(())
     # On a CPU the sigmoid is up to ten times as fast as tanh, and has the same absolute error.
-    value = (z + z).sigmoid_().mul(2).sub_(1) if order and z.is_cpu and z.element_size() >= 4 else torch.tanh(z)
+    value = torch.add(-one, (z + z).sigmoid_(), alpha=2) if z.is_cpu and z.element_size() >= 4 else torch.tanh(z)
     if not order:
         return [value]
-    return _riccati(value, torch.addcmul(value.new_ones(()), value, value, value=-1), lambda: -2 * value, order, -2.0)
+    return _riccati(value, torch.addcmul(one, value, value, value=-1), lambda: -2 * value, order, -2.0)
 
 
 def _sigmoid(z: Tensor, order: int) -> list[Tensor]:

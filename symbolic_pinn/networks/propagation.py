@@ -1,7 +1,7 @@
 """Derivative channels carried forward through a perceptron, and the adjoint of that pass.
 
-Tensors are (channels, points, width). Collapsing a sum of derivatives into one channel follows Li et al., "Forward
-Laplacian" (2023). The adjoint is written out because autograd would keep and revisit every intermediate product.
+Within the pass tensors are (width, channels, points), so that no matrix product needs a transposed copy.
+The adjoint is written out because autograd would keep and revisit every intermediate product.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from torch import Tensor
 from symbolic_pinn.networks.activations import RULES
 from symbolic_pinn.networks.channels import Factor, Plan, Products
 
-_CACHED = 250_000  # numbers in one layer of a chunk of points: small enough to stay in a CPU's cache
+_CACHED = 500_000  # numbers in one layer of a chunk of points: small enough to stay in a CPU's cache
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
@@ -46,16 +46,33 @@ class Trace(NamedTuple):
     sums: Sequence[Tensor] = ()  # one for each of Plan.terms
 
 
-def _linear(h: Tensor, weight: Tensor) -> Tensor:
-    """h @ weight.T. In float32 oneDNN is up to twice as fast as the default BLAS, but it records no gradient."""
+def _times(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right. In float32 oneDNN is up to twice as fast as the default BLAS, but it records no gradient."""
     direct = not (torch.compiler.is_compiling() or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
-    if direct and _ONEDNN and h.is_cpu and h.dtype == torch.float32 and min(*weight.shape, h.shape[-2]) >= 32:
-        return torch.ops.mkldnn._linear_pointwise(h, weight, None, "none", [], "")
-    return h @ weight.T
+    if direct and _ONEDNN and left.is_cpu and left.dtype == torch.float32 and min(*left.shape, right.shape[1]) >= 32:
+        return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+    return left @ right
+
+
+def _mapped(matrix: Tensor, h: Tensor) -> Tensor:
+    if matrix.shape[1] == 1:
+        return matrix[:, :, None] * h
+    return _times(matrix, h.flatten(1)).unflatten(1, h.shape[1:])
+
+
+def _affine(h: Tensor | Inputs, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if isinstance(h, Inputs):
+        derivatives = _mapped(weight, h.derivatives.permute(2, 0, 1)).expand(-1, -1, len(h.values))
+        z = torch.cat([(weight @ h.values.T)[:, None], derivatives], 1)
+    else:
+        z = _mapped(weight, h)
+    if bias is not None:
+        z[:, 0].add_(bias[:, None])
+    return z
 
 
 def _at(z: Tensor, factor: Factor) -> Tensor:
-    return z[factor] if isinstance(factor, int) else z[factor.start : factor.stop]
+    return z.narrow(1, factor, 1) if isinstance(factor, int) else z.narrow(1, factor.start, len(factor))
 
 
 def _product(z: Tensor, factors: Sequence[Factor], start: Tensor | None = None) -> Tensor:
@@ -71,100 +88,94 @@ def _sum(z: Tensor, products: Products) -> Tensor:
     for weight, factors in products:
         ratio = weight / products[0][0]
         if total is not None and isinstance(factors[-1], int):
-            total.addcmul_(_product(z, factors[:-1]), z[factors[-1]], value=ratio)
+            total.addcmul_(_product(z, factors[:-1]), _at(z, factors[-1]), value=ratio)
         else:
-            term = _product(z, factors) if isinstance(factors[-1], int) else _product(z, factors).sum(0)
+            term = _product(z, factors) if isinstance(factors[-1], int) else _product(z, factors).sum(1, keepdim=True)
             total = term if total is None else total.add_(term, alpha=ratio)
     assert total is not None
     return total
 
 
-def _affine(h: Tensor | Inputs, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if isinstance(h, Inputs):
-        values = torch.nn.functional.linear(h.values, weight, bias)
-        return torch.cat([values[None], (h.derivatives @ weight.T).expand(-1, len(values), -1)])
-    z = _linear(h, weight)
-    if bias is not None:
-        z[0].add_(bias)
-    return z
-
-
-def _weight_gradient(h: Tensor | Inputs, g: Tensor) -> Tensor:
-    if not isinstance(h, Inputs):
-        return _linear(h.flatten(0, 1).T, g.flatten(0, 1).T).T
-    rest = g[1:].sum(1, keepdim=True) if h.derivatives.shape[1] == 1 else g[1:]
-    return torch.addmm(h.values.T @ g[0], h.derivatives.flatten(0, 1).T, rest.flatten(0, 1)).T
-
-
 def forward(layers: Sequence[Layer], inputs: Inputs, plan: Plan, tape: list[Trace] | None = None) -> Tensor:
-    """The channels of the output, from those of the input. With a `tape`, `adjoints` can follow."""
+    """The (channels, points, outputs) of the last layer. With a `tape`, `adjoints` can follow."""
     h: Tensor | Inputs = inputs
     for weight, bias, activation in layers:
         z = _affine(h, weight, bias)
         trace, h = Trace(h), z
         if activation is not None:
-            slopes = RULES[activation](z[0], plan.order + (tape is not None))
+            slopes = RULES[activation](_at(z, 0), plan.order + (tape is not None))
             sums = [_sum(z, products) for _, _, products in plan.terms]
             h = _activated(z, slopes, sums, plan)
             trace = Trace(trace.inputs, z, slopes, sums)
         if tape is not None:
             tape.append(trace)
     assert isinstance(h, Tensor)
-    return h
+    return h.permute(1, 2, 0)
 
 
 def _activated(z: Tensor, slopes: Sequence[Tensor], sums: Sequence[Tensor], plan: Plan) -> Tensor:
     if not plan.order:
-        return slopes[0][None]
+        return slopes[0]
     h = z * slopes[1]
-    h[0] = slopes[0]
+    _at(h, 0).copy_(slopes[0])
     for (channel, order, products), total in zip(plan.terms, sums, strict=True):
-        h[channel].addcmul_(slopes[order], total, value=products[0][0])
+        _at(h, channel).addcmul_(slopes[order], total, value=products[0][0])
     return h
 
 
-def adjoints(layers: Sequence[Layer], tape: Sequence[Trace], g: Tensor, plan: Plan) -> Iterator[tuple[int, Tensor]]:
+def adjoints(
+    layers: Sequence[Layer], tape: Sequence[Trace], gradient: Tensor, plan: Plan
+) -> Iterator[tuple[int, Tensor]]:
     """From the last layer to the first: its index, and the gradient at the output of its linear map."""
+    g = gradient.permute(2, 0, 1).clone(memory_format=torch.contiguous_format)
     for index in reversed(range(len(layers))):
         if layers[index].activation is not None:
-            g = _through_activation(g, tape[index], plan)
+            _through_activation(g, tape[index], plan)
         yield index, g
         if index:
-            weight = layers[index].weight
-            g = g * weight[0] if len(weight) == 1 else _linear(g, weight.T)
+            g = _mapped(layers[index].weight.T, g)
 
 
-def _through_activation(g: Tensor, trace: Trace, plan: Plan) -> Tensor:
+def _through_activation(g: Tensor, trace: Trace, plan: Plan) -> None:
+    """Changes the gradient after an activation into that before it, in place."""
     z, slopes = trace.channels, trace.slopes
-    out = g * slopes[1]
     if z is None or not plan.order:
-        return out
-    inner = (g[1:] * z[1:]).sum(0)
-    out[0].addcmul_(inner, slopes[2])
+        g.mul_(slopes[1])
+        return
+    at_value = (g[:, 1:] * z[:, 1:]).sum(1, keepdim=True).mul_(slopes[2])
+    at_sums = []
     for (channel, order, products), total in zip(plan.terms, trace.sums, strict=True):
-        out[0].addcmul_(torch.mul(g[channel], total, out=inner), slopes[order + 1], value=products[0][0])
-        torch.mul(g[channel], slopes[order], out=inner)
+        at_value.addcmul_(_at(g, channel) * total, slopes[order + 1], value=products[0][0])
+        at_sums.append(_at(g, channel) * slopes[order])
+    _at(g.mul_(slopes[1]), 0).add_(at_value)
+    for (_, _, products), at_sum in zip(plan.terms, at_sums, strict=True):
         for weight, factors in products:
             for factor in dict.fromkeys(factors):
                 others = list(factors)
                 others.remove(factor)
-                partial = _product(z, others[:-1], inner)
-                _at(out, factor).addcmul_(partial, _at(z, others[-1]), value=weight * factors.count(factor))
-    return out
+                partial = _product(z, others[:-1], at_sum)
+                _at(g, factor).addcmul_(partial, _at(z, others[-1]), value=weight * factors.count(factor))
+
+
+def _weight_gradient(h: Tensor | Inputs, g: Tensor) -> Tensor:
+    if not isinstance(h, Inputs):
+        return _times(g.flatten(1), h.flatten(1).T)
+    rest = g[:, 1:].sum(2) if h.derivatives.shape[1] == 1 else g[:, 1:].flatten(1)
+    return torch.addmm(g[:, 0] @ h.values, rest, h.derivatives.flatten(0, 1))
 
 
 def point_gradients(layers: Sequence[Layer], tape: Sequence[Trace], gradient: Tensor, plan: Plan) -> list[Tensor]:
     """Each point's own gradient: a (points, numbers) block for each weight and bias, in order."""
     blocks: list[Tensor] = []
-    for index, g in adjoints(layers, tape, gradient, plan):
-        h = tape[index].inputs
+    for index, adjoint in adjoints(layers, tape, gradient, plan):
+        h, g = tape[index].inputs, adjoint.permute(2, 0, 1).contiguous()
         if not isinstance(h, Inputs):
-            weight = torch.bmm(g.permute(1, 2, 0), h.transpose(0, 1))
+            weight = torch.bmm(g, h.permute(2, 1, 0).contiguous())
         else:
             shared = h.derivatives.shape[1] == 1
-            weight = g[1:].permute(1, 2, 0) @ (h.derivatives[:, 0] if shared else h.derivatives.transpose(0, 1))
-            weight.addcmul_(g[0][:, :, None], h.values[:, None, :])
-        blocks[:0] = [weight.flatten(1)] if layers[index].bias is None else [weight.flatten(1), g[0]]
+            weight = g[:, :, 1:] @ (h.derivatives[:, 0] if shared else h.derivatives.transpose(0, 1))
+            weight.addcmul_(g[:, :, :1], h.values[:, None, :])
+        blocks[:0] = [weight.flatten(1)] if layers[index].bias is None else [weight.flatten(1), g[:, :, 0]]
     return blocks
 
 
@@ -197,9 +208,9 @@ class _Propagation(torch.autograd.Function):
                 if weight is not None:
                     weight.add_(_weight_gradient(tape[index].inputs, g))
                 if bias is not None:
-                    bias.add_(g[0].sum(0))
+                    bias.add_(g[:, 0].sum(1))
             if needed[0]:
-                firsts.append(g[0] @ ctx.layers[0].weight)
+                firsts.append(g[:, 0].T @ ctx.layers[0].weight)
         return None, None, None, torch.cat(firsts[::-1]) if firsts else None, *sums
 
 

@@ -49,7 +49,8 @@ def test_a_loss_needs_a_domain():
 
 
 def test_automatic_weights_and_the_network_do_not_depend_on_units():
-    text = "x in [0, L]\nt in [0, T]\nu_t = L^2/T*u_xx\nu = B + A*sin(pi*x/L) at t = 0\nu = B on boundary\nL = 1\nT = 1\nA = 1\nB = 0"
+    text = "x in [0, L]\nt in [0, T]\nu_t = L^2/T*u_xx\nu = B + A*sin(pi*x/L) at t = 0\nu = B on boundary"
+    text += "\nL = 1\nT = 1\nA = 1\nB = 0"
     losses = []
     for constants in ({}, {"L": 1e-6, "T": 3600, "A": 1e5, "B": 2e7}):
         problem = spn.compile(text, constants=constants).double()
