@@ -85,9 +85,9 @@ def trainable(entry: object) -> bool:
     return isinstance(module, nn.Module) and any(parameter.requires_grad for parameter in module.parameters())
 
 
-def on_arrays(given: Callable[..., Any]) -> Callable[..., np.ndarray]:
+def on_arrays(entry: UserFunction) -> Callable[..., np.ndarray]:
     """A user's function as `Program` takes it: function(orders, *arrays)."""
-    called = Called(getattr(given, "__name__", type(given).__name__), in_double(given))
+    called = Called(entry.name, in_double(entry.function))
 
     def function(orders: Sequence[int], *arrays: Any) -> np.ndarray:
         spread = np.broadcast_arrays(*arrays)

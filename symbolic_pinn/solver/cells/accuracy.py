@@ -98,7 +98,7 @@ def _judged(shop: Workshop, pair: Pair) -> tuple[Outcome, float]:
         size = gap.size
         # The gap is the poorer run's error. The richer one's is smaller, about as its residual is.
         ratio = min(math.hypot(*(p.score for p in run.parts)) / max(math.hypot(*(p.score for p in pair.coarse.parts)), 1e-300), 0.7)
-        estimate = max(size * max(1.5 * ratio / (1 - ratio), 0.1), 1e-15)
+        estimate = max(size * min(max(1.3 * ratio / (1 - ratio), 0.1), 2.0), 1e-15)
         if gap.size <= pair.allowance:
             size = estimate = min(gap.size, run.score)
         unmet = run.score / (10 * tol)

@@ -149,12 +149,29 @@ class Features:
             result *= self._along(axis, orders[axis], rows) @ self.basis.columns(axis, orders[axis])
         return result
 
+    def _plain(self, axis: int, order: int, rows: slice) -> np.ndarray:
+        return self._along(axis, order, rows) @ _derivative(self.basis.degrees[axis], order)
+
+    def _others(self, orders: Sequence[int], rows: slice) -> np.ndarray:
+        """The products of the polynomials along all axes but the first, for two or three axes."""
+        second = self._plain(1, orders[1], rows)
+        if len(orders) == 2:
+            return second
+        return (second[:, :, None] * self._plain(2, orders[2], rows)[:, None]).reshape(len(second), -1)
+
     def combine(self, orders: Sequence[int], rows: slice, weights: np.ndarray) -> np.ndarray:
-        """`matrix(orders, rows) @ weights`. In two dimensions one axis at a time, which skips the matrix."""
+        """`matrix(orders, rows) @ weights`, one axis at a time where that saves forming the matrix."""
         basis = self.basis
-        if basis.dimension != 2 or weights.shape[1] > 4:
+        if basis.dimension not in (2, 3) or weights.shape[1] > 4:
             return self.matrix(orders, rows) @ weights
-        grid = np.zeros((weights.shape[1], basis.degrees[0] + 1, basis.degrees[1] + 1))
-        grid[:, basis.modes[:, 0], basis.modes[:, 1]] = weights.T
-        grid = _derivative(basis.degrees[0], orders[0]) @ grid @ _derivative(basis.degrees[1], orders[1]).T
-        return np.einsum("kjp,jp->pk", grid.mT @ self._along(0, orders[0], rows).T, self._along(1, orders[1], rows).T)
+        grid = np.zeros((weights.shape[1], *np.add(basis.degrees, 1)))
+        grid[:, *basis.modes.T] = weights.T
+        partial = self._plain(0, orders[0], rows) @ grid.reshape(*grid.shape[:2], -1)
+        return np.vecdot(partial, self._others(orders, rows)).T
+
+    def spread(self, orders: Sequence[int], rows: slice, values: np.ndarray) -> np.ndarray:
+        """`values @ matrix(orders, rows)`, likewise."""
+        if self.basis.dimension not in (2, 3):
+            return values @ self.matrix(orders, rows)
+        grid = (self._plain(0, orders[0], rows).T * values) @ self._others(orders, rows)
+        return grid.reshape(np.add(self.basis.degrees, 1))[*self.basis.modes.T]

@@ -5,6 +5,7 @@ A row that touches several pieces is split into one slot per piece, chained by l
 fewer, go up the tree. Orthogonal factors keep the accuracy that normal equations would square away.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -42,7 +43,8 @@ class Plan:
         self.variables = self.first_link + len(first)
         self._ends = slot_piece[first], slot_piece[second]
         self.edges = np.searchsorted(slot_piece, np.arange(self.count + 1))
-        self.fronts = self._piece_fronts(first, second)
+        self._leaves = self._piece_fronts(first, second)
+        self.fronts: list[_Front] = []
         self._merge(self._subtree(0, self.count, seams), 0, self.count)
 
     def _piece_fronts(self, first: np.ndarray, second: np.ndarray) -> list[_Front]:
@@ -62,7 +64,8 @@ class Plan:
     def _subtree(self, start: int, stop: int, seams: np.ndarray) -> list[int]:
         """The fronts of these pieces that no other front has taken in yet."""
         if stop - start == 1:
-            return [start]
+            self.fronts.append(self._leaves[start])  # in this order, few fronts wait for their parent at once
+            return [len(self.fronts) - 1]
         middle = start + 1 + int(seams[start : stop - 1].argmin())
         waiting = self._subtree(start, middle, seams) + self._subtree(middle, stop, seams)
         if sum(len(self.fronts[child].rest) for child in waiting) < _SMALL:
@@ -107,18 +110,20 @@ def _parted(triangle: np.ndarray, own: int) -> _Parts:
 class Factor:
     """The factors of min |matrix x + sides y|² + |damping x|² over x, for any y.
 
-    `matrix` is (slots, width), `sides` (slots, k) and `damping` (pieces, width). `root` is a (k, k) matrix with
+    `slots` yields each piece's rows of the matrix and of the k `sides`, and `damping` is (pieces, width).
+    `root` is a (k, k) matrix with
     |root y| the residual that is left.
     """
 
-    def __init__(self, plan: Plan, matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> None:
-        self.plan, self.sides = plan, sides.shape[1]
+    def __init__(self, plan: Plan, slots: Iterator[tuple[np.ndarray, np.ndarray]], sides: int, damping: np.ndarray) -> None:
+        self.plan, self.sides = plan, sides
         self._own: list[np.ndarray] = []
         self._coupling: list[np.ndarray] = []
         left: dict[int, np.ndarray] = {}
+        dampings = iter(damping)
         for index, front in enumerate(plan.fronts):
             if front.slots:
-                own, coupling, left[index] = self._piece(front, matrix[front.slots], sides[front.slots], damping[index])
+                own, coupling, left[index] = self._piece(front, *next(slots), next(dampings))
             else:
                 own, coupling, left[index] = self._merge(front, [(left.pop(i), to) for i, to in front.children])
             self._own.append(own)
@@ -182,9 +187,12 @@ class GramFactor(Factor):
         coupling[:, links:] = projected
         coupling[:, :links] = blas.dtrsm(1.0, triangle, matrix[front.links].T * front.signs, trans_a=1, overwrite_b=1)
         left = blas.dsyrk(-1.0, coupling, trans=1)
-        left[:links, :links] += (front.links[:, None] == front.links) * np.outer(front.signs, front.signs)
+        left[np.arange(links), np.arange(links)] += 1.0
+        order = np.argsort(front.links, kind="stable")
+        shared = np.flatnonzero(np.diff(front.links[order]) == 0)  # a slot in the middle of a chain has two links
+        left[order[shared], order[shared + 1]] -= 1.0
         left[:links, links:] += front.signs[:, None] * sides[front.links]
-        left[links:, links:] = np.triu(unexplained.T @ unexplained)
+        left[links:, links:] = unexplained.T @ unexplained
         return triangle, coupling, left
 
     def _merge(self, front: _Front, blocks: list[tuple[np.ndarray, np.ndarray]]) -> _Parts:

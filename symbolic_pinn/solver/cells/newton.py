@@ -132,13 +132,13 @@ class Newton:
         least = np.where(self.stage.pieces.cut, 1e-9 if gram else 1e-12, 1e-14)[:, None] * roughness
         damping = (least + self.damping * np.sqrt(roughness) + smooth * (roughness**2 - 0.99))[:, None] / self.local[..., None]
         self.shop.spent += self.stage.work / (4 if gram else 1)
-        arguments = self.system.plan, *self.system.weighted(state, self.rows, sides), damping[:, self.system.free]
+        slots, damping = self.system.weighted(state, self.rows, sides), damping[:, self.system.free]
         try:
-            return (GramFactor if gram else Factor)(*arguments)
+            return (GramFactor if gram else Factor)(self.system.plan, slots, sides.shape[1], damping)
         except np.linalg.LinAlgError:
             if DEBUG: print("GRAM FAILED")
             self.shop.gram = False
-            return Factor(*arguments)
+            return self.factorise(state, sides, smooth)
 
     def linearised(self) -> Linearisation:
         state = self.system.linearised(self.weights, self.setting, self.targets)

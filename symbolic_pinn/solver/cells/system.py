@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
 from symbolic_pinn.solver.cells.basis import Basis
+from symbolic_pinn.solver.cells.design import Design, Orders
 from symbolic_pinn.solver.cells.elimination import Plan
 from symbolic_pinn.solver.cells.network import Pieces
 from symbolic_pinn.solver.cells.rows import Block, Part
@@ -16,36 +19,46 @@ from symbolic_pinn.solver.kernels import Setting, Values, site_values
 
 import os
 _WAVES = float(os.environ.get("WAVES", 0.5))  # the wave number that a cell's derivatives are scaled by, per degree and cell width
+_BATCH = 300_000  # entries of the Jacobian that are formed at a time, to stay in cache
 _BOOST = float(os.environ.get("BOOST", 10))
 _MOST_BOOST = float(os.environ.get("MOSTBOOST", 1e3))
 
 
 @dataclass
 class Linearisation:
-    """`sizes[g, f]` is how much the rows of group g change when field f varies by 1 across a cell."""
+    """`factors` holds each site's derivatives by its jets, which is the Jacobian without its features.
+
+    `sizes[g, f]` is how much the rows of group g change when field f varies by 1 across a cell.
+    """
 
     residual: np.ndarray
-    matrix: np.ndarray  # (slots, width)
+    factors: list[np.ndarray]
     slopes: np.ndarray  # (rows, parameters)
     sizes: np.ndarray
 
 
 class _Site:
-    """A part with its features, and the run of entries that it fills."""
+    """A part with its points in the order of their pieces, and the run of entries that it fills."""
 
     def __init__(self, system: System, block: Block, part: Part, start: int) -> None:
-        spots, pieces = part.spots, system.pieces
-        self.block, self.kernel, self.spots, self.count = block, part.kernel, spots, len(spots.points)
+        pieces, order = system.pieces, np.argsort(part.spots.pieces, kind="stable")
+        self.block, self.kernel, self.spots, self.count = block, part.kernel, part.spots.take(order), len(order)
+        self.rows = order if part.rows is None else part.rows[order]
+        self.factor = part.factor[order] if isinstance(part.factor, np.ndarray) else np.full(self.count, part.factor)
         self.entries = slice(start, start + block.outputs * self.count)
-        self.values = site_values(system.statement.model, spots.points, pieces.region[spots.pieces], spots.normals)
-        features = pieces.features(system.basis, spots.points, spots.pieces)
-        self.features = {orders: features.matrix(orders) for orders in {jet.orders for jet in self.kernel.jets}}
-        self.waves = {orders: (system.waves**orders).prod(axis=1)[spots.pieces] for orders in self.features}
+        points, owners, _, normals, _ = self.spots
+        self.values = site_values(system.statement.model, points, pieces.region[owners], normals)
+        self.design = Design(pieces, system.basis, points, owners)
+        self.waves = {orders: (system.waves**orders).prod(axis=1)[owners] for _, orders, _ in self.kernel.jets}
 
     def bound(self, weights: np.ndarray, setting: Setting) -> Values:
-        own = {field: weights[:, field][self.spots.pieces] for field in {jet.field for jet in self.kernel.jets}}
-        jets = [np.vecdot(self.features[jet.orders], own[jet.field]) for jet in self.kernel.jets]
+        jets = [self.design.values(orders, weights[:, field]) for field, orders, _ in self.kernel.jets]
         return self.kernel.bind(setting, self.values, jets)
+
+    def terms(self, factors: np.ndarray) -> Iterator[tuple[int, int, Orders, np.ndarray]]:
+        """Each derivative as its output, field, orders and values."""
+        for (output, column, _), factor in zip(self.kernel.by_input, factors, strict=True):
+            yield output, self.kernel.jets[column].field, self.kernel.jets[column].orders, factor
 
 
 class System:
@@ -59,9 +72,9 @@ class System:
         self.statement, self.pieces, self.basis, self.blocks = statement, pieces, basis, blocks
         size = (pieces.mesh.highs - pieces.mesh.lows)[pieces.cell]
         self.waves = 2 * _WAVES * np.array(basis.degrees) / size
-        others = [np.setdiff1d(np.arange(basis.dimension), axes) for axes in statement.axes]
+        others = [[axis for axis in range(basis.dimension) if axis not in axes] for axes in statement.axes]
         self.free = np.array([~basis.modes[:, axes].any(axis=1) for axes in others])
-        self._columns = np.concatenate([[0], self.free.sum(axis=1).cumsum()])
+        self._columns, self._whole = [0, *self.free.sum(axis=1).cumsum().tolist()], self.free.all(axis=1).tolist()
         self.sites: list[_Site] = []
         self.runs: list[slice] = []  # each block's rows, without the means
         self._index(*self._number())
@@ -75,8 +88,8 @@ class System:
             for part in block.parts:
                 self.sites.append(site := _Site(self, block, part, entry))
                 entry = site.entries.stop
-                own = row + count * output + (np.arange(count) if part.rows is None else part.rows)
-                entries.append([own.ravel(), *(np.broadcast_to(a, own.shape).ravel() for a in (part.spots.pieces, part.factor))])
+                own = (row + count * output + site.rows).ravel()
+                entries.append([own, *(np.concatenate([a] * block.outputs) for a in (site.spots.pieces, site.factor))])
             groups = (group + block.groups * output + block.group).ravel()
             rows.append([groups, np.tile(block.weights, block.outputs), np.full(len(groups), index)])
             self.runs.append(slice(row, row + len(groups)))
@@ -102,8 +115,15 @@ class System:
         factors = np.concatenate([factor * self._root[row], (factor * self._row_weight[row])[twice]])
         keys, slot = np.unique(pieces * self.rows + rows, return_inverse=True)
         slot_piece, self._slot_row = np.divmod(keys, self.rows)
-        entries = np.concatenate([np.arange(len(row)), twice])
-        self._gather = sparse.csr_array((factors, (slot, entries)), shape=(len(keys), len(row)))
+        # Entries are renumbered so that each batch of pieces has a run of them, as it has of slots.
+        per_piece = np.bincount(piece, minlength=len(self.pieces)) * self._columns[-1]
+        batch = (per_piece.cumsum() - per_piece) // _BATCH
+        self._batches = [*np.flatnonzero(np.diff(batch, prepend=-1)).tolist(), len(batch)]
+        position = np.empty(len(row), dtype=int)
+        position[np.argsort(batch[piece], kind="stable")] = np.arange(len(row))
+        order = np.argsort(slot, kind="stable")
+        self._shares = factors[order], np.concatenate([position, position[twice]])[order], slot[order]
+        self._share_edges = np.searchsorted(slot[order], np.arange(len(keys) + 1))
         self._chain = np.sqrt(np.bincount(self._slot_row, minlength=self.rows))
         self._first_slot = np.zeros(self.rows, dtype=int)
         self._first_slot[self._slot_row] = np.arange(len(keys))
@@ -137,28 +157,22 @@ class System:
 
     def linearised(self, weights: np.ndarray, setting: Setting, targets: np.ndarray) -> Linearisation:
         count, parameters = len(self._entry_row), targets.shape[1] - 1
-        entries, matrix = np.empty(count), np.zeros((count, self.plan.width))
+        entries, found = np.empty(count), []
         squares, slopes = np.zeros((self.statement.fields, count)), np.zeros((parameters, count))
         with np.errstate(all="ignore"):
             for site in self.sites:
                 bound = site.bound(weights, setting)
                 values, factors = site.kernel.linearised(setting, bound, site.count)
                 entries[site.entries] = values.ravel()
-                self._fill(site, np.where(np.isfinite(factors), factors, 0.0), matrix, squares)
+                found.append(np.where(np.isfinite(factors), factors, 0.0))
+                for output, field, orders, factor in site.terms(found[-1]):
+                    squares[field, site.entries].reshape(-1, site.count)[output] += (factor * site.waves[orders]) ** 2
                 if parameters and (own := site.kernel.parameter_slopes(setting, bound, site.count)) is not None:
                     slopes[:, site.entries] = np.where(np.isfinite(own), own, 0.0).reshape(-1, parameters).T
             sizes = [np.bincount(self._entry_group, self._entry_share * np.sqrt(each), self.groups) for each in squares]
             columns = np.array([self._rows(each, targets[:, 1 + i]) for i, each in enumerate(slopes)])
             residual = self._rows(entries, targets[:, 0])
-            return Linearisation(residual, self._gather @ matrix, columns.reshape(-1, self.rows).T, np.array(sizes).T)
-
-    def _fill(self, site: _Site, factors: np.ndarray, matrix: np.ndarray, squares: np.ndarray) -> None:
-        for (output, column, _), factor in zip(site.kernel.by_input, factors, strict=True):
-            field, orders, _ = site.kernel.jets[column]
-            run = slice(site.entries.start + output * site.count, site.entries.start + (output + 1) * site.count)
-            features = site.features[orders] if self.free[field].all() else site.features[orders][:, self.free[field]]
-            matrix[run, self._columns[field] : self._columns[field + 1]] += factor[:, None] * features
-            squares[field, run] += (factor * site.waves[orders]) ** 2
+            return Linearisation(residual, found, columns.reshape(-1, self.rows).T, np.array(sizes).T)
 
     def local_scales(self, sizes: np.ndarray, scales: np.ndarray) -> np.ndarray:
         """(pieces, fields) scales. A field is not small where every equation weighs it against much larger terms."""
@@ -197,16 +211,49 @@ class System:
     def row_weights(self, group_weights: np.ndarray) -> np.ndarray:
         return np.concatenate([group_weights[self.row_group], group_weights[self._averaged]]) * self._emphasis
 
-    def weighted(self, state: Linearisation, row_weights: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The slots' matrix, and the rows' `sides` placed in one slot each. Links split a row's weight, so restore it."""
-        weights = row_weights * self._chain
+    def weighted(self, state: Linearisation, row_weights: np.ndarray, sides: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each piece's slots: their Jacobian, and the rows' `sides`, which go to one slot each."""
+        weights = row_weights * self._chain  # links split a row's weight, so restore it
         placed = np.zeros((len(self._slot_row), sides.shape[1]))
         placed[self._first_slot] = sides * weights[:, None]
-        return state.matrix * weights[self._slot_row, None], placed
+        factors, columns, slots = self._shares
+        factors, edges, entry = factors * weights[self._slot_row][slots], self.plan.edges.tolist(), 0
+        for start, stop in pairwise(self._batches):
+            entries, pointers = self._entries(state, start, stop), self._share_edges[edges[start] : edges[stop] + 1]
+            run = slice(pointers[0], pointers[-1])
+            shares = factors[run], columns[run] - entry, pointers - pointers[0]
+            matrix = sparse.csr_array(shares, shape=(len(pointers) - 1, len(entries))) @ entries
+            entry += len(entries)
+            for low, high in pairwise(edges[start : stop + 1]):
+                yield matrix[low - edges[start] : high - edges[start]], placed[low:high]
+
+    def _entries(self, state: Linearisation, start: int, stop: int) -> np.ndarray:
+        """The Jacobian of the entries in a batch of pieces."""
+        runs = [slice(*site.spots.pieces.searchsorted((start, stop)).tolist()) for site in self.sites]
+        sizes = [(run.stop - run.start) * site.block.outputs for site, run in zip(self.sites, runs, strict=True)]
+        matrix, row = np.zeros((sum(sizes), self.plan.width)), 0
+        for site, factors, run, size in zip(self.sites, state.factors, runs, sizes, strict=True):
+            if size:
+                block, row = matrix[row : row + size].reshape(site.block.outputs, -1, self.plan.width), row + size
+                features = {orders: site.design.rows(orders, run) for orders in site.waves}
+                for output, field, orders, factor in site.terms(factors):
+                    own = features[orders] if self._whole[field] else features[orders][:, self.free[field]]
+                    block[output, :, self._columns[field] : self._columns[field + 1]] += factor[run, None] * own
+        return matrix
 
     def gradient(self, state: Linearisation, row_weights: np.ndarray, residual: np.ndarray) -> np.ndarray:
-        pulls, edges = (row_weights**2 * residual)[self._slot_row], self.plan.edges.tolist()
-        return np.array([pulls[a:b] @ state.matrix[a:b] for a, b in zip(edges, edges[1:], strict=False)])
+        """(pieces, width): the slope of half the weighted squares of a residual."""
+        pulls, means = row_weights**2 * residual, np.zeros(self.groups)
+        means[self._averaged] = pulls[self.plain_rows :]
+        pulls = pulls[: self.plain_rows] * self._root + means[self.row_group] * self._row_weight
+        pulls, total = pulls[self._entry_row] * self._entry_factor, np.zeros((len(self.pieces), *self.free.shape))
+        for site, factors in zip(self.sites, state.factors, strict=True):
+            own, sums = pulls[site.entries].reshape(-1, site.count), {}
+            for output, field, orders, factor in site.terms(factors):
+                sums[field, orders] = sums.get((field, orders), 0.0) + factor * own[output]
+            for (field, orders), values in sums.items():
+                site.design.add_transposed(orders, values, total[:, field])
+        return total[:, self.free]
 
     def unpacked(self, columns: np.ndarray) -> np.ndarray:
         """From (pieces, width, ...) to (pieces, fields, features, ...)."""

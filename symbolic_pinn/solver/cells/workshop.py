@@ -11,6 +11,7 @@ import numpy as np
 
 from symbolic_pinn.solver.cells import rows
 from symbolic_pinn.solver.cells.basis import Basis, basis_of
+from symbolic_pinn.solver.cells.design import Design
 from symbolic_pinn.solver.cells.landmarks import Landmarks
 from symbolic_pinn.solver.cells.mesh import Mesh, grow
 from symbolic_pinn.solver.cells.network import CellNetwork, Pieces, Window
@@ -25,7 +26,7 @@ from symbolic_pinn.symbolic.scales import Scales
 # The budget is counted in operations, not seconds, so that a run repeats exactly. It is a few minutes of one core.
 _BUDGET = 4e12
 _CALL = 2e7  # the operations that the overhead of a factorisation is worth, and a twentieth of that for each piece
-_MOST_ENTRIES = 6e7  # of one Jacobian, which keeps a solve under 2 GB
+_MOST_ENTRIES = 2.5e8  # of one factorisation, which keeps a solve under 2 GB
 _KEPT_ENTRIES = 8e6  # of the stages kept for reuse
 import os
 _GAMMA = float(os.environ.get("GAMMA", 0.4))
@@ -36,21 +37,21 @@ class Stage:
     """The system on some pieces, with the points inside them at which fields are measured."""
 
     def __init__(self, shop: Workshop, pieces: Pieces, basis: Basis, loads: list[float], prior: bool) -> None:
-        statement, model = shop.statement, shop.model
-        self.pieces, self.basis, self.inside = pieces, basis, shop.sampler.on(pieces, basis, Place())
+        statement = shop.statement
+        inside = shop.sampler.on(pieces, basis, Place())
+        self.pieces, self.basis, self.inside = pieces, basis, inside.take(np.argsort(inside.pieces, kind="stable"))
         blocks = rows.blocks(statement, shop.sampler, pieces, basis, loads)
         blocks += rows.reading_blocks(statement, shop.sampler, pieces)
         self.system = System(statement, pieces, basis, blocks + [rows.prior_block(statement, self.inside)] * prior)
-        self._features = pieces.features(basis, self.inside.points, self.inside.pieces).matrix((0,) * basis.dimension)
+        self._design = Design(pieces, basis, self.inside.points, self.inside.pieces)
         self.volumes = np.bincount(self.inside.pieces, self.inside.weights, len(pieces))
         self.importance = shop.importance(pieces)
         self.work = self.system.plan.work() + _CALL * (1 + len(pieces) / 20)
-        self.entries = self.system.rows * self.system.plan.width
-        self.fields = len(model.fields)
+        self.entries = self.system.rows * (20 + min(basis.size, 200))
 
     def values(self, weights: np.ndarray) -> np.ndarray:
         """(fields, points)."""
-        return np.array([np.vecdot(self._features, own[self.inside.pieces]) for own in weights.transpose(1, 0, 2)])
+        return np.array([self._design.values((0,) * self.basis.dimension, own) for own in weights.transpose(1, 0, 2)])
 
     def norm(self, weights: np.ndarray, scales: np.ndarray) -> float:
         """The size of a change, on the same footing as a score of misfits."""
@@ -121,9 +122,13 @@ class Workshop:
 
     def affordable(self, pieces: Pieces, basis: Basis) -> bool:
         """Whether the check with richer features, which follows every solve, would fit in memory."""
-        richer = basis.richer()
-        width = richer.size * len(self.model.fields)
-        fits = 3.0 * len(pieces) * width**2 < _MOST_ENTRIES and len(pieces) < 4000
+        richer, count = basis.richer(), len(pieces)
+        width, dimension = richer.size * len(self.model.fields), richer.dimension
+        # The factors hold a triangle and a coupling for each piece, and the fronts grow with the faces' size.
+        face = width * self.statement.orders.mean() / np.mean(richer.degrees) * (1.2 + dimension / 10)
+        fronts = 0.0 if count == 1 else 25 * (face * count ** (1 - 1 / dimension)) ** 2
+        stored = 3 * width**2 * dimension if dimension > 3 else 6 * min(richer.size, 140) ** 2
+        fits = count * (width**2 + 2 * dimension * face * width + stored) + fronts < _MOST_ENTRIES and count < 4000
         self.outgrown |= not fits
         return fits
 

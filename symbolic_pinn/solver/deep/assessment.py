@@ -55,8 +55,10 @@ class _Inverse:
         diagonal = gram.diagonal()
         self._scales = diagonal.clamp(min=1e-12 * float(diagonal.median()) + 1e-300).rsqrt()
         balanced = gram * self._scales * self._scales[:, None]
-        factors = (factored(balanced, damping) for damping in _DAMPINGS)
-        self.factor = next((factor for factor in factors if factor is not None), None)
+        for damping in _DAMPINGS:
+            self.factor, self.damping = factored(balanced, damping), damping / self._scales**2
+            if self.factor is not None:
+                break
 
     def __call__(self, right: Tensor) -> Tensor:
         assert self.factor is not None
@@ -104,7 +106,7 @@ class Assessor:
             rows = self._field_rows(field)
             change = rows @ correction[: rows.shape[1]]
             seen = _SAFETY * reach * float(change.square().mean().sqrt())
-            unseen = _largest_gain(rows, inverse, len(correction)) * math.sqrt(physics.loss / count)
+            unseen = _largest_gain(rows, inverse, physics.gram) * math.sqrt(physics.loss / count)
             error = max(seen, unseen) if math.isfinite(seen + unseen) else math.inf
             found.append(Assessment(error, field, on_host(self.points[change.abs().argmax()]), unseen > 3 * seen))
         return max(found, key=lambda assessment: assessment.error)
@@ -167,11 +169,14 @@ class Assessor:
         return np.concatenate([np.empty((0, 1 + along.shape[1])), *parts])
 
 
-def _largest_gain(rows: Tensor, inverse: _Inverse, size: int) -> float:
-    """The most that the field can change, in root mean square, for rows that change by 1. By power iteration."""
+def _largest_gain(rows: Tensor, inverse: _Inverse, physics: Tensor) -> float:
+    """The most that the field can change, in root mean square, when the physics' rows change by 1.
+
+    This is a power iteration. The damping counts among those rows, so a direction that nothing sees has a huge gain.
+    """
     change, gain = torch.arange(len(rows)).to(rows).square().cos(), 0.0
     for _ in range(4):
-        pull = torch.nn.functional.pad((change / change.norm()) @ rows, (0, size - rows.shape[1]))
-        change = rows @ inverse(pull)[: rows.shape[1]]
+        pull = inverse(torch.nn.functional.pad((change / change.norm()) @ rows, (0, len(physics) - rows.shape[1])))
+        change = rows @ inverse(physics @ pull + inverse.damping * pull)[: rows.shape[1]]
         gain = math.sqrt(float(change.norm()) / len(rows))
     return gain

@@ -44,12 +44,12 @@ def device_of(given: Any) -> torch.device:
     return device
 
 
-def default_network(frame: Frame, pieces: Pieces, rung: int, device: torch.device, seed: int) -> FieldNetwork:
+def default_network(frame: Frame, pieces: Pieces, rung: int, device: torch.device, seed: int, sharp: bool) -> FieldNetwork:
     """Each rung has about twice the weights of the one before. A GPU starts two rungs up."""
     axes, growth = len(frame.centre), 1.4 ** (rung + 2 * (device.type == "cuda"))
     width = round(growth * min(13 + 3 * len(frame.scale) * pieces.count, 28))
     if axes < _MANY_AXES:
-        return build(frame, pieces, [width] * 3, seed=seed, first=2.0 if frame.periodic else 1.0)
+        return build(frame, pieces, [width] * 3, seed=seed, first=4.0 if sharp else 2.0 if frame.periodic else 1.0)
     return build(frame, pieces, [min(width + 4, round(growth * (4 + 400 / axes))), width], seed=seed, degree=_DEGREE)
 
 

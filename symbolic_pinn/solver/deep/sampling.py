@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import sympy
 import torch
 from torch import Tensor
 
@@ -52,16 +53,27 @@ class Sampler:
     ) -> None:
         self.roots, self.setting, self.iterate, self.rng = roots, setting, iterate, rng
         self.model = setting.model
+        self.horizon = 1.0  # the share of the time interval, from its start, that points are drawn in
 
     def even(self, interior: int, boundary: int) -> list[Drawn]:
         """Even points, some of them moved close to the conditions, where a network could otherwise hide a jump."""
-        draws = [draw(c, interior if c.group == "pde" else boundary, self.rng) for c in self.roots]
+        draws = [self._early(draw(c, interior if c.group == "pde" else boundary, self.rng)) for c in self.roots]
         edges = [d.points for d in draws if d.constraint.group in ("boundary", "initial") and len(d.points)]
         return [
             self._near(d, edges) if d.constraint.group == "pde" and edges else Drawn(d, np.ones(len(d.points)))
             for d in draws
             if len(d.points)
         ]
+
+    def _early(self, found: Draw) -> Draw:
+        time, place = self.model.time, found.constraint.place
+        if self.horizon == 1 or time is None or not len(found.points):
+            return found
+        start, moments = self.model.low[time], found.points[:, time]
+        if found.constraint.kind == "data" or time in dict(place.pinned) or place.where is not sympy.true:
+            return found.take(moments <= start + self.horizon * (self.model.high[time] - start))
+        found.points[:, time] = start + self.horizon * (moments - start)
+        return found
 
     def _near(self, found: Draw, edges: Sequence[np.ndarray]) -> Drawn:
         count, rng = int(_NEAR * len(found.points)), self.rng

@@ -26,7 +26,7 @@ from symbolic_pinn.solver.deep.gauss_newton import GaussNewton, Rows
 from symbolic_pinn.solver.deep.iterate import Iterate
 from symbolic_pinn.solver.deep.network import DeepNetwork
 from symbolic_pinn.solver.deep.sampling import Drawn, Sampler
-from symbolic_pinn.solver.deep.weighting import Weighting
+from symbolic_pinn.solver.deep.weighting import Weighting, anchored
 from symbolic_pinn.solver.kernels import given_functions
 from symbolic_pinn.solver.outcome import Request
 from symbolic_pinn.symbolic import places, posedness
@@ -52,14 +52,14 @@ class Task:
         self.pieces = Pieces(model, lambda: self._latest.parameters().tolist())
         self._settings = {fine: Setting(self.pieces, fine) for fine in (False, True)}
         built_in = not isinstance(request.network, nn.Module)
-        self.constraints = [c for c in constraints_of(model) if not (built_in and c.kind == "periodic")]
+        self.constraints = [anchored(c) for c in constraints_of(model) if not (built_in and c.kind == "periodic")]
         self.weighting = Weighting(self.constraints, scales, request.weights, request.tol)
         if not self.weighting.roots():
             raise UsageError("every term has weight 0", fix="give at least one of them a weight above 0")
         self._floating = posedness.analyse(Probe(model)).floating
 
-    def default_network(self, rung: int) -> FieldNetwork:
-        return choices.default_network(self.frame, self.pieces, rung, self.device, self.request.seed + rung)
+    def default_network(self, rung: int, sharp: bool = False) -> FieldNetwork:
+        return choices.default_network(self.frame, self.pieces, rung, self.device, self.request.seed + rung, sharp)
 
     def iterate_of(self, net: nn.Module, parameters: np.ndarray, modules: Mapping[str, nn.Module]) -> Iterate:
         """The iterate from now on. `modules` replace the user's own, by name."""

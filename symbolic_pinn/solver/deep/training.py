@@ -26,6 +26,8 @@ from symbolic_pinn.symbolic.model import Model
 _Optimizer = GaussNewton | Adam | Lbfgs
 
 _RUNGS = 4
+_HOPELESS = 0.3  # an error at which training has stalled on the wrong shape
+_STRETCHES = 12
 _PATIENCE = 10  # rounds in which the loss must halve
 _WORK = 5e12  # operations of Gauss-Newton on a CPU when there is no max_time: a few minutes
 _STEPS = {"gauss-newton": 1500, "adam": 5000, "lbfgs": 3000}
@@ -82,18 +84,29 @@ class _Training:
             yield Lbfgs(self.iterate), steps
 
     def _widen(self) -> bool:
-        """Moves to the next default network. One that has found no shape worth keeping starts afresh."""
+        """Moves to the next default network. One that has found no shape worth keeping starts afresh, and sharper."""
         task, old = self.task, self.iterate
         assert isinstance(old.net, FieldNetwork)
-        larger = (task.default_network(rung) for rung in range(1, _RUNGS))
+        afresh = self.best.error_estimate > _HOPELESS and not old.modules
+        larger = (task.default_network(rung, afresh) for rung in range(1, _RUNGS))
         net = next((net for net in larger if _size(net) > _size(old.net)), None)
         if net is None or _size(net) > _MOST_WEIGHTS:
             return False
-        if self.best.error_estimate < 1 or old.modules:
-            self.iterate = task.iterate_of(choices.widened(old.net, net), old.parameters(), self._modules())
-        else:
+        if afresh:
             self.iterate = task.started(task.iterate_of(net, task.layout.start(), {}))
+            self._march()
+        else:
+            self.iterate = task.iterate_of(choices.widened(old.net, net), old.parameters(), self._modules())
         return True
+
+    def _march(self) -> None:
+        """Trains on a growing stretch of time. On all of it at once, a network can fade to a trivial solution."""
+        if any(constraint.group == "initial" for constraint in self.task.constraints):
+            optimizer, limit = GaussNewton(self.iterate), self.request.steps or _STEPS["gauss-newton"]
+            for horizon in np.repeat(np.arange(1, _STRETCHES) / _STRETCHES, 2):
+                if not self._exhausted():
+                    self._round(optimizer, limit, horizon)
+                    self._report(optimizer, limit, {})
 
     def _train(self, optimizer: _Optimizer, limit: int) -> None:
         """Rounds of steps, each on new points, until the loss stalls. Judging is dear, so it waits for a reason."""
@@ -119,9 +132,10 @@ class _Training:
         if judged != len(levels):
             self._judge()
 
-    def _round(self, optimizer: _Optimizer, limit: int) -> None:
+    def _round(self, optimizer: _Optimizer, limit: int, horizon: float = 1.0) -> None:
         task, iterate = self.task, self.iterate
         sampler, pieces = task.sampler(iterate), task.pieces
+        sampler.horizon = horizon
         drawn, positions, rows = sampler.adapted(*task.counts(iterate)), None, None
         for _ in range(min(optimizer.stride, limit - self.steps)):
             if rows is None or (isinstance(optimizer, GaussNewton) and positions != pieces.positions()):

@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
+from dataclasses import replace
+
 import numpy as np
+import sympy
 import torch
 
 from symbolic_pinn.inference import Fit
@@ -14,6 +17,8 @@ from symbolic_pinn.lowering.loss import Weights, weights_by_expression
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.deep.iterate import Iterate
 from symbolic_pinn.solver.deep.sampling import Sheet
+from symbolic_pinn.symbolic import nodes
+from symbolic_pinn.symbolic.calculus import partial_derivative
 from symbolic_pinn.symbolic.scales import Scales
 
 _CONDITIONS = 10.0  # the weight of conditions, and of readings at first, beside equations of weight 1
@@ -27,6 +32,24 @@ def group_losses(sheets: Sequence[Sheet], iterate: Iterate) -> dict[str, float]:
     for block, roots in sheets:
         sums[GROUPS.index(block.constraint.group)] += (block.values(state) * roots).square().sum()
     return {group: loss for group, loss in zip(GROUPS, distributed.total(sums).tolist(), strict=True) if loss}
+
+
+def anchored(constraint: Constraint) -> Constraint:
+    """With an unknown on every term, as in c*u_t = k*u_xx, shrinking them all would shrink the residual for free.
+
+    Such an equation is divided by the coefficient of its highest derivative, in time if it has one.
+    """
+    model = constraint.model
+    unknowns = {unknown.symbol for unknown in model.unknowns}
+    if constraint.group != "pde" or not unknowns:
+        return constraint
+    exprs = []
+    for expr in constraint.sides[0]:
+        jets = sorted(nodes.jets(expr), key=lambda j: (model.time is not None and j.orders[model.time], sum(j.orders)))
+        slopes = [partial_derivative(expr, jet.symbol) for jet in jets]
+        shrinks = slopes and all(slope.xreplace(dict.fromkeys(unknowns, sympy.S.Zero)) == 0 for slope in slopes)
+        exprs.append(expr / slopes[-1] if shrinks and slopes[-1].free_symbols <= unknowns else expr)
+    return replace(constraint, sides=(tuple(exprs),))
 
 
 class Weighting:
