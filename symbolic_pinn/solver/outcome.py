@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from symbolic_pinn.solver import distributed
 from symbolic_pinn.symbolic.atoms import Jet
 
 if TYPE_CHECKING:
@@ -89,7 +90,8 @@ class Request:
 
     @property
     def expired(self) -> bool:
-        return self.max_time is not None and self.seconds > self.max_time
+        """The same in every process of a job, which must all ask together."""
+        return self.max_time is not None and distributed.anyone(self.seconds > self.max_time)
 
     def offer(self, outcome: Outcome) -> None:
         """Notes the best outcome so far."""

@@ -85,5 +85,5 @@ def profile(model: Model, outcome: Outcome, name: str, level: float) -> tuple[fl
     if outcome.network.kind != "cells":
         raise UsageError("profiles need the default network", fix="solve without network=, optimizer= and device=")
     with _blas().limit(limits=1, user_api="blas"):
-        predict = Driver(model, Request(outcome.tol, start=outcome)).predictions()
-        return inference.profile_interval(predict, outcome.layout, model.observations, outcome.fit, name, level, tol=outcome.tol)
+        driver = Driver(model, Request(outcome.tol, start=outcome))
+        return inference.profile_interval(driver.predictions(), outcome.layout, driver.model.observations, outcome.fit, name, level, tol=outcome.tol)

@@ -17,19 +17,25 @@ from symbolic_pinn.solver.cells.network import CellNetwork, Window
 from symbolic_pinn.solver.cells.statement import Statement
 from symbolic_pinn.solver.cells.undefined import Undefined
 from symbolic_pinn.solver.cells.workshop import Workshop
+from symbolic_pinn.solver.evaluation import Reader
 from symbolic_pinn.solver.kernels import Setting, given_functions
 from symbolic_pinn.solver.outcome import Outcome, Request
-from symbolic_pinn.symbolic import atoms, posedness, scales
-from symbolic_pinn.symbolic.model import Integral, Model, Place, Term, UnknownFunction
+from symbolic_pinn.symbolic import atoms, places, posedness, scales
+from symbolic_pinn.symbolic.model import Integral, Model, Observation, Place, Term, UnknownFunction
 from symbolic_pinn.symbolic.probing import Probe
+from symbolic_pinn.symbolic.structure import all_jets
 
 _FEW_READINGS = 20_000
+_EXACT = 1e-6
 
 
 class Driver:
     def __init__(self, model: Model, request: Request) -> None:
-        given, analysis = given_functions(model), posedness.analyse(Probe(model))
-        self.request, self.scales = request, scales.estimate(model, given)
+        given, self.readings = given_functions(model), model.observations
+        self.request, self.scales, start = request, scales.estimate(model, given), request.start
+        layout = start.layout if start else Layout.of(model, _ranges(model, self.scales), self.scales.unknowns)
+        model = _constraints_as_readings(Setting(model, layout, layout.start(), given))
+        analysis = posedness.analyse(Probe(model))
         observed = {jet.field for each in model.observations for jet in atoms.jets_in(each.expr) if not any(jet.orders)}
         floating = [field for field in analysis.floating if field not in observed]
         self.model = model = _levelled(model, floating)
@@ -37,12 +43,18 @@ class Driver:
         fitted = bool(model.unknowns) or any(isinstance(entry, UnknownFunction) for entry in model.functions)
         self.joint = bool(gaps and model.observations) or (fitted and (analysis.spare > 0 or analysis.surplus or analysis.borrowed or not model.observations))
         self.shop = Workshop(Statement(model, with_data=self.joint), request, self.scales)
-        start = request.start
-        layout = start.layout if start else Layout.of(model, _ranges(model, self.scales), self.scales.unknowns)
         self.setting = Setting(model, layout, start.parameters if start else layout.start(), given)
         self.windows: Sequence[Window] = start.network.windows if start and isinstance(start.network, CellNetwork) else ()
 
     def solve(self) -> Outcome:
+        outcome = self._solved()
+        if (fit := outcome.fit) and len(self.model.observations) > len(self.readings):
+            noise = {each.label: fit.noise[each.label] for each in self.readings}
+            residuals = fit.residuals[: sum(len(each.values) for each in self.readings)]
+            return replace(outcome, fit=replace(fit, noise=noise, residuals=residuals))
+        return outcome
+
+    def _solved(self) -> Outcome:
         if self.joint:
             return solve_joint(self.shop, self.setting, self.windows)
         if self.model.observations:
@@ -66,6 +78,22 @@ class Driver:
         if self.joint:
             return joint_predictions(self.shop, self.setting, self.windows[0])
         return ForwardModel(self.shop, self.setting, self.windows).predict
+
+
+def _constraints_as_readings(setting: Setting) -> Model:
+    """A condition on the unknowns alone, such as k(0) = 1, is a reading with next to no noise."""
+    model, kept, readings = setting.model, [], []
+    for term in model.conditions:
+        if all_jets(model, term.residual):
+            kept.append(term)
+            continue
+        varies = any(c.symbol in term.residual.free_symbols for c in model.coordinates)
+        points = places.sample(model, term.place, 32 if varies else 1, np.random.default_rng(0)).points
+        reader = Reader(CellNetwork(model, []), setting, 1e-6)
+        size = np.abs(reader.read(sympy.Add.make_args(term.residual), points, slopes=False)).max() or 1.0
+        zeros, label = np.zeros(len(points)), f"the condition on line {term.span.line if term.span else 0}"
+        readings.append(Observation(term.residual, label, points, zeros, zeros + _EXACT * size, span=term.span))
+    return replace(model, conditions=tuple(kept), observations=(*model.observations, *readings))
 
 
 def _levelled(model: Model, fields: Sequence[int]) -> Model:

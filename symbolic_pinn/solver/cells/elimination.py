@@ -5,14 +5,18 @@ A row that touches several pieces is split into one slot per piece, chained by l
 fewer, go up the tree. Orthogonal factors keep the accuracy that normal equations would square away.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from symbolic_pinn.solver import distributed
+
 _SMALL = 40  # fronts with fewer links are left to their parent, since a call costs more than their arithmetic
 
+Slots = Callable[[range], Iterator[tuple[np.ndarray, np.ndarray]]]
 _Parts = tuple[np.ndarray, np.ndarray, np.ndarray]  # a front's own triangle, its coupling to the rest, and what is left
 
 
@@ -20,6 +24,7 @@ _Parts = tuple[np.ndarray, np.ndarray, np.ndarray]  # a front's own triangle, it
 class _Front:
     """Eliminates the variables `own`, leaving a triangle over `rest`. A piece's front has `slots` and no children."""
 
+    pieces: range
     own: np.ndarray
     rest: np.ndarray
     slots: slice | None = None
@@ -58,7 +63,7 @@ class Plan:
             a, b = bounds[piece : piece + 2]
             own = np.arange(piece * self.width, (piece + 1) * self.width)
             run = slice(edges[piece], edges[piece + 1])
-            fronts.append(_Front(own, links[a:b], run, slots[a:b] - run.start, signs[a:b]))
+            fronts.append(_Front(range(piece, piece + 1), own, links[a:b], run, slots[a:b] - run.start, signs[a:b]))
         return fronts
 
     def _subtree(self, start: int, stop: int, seams: np.ndarray) -> list[int]:
@@ -80,7 +85,7 @@ class Plan:
         column = np.empty(len(links), dtype=int)
         column[np.argsort(~closed, kind="stable")] = np.arange(len(links))
         children = [(child, column[np.searchsorted(links, self.fronts[child].rest)]) for child in waiting]
-        self.fronts.append(_Front(links[closed], links[~closed], children=children))
+        self.fronts.append(_Front(range(start, stop), links[closed], links[~closed], children=children))
         return [len(self.fronts) - 1]
 
     def work(self) -> float:
@@ -110,25 +115,38 @@ def _parted(triangle: np.ndarray, own: int) -> _Parts:
 class Factor:
     """The factors of min |matrix x + sides y|² + |damping x|² over x, for any y.
 
-    `slots` yields each piece's rows of the matrix and of the k `sides`, and `damping` is (pieces, width).
+    `slots(pieces)` yields each piece's rows of the matrix and of the k `sides`, and `damping` is (pieces, width).
     `root` is a (k, k) matrix with
     |root y| the residual that is left.
     """
 
-    def __init__(self, plan: Plan, slots: Iterator[tuple[np.ndarray, np.ndarray]], sides: int, damping: np.ndarray) -> None:
+    def __init__(self, plan: Plan, slots: Slots, sides: int, damping: np.ndarray) -> None:
         self.plan, self.sides = plan, sides
-        self._own: list[np.ndarray] = []
-        self._coupling: list[np.ndarray] = []
-        left: dict[int, np.ndarray] = {}
-        dampings = iter(damping)
+        mine = range(plan.count)[distributed.share(plan.count)]
+        rows, parts, left = slots(mine), {}, {}
+        # Each process eliminates the subtrees that lie within its share, and all finish the top of the tree.
         for index, front in enumerate(plan.fronts):
-            if front.slots:
-                own, coupling, left[index] = self._piece(front, *next(slots), next(dampings))
-            else:
-                own, coupling, left[index] = self._merge(front, [(left.pop(i), to) for i, to in front.children])
-            self._own.append(own)
-            self._coupling.append(coupling)
-        self.root = self._root(left[len(plan.fronts) - 1])
+            if front.pieces.start >= mine.start and front.pieces.stop <= mine.stop:
+                self._eliminate(index, rows, damping, parts, left)
+        for more_parts, more_left in distributed.gather((parts, left)):
+            parts, left = parts | more_parts, left | more_left
+        for index in range(len(plan.fronts)):
+            if index not in parts:
+                self._eliminate(index, rows, damping, parts, left)
+        self._own, self._coupling = zip(*(parts[index] for index in range(len(parts))), strict=True)
+        if any(own is None for own in self._own):
+            raise np.linalg.LinAlgError("the links' normal equations are not positive definite")
+        self.root = self._root(left[len(parts) - 1])
+
+    def _eliminate(self, index: int, rows: Iterator[Any], damping: np.ndarray, parts: dict[int, Any], left: dict[int, Any]) -> None:
+        """A failure is passed up as None, so that every process learns of it."""
+        front = self.plan.fronts[index]
+        if front.slots:
+            found = self._piece(front, *next(rows), damping[front.pieces.start])
+        else:
+            blocks = [(left.pop(child), columns) for child, columns in front.children]
+            found = None if any(block is None for block, _ in blocks) else self._merge(front, blocks)
+        parts[index], left[index] = (found[:2], found[2]) if found else ((None, None), None)
 
     def _piece(self, front: _Front, matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> _Parts:
         own, size = len(front.own), len(front.own) + len(front.rest)
@@ -137,7 +155,7 @@ class Factor:
         dense[front.links, np.arange(own, size)] = front.signs
         return _parted(_triangle(dense, damping), own)
 
-    def _merge(self, front: _Front, blocks: list[tuple[np.ndarray, np.ndarray]]) -> _Parts:
+    def _merge(self, front: _Front, blocks: list[tuple[np.ndarray, np.ndarray]]) -> _Parts | None:
         own, size, row = len(front.own), len(front.own) + len(front.rest), 0
         dense = np.zeros((sum(len(block) for block, _ in blocks), size + self.sides), order="F")
         for block, columns in blocks:
@@ -195,7 +213,7 @@ class GramFactor(Factor):
         left[links:, links:] = unexplained.T @ unexplained
         return triangle, coupling, left
 
-    def _merge(self, front: _Front, blocks: list[tuple[np.ndarray, np.ndarray]]) -> _Parts:
+    def _merge(self, front: _Front, blocks: list[tuple[np.ndarray, np.ndarray]]) -> _Parts | None:
         own, size = len(front.own), len(front.own) + len(front.rest)
         dense = np.zeros((size + self.sides, size + self.sides), order="F")
         for block, columns in blocks:
@@ -204,7 +222,7 @@ class GramFactor(Factor):
             return dense[:0, :0], dense[:0], dense
         triangle, failed = lapack.dpotrf(dense[:own, :own])
         if failed:
-            raise np.linalg.LinAlgError("the links' normal equations are not positive definite")
+            return None
         coupling = blas.dtrsm(1.0, triangle, dense[:own, own:], trans_a=1)
         return triangle, coupling, blas.dsyrk(-1.0, coupling, 1.0, dense[own:, own:], trans=1)
 

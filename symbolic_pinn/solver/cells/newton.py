@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from symbolic_pinn.solver.cells.elimination import Factor, GramFactor
 from symbolic_pinn.solver.cells.network import Window
-from symbolic_pinn.solver.cells.system import Linearisation
+from symbolic_pinn.solver.cells.system import Linearisation, Site
 from symbolic_pinn.solver.cells.undefined import Undefined, diagnose
 from symbolic_pinn.solver.cells.workshop import Spread, Stage, Workshop
-from symbolic_pinn.solver.kernels import Setting, site_values
+from symbolic_pinn.solver.kernels import Setting
 
 import os
 _LARGE = float(os.environ.get('LARGE', 1e8))
@@ -91,22 +92,22 @@ class Newton:
             if block.kind == "data":
                 targets[run, 0] = next(readings).values
             elif block.kind == "start" and task.before:
-                self._take_over(block.parts, task.before, targets[run])
+                self._take_over(next(site for site in system.sites if site.block is block), task.before, targets[run])
         if task.relief:
             drive = system.unscaled(system.residual(rest_state(self.shop, self.guess), task.setting, targets))
             targets[:, 0] += task.relief * drive * (system.group_kind != "seam")[system.row_group]
         return targets
 
-    def _take_over(self, parts: list, before: Window, targets: np.ndarray) -> None:
-        kernel, spots = parts[0].kernel, parts[0].spots
-        regions = self.guess.pieces.region[spots.pieces]
-        owners = before.pieces.find(spots.points, regions)
-        site = site_values(self.shop.model, spots.points, regions, None)
-        bound = kernel.bind(self.setting, site, before.values(spots.points, owners, kernel.jets).T)
-        targets[:, 0] = kernel.values(self.setting, bound, len(owners)).ravel()
-        if targets.shape[1] > 1:
-            through = before.values(spots.points, owners, kernel.jets, slopes=True)
-            targets[:, 1:] = kernel.total_slopes(self.setting, bound, through).reshape(len(targets), -1)
+    def _take_over(self, site: Site, before: Window, targets: np.ndarray) -> None:
+        points, regions = site.spots.points, self.guess.pieces.region[site.spots.pieces]
+        owners, found = before.pieces.find(points, regions), np.zeros((len(site.kernel), site.count, targets.shape[1]))
+        for kernel, sign in [(site.kernel, 1), *site.block.kicks]:
+            bound = kernel.bind(self.setting, site.values, before.values(points, owners, kernel.jets).T)
+            found[:, site.rows, 0] += sign * kernel.values(self.setting, bound, site.count)
+            if targets.shape[1] > 1:
+                through = before.values(points, owners, kernel.jets, slopes=True)
+                found[:, site.rows, 1:] += sign * kernel.total_slopes(self.setting, bound, through)
+        targets[:] = found.reshape(len(targets), -1)
 
     def _measure(self) -> None:
         """Takes the scales from the current fields. One that is round-off beside its last scale keeps that."""
@@ -132,7 +133,7 @@ class Newton:
         least = np.where(self.stage.pieces.cut, 1e-9 if gram else 1e-12, 1e-14)[:, None] * roughness
         damping = (least + self.damping * np.sqrt(roughness) + smooth * (roughness**2 - 0.99))[:, None] / self.local[..., None]
         self.shop.spent += self.stage.work / (4 if gram else 1)
-        slots, damping = self.system.weighted(state, self.rows, sides), damping[:, self.system.free]
+        slots, damping = partial(self.system.weighted, state, self.rows, sides), damping[:, self.system.free]
         try:
             return (GramFactor if gram else Factor)(self.system.plan, slots, sides.shape[1], damping)
         except np.linalg.LinAlgError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from symbolic_pinn.inference import Fit
+from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.cells.forward import Run
 from symbolic_pinn.solver.evaluation import Reader
 from symbolic_pinn.solver.kernels import Kernel
@@ -19,7 +20,9 @@ class Predictor:
         setting = run.parts[-1].setting
         reader, observations = Reader(run.network(), setting, self.tol), setting.model.observations
         self._kernels = self._kernels or [reader.kernel([each.expr]) for each in observations]
-        rows = [reader.run(kernel, each.points, slopes)[:, 0] for kernel, each in zip(self._kernels, observations, strict=True)]
+        shares = [each.points[distributed.share(len(each.points))] for each in observations]
+        mine = [reader.run(kernel, points, slopes)[:, 0] for kernel, points in zip(self._kernels, shares, strict=True)]
+        rows = [part for parts in zip(*distributed.gather(mine), strict=True) for part in parts]
         table = np.concatenate(rows) if rows else np.zeros((0, 1 + setting.layout.size))
         return table[:, 0], table[:, 1:]
 

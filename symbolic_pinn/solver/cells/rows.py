@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from symbolic_pinn.solver.cells.spots import Sampler, Spots
 from symbolic_pinn.solver.cells.statement import Requirement, Statement, Total
 from symbolic_pinn.solver.kernels import Kernel
 from symbolic_pinn.symbolic.atoms import Jet
+from symbolic_pinn.symbolic.model import Model
 
 
 class Part(NamedTuple):
@@ -38,6 +40,7 @@ class Block:
     weights: np.ndarray
     group: np.ndarray
     spans: list[Span | None] = field(default_factory=list)
+    kicks: list[tuple[Kernel, int]] = field(default_factory=list)  # what loads add to a start, and with which sign
 
     def __post_init__(self) -> None:
         self.group = np.unique(self.group, return_inverse=True)[1]
@@ -54,7 +57,7 @@ def blocks(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis,
     """`loads` are the positions of the model's loads. A window that begins late in the march gets a "start" block."""
     found = [_required(requirement, sampler, pieces, basis) for requirement in statement.requirements]
     found += [_total(statement, total, sampler, pieces, basis) for total in statement.totals]
-    found += [*_seams(statement, sampler, pieces, basis, loads), *_start(statement, sampler, pieces, basis)]
+    found += [*_seams(statement, sampler, pieces, basis, loads), *_start(statement, sampler, pieces, basis, loads)]
     return [block for block in found if len(block.weights) and block.outputs]
 
 
@@ -88,15 +91,17 @@ def _total(statement: Statement, total: Total, sampler: Sampler, pieces: Pieces,
     return Block("seam", parts, shares, np.zeros(len(shares), dtype=int))
 
 
+def _at_loads(model: Model, loads: list[float], axis: int, positions: np.ndarray) -> np.ndarray:
+    """(loads, positions): which load lies at which position along an axis."""
+    low, high = model.coordinates[axis].low, model.coordinates[axis].high
+    reach = 1e-10 * (high - low) + 1e-13 * max(-low, high)
+    near = [(abs(positions - at) <= reach) & (load.axis == axis) for load, at in zip(model.loads, loads, strict=True)]
+    return np.array(near, dtype=bool).reshape(len(loads), len(positions))
+
+
 def _seams(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis, loads: list[float]) -> Iterator[Block]:
     model = statement.model
-    reach = 1e-10 * (model.high - model.low) + 1e-13 * np.abs([model.low, model.high]).max(axis=0)
-
-    def at_loads(axis: int, positions: np.ndarray) -> np.ndarray:
-        """(loads, positions): which load lies at which position."""
-        near = [(abs(positions - at) <= reach[axis]) & (load.axis == axis) for load, at in zip(model.loads, loads, strict=True)]
-        return np.array(near, dtype=bool).reshape(len(loads), len(positions))
-
+    at_loads = partial(_at_loads, model, loads)
     for axis in range(statement.dimension):
         if len(pieces) == 1 and not model.coordinates[axis].periodic:
             continue
@@ -114,10 +119,15 @@ def _seams(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis,
         yield _block("seam", Part(statement.interface, far.take(free)), Part(statement.interface, near.take(free), -1.0))
 
 
-def _start(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis) -> Iterator[Block]:
+def _start(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis, loads: list[float]) -> Iterator[Block]:
     mesh, model = pieces.mesh, statement.model
-    for axis in np.flatnonzero((mesh.low > model.low) | (mesh.high < model.high)):
-        assert statement.march
-        start, first = (mesh.low, model.low) if statement.march[1] > 0 else (mesh.high, model.high)
-        if start[axis] != first[axis]:
-            yield _block("start", Part(statement.carried(axis), sampler.flat(pieces, basis, [(axis, start[axis])])))
+    if not statement.march:
+        return
+    axis, sign = statement.march
+    start, first = (mesh.low[axis], model.low[axis]) if sign > 0 else (mesh.high[axis], model.high[axis])
+    if start != first:
+        spots, present = sampler.flat(pieces, basis, [(axis, start)]), _at_loads(model, loads, axis, np.array([start]))
+        spots.normals[:, axis] = 1.0
+        block = _block("start", Part(statement.interface if present.any() else statement.carried(axis), spots))
+        block.kicks = [(kernel, sign) for kernel, on in zip(statement.jumps, present, strict=True) if on]
+        yield block

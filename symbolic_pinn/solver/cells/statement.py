@@ -120,7 +120,7 @@ class Statement:
         axis = 0 if self.dimension == 1 else model.time
         if axis is None or model.coordinates[axis].periodic or not self.orders[: len(model.fields), axis].any():
             return None
-        if any(axis not in axes for axes in self.axes):
+        if any(axis not in axes for axes in self.axes) or (model.regions and axis != model.time):
             return None
         pins = [dict(term.place.pinned).get(axis) for term in model.conditions]
         starts = {pin for pin in pins if pin is not None}

@@ -37,7 +37,7 @@ class Linearisation:
     sizes: np.ndarray
 
 
-class _Site:
+class Site:
     """A part with its points in the order of their pieces, and the run of entries that it fills."""
 
     def __init__(self, system: System, block: Block, part: Part, start: int) -> None:
@@ -75,7 +75,7 @@ class System:
         others = [[axis for axis in range(basis.dimension) if axis not in axes] for axes in statement.axes]
         self.free = np.array([~basis.modes[:, axes].any(axis=1) for axes in others])
         self._columns, self._whole = [0, *self.free.sum(axis=1).cumsum().tolist()], self.free.all(axis=1).tolist()
-        self.sites: list[_Site] = []
+        self.sites: list[Site] = []
         self.runs: list[slice] = []  # each block's rows, without the means
         self._index(*self._number())
 
@@ -86,7 +86,7 @@ class System:
         for index, block in enumerate(self.blocks):
             count, output = len(block.weights), np.arange(block.outputs)[:, None]
             for part in block.parts:
-                self.sites.append(site := _Site(self, block, part, entry))
+                self.sites.append(site := Site(self, block, part, entry))
                 entry = site.entries.stop
                 own = (row + count * output + site.rows).ravel()
                 entries.append([own, *(np.concatenate([a] * block.outputs) for a in (site.spots.pieces, site.factor))])
@@ -116,8 +116,9 @@ class System:
         keys, slot = np.unique(pieces * self.rows + rows, return_inverse=True)
         slot_piece, self._slot_row = np.divmod(keys, self.rows)
         # Entries are renumbered so that each batch of pieces has a run of them, as it has of slots.
-        per_piece = np.bincount(piece, minlength=len(self.pieces)) * self._columns[-1]
-        batch = (per_piece.cumsum() - per_piece) // _BATCH
+        per_piece = np.bincount(piece, minlength=len(self.pieces))
+        self._entries_before = per_piece.cumsum() - per_piece
+        batch = self._entries_before * self._columns[-1] // _BATCH
         self._batches = [*np.flatnonzero(np.diff(batch, prepend=-1)).tolist(), len(batch)]
         position = np.empty(len(row), dtype=int)
         position[np.argsort(batch[piece], kind="stable")] = np.arange(len(row))
@@ -211,20 +212,21 @@ class System:
     def row_weights(self, group_weights: np.ndarray) -> np.ndarray:
         return np.concatenate([group_weights[self.row_group], group_weights[self._averaged]]) * self._emphasis
 
-    def weighted(self, state: Linearisation, row_weights: np.ndarray, sides: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each piece's slots: their Jacobian, and the rows' `sides`, which go to one slot each."""
+    def weighted(self, state: Linearisation, row_weights: np.ndarray, sides: np.ndarray, pieces: range) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The slots of each of the pieces: their Jacobian, and the rows' `sides`, which go to one slot each."""
         weights = row_weights * self._chain  # links split a row's weight, so restore it
         placed = np.zeros((len(self._slot_row), sides.shape[1]))
         placed[self._first_slot] = sides * weights[:, None]
         factors, columns, slots = self._shares
-        factors, edges, entry = factors * weights[self._slot_row][slots], self.plan.edges.tolist(), 0
+        factors, edges = factors * weights[self._slot_row][slots], self.plan.edges.tolist()
         for start, stop in pairwise(self._batches):
+            if stop <= pieces.start or start >= pieces.stop:
+                continue
             entries, pointers = self._entries(state, start, stop), self._share_edges[edges[start] : edges[stop] + 1]
             run = slice(pointers[0], pointers[-1])
-            shares = factors[run], columns[run] - entry, pointers - pointers[0]
+            shares = factors[run], columns[run] - self._entries_before[start], pointers - pointers[0]
             matrix = sparse.csr_array(shares, shape=(len(pointers) - 1, len(entries))) @ entries
-            entry += len(entries)
-            for low, high in pairwise(edges[start : stop + 1]):
+            for low, high in pairwise(edges[max(start, pieces.start) : min(stop, pieces.stop) + 1]):
                 yield matrix[low - edges[start] : high - edges[start]], placed[low:high]
 
     def _entries(self, state: Linearisation, start: int, stop: int) -> np.ndarray:
