@@ -110,7 +110,7 @@ def _judged(shop: Workshop, pair: Pair) -> tuple[Outcome, float]:
     converged = excess <= 1 and (pair.fit is None or pair.fit.settled)
     if excess <= 1:
         message = "converged" if converged else "not converged: the estimates have not settled. Give guesses or bounds for the unknowns."
-    estimate = estimate if converged or excess <= 1 else max(estimate, tol * min(excess, 1.5))
+    estimate = estimate if converged or excess <= 1 else max(estimate, tol * (min(excess, 1.5) if pair.drift >= excess else excess))
     return Outcome(run.network(), setting.layout, setting.parameters, converged, estimate, message, pair.fit, tol=tol), excess
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -56,26 +57,28 @@ def _through_conditions(shop: Workshop, window: Window, task: Task) -> Window:
     raise failure
 
 
-def adapt(shop: Workshop, guess: Window, task: Task, knots: list[np.ndarray], frozen: int | None = None, room: int = 1, patience: int = 7) -> tuple[Solved, bool]:
+def adapt(shop: Workshop, guess: Window, task: Task, knots: list[np.ndarray], frozen: int | None = None, room: int = 1, patience: int = 7, rejected: float = math.inf) -> tuple[Solved, bool]:
     """The best solution found, and whether it fell short for being too long along the axis `frozen`.
 
     A window may be cut along that axis only while it has fewer than `room` cells. `patience` refinements may pass
-    without progress.
+    without progress. `rejected` is the misfit of a longer try; if shortening has not helped, the other axes get a turn.
     """
     scores: list[float] = []
+    sizes: list[int] = []
     failures = 0
     while True:
         solved = Newton(shop, guess, task).run()
         scores.append(solved.score)
+        sizes.append(solved.window.weights.size)
         if DEBUG: print("   adapt", guess.pieces.mesh.low, guess.pieces.mesh.high, len(guess.pieces), guess.basis.degrees, f"score {solved.score:.2e} / {task.target:.1e}", solved.settled, f"{shop.request.seconds:.2f}")
         if solved.score <= task.target or shop.exhausted:
             return solved, False
         marks, window = Marks(shop, solved, task.target), solved.window
         cramped = frozen is not None and len(window.pieces) >= room
-        if cramped and (marks.wanted[:, frozen].any() and marks.share(frozen) > 0.4 * task.target or not solved.settled):
+        if cramped and (not solved.settled or (marks.share(frozen) > 0.7 * solved.score and not (len(scores) == 1 and solved.misfits.max() > 0.4 * rejected))):
             return solved, True
         failures = 0 if solved.settled else failures + 1
-        if failures > 3 or len(scores) > patience and min(scores[-patience:]) > 0.7 * min(scores[:-patience]):
+        if failures > 3 or _futile(scores, sizes, patience):
             return solved, False
         if frozen is None:
             shop.note(lambda window=window: [window], solved.setting)
@@ -83,6 +86,13 @@ def adapt(shop: Workshop, guess: Window, task: Task, knots: list[np.ndarray], fr
         if (finer := refined(shop, marks, knots, frozen, cramped)) is None:
             return solved, cramped
         guess, task = finer, replace(task, scales=solved.scales, setting=solved.setting)
+
+
+def _futile(scores: list[float], sizes: list[int], patience: int) -> bool:
+    """Whether the last refinements brought no progress. Those that close in on a point are cheap, and get longer."""
+    best = min(index for index, score in enumerate(scores) if score <= min(scores) / 0.7)
+    idle = len(scores) - 1 - best
+    return idle >= 4 * patience or (idle >= patience and sizes[-1] > 2 ** (patience / 2 + 1) * sizes[best])
 
 
 def refined(shop: Workshop, marks: Marks, knots: list[np.ndarray], frozen: int | None = None, cramped: bool = False) -> Window | None:

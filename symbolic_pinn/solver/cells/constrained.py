@@ -33,24 +33,28 @@ class ForwardModel:
         self.target = first_target(shop, shop.request.tol)
         self.last: Run | None = None
         self._last_target = math.inf
-        self._dearest = 0.0
+        self._dearest, self._fresh = 0.0, 0
 
     def _hints(self, parameters: np.ndarray) -> Sequence[Window]:
-        """The last windows, moved along their sensitivities, unless the parameters have gone far or moved a break."""
+        """The last windows, moved along their sensitivities, unless they no longer suit or have piled up cells."""
         if self.last is None:
             return self.start if np.array_equal(parameters, self.setting.parameters) else ()
         old, scalars = self.last.parts[0].setting.parameters, len(self.setting.layout.names)
         change = parameters - old
-        if change[self.shop.landmarks.moving].any() or (abs(change) > 0.5 * np.maximum(abs(old), abs(parameters)))[:scalars].any():
+        if change[self.shop.landmarks.moving].any() or _size(self.last) > 2 * self._fresh:
             return ()
-        return self.last.network().shifted(change).windows if abs(change[scalars:]).sum() < 1 else self.last.windows
+        relative = (abs(change) / np.maximum(np.maximum(abs(old), abs(parameters)), 1e-300))[:scalars].max(initial=0.0)
+        if relative < 0.3 and abs(change[scalars:]).sum() < 1:
+            return self.last.network().shifted(change).windows
+        return self.last.windows if relative < (0.95 if self.shop.statement.linear else 0.5) else ()
 
     def solve(self, parameters: np.ndarray, target: float) -> Run:
         if self.last and self._last_target <= target and np.array_equal(parameters, self.last.parts[0].setting.parameters):
             return self.last
         task = Task(self.setting.at(parameters), target, slopes=True)
-        run = solve_fields(self.shop, task, self.basis, self._hints(parameters))
+        run = solve_fields(self.shop, task, self.basis, hints := self._hints(parameters))
         if run.whole:
+            self._fresh = self._fresh if hints and self.last and target >= self._last_target else _size(run)
             self.last, self._last_target = run, target
         return run
 
@@ -84,6 +88,10 @@ class ForwardModel:
             rise = self.read(solve(above), slopes=False)[0] - self.read(solve(below), slopes=False)[0]
             jacobian[:, index] = rise / (above - below)[index]
         return values, jacobian
+
+
+def _size(run: Run) -> int:
+    return sum(len(window.pieces) for window in run.windows)
 
 
 def solve_constrained(shop: Workshop, setting: Setting, starts: list[np.ndarray], windows: Sequence[Window]) -> Outcome:

@@ -130,6 +130,22 @@ def _continued(shop: Workshop, guess: Window, task: Task, knots: list[np.ndarray
     return None
 
 
+class _Backoff:
+    """Merging cells that the next window only cuts again is waste, so each such time doubles the wait."""
+
+    def __init__(self) -> None:
+        self._before, self._pause, self._wait = math.inf, 0, 0
+
+    def due(self, cells: int) -> bool:
+        if self._before < math.inf:
+            self._wait = self._pause = min(2 * self._pause + 1, 15) if cells >= self._before else 0
+        self._before, self._wait = math.inf, self._wait - 1
+        return self._wait < 0
+
+    def done(self, before: int, after: int) -> None:
+        self._before = before if after < before else math.inf
+
+
 class _March:
     """Each window is as long as one cell's features can follow, and starts from the state that the last one left."""
 
@@ -143,6 +159,8 @@ class _March:
         self.hints = {self._ends(window)[0]: window for window in hints}
         self.position, self.length = self.first, abs(self.last - self.first)
         self.mesh: Mesh | None = None
+        self.rejected, self.retry = math.inf, 0.0
+        self.merging = _Backoff()
         self.parts: list[Solved] = []
 
     def _ends(self, window: Window) -> tuple[float, float]:
@@ -172,7 +190,11 @@ class _March:
     def _attempt(self) -> tuple[Solved, bool]:
         guess = self.hints.pop(self.position, None) or self._guess()
         self.length = abs(self._ends(guess)[1] - self.position)
-        solved, too_long = adapt(self.shop, guess, self.task, self.knots, self.axis, self.room)
+        solved, too_long = adapt(self.shop, guess, self.task, self.knots, self.axis, self.room, rejected=self.rejected)
+        # Where it took more cells, not a shorter window, to mend a rejected try, that length deserves another.
+        mended = len(solved.window.pieces) > len(guess.pieces) and self.rejected < math.inf
+        self.retry = self.length if too_long else self.retry * mended
+        self.rejected = float(solved.misfits.max()) if too_long and solved.settled else math.inf
         return solved, too_long or self._outgrown(solved)
 
     def _outgrown(self, solved: Solved) -> bool:
@@ -226,8 +248,10 @@ class _March:
         own = Marks(self.shop, solved, self.task.target).share(self.axis)
         ideal = (0.3 * self.task.target / max(own, 1e-300)) ** (1 / self.basis.degrees[self.axis])
         self.length *= min(max(ideal, 0.8) * (1.15 if grow else 1.0), 4.0 if grow else 2.0) if self.room == 1 else 2.0
-        if self.room == 1:
+        self.length = max(self.length, min(self.retry, 3 * self.length))
+        if self.room == 1 and self.merging.due(len(self.mesh)):
             self.mesh = self._coarsened(solved)
+            self.merging.done(len(solved.window.pieces.mesh), len(self.mesh))
         fraction = (self.position - self.first) / (self.last - self.first)
         self.shop.request.report("marching", fraction=fraction, losses=solved.losses)
 

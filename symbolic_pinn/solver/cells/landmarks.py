@@ -51,6 +51,7 @@ class Landmarks:
         self._unknowns = {unknown.symbol for unknown in model.unknowns}
         self._nodes = sorted({n for e in statement.expressions for n in e.atoms(sympy.Function, sympy.Rel, sympy.Pow, sympy.Min, sympy.Max)}, key=sympy.default_sort_key)
         self._tables = [n for n in self._nodes if isinstance(n, Call) and isinstance(model.functions[n.index], Table)]
+        self.latest = [np.zeros(0) for _ in model.coordinates]  # the breaks last found
         self._found: dict[tuple[object, ...], object] = {}
 
     @cached_property
@@ -75,7 +76,8 @@ class Landmarks:
                 self._found[key] = list(self._marks(node, setting))
             for axis, positions, required in self._found[key]:
                 (breaks if required else knots)[axis].extend(positions)
-        return [self._tidy(axis, found) for axis, found in enumerate(breaks)], [np.unique(found) for found in knots]
+        self.latest = [self._tidy(axis, found) for axis, found in enumerate(breaks)]
+        return self.latest, [np.unique(found) for found in knots]
 
     def _tidy(self, axis: int, positions: Sequence[float]) -> np.ndarray:
         low, high = self.model.low[axis], self.model.high[axis]

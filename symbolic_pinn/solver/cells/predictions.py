@@ -27,7 +27,7 @@ class Predictor:
         return table[:, 0], table[:, 1:]
 
 
-def drift(before: np.ndarray, fit: Fit, tol: float, share: float = 0.1) -> float:
+def drift(before: np.ndarray, fit: Fit, tol: float, share: float = 0.04) -> float:
     """How far the scalar estimates moved, as a multiple of what is negligible beside their errors or the tolerance."""
     moves = [
         abs(estimate.value - old) / max(share * estimate.stderr, 3 * tol * max(abs(old), 1e-3 * size), 1e-300)

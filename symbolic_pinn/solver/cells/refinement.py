@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import math, os
 from functools import lru_cache
 
 import numpy as np
@@ -41,11 +41,11 @@ def _leanings(window: Window, local: np.ndarray) -> np.ndarray:
 
 
 class Marks:
-    """`wanted[p, a]` says that piece p should be cut along axis a."""
+    """The `flagged` pieces should be cut, along the axes that have the largest `tails`."""
 
     def __init__(self, shop: Workshop, solved: Solved, target: float) -> None:
         self.shop, self.solved, self.target = shop, solved, target
-        self.tails = tails(solved.window, solved.local)
+        self.tails = tails(solved.window, solved.local) + 1e-30
         cut, sizes = solved.window.pieces.cut, np.linalg.norm(self.tails, axis=1)
         if cut.any():
             self.tails[cut] = self._cut_tails()[cut]
@@ -54,7 +54,8 @@ class Marks:
         self.scores = solved.misfits * solved.importance
         self.flagged = (blame >= 0.15 * blame.max()) & (self.scores > 0.5 * target / math.sqrt(len(cut)))
         self.flagged[self.scores.argmax()] = True
-        self.wanted = self.flagged[:, None] & (self.tails >= 0.3 * self.tails.max(axis=1, keepdims=True))
+        # Each derivative that the equations take along an axis magnifies what is missing there.
+        self.tails[~cut] *= float(os.environ.get("MAG", 2.0)) ** shop.statement.orders.max(axis=0)
 
     def _cut_tails(self) -> np.ndarray:
         """Weights say little where a frame reaches outside the material, so go by the cell's shape and the values."""
@@ -91,10 +92,11 @@ class Marks:
         pieces, mesh = self.solved.window.pieces, self.solved.window.pieces.mesh
         leanings = _leanings(self.solved.window, self.solved.local) * ~pieces.cut[:, None]
         smallest = 1e-11 * np.maximum(-mesh.lows, mesh.highs) + (1e-8 if self.shop.sampler.materials else 1e-30) * (mesh.high - mesh.low)
-        allowed = (mesh.highs - mesh.lows > smallest)[pieces.cell] & (np.arange(len(mesh.low)) != frozen)
+        allowed = self.tails * (mesh.highs - mesh.lows > smallest)[pieces.cell] * (np.arange(len(mesh.low)) != frozen)
+        wanted = self.flagged[:, None] & (allowed > 0.3 * allowed.max(axis=1, keepdims=True))
         cutters = {}
         for piece in np.argsort(self.scores):
-            if (axes := np.flatnonzero(self.wanted[piece] & allowed[piece])).size:
+            if (axes := np.flatnonzero(wanted[piece])).size:
                 sides = np.sign(leanings[piece]) * (np.abs(leanings[piece]) > 0.8)
                 depth = 1 + (self.scores[piece] > 10 * self.target) + (self.scores[piece] > 300 * self.target)
                 cell = pieces.cell[piece]

@@ -71,7 +71,9 @@ class System:
     def __init__(self, statement: Statement, pieces: Pieces, basis: Basis, blocks: list[Block]) -> None:
         self.statement, self.pieces, self.basis, self.blocks = statement, pieces, basis, blocks
         size = (pieces.mesh.highs - pieces.mesh.lows)[pieces.cell]
-        self.waves = 2 * _WAVES * np.array(basis.degrees) / size
+        # Derivatives are scaled by the wave number of a cell's higher features, but high orders would magnify that too much.
+        orders = statement.orders.max(axis=0)
+        self.waves = np.pi * (2 * _WAVES * np.array(basis.degrees) / np.pi) ** np.where(orders > 2, 1.2 / np.maximum(orders, 1), 1.0) / size
         others = [[axis for axis in range(basis.dimension) if axis not in axes] for axes in statement.axes]
         self.free = np.array([~basis.modes[:, axes].any(axis=1) for axes in others])
         self._columns, self._whole = [0, *self.free.sum(axis=1).cumsum().tolist()], self.free.all(axis=1).tolist()

@@ -138,7 +138,13 @@ class Workshop:
         powers = np.full(len(model.low), _GAMMA if len(model.low) > 1 else 0.2)
         if model.time is not None:
             powers[model.time] = _GT if len(model.low) > 1 else 0.2
-        return ((((mesh.highs - mesh.lows) / (model.high - model.low)) ** powers).prod(axis=1))[pieces.cell]
+        sizes = mesh.highs - mesh.lows
+        if self.statement.march and len(model.low) > 1:  # errors pile up from window to window, since the last break
+            axis, sign = self.statement.march
+            marks = np.sort(sign * np.append(self.landmarks.latest[axis], [model.low[axis], model.high[axis]]))
+            start, end = np.sort(sign * np.array([mesh.lows[:, axis], mesh.highs[:, axis]]), axis=0)
+            sizes[:, axis] = end - marks[np.searchsorted(marks, (start + end) / 2) - 1]
+        return (((sizes / (model.high - model.low)) ** powers).prod(axis=1))[pieces.cell]
 
     @cached_property
     def first_scales(self) -> np.ndarray:
