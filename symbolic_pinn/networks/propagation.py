@@ -197,7 +197,7 @@ class _Propagation(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         tensors, needed = ctx.saved_tensors, ctx.needs_input_grad[3:]
         tapes, ctx.tapes = ctx.tapes, None
-        if tapes is None or torch.is_grad_enabled():
+        if tapes is None or torch.is_grad_enabled() or torch._C._functorch.is_legacy_batchedtensor(gradient):
             return None, None, None, *_by_autograd(ctx, gradient)
         sums = [torch.zeros_like(t) if need else None for t, need in zip(tensors[1:], needed[1:], strict=True)]
         firsts = []
@@ -215,7 +215,7 @@ class _Propagation(torch.autograd.Function):
 
 
 def _by_autograd(ctx: Any, gradient: Tensor) -> list[Tensor | None]:
-    """For a second backward pass, or a gradient that will itself be differentiated."""
+    """For a second or a batched backward pass, or a gradient that will itself be differentiated."""
     needed, again = ctx.needs_input_grad[3:], torch.is_grad_enabled()
     with torch.enable_grad():
         # Aliases keep each use of a shared weight apart.

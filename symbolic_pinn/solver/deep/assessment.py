@@ -90,12 +90,27 @@ class Assessor:
         gram = physics.gram + data.gram
         if not math.isfinite(physics.loss + data.loss) or (inverse := _Inverse(gram)).factor is None:
             return Assessment(math.inf)
-        correction = -inverse(physics.gradient + data.gradient)
+        correction = self._within_bounds(-inverse(physics.gradient + data.gradient), inverse)
         count = int(distributed.total(np.array(sum(roots.numel() for _, roots in laws.sheets))))
         found = self._of_fields(physics, inverse, correction, count)
         if not (iterate.layout.size or iterate.model.observations):
             return found._replace(settled=True)
         return self._with_unknowns(found, gram, data, readings, correction)
+
+    def _within_bounds(self, correction: Tensor, inverse: _Inverse) -> Tensor:
+        """The best correction among those that stop, at their bounds, the unknowns that this one takes past them."""
+        layout, p, slopes = self.iterate.layout, self.iterate.parameters(), on_host(self.iterate.slopes())
+        first = len(correction) - layout.size
+        target = p + slopes * on_host(correction[first:])
+        excess = target - np.clip(target, layout.low, layout.high)
+        stopped = np.flatnonzero(excess)
+        if not len(stopped):
+            return correction
+        pulls = correction.new_zeros(len(correction), len(stopped))
+        pulls[first + stopped, np.arange(len(stopped))] = 1
+        moves = inverse(pulls)
+        forces = torch.linalg.solve(moves[first + stopped], correction.new_tensor(excess[stopped] / slopes[stopped]))
+        return correction - moves @ forces
 
     def _of_fields(self, physics: Normal, inverse: _Inverse, correction: Tensor, count: int) -> Assessment:
         left = physics.loss + float(correction @ (2 * physics.gradient + physics.gram @ correction))

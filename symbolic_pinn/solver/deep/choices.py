@@ -44,7 +44,9 @@ def device_of(given: Any) -> torch.device:
     return device
 
 
-def default_network(frame: Frame, pieces: Pieces, rung: int, device: torch.device, seed: int, sharp: bool) -> FieldNetwork:
+def default_network(
+    frame: Frame, pieces: Pieces, rung: int, device: torch.device, seed: int, sharp: bool
+) -> FieldNetwork:
     """Each rung has about twice the weights of the one before. A GPU starts two rungs up."""
     axes, growth = len(frame.centre), 1.4 ** (rung + 2 * (device.type == "cuda"))
     width = round(growth * min(13 + 3 * len(frame.scale) * pieces.count, 28))
@@ -83,6 +85,20 @@ def chosen_network(given: Any, frame: Frame, pieces: Pieces, seed: int) -> nn.Mo
         named = len(given) == 2 and isinstance(given[1], str)
         return build(frame, pieces, given[0] if named else given, given[1] if named else "tanh", seed)
     raise UsageError(f"network is {given!r}", fix=_FORMS)
+
+
+def extends(new: FieldNetwork, old: nn.Module) -> bool:
+    """Whether `new` is `old` with wider layers. A resumed solve may hold a network of another make."""
+    if not (isinstance(old, FieldNetwork) and old.frame == new.frame):
+        return False
+    if [type(module) for module in old.body.children()] != [type(module) for module in new.body.children()]:
+        return False
+    gains = [
+        b - a
+        for x, y in zip(old.parameters(), new.parameters(), strict=True)
+        for a, b in zip(x.shape, y.shape, strict=True)
+    ]
+    return min(gains) >= 0 and max(gains) > 0
 
 
 @torch.no_grad()

@@ -51,7 +51,7 @@ class Task:
         self.layout = request.start.layout if request.start else Layout.of(model, ranges, scales.unknowns)
         self.pieces = Pieces(model, lambda: self._latest.parameters().tolist())
         self._settings = {fine: Setting(self.pieces, fine) for fine in (False, True)}
-        built_in = not isinstance(request.network, nn.Module)
+        built_in = request.start is None and not isinstance(request.network, nn.Module)
         self.constraints = [anchored(c) for c in constraints_of(model) if not (built_in and c.kind == "periodic")]
         self.weighting = Weighting(self.constraints, scales, request.weights, request.tol)
         if not self.weighting.roots():

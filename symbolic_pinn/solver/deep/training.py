@@ -11,7 +11,6 @@ import torch
 from torch import nn
 
 from symbolic_pinn.errors import LimitError
-from symbolic_pinn.networks.field import FieldNetwork
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.deep import choices
 from symbolic_pinn.solver.deep.assessment import Assessment
@@ -86,17 +85,16 @@ class _Training:
     def _widen(self) -> bool:
         """Moves to the next default network. One that has found no shape worth keeping starts afresh, and sharper."""
         task, old = self.task, self.iterate
-        assert isinstance(old.net, FieldNetwork)
         afresh = self.best.error_estimate > _HOPELESS and not old.modules
         larger = (task.default_network(rung, afresh) for rung in range(1, _RUNGS))
-        net = next((net for net in larger if _size(net) > _size(old.net)), None)
-        if net is None or _size(net) > _MOST_WEIGHTS:
+        net = next((net for net in larger if choices.extends(net, old.net)), None)
+        if net is None or old.tangent is None or sum(weight.numel() for weight in net.weights()) > _MOST_WEIGHTS:
             return False
         if afresh:
             self.iterate = task.started(task.iterate_of(net, task.layout.start(), {}))
             self._march()
         else:
-            self.iterate = task.iterate_of(choices.widened(old.net, net), old.parameters(), self._modules())
+            self.iterate = task.iterate_of(choices.widened(old.tangent, net), old.parameters(), self._modules())
         return True
 
     def _march(self) -> None:
@@ -120,9 +118,10 @@ class _Training:
             before, losses = losses, group_losses(task.sampler(iterate).sheets(checks, False), iterate)
             levels.append(sum(loss for group, loss in losses.items() if group != "data") or sum(losses.values()))
             self._report(optimizer, limit, losses)
-            if task.weighting.relax(losses, before):
+            stalled = not isinstance(optimizer, Adam) and _stalled(levels)
+            if task.weighting.relax(losses, before, stalled):
                 losses, levels, judged = {}, levels[-1:], -1
-            elif not isinstance(optimizer, Adam) and _stalled(levels):
+            elif stalled:
                 break
             elif (levels[-1] < due and len(levels) > judged + 2) or len(levels) > judged + 2 * _PATIENCE:
                 judged, error = len(levels), self._judge()
@@ -220,7 +219,7 @@ class _Training:
             return 'Try more steps, a looser tol, or optimizer="gauss-newton", which reaches far smaller errors.'
         if self._exhausted():
             return f"Allow more {'steps' if self.request.steps else 'time with max_time'}, or loosen tol."
-        return "Training stopped improving; try a looser tol, another seed or a larger network."
+        return "Training stopped improving; try a looser tol, another seed, a larger network or the default settings."
 
     def _report(self, optimizer: _Optimizer, limit: int, losses: dict[str, float]) -> None:
         request = self.request
@@ -233,10 +232,6 @@ class _Training:
             losses=losses,
             unknowns=dict(zip(self.task.layout.names, self.iterate.parameters().tolist(), strict=False)),
         )
-
-
-def _size(net: nn.Module) -> int:
-    return sum(parameter.numel() for parameter in net.parameters())
 
 
 def _stalled(levels: list[float]) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-
 from dataclasses import replace
 
 import numpy as np
@@ -108,11 +107,14 @@ class Weighting:
         self._noise = noise
         return steady
 
-    def relax(self, losses: Mapping[str, float], before: Mapping[str, float]) -> bool:
-        """Lowers the readings' weight once their misfit has stopped falling and still outweighs the physics."""
-        misfit = losses.get("data", 0.0)
-        stuck = misfit > 0.8 * before.get("data", math.inf) and misfit > 10 * (sum(losses.values()) - misfit)
-        if self._held or not stuck or self.data <= self.faint:
+    def relax(self, losses: Mapping[str, float], before: Mapping[str, float], stalled: bool) -> bool:
+        """Lowers the readings' weight once their misfit has stopped falling and still pulls on the physics.
+
+        Readings that the equation fits badly pull harder, so a `stalled` training may go below the usual floor.
+        """
+        misfit, total = losses.get("data", 0.0), sum(losses.values())
+        floor = self.faint * (1e-4 if stalled and misfit > 0.9 * total else 1.0)
+        if self._held or self.data <= floor or misfit <= max(0.8 * before.get("data", math.inf), 0.2 * total):
             return False
-        self.data = max(self.data / 10, self.faint)
+        self.data = max(self.data / (100 if stalled else 10), floor)
         return True
