@@ -119,6 +119,11 @@ class Problem(nn.Module):
         """The residual as readable, standalone torch code."""
         return source.torch_source(self.model, {scalar.name: scalar.value for scalar in self._scalars})
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy lowers itself afresh, so that nothing in it refers to the original's unknowns."""
+        lazy = {name for name, member in vars(Problem).items() if isinstance(member, cached_property)}
+        return {name: value for name, value in super().__getstate__().items() if name not in lazy}
+
     def __str__(self) -> str:
         return printing.describe(self.model)
 

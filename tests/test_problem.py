@@ -1,4 +1,5 @@
 import copy
+import pickle
 
 import pytest
 import sympy
@@ -51,3 +52,15 @@ def test_an_unknown_function_is_trained_and_saved_with_the_problem():
     other.load_state_dict(copy.deepcopy(problem).state_dict())
     k = other.unknowns["k"]
     assert (k(1.0) - k(0.0)).item() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda problem: pickle.loads(pickle.dumps(problem))])
+def test_a_copy_of_a_used_problem_has_its_own_unknowns(clone):
+    problem = spn.compile("x in [0, 1]\nunknown a ~ 0.25\n-u_xx = delta(x - a)\nu = 0 on boundary").double()
+
+    def tent(x):
+        return torch.minimum(x, 1 - x) / 2
+
+    before, other = problem.loss(tent).item(), clone(problem)
+    other.unknowns["a"].raw.data.fill_(2.0)
+    assert other.loss(tent) < 1e-25 < before == problem.loss(tent).item()

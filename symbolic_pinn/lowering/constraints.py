@@ -80,7 +80,7 @@ def _joins(model: Model) -> Iterator[Constraint]:
     symbols = [coordinate.symbol for coordinate in model.coordinates]
     for index, load in enumerate(model.loads):
         after = tuple(expr - jump for expr, jump in zip(model.continuous, load.jumps, strict=True))
-        sides = (after, model.continuous)
+        sides: tuple[tuple[sympy.Expr, ...], ...] = (after, model.continuous)
         if not load.position.is_number:  # the points follow the load, and this term carries the gradient of that
             moved = load.position - symbols[load.axis]
             sides = tuple(tuple(e + moved * total_derivative(e, load.axis, symbols) for e in side) for side in sides)

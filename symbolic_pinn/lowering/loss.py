@@ -81,7 +81,7 @@ class Loss:
         self._draws = [
             draw(c, self.interior if c.group == "pde" else self.boundary, self.rng) for c in self.constraints
         ]
-        self._blocks = self._parts = (None, [])
+        self._blocks, self._parts = (None, []), (None, [])
 
     def parts(self, like: Tensor, weights: Weights) -> list[Part]:
         """The blocks that have a weight above 0."""

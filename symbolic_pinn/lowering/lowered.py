@@ -67,7 +67,7 @@ class Lowered:
         for jet in (jet for jet in jets if jet.symbol not in flat):
             pins = dict(jet.pinned) | dict(idle_pins(self.model, jet.field))
             by_pins.setdefault(tuple(sorted(pins.items())), []).append(jet)
-        exprs, order = [expr.xreplace(flat) for expr in self.exprs], []
+        exprs, order = [expr.xreplace(flat) for expr in self.exprs], list[Jet]()
         for places, jets in by_pins.items():
             exprs, channels = collapse(exprs, jets)
             plan = Plan(channels.values())

@@ -13,6 +13,7 @@ from symbolic_pinn.lowering.batch import Batch, Setting, State
 from symbolic_pinn.lowering.lowered import Lowered
 from symbolic_pinn.networks.derivatives import eagerly
 from symbolic_pinn.symbolic.algebra import choose
+from symbolic_pinn.symbolic.model import Model
 
 
 def as_points(points: Any, names: Sequence[str]) -> Tensor:
@@ -48,19 +49,20 @@ def _stacked(columns: Mapping[str, Any], names: Sequence[str]) -> Tensor:
     return torch.stack(torch.broadcast_tensors(*flat), 1)
 
 
-class Residual:
+def narrowed_equations(model: Model) -> list[sympy.Expr]:
     """An equation narrowed by `where` has residual 0 outside its part of the domain."""
+    return [
+        term.residual
+        if term.place.where is sympy.true
+        else choose([(term.residual, term.place.where), (sympy.S.Zero, sympy.true)])
+        for term in model.equations
+    ]
 
+
+class Residual:
     def __init__(self, setting: Setting) -> None:
-        equations = setting.model.equations
-        exprs = [
-            t.residual
-            if t.place.where is sympy.true
-            else choose([(t.residual, t.place.where), (sympy.S.Zero, sympy.true)])
-            for t in equations
-        ]
-        self.setting, self.lowered = setting, Lowered(setting.model, exprs)
-        self.spans = [term.span for term in equations]
+        self.setting, self.lowered = setting, Lowered(setting.model, narrowed_equations(setting.model))
+        self.spans = [term.span for term in setting.model.equations]
 
     def __call__(self, state: State, points: Tensor) -> Tensor:
         batch = eagerly(Batch, self.lowered, self.setting, points)

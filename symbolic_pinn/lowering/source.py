@@ -15,6 +15,7 @@ from symbolic_pinn.lowering import operations
 from symbolic_pinn.lowering.formula import Formula
 from symbolic_pinn.lowering.lowered import idle_pins
 from symbolic_pinn.lowering.operations import CHAINED, FUNCTIONS, INFIX
+from symbolic_pinn.lowering.residual import narrowed_equations
 from symbolic_pinn.networks.channels import Derivative, derivative_of
 from symbolic_pinn.networks.field import Pins
 from symbolic_pinn.symbolic import printing, tables
@@ -66,7 +67,7 @@ class _Writer:
 
     def __init__(self, model: Model, values: Mapping[str, float]) -> None:
         self.model, self.values = model, values
-        self.formula = Formula([term.residual for term in model.equations])
+        self.formula = Formula(narrowed_equations(model))
         self.taken = set(_TAKEN)
         self.lines: list[str] = []
         self.parameters: list[str] = []
@@ -169,7 +170,7 @@ class _Writer:
         if kind == "input":
             return self._input(node), _ATOM
         if kind == "call":
-            return self._call(*detail, texts), _ATOM
+            return self._call(detail[0], detail[1], texts), _ATOM
         function = (
             self.argument(printing.text(self.model, node)[:30]) if kind == "own" else self._function(FUNCTIONS[kind])
         )

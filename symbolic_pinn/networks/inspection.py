@@ -77,7 +77,7 @@ def refuse_wrong_derivatives(output: torch.Tensor, inputs: list[torch.Tensor], o
     """Read the recorded graph, which also shows what a plain function or a `forward` method calls."""
     starts = {tensor.grad_fn for tensor in inputs}
     reaches: dict[Any, bool] = {None: False}  # whether a node depends on the inputs
-    stack = [output.grad_fn]
+    stack: list[Any] = [output.grad_fn]
     while stack:
         node = stack[-1]
         children = [] if node in reaches or node in starts else [child for child, _ in node.next_functions]

@@ -219,8 +219,8 @@ def _by_autograd(ctx: Any, gradient: Tensor) -> list[Tensor | None]:
     needed, again = ctx.needs_input_grad[3:], torch.is_grad_enabled()
     with torch.enable_grad():
         # Aliases keep each use of a shared weight apart.
-        tensors = [None if tensor is None else tensor.view_as(tensor) for tensor in ctx.saved_tensors]
-        layers = [Layer(*tensors[2 * i + 1 : 2 * i + 3], layer.activation) for i, layer in enumerate(ctx.layers)]
+        tensors: list[Any] = [None if tensor is None else tensor.view_as(tensor) for tensor in ctx.saved_tensors]
+        layers = [Layer(tensors[2 * i + 1], tensors[2 * i + 2], layer.activation) for i, layer in enumerate(ctx.layers)]
         output = forward(layers, Inputs(tensors[0], ctx.inputs.derivatives), ctx.plan)
         wanted = [tensor for tensor, need in zip(tensors, needed, strict=True) if need]
         found = iter(torch.autograd.grad(output, wanted, gradient, create_graph=again))

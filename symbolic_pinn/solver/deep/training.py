@@ -182,7 +182,7 @@ class _Training:
     def _outcome(self, found: Assessment, converged: bool) -> Outcome:
         task, request, p = self.task, self.request, self.iterate.parameters()
         tangents = () if found.response is None else task.tangents(self.iterate)
-        scalars = p[: len(task.layout.names)]
+        scalars = p[: len(task.layout.names)].tolist()
         network = DeepNetwork(task.model, self.iterate.net, scalars, self._modules(), tangents, found.response)
         message = self._verdict(found, converged)
         return Outcome(
