@@ -1,0 +1,31 @@
+"""One solve by symbolic-pinn in a new process, from the file's text to the solution. Prints JSON.
+
+usage: python benchmarks/ours.py CASE LEVEL SEED
+"""
+
+import json
+import sys
+
+from cases import CASES
+from measuring import without_imports
+
+import symbolic_pinn as spn
+
+MAX_TIME = 120
+
+
+def main(name: str, level: str, seed: str) -> None:
+    case, compile_file = CASES[name], spn.compile_file
+    accuracy = {"tol": float(level)} if case.truth else {}  # the rod's level is not a field's error
+    with without_imports() as clock:
+        solution = compile_file(case.path).solve(seed=int(seed), max_time=MAX_TIME, progress=False, **accuracy)
+        seconds = clock()
+    if case.truth:
+        answer = solution.evaluate("u", **dict(zip(solution.coordinates, case.points.T, strict=True)))
+    else:
+        answer = solution.unknowns["kappa"].value
+    print(json.dumps({"curve": [(seconds, case.error(answer))], "network": solution.outcome.network.kind}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,105 @@
+"""The comparison's runs as tables and as a plot of error against time."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from cases import CASES
+from matplotlib.figure import Figure
+from publishing import duration, table
+
+OURS, CLASSICAL = "symbolic-pinn", "classical"
+PEERS = {"scimba": "scimba", "jinns": "jinns", "deepxde": "DeepXDE"}
+_COLOURS = {OURS: "#d55e00", "scimba": "#0072b2", "jinns": "#009e73", "deepxde": "#cc79a7", CLASSICAL: "#555555"}
+
+
+@dataclass
+class Run:
+    """`curve` holds (seconds, error) pairs. `level` is what a run of ours was asked for."""
+
+    who: str
+    case: str
+    curve: list[tuple[float, float]]
+    cap: float = math.inf
+    compilation: float = 0.0
+    level: float | None = None
+    network: str = ""
+
+    def time_to(self, level: float) -> float:
+        return min((seconds for seconds, error in self.curve if error < level), default=math.inf)
+
+
+class Row:
+    """Everyone's runs on one case, judged at one level."""
+
+    def __init__(self, runs: Sequence[Run], case: str, level: float) -> None:
+        self.level = level
+        self.runs = [run for run in runs if run.case == case and run.level in (None, level)]
+        measure = f"{level:.0e}".replace("e-0", "e-") if CASES[case].truth else f"{level} standard errors"
+        self.title = f"{CASES[case].title} to {measure}"
+
+    def of(self, who: str) -> list[Run]:
+        return [run for run in self.runs if run.who == who]
+
+    def median(self, who: str, compiling: bool = True) -> float:
+        times = [run.time_to(self.level) - (0 if compiling else run.compilation) for run in self.of(who)]
+        return statistics.median(times) if times else math.inf
+
+    def cell(self, who: str) -> str:
+        if not (runs := self.of(who)):
+            return "not run"
+        if math.isfinite(seconds := self.median(who)):
+            return duration(seconds)
+        return f"over {runs[0].cap:g} s" if who in PEERS else "missed"
+
+    def ratio(self, compiling: bool = True) -> str:
+        ours, theirs = self.median(OURS), min(self.median(peer, compiling) for peer in PEERS)
+        return f"{theirs / ours:.1f}×" if math.isfinite(ours + theirs) else "–"
+
+    def fastest_peer(self) -> str:
+        peer = min(PEERS, key=self.median)
+        return f"{self.cell(peer)} ({PEERS[peer]})" if math.isfinite(self.median(peer)) else "none reached it"
+
+    def networks(self) -> str:
+        return ", ".join(sorted({run.network for run in self.of(OURS)}))
+
+
+def _rows(runs: Sequence[Run]) -> list[Row]:
+    present = {run.case for run in runs}
+    return [Row(runs, name, level) for name, case in CASES.items() if name in present for level in case.levels]
+
+
+def full_table(runs: Sequence[Run]) -> str:
+    header = ["work", OURS, "network", *PEERS.values(), "speed-up", "without peers' compilation", CLASSICAL]
+    cells = (
+        [row.title, row.cell(OURS), row.networks(), *map(row.cell, PEERS), row.ratio(), row.ratio(False)]
+        + [row.cell(CLASSICAL)]
+        for row in _rows(runs)
+    )
+    return table(header, cells)
+
+
+def headline(runs: Sequence[Run]) -> str:
+    cells = ([row.title, row.cell(OURS), row.fastest_peer(), row.cell(CLASSICAL)] for row in _rows(runs))
+    return table(["work", OURS, "fastest PINN library", "hand-written classical solver"], cells)
+
+
+def plot(runs: Sequence[Run], path: Path) -> None:
+    names = list(dict.fromkeys(run.case for run in runs))
+    figure = Figure(figsize=(3.2 * max(len(names), 2), 3.4), layout="constrained")
+    lines = {}
+    for ax, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        for run in (run for run in runs if run.case == name):
+            seconds, errors = np.array(run.curve).T
+            style = {"lw": 1} if run.who in PEERS else {"ls": "", "marker": "o", "ms": 5 if run.who == OURS else 3}
+            shown = np.fmin.accumulate(errors) if run.who in PEERS else errors
+            (lines[PEERS.get(run.who, run.who)],) = ax.loglog(seconds, shown, color=_COLOURS[run.who], **style)
+        for level in CASES[name].levels:
+            ax.axhline(level, color="#999999", lw=0.6, ls=":")
+        measure = "relative L2 error" if CASES[name].truth else "standard errors from the best fit"
+        ax.set(title=CASES[name].title, xlabel="seconds", ylabel=measure)
+    figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=len(lines), frameon=False)
+    figure.savefig(path, dpi=90)
