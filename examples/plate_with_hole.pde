@@ -18,3 +18,5 @@ u = 0    at x = 0
 v_x = 0  at x = 0
 v = 0    at y = 0
 u_y = 0  at y = 0
+
+concentration = dot((1, 0), dot((1, 0), stress))/pull
