@@ -94,7 +94,7 @@ def _size(run: Run) -> int:
     return sum(len(window.pieces) for window in run.windows)
 
 
-def solve_constrained(shop: Workshop, setting: Setting, starts: list[np.ndarray], windows: Sequence[Window]) -> Outcome:
+def solve_constrained(shop: Workshop, setting: Setting, starts: list[np.ndarray], windows: Sequence[Window], search: bool) -> Outcome:
     request, layout, observations = shop.request, setting.layout, shop.model.observations
     forward = ForwardModel(shop, setting, windows)
 
@@ -107,7 +107,7 @@ def solve_constrained(shop: Workshop, setting: Setting, starts: list[np.ndarray]
 
     def attempt(target: float, last: Pair | None) -> Pair:
         forward.target = target
-        fit = fitted(forward.predict, [last.fit.parameters] if last and last.fit else starts, search=last is None)
+        fit = fitted(forward.predict, [last.fit.parameters] if last and last.fit else starts, search=search and last is None)
         coarse = forward.solve(fit.parameters, target)
         task = Task(setting.at(fit.parameters), target, slopes=True)
         if (fine := checked(shop, task, coarse)) is None:

@@ -12,7 +12,7 @@ from symbolic_pinn import inference
 from symbolic_pinn.inference import Layout
 from symbolic_pinn.solver.cells.constrained import ForwardModel, solve_constrained
 from symbolic_pinn.solver.cells.direct import solve_direct
-from symbolic_pinn.solver.cells.joint import first_estimate, joint_predictions, solve_joint
+from symbolic_pinn.solver.cells.joint import first_estimate, joint_predictions, refitted, solve_joint
 from symbolic_pinn.solver.cells.network import CellNetwork, Window
 from symbolic_pinn.solver.cells.statement import Statement
 from symbolic_pinn.solver.cells.undefined import Undefined
@@ -30,10 +30,10 @@ _EXACT = 1e-6
 
 
 class Driver:
-    def __init__(self, model: Model, request: Request) -> None:
-        given, self.readings = given_functions(model), model.observations
+    def __init__(self, model: Model, request: Request, layout: Layout | None = None) -> None:
+        given, self.given, self.readings = given_functions(model), model, model.observations
         self.request, self.scales, start = request, scales.estimate(model, given), request.start
-        layout = start.layout if start else Layout.of(model, _ranges(model, self.scales), self.scales.unknowns)
+        layout = start.layout if start else layout or Layout.of(model, _ranges(model, self.scales), self.scales.unknowns)
         model = _constraints_as_readings(Setting(model, layout, layout.start(), given))
         analysis = posedness.analyse(Probe(model))
         observed = {jet.field for each in model.observations for jet in atoms.jets_in(each.expr) if not any(jet.orders)}
@@ -55,21 +55,25 @@ class Driver:
         return outcome
 
     def _solved(self) -> Outcome:
+        setting, windows, search = self.setting, self.windows, True
+        if sum(len(each.values) for each in self.readings) > 2 * _FEW_READINGS and not self.request.start:
+            first = Driver(_thinned(self.given), replace(self.request, keep=None), setting.layout).solve()
+            setting, windows, search = setting.at(first.parameters), first.network.windows, False
+            if self.joint:
+                return refitted(self.shop, setting, first)
         if self.joint:
-            return solve_joint(self.shop, self.setting, self.windows)
+            return solve_joint(self.shop, setting, windows)
         if self.model.observations:
-            return solve_constrained(self.shop, self.setting, self._starts(), self.windows)
-        return solve_direct(self.shop, self.setting, self.windows)
+            return solve_constrained(self.shop, setting, self._starts() if search else [setting.parameters], windows, search)
+        return solve_direct(self.shop, setting, windows)
 
     def _starts(self) -> list[np.ndarray]:
         starts, model = [self.setting.parameters], self.model
         if len(model.coordinates) > 1 or not model.unknowns or self.request.start or self.shop.landmarks.moving:
             return starts
-        step = 1 + sum(len(each.values) for each in model.observations) // _FEW_READINGS
-        few = [replace(o, points=o.points[::step], values=o.values[::step], sigma=None) for o in model.observations]
-        shop = Workshop(Statement(replace(model, observations=tuple(few)), with_data=True), self.request, self.scales)
+        shop = Workshop(Statement(model, with_data=True), self.request, self.scales)
         try:
-            return [first_estimate(shop, Setting(shop.model, self.setting.layout, starts[0], self.setting.given)), *starts]
+            return [first_estimate(shop, self.setting), *starts]
         except Undefined:
             return starts
 
@@ -78,6 +82,19 @@ class Driver:
         if self.joint:
             return joint_predictions(self.shop, self.setting, self.windows[0])
         return ForwardModel(self.shop, self.setting, self.windows).predict
+
+
+def _thinned(model: Model) -> Model:
+    """A random share of very many readings, on which the search runs."""
+    share, rng = _FEW_READINGS / sum(len(each.values) for each in model.observations), np.random.default_rng(0)
+
+    def some(each: Observation) -> Observation:
+        count = len(each.values)
+        rows = np.sort(rng.choice(count, max(int(share * count), min(count, 100)), replace=False))
+        sigma = None if each.sigma is None else each.sigma[rows]
+        return replace(each, points=each.points[rows], values=each.values[rows], sigma=sigma)
+
+    return replace(model, observations=tuple(map(some, model.observations)))
 
 
 def _constraints_as_readings(setting: Setting) -> Model:

@@ -204,14 +204,15 @@ class _March:
         return bool(sizes.max() > _GROWTH * sizes[0] or solved.score > self.task.target)
 
     def _stop(self) -> float:
-        """The end of the next window: at a break or a hint if one comes first, and never leaving a sliver."""
-        ahead = np.sort(self.sign * (self.breaks[self.axis] - self.position))
-        marks = self.breaks[self.axis][:: self.sign][ahead > 0][self.room // 2 :]
-        limit = min([self.last, *marks[:1], *(h for h in self.hints if self.sign * (h - self.position) > 0)], key=lambda mark: self.sign * mark)
-        remaining = abs(limit - self.position)
-        if remaining <= 1.2 * self.length:
-            return limit
-        length = min(self.length, remaining / 2)
+        """The end of the next window: at a hint, at a break if it holds any, and never leaving a sliver."""
+        hints = (start for start in self.hints if self.sign * (start - self.position) > 0)
+        limit = min([self.last, *hints], key=lambda mark: self.sign * mark)
+        breaks = self.breaks[self.axis][:: self.sign]
+        breaks = breaks[(self.sign * (breaks - self.position) > 0) & (self.sign * (limit - breaks) > 0)]
+        marks = np.append(breaks, limit)[: max(1, self.room // 2)]
+        if len(near := marks[abs(marks - self.position) <= 1.2 * self.length]):
+            return float(near[-1])
+        length = min(self.length, abs(marks[0] - self.position) / 2)
         return snapped(self.position + self.sign * length, 0.3 * length, self.knots[self.axis])
 
     def _guess(self) -> Window:

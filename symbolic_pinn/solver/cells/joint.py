@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,16 +19,18 @@ from symbolic_pinn.solver.cells.basis import Basis
 from symbolic_pinn.solver.cells.elimination import Factor
 from symbolic_pinn.solver.cells.forward import Run, enriched, finished
 from symbolic_pinn.solver.cells.mesh import Mesh
-from symbolic_pinn.solver.cells.network import Window
+from symbolic_pinn.solver.cells.network import CellNetwork, Window
 from symbolic_pinn.solver.cells.newton import DEBUG, Newton, Solved, Task
 from symbolic_pinn.solver.cells.predictions import Predictor, drift
 from symbolic_pinn.solver.cells.refinement import Marks
 from symbolic_pinn.solver.cells.workshop import Workshop
 from symbolic_pinn.solver.kernels import Setting
 from symbolic_pinn.solver.outcome import Outcome
+from symbolic_pinn.symbolic.atoms import jets_in
 
-_STEEPEST = 10.0  # the prior's slope of a field, in its own scales over the domain
+_STEEPEST = 3.0  # the prior's slope of a field, as a multiple of its typical one
 _PROBES, _DRAWS = 16, 48
+_MANY = 10_000  # readings
 
 
 class Joint:
@@ -45,6 +48,13 @@ class Joint:
         self.sigma = np.repeat(0.03 * self.sizes, np.diff(self.edges))
         self.misfit = self.noise = 0.03
         self.fit: inference.Fit | None = None
+        # Where no reading holds a field it may run wild, which must not inflate its scale and so soften the physics.
+        seen = {jet.field for each in self.observations for jet in jets_in(each.expr) if each.expr.is_Symbol}
+        self._most = np.array([size if field in seen else math.inf for field, size in enumerate(shop.first_scales)])
+
+    @cached_property
+    def _steepest(self) -> np.ndarray:
+        return _STEEPEST * np.array([self.shop.scales.size(slope) for slope in self.shop.statement.slopes.exprs])
 
     def _size(self, label: str) -> float:
         values = np.concatenate([each.values for each in self.observations if each.label == label])
@@ -58,24 +68,23 @@ class Joint:
         """The weighted residual that one unit of chi-square is worth."""
         return self.pull / float(np.linalg.norm(self._precisions() * self.sizes))
 
-    def task(self, setting: Setting, target: float, prior: bool) -> Task:
+    def task(self, setting: Setting, target: float) -> Task:
         """A weak prior on slopes keeps what the readings cannot see from following their noise."""
         layout = setting.layout
         smoothing = np.abs(layout.penalty(setting.parameters)[1]).sum(axis=0) if layout.bases else 0.0
         if not self.observations:
             return Task(setting, target, free=bool(layout.size), smoothing=smoothing)
         trust = self.unit * self._precisions()
-        if prior:
-            slopes = _STEEPEST * self.shop.scales.field_scale[:, None] / self.shop.scales.lengths
-            trust = np.append(trust, self.unit / slopes.ravel())
+        if prior := self.noise > 0.01 * self.shop.request.tol:
+            trust = np.append(trust, self.unit / self._steepest)
         smoothing = self.unit * self.fit.prior if self.fit and layout.bases else self.pull * smoothing
-        return Task(setting, target, trust=trust, prior=prior, free=bool(layout.size), smoothing=smoothing)
+        return Task(setting, target, most=self._most, trust=trust, prior=prior, free=bool(layout.size), smoothing=smoothing)
 
     def first(self, basis: Basis) -> Solved:
         """Fields that follow the readings, and the parameters that suit them."""
-        shop, task = self.shop, replace(self.task(self.setting, 1e-3, prior=False), steps=25)
+        shop, task = self.shop, replace(self.task(self.setting, 1e-3), steps=25)
         mesh = shop.first_mesh(shop.model.low, shop.model.high, shop.landmarks.at(self.setting)[0])
-        guess = first_guess(shop, self._seeded(mesh, basis) if task.free and self.observations else mesh, basis, task)
+        guess = first_guess(shop, self._seeded(mesh, basis) if self.observations and (task.free or len(self.values) > _MANY) else mesh, basis, task)
         if task.free:
             led = replace(task, free=False, steps=3, trust=None if task.trust is None else 30 * task.trust)
             guess = Newton(shop, guess, led).run().window
@@ -125,15 +134,18 @@ class Joint:
 
     def _freedom(self, solved: Solved, task: Task) -> float:
         """How many degrees of freedom the fields take from the readings: a trace, by Hutchinson's estimator."""
+        if len(self.values) > 10 * _MANY:
+            return 0.0
         root = self._probed(solved, task, ["data"], _PROBES)[1].root
         return max(len(self.values) - float((root**2).sum()) / _PROBES, 0.0)
 
     def with_draws(self, solved: Solved, task: Task) -> tuple[Solved, float]:
         """Adds draws of what the readings leave open in the fields, and returns their size beside the fields' spread."""
-        newton, factor = self._probed(solved, task, ["data", "prior"], _DRAWS)
-        draws = newton.system.unpacked(factor.solve(np.eye(_DRAWS))) * self.unit / math.sqrt(_DRAWS)
+        count = _DRAWS if len(self.values) < 10 * _MANY else 8
+        newton, factor = self._probed(solved, task, ["data", "prior"], count)
+        draws = newton.system.unpacked(factor.solve(np.eye(count))) * self.unit / math.sqrt(count)
         stage, window, fields = newton.stage, solved.window, len(self.shop.model.fields)
-        squares = sum(stage.values(draws[..., draw]) ** 2 for draw in range(_DRAWS)) @ stage.inside.weights
+        squares = sum(stage.values(draws[..., draw]) ** 2 for draw in range(count)) @ stage.inside.weights
         size = np.sqrt(squares / stage.inside.weights.sum()) / np.maximum(solved.spread.deviation, 1e-300)
         slopes = draws if window.slopes is None else np.concatenate([window.slopes, draws], axis=3)
         return replace(solved, window=replace(window, slopes=slopes)), float(size[:fields].max())
@@ -145,7 +157,7 @@ class Joint:
         if self.observations and self.pull == 1:
             solved = self._follow(solved, target, knots)
         if not self.observations or (self.pull == 1 and self.misfit < 3 * tol and solved.score <= target):
-            task = replace(self.task(solved.setting, target, prior=False), scales=solved.scales)
+            task = replace(self.task(solved.setting, target), scales=solved.scales)
             solved = adapt(shop, solved.window, task, knots)[0]
             self.summary(solved, task)
             return solved, task
@@ -153,7 +165,7 @@ class Joint:
             misfit, before = self.misfit, solved.setting.parameters
             self.pull /= 5
             goal = min(self.pull * misfit, max(target, 0.3 * self.pull * misfit))
-            task = replace(self.task(solved.setting, goal, prior=True), scales=solved.scales)
+            task = replace(self.task(solved.setting, goal), scales=solved.scales)
             solved = adapt(shop, solved.window, task, knots)[0]
             fit = self.summary(solved, task)
             still = self.misfit < 1.05 * misfit and drift(before, fit, tol, 0.3) <= 1
@@ -167,7 +179,7 @@ class Joint:
         least = self.noise
         while strikes < 2 and not shop.exhausted and (solved.score > target or self.misfit > 3 * shop.request.tol):
             goal = min(target, 0.3 * solved.score) if solved.score < target else target
-            task = replace(self.task(solved.setting, goal, prior=False), scales=solved.scales)
+            task = replace(self.task(solved.setting, goal), scales=solved.scales)
             shop.note(lambda window=solved.window: [window], solved.setting)
             if (finer := refined(shop, Marks(shop, solved, goal), knots)) is None:
                 break
@@ -177,7 +189,7 @@ class Joint:
             best, least, strikes = (solved, self.noise, 0) if self.noise < 0.85 * least else (best, least, strikes + 1)
         if strikes < 2:
             return solved
-        self.summary(best, self.task(best.setting, target, prior=False))
+        self.summary(best, self.task(best.setting, target))
         return best
 
 
@@ -189,11 +201,11 @@ def first_estimate(shop: Workshop, setting: Setting) -> np.ndarray:
 def solve_joint(shop: Workshop, setting: Setting, start: Sequence[Window]) -> Outcome:
     joint, tol = Joint(shop, setting), shop.request.tol
     if len(start) == 1:
-        task = joint.task(setting, tol, prior=False)
+        task = joint.task(setting, tol)
         solved = Newton(shop, start[0], task).run()
     else:
         solved = joint.first(shop.first_basis(tol))
-    joint.summary(solved, joint.task(setting, tol, prior=False))
+    joint.summary(solved, joint.task(setting, tol))
 
     def attempt(target: float, last: Pair | None) -> Pair:
         nonlocal solved
@@ -209,20 +221,35 @@ def solve_joint(shop: Workshop, setting: Setting, start: Sequence[Window]) -> Ou
         noise, final = joint.noise, joint.summary(fine.parts[0], task)
         allowance = 0.0
         if joint.observations and joint.noise > max(0.7 * noise, 0.01 * tol):  # noise, not a lack of features
-            part, allowance = joint.with_draws(fine.parts[0], task)
-            fine, allowance = Run([part]), max(2 * allowance, 3 * joint.noise)
-            if allowance > 0.2:
-                note = f"away from the readings the fields are open by about {allowance / 2:.0%} of their spread; see their standard errors"
+            part, unsure = joint.with_draws(fine.parts[0], task)
+            fine, allowance = Run([part]), max(2 * unsure, joint.noise)
+            if unsure > 0.1:
+                note = f"the readings leave the fields open by about {unsure:.0%} of their spread; see their standard errors"
                 final = replace(final, notes=[*final.notes, note])
         return Pair(coarse, fine, final, allowance, drift(solved.setting.parameters, final, tol))
 
     return converge(shop, attempt)
 
 
+def refitted(shop: Workshop, setting: Setting, first: Outcome) -> Outcome:
+    """An outcome from a share of the readings, brought up to all of them on the same cells."""
+    assert first.fit and isinstance(first.network, CellNetwork)
+    joint, window, size = Joint(shop, setting), first.network.windows[0], setting.layout.size
+    joint.pull, joint.fit = 0.01, first.fit
+    joint.sigma = np.concatenate([np.full(len(each.values), first.fit.noise[each.label]) if each.sigma is None else each.sigma for each in joint.observations])
+    task = joint.task(setting, shop.request.tol)
+    solved = Newton(shop, window, task).run()
+    fit = joint.summary(solved, task)
+    if window.slopes is not None and window.slopes.shape[3] > size:
+        solved, _ = joint.with_draws(solved, task)
+    network, parameters = Run([solved]).network(), solved.setting.parameters
+    return replace(first, network=network, parameters=parameters, fit=fit, converged=first.converged and fit.settled)
+
+
 def joint_predictions(shop: Workshop, setting: Setting, window: Window) -> inference.Predict:
     """Predictions for fixed parameters, with the fields refitted to the readings on the same cells."""
     joint = Joint(shop, setting)
-    task = joint.task(setting, shop.request.tol, prior=False)
+    task = joint.task(setting, shop.request.tol)
     solved = Newton(shop, window, replace(task, free=False, slopes=True)).run()
     joint.summary(solved, task)
     solved, task = joint.settle(solved, shop.request.tol)

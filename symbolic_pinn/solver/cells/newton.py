@@ -39,6 +39,7 @@ class Task:
     trust: np.ndarray | None = None
     smoothing: np.ndarray | float = 0.0
     least: np.ndarray | float = 0.0
+    most: np.ndarray | float = math.inf
     prior: bool = False
     free: bool = False
     relief: float = 0.0
@@ -115,7 +116,7 @@ class Newton:
         found = np.maximum(spread.deviation, (spread.high - spread.low) / 10)
         rounding = 1e-13 * np.abs(spread.mean)
         self.scales = np.where(found > np.maximum(1e-11 * self.scales, rounding), found, self.scales)
-        self.scales = np.maximum(np.maximum(self.scales, rounding / self.task.target), self.task.least)
+        self.scales = np.maximum(np.maximum(np.minimum(self.scales, self.task.most), rounding / self.task.target), self.task.least)
 
     def _weigh(self, state: Linearisation) -> None:
         if not self.scales.all():

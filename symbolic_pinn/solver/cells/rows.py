@@ -15,7 +15,6 @@ from symbolic_pinn.solver.cells.network import Pieces
 from symbolic_pinn.solver.cells.spots import Sampler, Spots
 from symbolic_pinn.solver.cells.statement import Requirement, Statement, Total
 from symbolic_pinn.solver.kernels import Kernel
-from symbolic_pinn.symbolic.atoms import Jet
 from symbolic_pinn.symbolic.model import Model
 
 
@@ -72,9 +71,7 @@ def reading_blocks(statement: Statement, sampler: Sampler, pieces: Pieces) -> It
 
 def prior_block(statement: Statement, inside: Spots) -> Block:
     """The slope of every field along every axis, as one group each."""
-    steps = np.eye(statement.dimension, dtype=int).tolist()
-    slopes = [Jet(field, tuple(step)).symbol for field in range(len(statement.model.fields)) for step in steps]
-    return _block("prior", Part(statement.kernel(slopes), inside._replace(group=0 * inside.group)))
+    return _block("prior", Part(statement.slopes, inside._replace(group=0 * inside.group)))
 
 
 def _required(requirement: Requirement, sampler: Sampler, pieces: Pieces, basis: Basis) -> Block:
@@ -94,7 +91,7 @@ def _total(statement: Statement, total: Total, sampler: Sampler, pieces: Pieces,
 def _at_loads(model: Model, loads: list[float], axis: int, positions: np.ndarray) -> np.ndarray:
     """(loads, positions): which load lies at which position along an axis."""
     low, high = model.coordinates[axis].low, model.coordinates[axis].high
-    reach = 1e-10 * (high - low) + 1e-13 * max(-low, high)
+    reach = 1e-11 * (high - low) + 1e-14 * max(-low, high)
     near = [(abs(positions - at) <= reach) & (load.axis == axis) for load, at in zip(model.loads, loads, strict=True)]
     return np.array(near, dtype=bool).reshape(len(loads), len(positions))
 

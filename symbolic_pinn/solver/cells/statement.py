@@ -99,6 +99,12 @@ class Statement:
         return self.kernel([Jet(field, tuple((n * steps).tolist())).symbol for field, n in pairs])
 
     @cached_property
+    def slopes(self) -> Kernel:
+        """Every field's first derivatives."""
+        steps = np.eye(self.dimension, dtype=int).tolist()
+        return self.kernel([Jet(i, tuple(steps[a])).symbol for i, f in enumerate(self.model.fields) for a in f.axes])
+
+    @cached_property
     def linear(self) -> bool:
         kernels = [each.kernel for each in self.requirements] + [total.integrand for total in self.totals]
         return all(kernel.linear for kernel in (*kernels, *self.readings, self.interface, *self.jumps))
