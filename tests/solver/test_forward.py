@@ -46,6 +46,11 @@ def test_short_pulse_in_a_long_quiet_run(check):
     check(text, y=lambda t: 1.5 + special.erf((t - 61.3) / 0.05) / 2)
 
 
+def test_hammer_blow(check):
+    text = "t in [0, 10]; y'' + 4*y = 3*delta(t - 2.5); y(0) = 0; y'(0) = 0"
+    check(text, y=lambda t: 1.5 * sin(2 * (t - 2.5)) * (t > 2.5))
+
+
 def test_algebraic_equation_beside_a_differential_one(check):
     text = "t in [0, 4]; field y, z; y' = -z; z^3 + z = y^3 + y; y(0) = 2"
     check(text, y=lambda t: 2 * exp(-t), z=lambda t: 2 * exp(-t))

@@ -51,6 +51,10 @@ def test_solute_front_at_a_high_peclet_number(check):
     check(text, c=exact)
 
 
+def test_very_thin_boundary_layer(check):
+    check("x in [0, 1]; 1e-7*u'' + u' = 1; u = 0 on boundary", u=lambda x: x - 1 + exp(-1e7 * x))
+
+
 def test_layers_at_both_ends(check):
     text = "x in [0, 1]; 1e-8*u'' = u - x; u(0) = 1; u(1) = 0"
     x = np.linspace(0, 1, 100_001)

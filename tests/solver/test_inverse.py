@@ -37,6 +37,21 @@ def test_oscillator_with_no_initial_conditions(fit):
     fit(text, "y", {"t": np.linspace(0, 0.05, 300)}, model, 5e-5, c=50, k=2e6, _a=1e-3, _b=5e-4)
 
 
+def test_frequency_of_a_forcing(fit):
+    def model(t, A, w):
+        return A * (sin(w * t) - w * cos(w * t) + w * exp(-t)) / (1 + w**2)
+
+    fit(
+        "t in [0, 20]; unknown A, w > 0; y' + y = A*sin(w*t); y(0) = 0",
+        "y",
+        {"t": np.linspace(0, 20, 200)},
+        model,
+        0.02,
+        A=3,
+        w=4.3,
+    )
+
+
 def test_predators_seen_only_through_their_prey(fit, march):
     def model(t, a, b, c, d):
         return march(lambda t, y: [a * y[0] - b * y[0] * y[1], d * y[0] * y[1] - c * y[1]], [30, 4], t)[0]

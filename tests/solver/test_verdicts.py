@@ -17,6 +17,19 @@ def test_level_that_nothing_fixes(doubt):
     assert doubt("(x, y) in disk((0, 0), 1); laplace(u) = x; dn(u) = 0 on boundary")
 
 
+def test_resonance_with_many_solutions(doubt):
+    assert doubt("x in [0, 1]; u'' + 4*pi^2*u = 1; u = 0 on boundary")
+
+
+def test_string_fixed_at_both_ends_of_time(doubt):
+    assert doubt("""x in [0, 1]; t in [0, 1]; u_tt = u_xx; u = 0 on boundary; u = sin(pi*x) at t = 0
+        u = -sin(pi*x) at t = 1""")
+
+
+def test_heat_run_backwards(doubt):
+    assert doubt("x in [0, 1]; t in [0, 1]; u_t = -u_xx; u = x*(1 - x) at t = 0; u = 0 on boundary")
+
+
 def test_condition_on_the_outflow_side(doubt):
     assert doubt("x in [0, 1]; t in [0, 1]; u_t + u_x = 0; u = sin(pi*x) at t = 0; u = 0 at x = 1")
 
