@@ -35,7 +35,7 @@ ORDER = slice(None, None, 1 if steady else -1)  # jinns puts time first
 
 
 def along(function: Any, axis: int) -> Any:
-    return lambda point: jax.jvp(function, (point,), (jnp.zeros(2).at[axis].set(1),))[1]
+    return lambda point: jax.jvp(function, (point,), (np.eye(2)[axis],))[1]
 
 
 class Law(jinns.loss.PDEStatio if steady else jinns.loss.PDENonStatio):
