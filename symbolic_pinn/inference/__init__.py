@@ -6,6 +6,7 @@ from symbolic_pinn.inference.formatting import format_estimate
 from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.posterior import noise_levels
 from symbolic_pinn.inference.profile import profile_interval
+from symbolic_pinn.inference.residuals import looks_like_noise
 from symbolic_pinn.inference.result import Estimate, Fit
 from symbolic_pinn.inference.summary import summarize
 
@@ -16,6 +17,7 @@ __all__ = [
     "Predict",
     "fit",
     "format_estimate",
+    "looks_like_noise",
     "noise_levels",
     "profile_interval",
     "summarize",

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from symbolic_pinn.inference.readings import Group, Readings
+from symbolic_pinn.symbolic.model import Observation
 
 _MOST = 20_000  # residuals examined in a group
 _ALARM = 3.3  # standard normal deviates: about one false alarm in 2,000 for each order tried
@@ -30,6 +31,15 @@ def likeness(group: Group, residuals: np.ndarray) -> tuple[float, float]:
     steps = min(float(np.sum(np.diff(values[order]) ** 2)) for order in _orders(points))
     correlation = 1 - steps / (len(values) - 1) / (2 * float(np.mean(values**2)))  # from von Neumann's ratio
     return correlation, correlation * math.sqrt(len(values) + 2)
+
+
+def looks_like_noise(observations: Sequence[Observation], residuals: np.ndarray) -> bool:
+    """Whether residuals are unlike their neighbours and no few of them stand far out."""
+    for group in Readings.of(observations).groups:
+        squares = group.in_units(residuals) ** 2
+        if likeness(group, residuals)[1] > 2.5 or np.mean(squares**2) > 6 * np.mean(squares) ** 2:
+            return False
+    return True
 
 
 def _orders(points: np.ndarray) -> Iterator[np.ndarray]:

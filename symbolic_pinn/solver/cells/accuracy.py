@@ -71,19 +71,27 @@ def converge(shop: Workshop, attempt: Callable[[float, Pair | None], Pair]) -> O
     tol = shop.request.tol
     target, pair, best = first_target(shop, tol), None, None
     for _ in range(_ROUNDS):
-        pair = attempt(target, pair)
+        last, pair = pair, attempt(target, pair)
         outcome, excess = _judged(shop, pair)
-        stalled = best is not None and outcome.error_estimate > 0.8 * best.error_estimate and pair.drift <= 1
+        stalled = best is not None and 0.8 * best.error_estimate < outcome.error_estimate and pair.drift <= 1
         if best is None or outcome.converged or outcome.error_estimate <= best.error_estimate:
             best = outcome
             shop.request.offer(best)
         shop.request.report("checking", error=outcome.error_estimate, losses=(pair.fine or pair.coarse).parts[-1].losses)
-        if outcome.converged or pair.coarse.trouble or shop.exhausted or target <= _LEAST_TARGET:
+        if outcome.converged or shop.exhausted or target <= _LEAST_TARGET or _hopeless(pair, last, tol):
             break
         reached = min(target, pair.coarse.score) if len(pair.coarse.parts) == 1 else target
         target = max(reached * min(max(0.4 / excess, 1e-3), 0.03 if stalled else 0.4), _LEAST_TARGET)
     assert best
     return best
+
+
+def _hopeless(pair: Pair, last: Pair | None, tol: float) -> bool:
+    """A march may break down through its own errors, so it is tried again for as long as that takes it further."""
+    if not pair.coarse.whole:
+        return last is not None and pair.coarse.reach < last.coarse.reach + 0.01
+    flawed = [bool(each and each.fine and _flaw(each.coarse, each.fine, tol)) for each in (pair, last)]
+    return bool(pair.coarse.trouble) or all(flawed)
 
 
 def _judged(shop: Workshop, pair: Pair) -> tuple[Outcome, float]:
@@ -92,7 +100,7 @@ def _judged(shop: Workshop, pair: Pair) -> tuple[Outcome, float]:
     setting = run.parts[-1].setting
     if pair.fine is None:
         estimate = excess = math.inf
-        message = _advice(shop, pair.coarse.trouble)
+        message = _advice(shop, pair.coarse.trouble or "there was no time left to estimate the error")
     else:
         gap = gap_between(shop, pair.coarse, pair.fine)
         size = gap.size
@@ -103,15 +111,30 @@ def _judged(shop: Workshop, pair: Pair) -> tuple[Outcome, float]:
             size = estimate = min(gap.size, run.score)
         unmet = run.score / (10 * tol)
         estimate = max(estimate, 0.1 * run.score if unmet > 1 else 0.0)
-        excess = max(estimate / tol, size / tol / (4 if ratio < 0.25 else 2), unmet, pair.drift)
+        excess = max(estimate / tol, size / tol / min(max(1 / max(ratio, 1e-9), 2), 10), unmet, pair.drift)
         if DEBUG: print(f"CHECK gap {gap.size:.2e} ratio {ratio:.2f} est {estimate:.2e} drift {pair.drift:.2f} allow {pair.allowance:.1e} windows {len(run.parts)} pieces {sum(len(w.pieces) for w in run.windows)} t={shop.request.seconds:.2f}", gap.field, gap.point)
         where = f"the error of {gap.field} is about {estimate:.1e}, above tol = {tol:g}, and largest near {point_text(shop.model, gap.point)}"
         message = _advice(shop, pair.coarse.trouble or (where if excess > pair.drift else "the estimates still depend on the cells"))
+        if flaw := _flaw(pair.coarse, pair.fine, tol):
+            estimate, excess, message = math.inf, max(excess, 10), f"not converged: {flaw}"
     converged = excess <= 1 and (pair.fit is None or pair.fit.settled)
     if excess <= 1:
         message = "converged" if converged else "not converged: the estimates have not settled. Give guesses or bounds for the unknowns."
     estimate = estimate if converged or excess <= 1 else max(estimate, tol * (min(excess, 1.5) if pair.drift >= excess else excess))
     return Outcome(run.network(), setting.layout, setting.parameters, converged, estimate, message, pair.fit, tol=tol), excess
+
+
+def _flaw(coarse: Run, fine: Run, tol: float) -> str:
+    """Why agreement between two runs proves nothing here, if it does not."""
+    if any(part.backward for part in fine.parts):
+        return "the equation runs diffusion backwards, so the least detail grows without bound. Check its signs, and at which end of time the conditions stand."
+    poor, rich = coarse.parts[0].slack, fine.parts[0].slack
+    if DEBUG: print(f"slack {poor:.1e} {rich:.1e} leak {coarse.parts[0].leak:.1e} {fine.parts[0].leak:.1e}")
+    if rich > 1e11 or rich > max(1e4, 8 * poor):
+        return "the problem has no solution or many: a shape can be added to the fields that changes no equation or condition. Add a condition that rules it out, or move off the resonance."
+    if fine.parts[0].leak > max(tol, 0.7 * coarse.parts[0].leak):
+        return "the equations and conditions cannot all hold. Check that sources and boundary fluxes balance, and that no condition is one too many."
+    return ""
 
 
 def _advice(shop: Workshop, trouble: str) -> str:

@@ -98,15 +98,23 @@ def _futile(scores: list[float], sizes: list[int], patience: int) -> bool:
 def refined(shop: Workshop, marks: Marks, knots: list[np.ndarray], frozen: int | None = None, cramped: bool = False) -> Window | None:
     """The solution carried over to more features or more cells, if there can be more."""
     window = marks.solved.window
-    basis, pieces = _richer(shop, marks, frozen), window.pieces
-    if basis is window.basis:
-        pieces = shop.sampler.pieces(marks.refined(knots, frozen if cramped else None))
-        if len(pieces.mesh) == len(window.pieces.mesh):
-            return None
-        if not shop.raising and shop.raised and basis is shop.raised[1]:
-            basis, shop.raised = shop.raised[0], None
-        shop.raised = None
-    return window.onto(pieces, basis) if shop.affordable(pieces, basis) else None
+    basis, richer = window.basis, _richer(shop, marks, frozen)
+    if richer is not basis and shop.affordable(window.pieces, richer):
+        return window.raised(richer)
+    pieces = shop.sampler.pieces(marks.refined(knots, frozen if cramped else None))
+    if len(pieces.mesh) == len(window.pieces.mesh):
+        return None
+    if not shop.raising and shop.raised and basis is shop.raised[1]:
+        basis = shop.raised[0]
+    shop.raised = None
+    if shop.affordable(pieces, basis):
+        return window.onto(pieces, basis)
+    # Short of memory, any smaller step is better than none.
+    if shop.affordable(window.pieces, window.basis.richer()):
+        return window.raised(window.basis.richer())
+    marks.flagged &= marks.scores >= np.quantile(marks.scores[marks.flagged], 0.7)
+    pieces = shop.sampler.pieces(marks.refined(knots, frozen if cramped else None))
+    return window.onto(pieces, basis) if len(pieces) > len(window.pieces) and shop.affordable(pieces, basis) else None
 
 
 def _richer(shop: Workshop, marks: Marks, frozen: int | None) -> Basis:

@@ -18,6 +18,7 @@ from symbolic_pinn.solver.cells.statement import Statement
 from symbolic_pinn.solver.cells.undefined import Undefined
 from symbolic_pinn.solver.cells.workshop import Workshop
 from symbolic_pinn.solver.evaluation import Reader
+from symbolic_pinn.solver.frequencies import tuned_starts
 from symbolic_pinn.solver.kernels import Setting, given_functions
 from symbolic_pinn.solver.outcome import Outcome, Request
 from symbolic_pinn.symbolic import atoms, places, posedness, scales
@@ -41,7 +42,7 @@ class Driver:
         self.model = model = _levelled(model, floating)
         gaps = posedness.analyse(Probe(model)).gaps if floating else analysis.gaps
         fitted = bool(model.unknowns) or any(isinstance(entry, UnknownFunction) for entry in model.functions)
-        self.joint = bool(gaps and model.observations) or (fitted and (analysis.spare > 0 or analysis.surplus or analysis.borrowed or not model.observations))
+        self.joint = bool(gaps and model.observations) or (fitted and (analysis.spare > 0 or analysis.surplus or not model.observations))
         self.shop = Workshop(Statement(model, with_data=self.joint), request, self.scales)
         self.setting = Setting(model, layout, start.parameters if start else layout.start(), given)
         self.windows: Sequence[Window] = start.network.windows if start and isinstance(start.network, CellNetwork) else ()
@@ -69,11 +70,12 @@ class Driver:
 
     def _starts(self) -> list[np.ndarray]:
         starts, model = [self.setting.parameters], self.model
-        if len(model.coordinates) > 1 or not model.unknowns or self.request.start or self.shop.landmarks.moving:
+        starts += tuned_starts(self.shop.statement.expressions, self.setting)
+        if len(model.coordinates) > 1 or not self.setting.layout.size or self.request.start or self.shop.landmarks.moving:
             return starts
         shop = Workshop(Statement(model, with_data=True), self.request, self.scales)
         try:
-            return [first_estimate(shop, self.setting), *starts]
+            return [*(first_estimate(shop, self.setting.at(start)) for start in starts), *starts]
         except Undefined:
             return starts
 

@@ -23,11 +23,15 @@ _GROWTH = 1e3  # least squares would sooner drop a start than follow it through 
 
 @dataclass(frozen=True)
 class Run:
-    """Solved windows in the order of the march. `trouble` says why they stop short or miss the target."""
+    """Solved windows in the order of the march. `trouble` says why they miss the target, or `reach` only a share of the way."""
 
     parts: Sequence[Solved]
     trouble: str = ""
-    whole: bool = True
+    reach: float = 1.0
+
+    @property
+    def whole(self) -> bool:
+        return self.reach == 1
 
     @property
     def windows(self) -> list[Window]:
@@ -286,7 +290,7 @@ class _March:
         last = self.parts[-1] if self.parts else solved
         if last is None:
             raise Undefined(trouble)
-        return Run([*self.parts, replace(last, window=self._rest(last.window), stage=None)], trouble, whole=False)
+        return Run([*self.parts, replace(last, window=self._rest(last.window), stage=None)], trouble, (self.position - self.first) / (self.last - self.first))
 
     def _rest(self, last: Window) -> Window:
         """The last state held to the end, so that what was solved can be read."""

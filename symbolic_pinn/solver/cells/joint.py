@@ -30,13 +30,15 @@ from symbolic_pinn.symbolic.atoms import jets_in
 
 _STEEPEST = 3.0  # the prior's slope of a field, as a multiple of its typical one
 _PROBES, _DRAWS = 16, 48
+_WEAK = 0.05  # a pull below which the physics hardly bends
+_DRIFT = 0.3  # standard errors; what the fields are free to take from the readings depends a little on the cells
 _MANY = 10_000  # readings
 
 
 class Joint:
     """`sigma` is each reading's noise, and `pull` the readings' weight beside the equations.
 
-    `misfit` is relative to the readings' spread; `noise` is the same, corrected for the freedom of the fields.
+    `misfit` is relative to the readings' spread; `noise` is what it would be at new points (cross-validation).
     """
 
     def __init__(self, shop: Workshop, setting: Setting) -> None:
@@ -47,6 +49,7 @@ class Joint:
         self.sizes = np.array([self._size(each.label) for each in self.observations])
         self.sigma = np.repeat(0.03 * self.sizes, np.diff(self.edges))
         self.misfit = self.noise = 0.03
+        self._used, self._white = 0.0, False
         self.fit: inference.Fit | None = None
         # Where no reading holds a field it may run wild, which must not inflate its scale and so soften the physics.
         seen = {jet.field for each in self.observations for jet in jets_in(each.expr) if each.expr.is_Symbol}
@@ -110,7 +113,7 @@ class Joint:
         """The statistics at a solution. They set the noise for the next solve."""
         predicted, jacobian = self.read(Run([solved]))
         residuals, layout, parameters = predicted - self.values, solved.setting.layout, solved.setting.parameters
-        used = self._freedom(solved, task) if self.observations else 0.0
+        used = self._used = self._freedom(solved, task) if self.observations else 0.0
         options = {"used_freedom": used, "settled": solved.settled, "tol": self.shop.request.tol}
         self.fit = inference.summarize(layout, self.observations, parameters, residuals, jacobian, **options)
         if self.observations:
@@ -118,7 +121,8 @@ class Joint:
             self.misfit = math.sqrt(np.mean((residuals / sizes) ** 2))
             levels = inference.noise_levels(self.observations, residuals, used)
             self.sigma = np.maximum(levels, 1e-3 * math.sqrt(np.mean((levels / sizes) ** 2)) * sizes + 1e-15 * sizes)
-            self.noise = self.misfit / math.sqrt(max(1 - used / len(residuals), 0.05))
+            self._white = inference.looks_like_noise(self.observations, residuals)
+            self.noise = self.misfit / max(1 - used / len(residuals), 1e-3)
         estimates = {name: estimate.value for name, estimate in self.fit.estimates.items()}
         self.shop.request.report("fitting", losses=solved.losses, unknowns=estimates)
         return self.fit
@@ -156,34 +160,42 @@ class Joint:
         knots = shop.landmarks.at(solved.setting)[1]
         if self.observations and self.pull == 1:
             solved = self._follow(solved, target, knots)
-        if not self.observations or (self.pull == 1 and self.misfit < 3 * tol and solved.score <= target):
+        if not self.observations or (self.pull == 1 and self.misfit < 3 * tol and (solved.score <= target or not self._white)):
             task = replace(self.task(solved.setting, target), scales=solved.scales)
             solved = adapt(shop, solved.window, task, knots)[0]
             self.summary(solved, task)
             return solved, task
-        for _ in range(12):
-            misfit, before = self.misfit, solved.setting.parameters
-            self.pull /= 5
-            goal = min(self.pull * misfit, max(target, 0.3 * self.pull * misfit))
-            task = replace(self.task(solved.setting, goal), scales=solved.scales)
-            solved = adapt(shop, solved.window, task, knots)[0]
-            fit = self.summary(solved, task)
-            still = self.misfit < 1.05 * misfit and drift(before, fit, tol, 0.3) <= 1
-            if DEBUG: print("JOINT pull", self.pull, f"goal {goal:.1e} misfit {self.misfit:.3e} free {fit.freedom:.1f}", {k:str(v) for k,v in fit.estimates.items()}, still)
-            if shop.exhausted or solved.score > 3 * goal or (still and solved.score <= target):
+        moved = math.inf
+        for _ in range(16):
+            before = solved.setting.parameters
+            # What cells leave of the equations weighs against the readings, so it must be a few units of chi-square.
+            goal = self._bending(solved)
+            if self.pull > _WEAK or goal > target or (moved > 1 and self.pull > _WEAK / 20):
+                self.pull /= 5
+            elif moved < math.inf:
+                break
+            task = replace(self.task(solved.setting, min(self._bending(solved), max(target, goal / 5))), scales=solved.scales)
+            solved = adapt(shop, solved.window, replace(task, steps=15), knots, patience=3)[0]
+            moved = drift(before, self.summary(solved, task), tol, _DRIFT)
+            if DEBUG: print("JOINT pull", self.pull, f"goal {task.target:.1e} misfit {self.misfit:.3e} free {self.fit.freedom:.1f}", {k:str(v) for k,v in self.fit.estimates.items()}, moved)
+            if shop.exhausted or solved.score > 10 * task.target:
                 break
         return solved, task
+
+    def _bending(self, solved: Solved) -> float:
+        """The score that noise alone accounts for at the present pull."""
+        return self.unit * math.sqrt(20 + 2 * self._used) * math.sqrt(np.mean(solved.importance**2))
 
     def _follow(self, solved: Solved, target: float, knots: list[np.ndarray]) -> Solved:
         shop, best, strikes = self.shop, solved, 0
         least = self.noise
-        while strikes < 2 and not shop.exhausted and (solved.score > target or self.misfit > 3 * shop.request.tol):
+        while strikes < 2 and not self._white and not shop.exhausted and (solved.score > target or self.misfit > 3 * shop.request.tol):
             goal = min(target, 0.3 * solved.score) if solved.score < target else target
             task = replace(self.task(solved.setting, goal), scales=solved.scales)
             shop.note(lambda window=solved.window: [window], solved.setting)
             if (finer := refined(shop, Marks(shop, solved, goal), knots)) is None:
                 break
-            solved = Newton(shop, finer, task).run()
+            solved = Newton(shop, finer, replace(task, steps=12)).run()
             self.summary(solved, task)
             if DEBUG: print("FOLLOW", len(finer.pieces), finer.basis.degrees, f"score {solved.score:.1e} misfit {self.misfit:.2e} noise {self.noise:.2e} {shop.request.seconds:.1f}", solved.setting.parameters[:4])
             best, least, strikes = (solved, self.noise, 0) if self.noise < 0.85 * least else (best, least, strikes + 1)
@@ -195,7 +207,12 @@ class Joint:
 
 def first_estimate(shop: Workshop, setting: Setting) -> np.ndarray:
     """Parameters from following the readings. No forward solve is needed, so an oscillation cannot trap it."""
-    return Joint(shop, setting).first(shop.first_basis(1e-3)).setting.parameters
+    joint = Joint(shop, setting)
+    solved = joint.first(shop.first_basis(1e-3))
+    for _ in range(2 * bool(setting.layout.bases)):  # an unknown function needs its smoothness chosen first
+        joint.summary(solved, joint.task(solved.setting, 1e-3))
+        solved = Newton(shop, solved.window, replace(joint.task(solved.setting, 1e-3), steps=10)).run()
+    return solved.setting.parameters
 
 
 def solve_joint(shop: Workshop, setting: Setting, start: Sequence[Window]) -> Outcome:
@@ -210,7 +227,7 @@ def solve_joint(shop: Workshop, setting: Setting, start: Sequence[Window]) -> Ou
     def attempt(target: float, last: Pair | None) -> Pair:
         nonlocal solved
         solved, task = joint.settle(solved, target)
-        coarse, fit = finished(shop, solved, task.target), joint.fit
+        coarse, fit = finished(shop, solved, max(task.target, target)), joint.fit
         if shop.request.expired or solved.score > max(1e3 * task.target, 1e-2):
             return Pair(coarse, None, fit)
         nudge = min(30 * tol, 0.1)
@@ -226,7 +243,7 @@ def solve_joint(shop: Workshop, setting: Setting, start: Sequence[Window]) -> Ou
             if unsure > 0.1:
                 note = f"the readings leave the fields open by about {unsure:.0%} of their spread; see their standard errors"
                 final = replace(final, notes=[*final.notes, note])
-        return Pair(coarse, fine, final, allowance, drift(solved.setting.parameters, final, tol))
+        return Pair(coarse, fine, final, allowance, drift(solved.setting.parameters, final, tol, _DRIFT if allowance else 0.04))
 
     return converge(shop, attempt)
 

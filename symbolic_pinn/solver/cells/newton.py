@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from symbolic_pinn.solver.cells import hazards
 from symbolic_pinn.solver.cells.elimination import Factor, GramFactor
 from symbolic_pinn.solver.cells.network import Window
 from symbolic_pinn.solver.cells.system import Linearisation, Site
@@ -48,7 +49,11 @@ class Task:
 
 @dataclass(frozen=True)
 class Solved:
-    """`misfits` holds each piece's scaled residual, and `local` its fields' scales."""
+    """`misfits` holds each piece's scaled residual, and `local` its fields' scales.
+
+    `slack` is how far a unit of random residual moves the fields, which is huge where they are not unique.
+    `leak` is the equations' imbalance over whole cells, and `backward` marks a march against diffusion.
+    """
 
     window: Window
     stage: Stage | None
@@ -61,6 +66,9 @@ class Solved:
     spread: Spread
     settled: bool
     undefined: Undefined | None = None
+    slack: float = 0.0
+    leak: float = 0.0
+    backward: bool = False
 
     @property
     def score(self) -> float:
@@ -117,10 +125,9 @@ class Newton:
         rounding = 1e-13 * np.abs(spread.mean)
         self.scales = np.where(found > np.maximum(1e-11 * self.scales, rounding), found, self.scales)
         self.scales = np.maximum(np.maximum(np.minimum(self.scales, self.task.most), rounding / self.task.target), self.task.least)
+        self.scales = np.maximum(self.scales, self.shop.least_scales)
 
     def _weigh(self, state: Linearisation) -> None:
-        if not self.scales.all():
-            self.scales = self.system.completed(state, self.scales)
         self.local = self.system.local_scales(state.sizes, self.scales)
         self.groups = self.system.group_weights(state, self.local)
         if self.task.trust is not None:
@@ -185,9 +192,22 @@ class Newton:
             if (settled and fresh) or self._stalled(costs) or self.shop.exhausted:
                 break
         misfits, losses = self.system.misfits(self.residual, self.groups)
+        misfits = np.maximum(misfits, hazards.crossed_poles(self.shop, self.stage, self.weights, self.setting))
         window = replace(self.guess, weights=self.weights, slopes=slopes if slopes is not None and slopes.size else None)
-        importance = self.stage.importance
-        return Solved(window, self.stage, self.setting, misfits, importance, losses, self.scales, self.local, self.spread, settled, self.undefined)
+        importance, backward = self.stage.importance, hazards.runs_backward(self.system, state)
+        slack = leak = 0.0
+        if not self.shop.statement.march and self.task.trust is None:
+            slack, leak = self._slack(state, factor), hazards.leak(self.system, state, self.residual, self.scales)
+        return Solved(window, self.stage, self.setting, misfits, importance, losses, self.scales, self.local, self.spread, settled, self.undefined, slack, leak, backward)
+
+    def _slack(self, state: Linearisation, factor: Factor) -> float:
+        """One step of inverse iteration from a random start: about one over the least singular value."""
+        stage, rng, push = self.stage, np.random.default_rng(0), np.zeros_like(self.weights)
+        shares = np.sqrt(stage.inside.weights / stage.volumes[stage.inside.pieces]) * stage.importance[stage.inside.pieces]
+        for index in range(push.shape[1]):
+            stage.design.add_transposed((0,) * stage.basis.dimension, shares * rng.normal(size=len(shares)), push[:, index])
+        moved = self.system.unpacked(factor.descend((push / self.local[..., None])[:, self.system.free]))
+        return math.sqrt(self.stage.norm(moved, self.local))
 
     def _stalled(self, costs: list[float]) -> bool:
         """Steps that barely help mean that the cells are too coarse, or that the start was too far."""

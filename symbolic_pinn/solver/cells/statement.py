@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 import sympy
 
-from symbolic_pinn.solver.kernels import Kernel
-from symbolic_pinn.symbolic import atoms
+from symbolic_pinn.solver.kernels import Kernel, site_values
+from symbolic_pinn.symbolic import atoms, places
 from symbolic_pinn.symbolic.atoms import Jet, jets_in
 from symbolic_pinn.symbolic.model import Model, Place, Term
 
@@ -36,6 +36,11 @@ class Total:
     place: Place
 
 
+def _is_measure(expr: sympy.Expr) -> bool:
+    """Whether an integrand is smooth enough to be summed once and for all, as the volume under a mean is."""
+    return all(node.is_Atom or node.is_Mul or isinstance(node, sympy.sin) or (node.is_Pow and node.exp == 2) for node in sympy.preorder_traversal(expr))
+
+
 class Statement:
     """`orders[f, a]` counts the derivatives of field f that are continuous along axis a, its value included."""
 
@@ -43,7 +48,8 @@ class Statement:
         self.model, self.dimension = model, len(model.coordinates)
         self.axes = [field.axes for field in model.fields]
         self.totals: list[Total] = []
-        self._stand_ins: dict[sympy.Symbol, sympy.Symbol] = {}
+        self.added: list[tuple[sympy.Expr, Place | None]] = []  # what each added field stands for, and over what place
+        self._stand_ins: dict[sympy.Symbol, sympy.Expr] = {}
         self._definitions: list[Term] = []
         self._kernels: dict[tuple[sympy.Expr, ...], Kernel] = {}
         terms = [(term, self._local(term.residual)) for term in (*model.equations, *model.conditions)]
@@ -70,10 +76,17 @@ class Statement:
             if symbol in integrals:
                 place, time = integrals[symbol].place, self.model.time
                 integrand = self.kernel([self._local(integrals[symbol].integrand)])
+                if integrand.exprs[0].free_symbols <= {self.model.coordinates[a].symbol for a in self.model.space} and _is_measure(integrand.exprs[0]):
+                    rule = places.spatial_rule(self.model, place, 16, 2)
+                    values = integrand.program(site_values(self.model, rule.points, 0, None))[0]
+                    self._stand_ins[symbol] = sympy.Rational(float((rule.weights * values).sum()))
+                    continue
+                self.added.append((integrals[symbol].integrand, place))
                 field = self._add_field(symbol, () if time is None or time in dict(place.pinned) else (time,))
                 self.totals.append(Total(field, integrand, place))
             elif (jet := atoms.jet_of(symbol)) and jet.pinned:
                 field = self._add_field(symbol, tuple(a for a in self.axes[jet.field] if a not in dict(jet.pinned)))
+                self.added.append((jet._replace(pinned=()).symbol, None))
                 residual = self.plain(field) - jet._replace(pinned=()).symbol
                 self._definitions.append(Term(residual, Place(pinned=jet.pinned), "boundary"))
         return expr.xreplace(self._stand_ins) if self._stand_ins else expr
@@ -103,6 +116,13 @@ class Statement:
         """Every field's first derivatives."""
         steps = np.eye(self.dimension, dtype=int).tolist()
         return self.kernel([Jet(i, tuple(steps[a])).symbol for i, f in enumerate(self.model.fields) for a in f.axes])
+
+    @cached_property
+    def poles(self) -> Kernel:
+        """The denominators in the equations that depend on the fields."""
+        powers = {node for each in self.requirements if each.place == Place() for e in each.kernel.exprs for node in e.atoms(sympy.Pow)}
+        bases = {node.base for node in powers if node.exp.is_number and node.exp < 0 and jets_in(node.base)}
+        return self.kernel(sorted(bases, key=sympy.default_sort_key))
 
     @cached_property
     def linear(self) -> bool:

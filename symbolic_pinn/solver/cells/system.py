@@ -139,8 +139,9 @@ class System:
         """The extra weight of each row: large for means, and for rows that stand alone."""
         mesh = self.pieces.mesh
         thin = ((mesh.high - mesh.low) / (mesh.highs - mesh.lows)).max(axis=1)[self.pieces.cell]
-        boost = np.zeros(self.groups)
-        np.maximum.at(boost, self._entry_group, np.minimum(_BOOST * thin, _MOST_BOOST)[self._entry_piece])
+        self._thinness = np.zeros(self.groups)
+        np.maximum.at(self._thinness, self._entry_group, thin[self._entry_piece])
+        boost = np.minimum(_BOOST * self._thinness, _MOST_BOOST if self.basis.dimension > 1 else 1e6)
         alone = (counts == 1) & ~self.soft
         return np.concatenate([np.where(alone, boost, 1.0)[self.row_group], boost[self._averaged]])
 
@@ -190,16 +191,6 @@ class System:
             np.minimum.at(balance, self._entry_piece[first[inner]], np.divide(others, own, np.full_like(own, np.inf), where=own > 0))
             local = np.maximum(local, 0.1 * np.where(np.isfinite(balance), balance, 0.0))
         return local
-
-    def completed(self, state: Linearisation, scales: np.ndarray) -> np.ndarray:
-        """Gives a field with no scale the least one at which it matters in some row."""
-        scales = scales.copy()
-        misfit = np.sqrt(np.bincount(self.row_group, state.residual[: self.plain_rows] ** 2))
-        for field in np.flatnonzero(scales == 0):
-            own, others = state.sizes[:, field], np.linalg.norm(state.sizes * scales, axis=1) + misfit
-            ratios = others[(own > 0) & (others > 0)] / own[(own > 0) & (others > 0)]
-            scales[field] = ratios.min() if len(ratios) else 1.0
-        return scales
 
     def group_weights(self, state: Linearisation, local: np.ndarray) -> np.ndarray:
         """One over the size of each group's terms."""
@@ -270,5 +261,7 @@ class System:
         squares = np.bincount(self.row_group, residual[: self.plain_rows] ** 2) * group_weights**2
         kinds = {str(kind): float(squares[self.group_kind == kind].mean()) for kind in set(self.group_kind.tolist())}
         squares[self.soft] = 0.0
+        if self.basis.dimension == 1 and not self.statement.march:  # a kink tilts the whole line, however small its cells
+            squares *= np.where(self.group_kind == "seam", np.maximum(0.01 * self._thinness, 1.0) ** 2, 1.0)
         shares = self._entry_share / np.maximum(np.bincount(self._entry_group, self._entry_share), 1e-300)[self._entry_group]
         return np.sqrt(np.bincount(self._entry_piece, shares * squares[self._entry_group], len(self.pieces))), kinds

@@ -20,6 +20,7 @@ from symbolic_pinn.solver.cells.statement import Statement
 from symbolic_pinn.solver.cells.system import System
 from symbolic_pinn.solver.kernels import Setting
 from symbolic_pinn.solver.outcome import Outcome, Request
+from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Place
 from symbolic_pinn.symbolic.scales import Scales
 
@@ -43,7 +44,7 @@ class Stage:
         blocks = rows.blocks(statement, shop.sampler, pieces, basis, loads)
         blocks += rows.reading_blocks(statement, shop.sampler, pieces)
         self.system = System(statement, pieces, basis, blocks + [rows.prior_block(statement, self.inside)] * prior)
-        self._design = Design(pieces, basis, self.inside.points, self.inside.pieces)
+        self.design = Design(pieces, basis, self.inside.points, self.inside.pieces)
         self.volumes = np.bincount(self.inside.pieces, self.inside.weights, len(pieces))
         self.importance = shop.importance(pieces)
         self.work = self.system.plan.work() + _CALL * (1 + len(pieces) / 20)
@@ -51,7 +52,7 @@ class Stage:
 
     def values(self, weights: np.ndarray) -> np.ndarray:
         """(fields, points)."""
-        return np.array([self._design.values((0,) * self.basis.dimension, own) for own in weights.transpose(1, 0, 2)])
+        return np.array([self.design.values((0,) * self.basis.dimension, own) for own in weights.transpose(1, 0, 2)])
 
     def norm(self, weights: np.ndarray, scales: np.ndarray) -> float:
         """The size of a change, on the same footing as a score of misfits."""
@@ -135,26 +136,38 @@ class Workshop:
     def importance(self, pieces: Pieces) -> np.ndarray:
         """How much of a piece's misfit reaches the error norm. Errors travel, so it falls slower than an L2 share."""
         model, mesh = self.model, pieces.mesh
-        powers = np.full(len(model.low), _GAMMA if len(model.low) > 1 else 0.2)
-        if model.time is not None:
-            powers[model.time] = _GT if len(model.low) > 1 else 0.2
+        power = {1: 0.2, 2: 0.4}.get(len(model.low), 0.5)
         sizes = mesh.highs - mesh.lows
         if self.statement.march and len(model.low) > 1:  # errors pile up from window to window, since the last break
             axis, sign = self.statement.march
             marks = np.sort(sign * np.append(self.landmarks.latest[axis], [model.low[axis], model.high[axis]]))
             start, end = np.sort(sign * np.array([mesh.lows[:, axis], mesh.highs[:, axis]]), axis=0)
             sizes[:, axis] = end - marks[np.searchsorted(marks, (start + end) / 2) - 1]
-        return (((sizes / (model.high - model.low)) ** powers).prod(axis=1))[pieces.cell]
+        return ((sizes / (model.high - model.low)).prod(axis=1) ** power)[pieces.cell]
 
     @cached_property
     def first_scales(self) -> np.ndarray:
-        """Added fields start at 0, and take their scale from the rows that define them."""
-        return np.append(self.scales.field_scale, np.zeros(self.statement.fields - len(self.model.fields)))
+        return np.append(self.scales.field_scale, self._added_scales)
+
+    @cached_property
+    def least_scales(self) -> np.ndarray:
+        """An added field may be zero through cancellation, so it is judged against the size of what it stands for."""
+        return np.append(np.zeros(len(self.model.fields)), 0.1 * self._added_scales)
+
+    @cached_property
+    def _added_scales(self) -> np.ndarray:
+        sizes = []
+        for expr, place in self.statement.added:
+            measure = 1.0 if place is None else places.spatial_rule(self.model, place, 2).weights.sum()
+            sizes.append(measure * self.scales.size(expr, place))
+        return np.array(sizes)
 
     def first_basis(self, tol: float) -> Basis:
         digits, dimension = -math.log10(tol), self.statement.dimension
         degree = {1: 10 + digits, 2: 5 + digits, 3: 3.6 + 0.7 * digits}.get(dimension, 3) + _DEG
         extra = np.maximum(self.statement.orders.max(axis=0) - 2, 0)
+        if self.statement.march and dimension == 3:  # short windows cost less than the features that they save
+            extra[self.statement.march[0]] -= min(2, max(round(degree) - 5, 0)) if self.statement.orders[:, self.statement.march[0]].max() < 2 else 0
         return basis_of(tuple((min(max(round(degree), 3), 20) + extra).tolist()))
 
     def first_mesh(self, low: np.ndarray, high: np.ndarray, breaks: list[np.ndarray]) -> Mesh:
