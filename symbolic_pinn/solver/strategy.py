@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache
-from typing import Any
 
-from symbolic_pinn import inference
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.solver.outcome import Outcome, Request
 from symbolic_pinn.symbolic import checks
@@ -19,7 +16,7 @@ def solve(model: Model, request: Request) -> Outcome:
     """On Ctrl-C, returns the best outcome so far."""
     checks.check(model)
     try:
-        outcome = _deep(model, request) if _needs_deep(model, request) else _escalated(model, request)
+        outcome = _deep(model, request) if _needs_deep(model, request) else _either(model, request)
     except KeyboardInterrupt:
         if request.best is None:
             raise
@@ -34,7 +31,6 @@ def _needs_deep(model: Model, request: Request) -> bool:
     return (
         any(choice is not None for choice in chosen)
         or request.optimizer in ("adam", "lbfgs")
-        or str(request.device or "cpu") != "cpu"
         or len(model.coordinates) > _MOST_AXES
         or any(p.requires_grad for module in modules for p in getattr(module, "parameters", tuple)())
         or (request.start is not None and request.start.network.kind == "deep")
@@ -51,29 +47,31 @@ def _deep(model: Model, request: Request) -> Outcome:
     return deep.solve(model, replace(request, keep=keep))
 
 
+def _either(model: Model, request: Request) -> Outcome:
+    """A GPU starts with the deep network, which can use it. Where that falls short, cells on the CPU take over."""
+    if str(request.device or "cpu") == "cpu":
+        return _escalated(model, request)
+    outcome = _deep(model, request)
+    return outcome if outcome.converged or request.expired else _better(outcome, _escalated(model, replace(request, start=None)))
+
+
+def _better(*outcomes: Outcome) -> Outcome:
+    return min(outcomes, key=lambda each: (not each.converged, each.error_estimate))
+
+
 def _escalated(model: Model, request: Request) -> Outcome:
     from symbolic_pinn.solver.cells.driver import Driver  # SciPy is slow to import
 
-    with _blas().limit(limits=1, user_api="blas"):
-        driver = Driver(model, request)
-        try:
-            outcome = driver.solve()
-        except KeyboardInterrupt:
-            request.best = request.best or (driver.shop.draft and driver.shop.draft())
-            raise
+    driver = Driver(model, request)
+    try:
+        outcome = driver.solve()
+    except KeyboardInterrupt:
+        request.best = request.best or (driver.shop.draft() if driver.shop.draft else None)
+        raise
     # Cells fail by their number in many dimensions, where a deep network may not. Elsewhere the problem is at fault.
     if outcome.converged or request.expired or len(model.coordinates) < 3 or not driver.shop.outgrown:
         return outcome
-    other = _deep(model, replace(request, start=None))
-    return min(outcome, other, key=lambda each: (not each.converged, each.error_estimate))
-
-
-@cache
-def _blas() -> Any:
-    """The fronts are too small for threads to help, and threads that wait for a busy core would stall every call."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
+    return _better(outcome, _deep(model, replace(request, start=None)))
 
 
 def profile(model: Model, outcome: Outcome, name: str, level: float) -> tuple[float, float]:
@@ -84,6 +82,4 @@ def profile(model: Model, outcome: Outcome, name: str, level: float) -> tuple[fl
         raise UsageError(f"{name} was not fitted to readings, so it has no likelihood to profile")
     if outcome.network.kind != "cells":
         raise UsageError("profiles need the default network", fix="solve without network=, optimizer= and device=")
-    with _blas().limit(limits=1, user_api="blas"):
-        driver = Driver(model, Request(outcome.tol, start=outcome))
-        return inference.profile_interval(driver.predictions(), outcome.layout, driver.model.observations, outcome.fit, name, level, tol=outcome.tol)
+    return Driver(model, Request(outcome.tol, start=outcome)).profile(outcome.fit, name, level)

@@ -17,6 +17,7 @@ from symbolic_pinn.solver.outcome import Outcome
 from symbolic_pinn.symbolic.model import Place
 
 _ROUNDS = 7
+_SINGULAR = 1e10
 _LEAST_TARGET = 3e-14
 
 
@@ -90,6 +91,8 @@ def _hopeless(pair: Pair, last: Pair | None, tol: float) -> bool:
     """A march may break down through its own errors, so it is tried again for as long as that takes it further."""
     if not pair.coarse.whole:
         return last is not None and pair.coarse.reach < last.coarse.reach + 0.01
+    if pair.fine and (pair.fine.parts[0].slack > _SINGULAR or any(part.backward for part in pair.fine.parts)):
+        return True
     flawed = [bool(each and each.fine and _flaw(each.coarse, each.fine, tol)) for each in (pair, last)]
     return bool(pair.coarse.trouble) or all(flawed)
 
@@ -106,12 +109,12 @@ def _judged(shop: Workshop, pair: Pair) -> tuple[Outcome, float]:
         size = gap.size
         # The gap is the poorer run's error. The richer one's is smaller, about as its residual is.
         ratio = min(math.hypot(*(p.score for p in run.parts)) / max(math.hypot(*(p.score for p in pair.coarse.parts)), 1e-300), 0.7)
-        estimate = max(size * min(max(1.3 * ratio / (1 - ratio), 0.1), 2.0), 1e-15)
+        estimate = max(size * min(max(1.3 * ratio / (1 - ratio), 0.04), 2.0), 1e-15)
         if gap.size <= pair.allowance:
             size = estimate = min(gap.size, run.score)
         unmet = run.score / (10 * tol)
         estimate = max(estimate, 0.1 * run.score if unmet > 1 else 0.0)
-        excess = max(estimate / tol, size / tol / min(max(1 / max(ratio, 1e-9), 2), 10), unmet, pair.drift)
+        excess = max(estimate / tol, size / tol / min(max(1 / max(ratio, 1e-9), 2), 25), unmet, pair.drift)
         if DEBUG: print(f"CHECK gap {gap.size:.2e} ratio {ratio:.2f} est {estimate:.2e} drift {pair.drift:.2f} allow {pair.allowance:.1e} windows {len(run.parts)} pieces {sum(len(w.pieces) for w in run.windows)} t={shop.request.seconds:.2f}", gap.field, gap.point)
         where = f"the error of {gap.field} is about {estimate:.1e}, above tol = {tol:g}, and largest near {point_text(shop.model, gap.point)}"
         message = _advice(shop, pair.coarse.trouble or (where if excess > pair.drift else "the estimates still depend on the cells"))
@@ -130,7 +133,7 @@ def _flaw(coarse: Run, fine: Run, tol: float) -> str:
         return "the equation runs diffusion backwards, so the least detail grows without bound. Check its signs, and at which end of time the conditions stand."
     poor, rich = coarse.parts[0].slack, fine.parts[0].slack
     if DEBUG: print(f"slack {poor:.1e} {rich:.1e} leak {coarse.parts[0].leak:.1e} {fine.parts[0].leak:.1e}")
-    if rich > 1e11 or rich > max(1e4, 8 * poor):
+    if rich > _SINGULAR or rich > max(1e4, 8 * poor):
         return "the problem has no solution or many: a shape can be added to the fields that changes no equation or condition. Add a condition that rules it out, or move off the resonance."
     if fine.parts[0].leak > max(tol, 0.7 * coarse.parts[0].leak):
         return "the equations and conditions cannot all hold. Check that sources and boundary fluxes balance, and that no condition is one too many."

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,51 +58,77 @@ def _through_conditions(shop: Workshop, window: Window, task: Task) -> Window:
     raise failure
 
 
-def adapt(shop: Workshop, guess: Window, task: Task, knots: list[np.ndarray], frozen: int | None = None, room: int = 1, patience: int = 7, rejected: float = math.inf) -> tuple[Solved, bool]:
-    """The best solution found, and whether it fell short for being too long along the axis `frozen`.
+class _Try(NamedTuple):
+    score: float
+    misfit: float
+    pieces: int
+    size: int
+    settled: bool
 
-    A window may be cut along that axis only while it has fewer than `room` cells. `patience` refinements may pass
-    without progress. `rejected` is the misfit of a longer try; if shortening has not helped, the other axes get a turn.
+
+@dataclass(frozen=True)
+class Bounds:
+    """The limits of a window in a march along `axis`.
+
+    It may be cut along that axis while it has fewer than `room` cells. `rejected` is the misfit of a longer try.
     """
-    scores: list[float] = []
-    sizes: list[int] = []
-    failures = 0
+
+    axis: int
+    room: int
+    rejected: float
+
+
+def adapt(shop: Workshop, guess: Window, task: Task, knots: list[np.ndarray], bounds: Bounds | None = None, patience: int = 7) -> tuple[Solved, bool]:
+    """The last solution found, and whether it fell short because the window is too long."""
+    tries: list[_Try] = []
     while True:
         solved = Newton(shop, guess, task).run()
-        scores.append(solved.score)
-        sizes.append(solved.window.weights.size)
+        tries.append(_Try(solved.score, float(solved.misfits.max()), len(guess.pieces), guess.weights.size, solved.settled))
         if DEBUG: print("   adapt", guess.pieces.mesh.low, guess.pieces.mesh.high, len(guess.pieces), guess.basis.degrees, f"score {solved.score:.2e} / {task.target:.1e}", solved.settled, f"{shop.request.seconds:.2f}")
         if solved.score <= task.target or shop.exhausted:
             return solved, False
-        marks, window = Marks(shop, solved, task.target), solved.window
-        cramped = frozen is not None and len(window.pieces) >= room
-        if cramped and (not solved.settled or (marks.share(frozen) > 0.7 * solved.score and not (len(scores) == 1 and solved.misfits.max() > 0.4 * rejected))):
+        marks = Marks(shop, solved, task.target)
+        frozen = bounds.axis if bounds and len(guess.pieces) >= bounds.room else None
+        if bounds and frozen is not None and _too_long(tries, marks.share(frozen), bounds.rejected):
             return solved, True
-        failures = 0 if solved.settled else failures + 1
-        if failures > 3 or _futile(scores, sizes, patience):
+        if _futile(tries, patience):
             return solved, False
-        if frozen is None:
-            shop.note(lambda window=window: [window], solved.setting)
+        if bounds is None:
+            shop.note(partial(list, [solved.window]), solved.setting)
             shop.request.report("refining", error=solved.score, losses=solved.losses)
-        if (finer := refined(shop, marks, knots, frozen, cramped)) is None:
-            return solved, cramped
+        if (finer := refined(shop, marks, knots, frozen)) is None:
+            return solved, frozen is not None
         guess, task = finer, replace(task, scales=solved.scales, setting=solved.setting)
 
 
-def _futile(scores: list[float], sizes: list[int], patience: int) -> bool:
+def _too_long(tries: list[_Try], share: float, rejected: float) -> bool:
+    """Whether time is to blame, by its `share` of the score. Where one remedy has not helped, the other gets a turn."""
+    now = tries[-1]
+    if not now.settled:
+        return True
+    if len(tries) == 1:
+        return share > 0.7 * now.score and now.misfit < 0.4 * rejected
+    dear = now.pieces > max(12, 1.5 * tries[-2].pieces) and now.misfit > 0.6 * tries[-2].misfit
+    return share > (0.05 if dear else 0.7) * now.score
+
+
+def _futile(tries: list[_Try], patience: int) -> bool:
     """Whether the last refinements brought no progress. Those that close in on a point are cheap, and get longer."""
-    best = min(index for index, score in enumerate(scores) if score <= min(scores) / 0.7)
-    idle = len(scores) - 1 - best
-    return idle >= 4 * patience or (idle >= patience and sizes[-1] > 2 ** (patience / 2 + 1) * sizes[best])
+    if len(tries) > 3 and not any(each.settled for each in tries[-4:]):
+        return True
+    least = min(each.score for each in tries)
+    best = next((index for index, each in enumerate(tries) if each.score <= least / 0.7), 0)
+    idle = len(tries) - 1 - best
+    return idle >= 4 * patience or (idle >= patience and tries[-1].size > 2 ** (patience / 2 + 1) * tries[best].size)
 
 
-def refined(shop: Workshop, marks: Marks, knots: list[np.ndarray], frozen: int | None = None, cramped: bool = False) -> Window | None:
+def refined(shop: Workshop, marks: Marks, knots: list[np.ndarray], frozen: int | None = None) -> Window | None:
     """The solution carried over to more features or more cells, if there can be more."""
     window = marks.solved.window
     basis, richer = window.basis, _richer(shop, marks, frozen)
     if richer is not basis and shop.affordable(window.pieces, richer):
         return window.raised(richer)
-    pieces = shop.sampler.pieces(marks.refined(knots, frozen if cramped else None))
+    pieces = shop.sampler.pieces(marks.refined(knots, frozen))
     if len(pieces.mesh) == len(window.pieces.mesh):
         return None
     if not shop.raising and shop.raised and basis is shop.raised[1]:
@@ -113,7 +140,7 @@ def refined(shop: Workshop, marks: Marks, knots: list[np.ndarray], frozen: int |
     if shop.affordable(window.pieces, window.basis.richer()):
         return window.raised(window.basis.richer())
     marks.flagged &= marks.scores >= np.quantile(marks.scores[marks.flagged], 0.7)
-    pieces = shop.sampler.pieces(marks.refined(knots, frozen if cramped else None))
+    pieces = shop.sampler.pieces(marks.refined(knots, frozen))
     return window.onto(pieces, basis) if len(pieces) > len(window.pieces) and shop.affordable(pieces, basis) else None
 
 

@@ -15,6 +15,7 @@ from symbolic_pinn.solver.cells.direct import solve_direct
 from symbolic_pinn.solver.cells.joint import first_estimate, joint_predictions, refitted, solve_joint
 from symbolic_pinn.solver.cells.network import CellNetwork, Window
 from symbolic_pinn.solver.cells.statement import Statement
+from symbolic_pinn.solver.cells.threads import one_thread
 from symbolic_pinn.solver.cells.undefined import Undefined
 from symbolic_pinn.solver.cells.workshop import Workshop
 from symbolic_pinn.solver.evaluation import Reader
@@ -48,7 +49,8 @@ class Driver:
         self.windows: Sequence[Window] = start.network.windows if start and isinstance(start.network, CellNetwork) else ()
 
     def solve(self) -> Outcome:
-        outcome = self._solved()
+        with one_thread():
+            outcome = self._solved()
         if (fit := outcome.fit) and len(self.model.observations) > len(self.readings):
             noise = {each.label: fit.noise[each.label] for each in self.readings}
             residuals = fit.residuals[: sum(len(each.values) for each in self.readings)]
@@ -79,11 +81,14 @@ class Driver:
         except Undefined:
             return starts
 
-    def predictions(self) -> inference.Predict:
-        """The readings' predictions at other parameters, for profiles."""
-        if self.joint:
-            return joint_predictions(self.shop, self.setting, self.windows[0])
-        return ForwardModel(self.shop, self.setting, self.windows).predict
+    def profile(self, fit: inference.Fit, name: str, level: float) -> tuple[float, float]:
+        with one_thread():
+            if self.joint:
+                predict = joint_predictions(self.shop, self.setting, self.windows[0])
+            else:
+                predict = ForwardModel(self.shop, self.setting, self.windows).predict
+            observations, tol = self.model.observations, self.request.tol
+            return inference.profile_interval(predict, self.setting.layout, observations, fit, name, level, tol=tol)
 
 
 def _thinned(model: Model) -> Model:

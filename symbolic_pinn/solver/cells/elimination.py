@@ -10,18 +10,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from symbolic_pinn.solver import distributed
 
 _SMALL = 40  # fronts with fewer links are left to their parent, since a call costs more than their arithmetic
 
 Slots = Callable[[range], Iterator[tuple[np.ndarray, np.ndarray]]]
-_Parts = tuple[np.ndarray, np.ndarray, np.ndarray]  # a front's own triangle, its coupling to the rest, and what is left
+Parts = tuple[np.ndarray, np.ndarray, np.ndarray]  # a front's own triangle, its coupling to the rest, and what is left
 
 
 @dataclass
-class _Front:
+class Front:
     """Eliminates the variables `own`, leaving a triangle over `rest`. A piece's front has `slots` and no children."""
 
     pieces: range
@@ -49,10 +49,10 @@ class Plan:
         self._ends = slot_piece[first], slot_piece[second]
         self.edges = np.searchsorted(slot_piece, np.arange(self.count + 1))
         self._leaves = self._piece_fronts(first, second)
-        self.fronts: list[_Front] = []
+        self.fronts: list[Front] = []
         self._merge(self._subtree(0, self.count, seams), 0, self.count)
 
-    def _piece_fronts(self, first: np.ndarray, second: np.ndarray) -> list[_Front]:
+    def _piece_fronts(self, first: np.ndarray, second: np.ndarray) -> list[Front]:
         slots = np.concatenate([first, second])
         owners = np.concatenate(self._ends)
         order = np.lexsort((np.tile(np.arange(len(first)), 2), owners))
@@ -63,7 +63,7 @@ class Plan:
             a, b = bounds[piece : piece + 2]
             own = np.arange(piece * self.width, (piece + 1) * self.width)
             run = slice(edges[piece], edges[piece + 1])
-            fronts.append(_Front(range(piece, piece + 1), own, links[a:b], run, slots[a:b] - run.start, signs[a:b]))
+            fronts.append(Front(range(piece, piece + 1), own, links[a:b], run, slots[a:b] - run.start, signs[a:b]))
         return fronts
 
     def _subtree(self, start: int, stop: int, seams: np.ndarray) -> list[int]:
@@ -85,7 +85,7 @@ class Plan:
         column = np.empty(len(links), dtype=int)
         column[np.argsort(~closed, kind="stable")] = np.arange(len(links))
         children = [(child, column[np.searchsorted(links, self.fronts[child].rest)]) for child in waiting]
-        self.fronts.append(_Front(range(start, stop), links[closed], links[~closed], children=children))
+        self.fronts.append(Front(range(start, stop), links[closed], links[~closed], children=children))
         return [len(self.fronts) - 1]
 
     def work(self) -> float:
@@ -97,7 +97,7 @@ class Plan:
         return total
 
 
-def _triangle(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+def triangle_of(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
     """R of the matrix stacked under a diagonal, which keeps R square and regular."""
     size = matrix.shape[1]
     top = np.zeros((size, size), order="F")
@@ -108,7 +108,7 @@ def _triangle(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
     return lapack.dtpqrt(0, block, top, matrix, overwrite_a=True, overwrite_b=True)[0]
 
 
-def _parted(triangle: np.ndarray, own: int) -> _Parts:
+def parted(triangle: np.ndarray, own: int) -> Parts:
     return np.asfortranarray(triangle[:own, :own]), triangle[:own, own:].copy(), triangle[own:, own:]
 
 
@@ -148,21 +148,21 @@ class Factor:
             found = None if any(block is None for block, _ in blocks) else self._merge(front, blocks)
         parts[index], left[index] = (found[:2], found[2]) if found else ((None, None), None)
 
-    def _piece(self, front: _Front, matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> _Parts:
+    def _piece(self, front: Front, matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> Parts:
         own, size = len(front.own), len(front.own) + len(front.rest)
         dense = np.zeros((len(matrix), size + self.sides), order="F")
         dense[:, :own], dense[:, size:] = matrix, sides
         dense[front.links, np.arange(own, size)] = front.signs
-        return _parted(_triangle(dense, damping), own)
+        return parted(triangle_of(dense, damping), own)
 
-    def _merge(self, front: _Front, blocks: list[tuple[np.ndarray, np.ndarray]]) -> _Parts | None:
+    def _merge(self, front: Front, blocks: list[tuple[np.ndarray, np.ndarray]]) -> Parts | None:
         own, size, row = len(front.own), len(front.own) + len(front.rest), 0
         dense = np.zeros((sum(len(block) for block, _ in blocks), size + self.sides), order="F")
         for block, columns in blocks:
             dense[row : row + len(block), columns] = block[:, : len(columns)]
             dense[row : row + len(block), size:] = block[:, len(columns) :]
             row += len(block)
-        return _parted(_triangle(dense, np.full(own, 1e-30)), own)
+        return parted(triangle_of(dense, np.full(own, 1e-30)), own)
 
     def _root(self, left: np.ndarray) -> np.ndarray:
         return left
@@ -186,59 +186,3 @@ class Factor:
         for front, own, coupling in fronts[::-1]:
             x[front.own] = lapack.dtrtrs(own, x[front.own] - coupling[:, : len(front.rest)] @ x[front.rest])[0]
         return x[: self.plan.first_link].reshape(gradient.shape)
-
-
-class GramFactor(Factor):
-    """Several times cheaper on large fronts: QR within pieces, but Cholesky on the links' normal equations.
-
-    That squares the part of the condition number that comes from the coupling, and raises LinAlgError where it is too
-    large. What is left of a front is the upper half of a symmetric matrix.
-    """
-
-    def _piece(self, front: _Front, matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> _Parts:
-        assert front.links is not None and front.signs is not None
-        own, links = len(front.own), len(front.rest)
-        dense = np.empty((len(matrix), own + self.sides), order="F")
-        dense[:, :own], dense[:, own:] = matrix, sides
-        triangle, projected, unexplained = _parted(_triangle(dense, damping), own)
-        coupling = np.empty((own, links + self.sides), order="F")
-        coupling[:, links:] = projected
-        coupling[:, :links] = blas.dtrsm(1.0, triangle, matrix[front.links].T * front.signs, trans_a=1, overwrite_b=1)
-        left = blas.dsyrk(-1.0, coupling, trans=1)
-        left[np.arange(links), np.arange(links)] += 1.0
-        order = np.argsort(front.links, kind="stable")
-        shared = np.flatnonzero(np.diff(front.links[order]) == 0)  # a slot in the middle of a chain has two links
-        left[order[shared], order[shared + 1]] -= 1.0
-        left[:links, links:] += front.signs[:, None] * sides[front.links]
-        left[links:, links:] = unexplained.T @ unexplained
-        return triangle, coupling, left
-
-    def _merge(self, front: _Front, blocks: list[tuple[np.ndarray, np.ndarray]]) -> _Parts | None:
-        own, size = len(front.own), len(front.own) + len(front.rest)
-        dense = np.zeros((size + self.sides, size + self.sides), order="F")
-        for block, columns in blocks:
-            _add_upper(dense, block, np.concatenate([columns, np.arange(size, size + self.sides)]))
-        if not own:
-            return dense[:0, :0], dense[:0], dense
-        triangle, failed = lapack.dpotrf(dense[:own, :own])
-        if failed:
-            return None
-        coupling = blas.dtrsm(1.0, triangle, dense[:own, own:], trans_a=1)
-        return triangle, coupling, blas.dsyrk(-1.0, coupling, 1.0, dense[own:, own:], trans=1)
-
-    def _root(self, left: np.ndarray) -> np.ndarray:
-        sizes = np.sqrt(np.maximum(np.abs(np.diag(left)), 1e-300))
-        values, vectors = np.linalg.eigh(left / sizes / sizes[:, None], UPLO="U")
-        return np.sqrt(np.maximum(values, 0.0))[:, None] * vectors.T * sizes
-
-
-def _add_upper(total: np.ndarray, block: np.ndarray, columns: np.ndarray) -> None:
-    """Adds the upper half of a symmetric block at other columns. They come in runs, and slices beat fancy indices."""
-    edges = [0, *(np.flatnonzero(np.diff(columns) != 1) + 1).tolist(), len(columns)]
-    runs = [(slice(a, b), slice(columns[a], columns[a] + b - a)) for a, b in zip(edges, edges[1:], strict=False)]
-    for index, (rows, to_rows) in enumerate(runs):
-        for source, to in runs[index:]:
-            if to_rows.start <= to.start:
-                total[to_rows, to] += block[rows, source]
-            else:
-                total[to, to_rows] += block[rows, source].T

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from symbolic_pinn.solver.cells.adaptation import adapt, first_guess
+from symbolic_pinn.solver.cells.adaptation import Bounds, adapt, first_guess
 from symbolic_pinn.solver.cells.basis import Basis
 from symbolic_pinn.solver.cells.mesh import Mesh
 from symbolic_pinn.solver.cells.network import CellNetwork, Window
@@ -156,6 +156,7 @@ class _March:
     def __init__(self, shop: Workshop, task: Task, basis: Basis, hints: Sequence[Window]) -> None:
         assert shop.statement.march
         self.shop, self.basis, self.task = shop, basis, replace(task, steps=8)
+        self.target = task.target
         self.axis, self.sign = axis, sign = shop.statement.march
         self.first, self.last = (shop.model.low[axis], shop.model.high[axis])[::sign]
         self.breaks, self.knots = shop.landmarks.at(task.setting)
@@ -180,13 +181,13 @@ class _March:
                 if error.certain or (not self.parts and self.length < 1e-6 * abs(self.last - self.first)):
                     raise
                 solved, too_long, cause = None, True, f"; {error.cause}"
-            if self.length < shortest or self.shop.exhausted or (solved and not too_long and solved.score > 100 * self.task.target):
+            if self.length < shortest or self.shop.exhausted or (solved and not too_long and solved.score > 100 * self.target):
                 return self._give_up(solved, cause)
             if too_long or solved is None:
                 failures += 1
                 self._shorten(solved, failures)
             else:
-                trouble = trouble or (_stuck(self.shop, solved) if solved.score > self.task.target else "")
+                trouble = trouble or (_stuck(self.shop, solved) if solved.score > self.target else "")
                 self._accept(solved, grow=not failures)
                 failures, cause = 0, ""
         return Run(self.parts, trouble)
@@ -194,7 +195,7 @@ class _March:
     def _attempt(self) -> tuple[Solved, bool]:
         guess = self.hints.pop(self.position, None) or self._guess()
         self.length = abs(self._ends(guess)[1] - self.position)
-        solved, too_long = adapt(self.shop, guess, self.task, self.knots, self.axis, self.room, rejected=self.rejected)
+        solved, too_long = adapt(self.shop, guess, self.task, self.knots, Bounds(self.axis, self.room, self.rejected))
         # Where it took more cells, not a shorter window, to mend a rejected try, that length deserves another.
         mended = len(solved.window.pieces) > len(guess.pieces) and self.rejected < math.inf
         self.retry = self.length if too_long else self.retry * mended
@@ -247,6 +248,9 @@ class _March:
         self.parts.append(_light(solved))
         self.task, self.position = _after(self.task, solved), self._ends(solved.window)[1]
         self.mesh, self.basis = solved.window.pieces.mesh, solved.window.basis
+        if self.shop.statement.dimension > 2:  # accuracy is cheap in a window with few cells, so it leaves more to the others
+            share = len(self.mesh) / max(len(part.window.pieces.mesh) for part in self.parts)
+            self.task = replace(self.task, target=self.target * max(0.2, math.sqrt(share)))
         self.shop.note(self._so_far, solved.setting)
         if self.position == self.last or self.position in self.hints:
             return

@@ -81,7 +81,7 @@ class Joint:
         if prior := self.noise > 0.01 * self.shop.request.tol:
             trust = np.append(trust, self.unit / self._steepest)
         smoothing = self.unit * self.fit.prior if self.fit and layout.bases else self.pull * smoothing
-        return Task(setting, target, most=self._most, trust=trust, prior=prior, free=bool(layout.size), smoothing=smoothing)
+        return Task(setting, target, most=self._most, enough=0.01 * self.unit**2, trust=trust, prior=prior, free=bool(layout.size), smoothing=smoothing)
 
     def first(self, basis: Basis) -> Solved:
         """Fields that follow the readings, and the parameters that suit them."""
@@ -230,7 +230,7 @@ def solve_joint(shop: Workshop, setting: Setting, start: Sequence[Window]) -> Ou
         coarse, fit = finished(shop, solved, max(task.target, target)), joint.fit
         if shop.request.expired or solved.score > max(1e3 * task.target, 1e-2):
             return Pair(coarse, None, fit)
-        nudge = min(30 * tol, 0.1)
+        nudge = 0.0 if task.prior else min(30 * tol, 0.1)
         moved = solved.setting.parameters * (1 + nudge * (not joint.observations))
         layout = setting.layout
         task = replace(task, setting=setting.at(np.clip(moved, layout.low, layout.high)), scales=solved.scales)

@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from symbolic_pinn.solver.cells import hazards
-from symbolic_pinn.solver.cells.elimination import Factor, GramFactor
+from symbolic_pinn.solver.cells.elimination import Factor
+from symbolic_pinn.solver.cells.gram import GramFactor
 from symbolic_pinn.solver.cells.network import Window
 from symbolic_pinn.solver.cells.system import Linearisation, Site
 from symbolic_pinn.solver.cells.undefined import Undefined, diagnose
@@ -28,7 +29,7 @@ class Task:
     `target` is the score to reach. `before` and `spread` are what earlier windows left, and `least` is how much each
     field is expected to vary in the end. `trust` weighs the groups of
     readings and the prior, and with `free` the parameters move too, held back by `smoothing`. A `relief` from 0 to 1 takes away that share of
-    whatever drives the fields from rest.
+    whatever drives the fields from rest. A step that would lower the squared cost by less than `enough` is the last.
     """
 
     setting: Setting
@@ -44,6 +45,7 @@ class Task:
     prior: bool = False
     free: bool = False
     relief: float = 0.0
+    enough: float = 0.0
     steps: int = 40
 
 
@@ -137,7 +139,7 @@ class Newton:
     def factorise(self, state: Linearisation, sides: np.ndarray, smooth: float = 0.0) -> Factor:
         """The least damping only pins features that no row can see. `smooth` adds more, to all but the mean."""
         roughness = self.stage.basis.roughness
-        gram = self.shop.gram and self.stage.work > _LARGE and len(self.stage.pieces) > 1 and self.task.target > 1e-9
+        gram = self.shop.gram and self.stage.work > _LARGE and (len(self.stage.pieces) > 1 or self.stage.basis.dimension > 2) and self.task.target > 1e-9
         least = np.where(self.stage.pieces.cut, 1e-9 if gram else 1e-12, 1e-14)[:, None] * roughness
         damping = (least + self.damping * np.sqrt(roughness) + smooth * (roughness**2 - 0.99))[:, None] / self.local[..., None]
         self.shop.spent += self.stage.work / (4 if gram else 1)
@@ -239,6 +241,10 @@ class Newton:
     def _advance(self, state: Linearisation, factor: Factor, step: np.ndarray, change: np.ndarray) -> bool:
         """Takes as much of the step as helps, then corrects it with the same factors. True once nothing is left."""
         cost, size = self._cost(self.residual, self.setting), self.stage.norm(step, self.local)
+        gain = cost**2 - float(np.sum((factor.root @ np.append(change, 1.0)) ** 2))
+        if self.task.enough and gain < self.task.enough and self.damping < 1e-5:
+            self._accept(*self._trial(self.weights + step, self.setting.at(self.setting.parameters + change)), cost)
+            return True
         if size <= 0.01 * self.task.target and not self.damping and not change.any():
             self._accept(*self._trial(self.weights + step, self.setting), 2 * cost)
             return True
@@ -269,7 +275,7 @@ class Newton:
         if damped or share < 1:
             return not damped and self._negligible(size, factor)
         if self.task.free:
-            return self._negligible(size, factor) or self._polish(state, factor, size) and False
+            return self._negligible(size, factor) or (self._polish(state, factor, size) and False)
         return self._negligible(size, factor) or self._polish(state, factor, size)
 
     def _polish(self, state: Linearisation, factor: Factor, size: float) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math, os
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -84,8 +84,14 @@ class Marks:
         window = self.solved.window
         if window.pieces.cut.any() or self.flagged.mean() < 0.7:
             return False
-        energy = ((window.weights / self.solved.local[..., None]) ** 2).sum(axis=(0, 1))
-        return bool(energy[window.basis.shell].sum() < 0.2**2 * energy[window.basis.inner_shell].sum())
+        return not self._slow[self.flagged].any()
+
+    @cached_property
+    def _slow(self) -> np.ndarray:
+        """The pieces whose highest features are not much smaller than the next highest, as near a singularity."""
+        window = self.solved.window
+        energy = ((window.weights / self.solved.local[..., None]) ** 2).sum(axis=1)
+        return energy[:, window.basis.shell].sum(axis=1) > 0.2**2 * energy[:, window.basis.inner_shell].sum(axis=1)
 
     def refined(self, knots: list[np.ndarray], frozen: int | None = None) -> Mesh:
         """The mesh with the wanted cuts, except along the axis `frozen`."""
@@ -97,7 +103,7 @@ class Marks:
         cutters = {}
         for piece in np.argsort(self.scores):
             if (axes := np.flatnonzero(wanted[piece])).size:
-                sides = np.sign(leanings[piece]) * (np.abs(leanings[piece]) > 0.8)
+                sides = np.sign(leanings[piece]) * (np.abs(leanings[piece]) > (float(os.environ.get('LEAN', 0.33)) if self._slow[piece] else 0.8))
                 depth = 1 + (self.scores[piece] > 10 * self.target) + (self.scores[piece] > 300 * self.target)
                 cell = pieces.cell[piece]
                 cutters[cell] = _cutter(mesh.lows[cell], mesh.highs[cell], axes, sides, depth, knots)
@@ -105,8 +111,10 @@ class Marks:
 
 
 def _cutter(low: np.ndarray, high: np.ndarray, axes: np.ndarray, sides: np.ndarray, depth: int, knots: list[np.ndarray]) -> Cutter:
-    """Halves a cell along the axes, and again up to `depth` times towards the sides that the trouble leans to."""
+    """Halves a cell along the axes. Towards a side that the trouble leans to, it closes in by up to `depth` halvings."""
     leaning = [axis for axis in axes if sides[axis]]
+    # Above one dimension each extra cut multiplies the cells, so one cut at a quarter stands for two.
+    near = 0.25 if depth > 1 and len(low) > int(os.environ.get("QUARTER", 1)) else 0.5
 
     def cutter(bottom: np.ndarray, top: np.ndarray) -> tuple[int, float, bool] | None:
         shares = (top - bottom) / (high - low)
@@ -116,7 +124,9 @@ def _cutter(low: np.ndarray, high: np.ndarray, axes: np.ndarray, sides: np.ndarr
         if not options:
             return None
         axis = max(options, key=lambda axis: shares[axis])
-        return axis, snapped((bottom[axis] + top[axis]) / 2, (top[axis] - bottom[axis]) / 4, knots[axis]), False
+        size = top[axis] - bottom[axis]
+        position = bottom[axis] + size * (0.5 + sides[axis] * (0.5 - near))
+        return axis, snapped(position, size * near / 2, knots[axis]), False
 
     return cutter
 

@@ -37,9 +37,9 @@ def _joined(parts: Sequence[Spots], renumber: bool = False) -> Spots:
     return parts[0] if len(parts) == 1 else Spots(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _thinned(rule: Samples, most: int) -> Samples:
+def _thinned(rule: Samples, most: float) -> Samples:
     """An even share of a rule with more points than collocation needs. It keeps the total weight, not the order."""
-    if len(rule.points) <= 1.5 * most:
+    if len(rule.points) <= 1.3 * most:
         return rule
     chances = np.minimum(most * np.sqrt(rule.weights) / np.sqrt(rule.weights).sum(), 1.0)
     kept = np.flatnonzero(np.arange(len(chances)) * _GOLDEN % 1 < chances)
@@ -110,7 +110,7 @@ class Sampler:
         parts = [Spots(points, owners[group], weights, np.zeros_like(points), group)]
         for box in np.flatnonzero(cut):
             found = self._ask("rule", pieces.region[owners[box]], low[box], high[box], self._order(basis))
-            found = found if self.exact else _thinned(found, 2 * self._order(basis) ** (len(self.space) - len(set(flat) & set(self.space))))
+            found = found if self.exact else _thinned(found, (2.0 if self.dimension < 3 else 1.4) * self._order(basis) ** len(set(self.space) - set(flat)))
             parts.append(self._in_time(found, basis, low[box], high[box], owners[box], box))
         return _joined(parts)
 

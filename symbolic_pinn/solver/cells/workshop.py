@@ -127,7 +127,7 @@ class Workshop:
         width, dimension = richer.size * len(self.model.fields), richer.dimension
         # The factors hold a triangle and a coupling for each piece, and the fronts grow with the faces' size.
         face = width * self.statement.orders.mean() / np.mean(richer.degrees) * (1.2 + dimension / 10)
-        fronts = 0.0 if count == 1 else 25 * (face * count ** (1 - 1 / dimension)) ** 2
+        fronts = 0.0 if count == 1 else 20 * (face * count ** (1 - 1 / max(dimension - bool(self.statement.march), 1))) ** 2
         stored = 3 * width**2 * dimension if dimension > 3 else 6 * min(richer.size, 140) ** 2
         fits = count * (width**2 + 2 * dimension * face * width + stored) + fronts < _MOST_ENTRIES and count < 4000
         self.outgrown |= not fits
