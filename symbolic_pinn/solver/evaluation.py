@@ -56,7 +56,9 @@ class Reader:
         width = 1 + max(setting.layout.size, self.network.sensitivities(points[:1], []).shape[2]) if slopes else 1
         if normals is None and any(atoms.normal(axis) in kernel.program.inputs for axis in model.space):
             normals = places.normals_at(model, points)
-        integrals = [self._integral(model.integrals[int(s.name[2:])], points, width) for s in kernel.inputs[len(kernel.jets) :]]
+        integrals = [
+            self._integral(model.integrals[int(s.name[2:])], points, width) for s in kernel.inputs[len(kernel.jets) :]
+        ]
         result = np.empty((len(points), len(kernel), width))
         for start in range(0, len(points), chunk := max(1024, _CHUNK // width)):
             rows = slice(start, start + chunk)
@@ -85,7 +87,9 @@ class Reader:
         """(points, width): the integral at each point's time."""
         time, kernel = self.model.time, self.kernel([integral.integrand])
         times = np.zeros(len(points)) if time is None else points[:, time]
-        times, back = np.unique(np.full_like(times, dict(integral.place.pinned).get(time, 0)) if time in dict(integral.place.pinned) else times, return_inverse=True)
+        for axis, value in integral.place.pinned:
+            times = np.full_like(times, value) if axis == time else times
+        times, back = np.unique(times, return_inverse=True)
         totals = np.zeros((len(times), width))
         open_, order, pieces = np.arange(len(times)), 8 if len(self.model.space) <= 3 else 4, 1
         while len(open_):
@@ -99,7 +103,9 @@ class Reader:
                 break
         return totals[back]
 
-    def _sums(self, kernel: Kernel, rule: places.Samples, times: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    def _sums(
+        self, kernel: Kernel, rule: places.Samples, times: np.ndarray, width: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The rule's sums at each time, and those of the integrand's absolute value."""
         sums, sizes, count = np.zeros((len(times), width)), np.zeros(len(times)), max(1, len(rule.points))
         for start in range(0, len(times), chunk := max(1, _CHUNK // count)):

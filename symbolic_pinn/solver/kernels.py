@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -92,13 +92,15 @@ class Kernel:
     def _by_parameter(self) -> tuple[list[tuple[int, int, sympy.Expr]], list[tuple[int, Call]], Program]:
         scalars = self._partials([unknown.symbol for unknown in self.model.unknowns])
         fitted = {i for i, entry in enumerate(self.model.functions) if isinstance(entry, UnknownFunction)}
-        calls = [(row, c) for row, e in enumerate(self.exprs) for c in sorted(e.atoms(Call), key=str) if c.index in fitted]
+        calls = [
+            (row, c) for row, e in enumerate(self.exprs) for c in sorted(e.atoms(Call), key=str) if c.index in fitted
+        ]
         outputs = [slope for _, _, slope in scalars]
         for row, call in calls:
             outputs += [_by_call(self.exprs[row], call), *call.arguments]
         return scalars, calls, Program(outputs)
 
-    def bind(self, setting: Setting, site: Values, inputs: Sequence[np.ndarray]) -> Values:
+    def bind(self, setting: Setting, site: Values, inputs: Iterable[np.ndarray]) -> Values:
         return {**site, **setting.scalars, **dict(zip(self.inputs, inputs, strict=True))}
 
     def values(self, setting: Setting, bound: Values, count: int) -> np.ndarray:

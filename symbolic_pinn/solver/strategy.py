@@ -52,7 +52,11 @@ def _either(model: Model, request: Request) -> Outcome:
     if str(request.device or "cpu") == "cpu":
         return _escalated(model, request)
     outcome = _deep(model, request)
-    return outcome if outcome.converged or request.expired else _better(outcome, _escalated(model, replace(request, start=None)))
+    return (
+        outcome
+        if outcome.converged or request.expired
+        else _better(outcome, _escalated(model, replace(request, start=None)))
+    )
 
 
 def _better(*outcomes: Outcome) -> Outcome:

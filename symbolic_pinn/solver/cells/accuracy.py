@@ -2,23 +2,37 @@
 
 from __future__ import annotations
 
-import math, os
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from symbolic_pinn.inference import Fit
-from symbolic_pinn.solver.cells.forward import Run
-from symbolic_pinn.solver.cells.newton import DEBUG
+from symbolic_pinn.solver.cells.run import Run
+from symbolic_pinn.solver.cells.task import Spread
 from symbolic_pinn.solver.cells.undefined import point_text
-from symbolic_pinn.solver.cells.workshop import Spread, Workshop
+from symbolic_pinn.solver.cells.workshop import Workshop
 from symbolic_pinn.solver.outcome import Outcome
 from symbolic_pinn.symbolic.model import Place
 
 _ROUNDS = 7
 _SINGULAR = 1e10
 _LEAST_TARGET = 3e-14
+
+_UNSETTLED = "the estimates have not settled. Give guesses or bounds for the unknowns."
+_BACKWARD = (
+    "the equation runs diffusion backwards, so the least detail grows without bound. "
+    "Check its signs, and at which end of time the conditions stand."
+)
+_NOT_UNIQUE = (
+    "the problem has no solution or many, since a shape can be added to the fields that changes no equation or "
+    "condition. Add a condition that rules it out, or move off the resonance."
+)
+_UNBALANCED = (
+    "the equations and conditions cannot all hold. "
+    "Check that sources and boundary fluxes balance, and that no condition is one too many."
+)
 
 
 @dataclass(frozen=True)
@@ -64,13 +78,15 @@ def gap_between(shop: Workshop, coarse: Run, fine: Run) -> Gap:
 
 def first_target(shop: Workshop, tol: float) -> float:
     """In one dimension accuracy costs next to nothing, and errors have a long way to grow."""
-    return max(tol * {1: 0.02, 2: float(os.environ.get('T2',2)), 3: 5.0}.get(shop.statement.dimension, 8.0), _LEAST_TARGET)
+    return max(tol * {1: 0.02, 2: 2, 3: 5.0}.get(shop.statement.dimension, 8.0), _LEAST_TARGET)
 
 
 def converge(shop: Workshop, attempt: Callable[[float, Pair | None], Pair]) -> Outcome:
     """`attempt(target, last)` solves to a target score, going on from its last pair."""
     tol = shop.request.tol
-    target, pair, best = first_target(shop, tol), None, None
+    target = first_target(shop, tol)
+    pair: Pair | None = None
+    best: Outcome | None = None
     for _ in range(_ROUNDS):
         last, pair = pair, attempt(target, pair)
         outcome, excess = _judged(shop, pair)
@@ -78,7 +94,9 @@ def converge(shop: Workshop, attempt: Callable[[float, Pair | None], Pair]) -> O
         if best is None or outcome.converged or outcome.error_estimate <= best.error_estimate:
             best = outcome
             shop.request.offer(best)
-        shop.request.report("checking", error=outcome.error_estimate, losses=(pair.fine or pair.coarse).parts[-1].losses)
+        shop.request.report(
+            "checking", error=outcome.error_estimate, losses=(pair.fine or pair.coarse).parts[-1].losses
+        )
         if outcome.converged or shop.exhausted or target <= _LEAST_TARGET or _hopeless(pair, last, tol):
             break
         reached = min(target, pair.coarse.score) if len(pair.coarse.parts) == 1 else target
@@ -100,44 +118,51 @@ def _hopeless(pair: Pair, last: Pair | None, tol: float) -> bool:
 def _judged(shop: Workshop, pair: Pair) -> tuple[Outcome, float]:
     """The outcome of a pair, and by what factor it misses."""
     tol, run = shop.request.tol, pair.fine or pair.coarse
-    setting = run.parts[-1].setting
     if pair.fine is None:
         estimate = excess = math.inf
         message = _advice(shop, pair.coarse.trouble or "there was no time left to estimate the error")
+    elif flaw := _flaw(pair.coarse, pair.fine, tol):
+        estimate, excess, message = math.inf, 30.0, f"not converged: {flaw}"
     else:
         gap = gap_between(shop, pair.coarse, pair.fine)
-        size = gap.size
-        # The gap is the poorer run's error. The richer one's is smaller, about as its residual is.
-        ratio = min(math.hypot(*(p.score for p in run.parts)) / max(math.hypot(*(p.score for p in pair.coarse.parts)), 1e-300), 0.7)
-        estimate = max(size * min(max(1.3 * ratio / (1 - ratio), 0.04), 2.0), 1e-15)
-        if gap.size <= pair.allowance:
-            size = estimate = min(gap.size, run.score)
-        unmet = run.score / (10 * tol)
-        estimate = max(estimate, 0.1 * run.score if unmet > 1 else 0.0)
-        excess = max(estimate / tol, size / tol / min(max(1 / max(ratio, 1e-9), 2), 25), unmet, pair.drift)
-        if DEBUG: print(f"CHECK gap {gap.size:.2e} ratio {ratio:.2f} est {estimate:.2e} drift {pair.drift:.2f} allow {pair.allowance:.1e} windows {len(run.parts)} pieces {sum(len(w.pieces) for w in run.windows)} t={shop.request.seconds:.2f}", gap.field, gap.point)
-        where = f"the error of {gap.field} is about {estimate:.1e}, above tol = {tol:g}, and largest near {point_text(shop.model, gap.point)}"
-        message = _advice(shop, pair.coarse.trouble or (where if excess > pair.drift else "the estimates still depend on the cells"))
-        if flaw := _flaw(pair.coarse, pair.fine, tol):
-            estimate, excess, message = math.inf, max(excess, 10), f"not converged: {flaw}"
+        estimate, excess = _estimate(pair, gap.size, tol)
+        place = point_text(shop.model, gap.point)
+        where = f"the error of {gap.field} is about {estimate:.1e}, above tol = {tol:g}, and largest near {place}"
+        cause = where if excess > pair.drift else "the estimates still depend on the cells"
+        excess, message = max(excess, pair.drift), _advice(shop, pair.coarse.trouble or cause)
     converged = excess <= 1 and (pair.fit is None or pair.fit.settled)
     if excess <= 1:
-        message = "converged" if converged else "not converged: the estimates have not settled. Give guesses or bounds for the unknowns."
-    estimate = estimate if converged or excess <= 1 else max(estimate, tol * (min(excess, 1.5) if pair.drift >= excess else excess))
-    return Outcome(run.network(), setting.layout, setting.parameters, converged, estimate, message, pair.fit, tol=tol), excess
+        message = "converged" if converged else f"not converged: {_UNSETTLED}"
+    setting = run.parts[-1].setting
+    outcome = Outcome(run.network(), setting.layout, setting.parameters, converged, estimate, message, pair.fit)
+    return replace(outcome, tol=tol), excess
+
+
+def _estimate(pair: Pair, gap: float, tol: float) -> tuple[float, float]:
+    """The richer run's error, and by what factor it or the evidence for it misses the tolerance.
+
+    The gap is the poorer run's error. The richer one's is smaller, about as its residual is.
+    """
+    assert pair.fine
+    poor, rich = (math.hypot(*(part.score for part in run.parts)) for run in (pair.coarse, pair.fine))
+    ratio, score = min(max(rich / max(poor, 1e-300), 0.03), 0.6), pair.fine.score
+    estimate = gap * 1.3 * ratio / (1 - ratio)
+    if gap <= pair.allowance:
+        gap = estimate = min(gap, score)
+    # A window whose iteration stalled may not have moved, so its agreement says nothing.
+    estimate = max(estimate, 1e-15, *(part.score for part in pair.fine.parts if not part.settled))
+    bound = max(estimate, gap * min(ratio, 0.5), score / 10)
+    return (estimate if bound <= tol else bound), bound / tol
 
 
 def _flaw(coarse: Run, fine: Run, tol: float) -> str:
     """Why agreement between two runs proves nothing here, if it does not."""
+    poor, rich = coarse.parts[0], fine.parts[0]
     if any(part.backward for part in fine.parts):
-        return "the equation runs diffusion backwards, so the least detail grows without bound. Check its signs, and at which end of time the conditions stand."
-    poor, rich = coarse.parts[0].slack, fine.parts[0].slack
-    if DEBUG: print(f"slack {poor:.1e} {rich:.1e} leak {coarse.parts[0].leak:.1e} {fine.parts[0].leak:.1e}")
-    if rich > _SINGULAR or rich > max(1e4, 8 * poor):
-        return "the problem has no solution or many: a shape can be added to the fields that changes no equation or condition. Add a condition that rules it out, or move off the resonance."
-    if fine.parts[0].leak > max(tol, 0.7 * coarse.parts[0].leak):
-        return "the equations and conditions cannot all hold. Check that sources and boundary fluxes balance, and that no condition is one too many."
-    return ""
+        return _BACKWARD
+    if rich.slack > _SINGULAR or rich.slack > max(1e4, 8 * poor.slack):
+        return _NOT_UNIQUE
+    return _UNBALANCED if rich.leak > max(tol, 0.7 * poor.leak) else ""
 
 
 def _advice(shop: Workshop, trouble: str) -> str:

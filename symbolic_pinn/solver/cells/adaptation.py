@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from symbolic_pinn.solver.cells.basis import Basis
+from symbolic_pinn.solver.cells.iterate import rest_state
 from symbolic_pinn.solver.cells.mesh import Mesh
 from symbolic_pinn.solver.cells.network import Window
-from symbolic_pinn.solver.cells.newton import DEBUG, Newton, Solved, Task, rest_state
+from symbolic_pinn.solver.cells.newton import Newton
 from symbolic_pinn.solver.cells.refinement import Marks
+from symbolic_pinn.solver.cells.task import Solved, Task
 from symbolic_pinn.solver.cells.undefined import Undefined
 from symbolic_pinn.solver.cells.workshop import Workshop
 from symbolic_pinn.solver.kernels import site_values
@@ -26,7 +28,9 @@ def first_guess(shop: Workshop, mesh: Mesh, basis: Basis, task: Task) -> Window:
     weights, grid = rest_state(shop, window), pieces.grid(basis)
     guesses = {index: field.guess for index, field in enumerate(model.fields) if field.guess is not None}
     site = site_values(model, grid.reshape(-1, basis.dimension), np.repeat(pieces.region, grid.shape[1]), None)
-    for index, values in zip(guesses, Program(list(guesses.values()))(site | task.setting.scalars, task.setting.functions), strict=True):
+    for index, values in zip(
+        guesses, Program(list(guesses.values()))(site | task.setting.scalars, task.setting.functions), strict=True
+    ):
         values = np.broadcast_to(np.nan_to_num(values, nan=weights[0, index, 0]), grid.shape[0] * grid.shape[1])
         weights[:, index] = values.reshape(grid.shape[:2]) @ basis.projector
     window = replace(window, weights=weights)
@@ -52,7 +56,9 @@ def _through_conditions(shop: Workshop, window: Window, task: Task) -> Window:
             failure = failure or error
             continue
         for share in (1.0, 0.9, 0.5, 0.0):
-            if np.isfinite(newton.system.residual(blend := weights + share * (met - weights), task.setting, newton.targets)).all():
+            if np.isfinite(
+                newton.system.residual(blend := weights + share * (met - weights), task.setting, newton.targets)
+            ).all():
                 return replace(window, weights=blend)
     assert failure
     raise failure
@@ -78,13 +84,16 @@ class Bounds:
     rejected: float
 
 
-def adapt(shop: Workshop, guess: Window, task: Task, knots: list[np.ndarray], bounds: Bounds | None = None, patience: int = 7) -> tuple[Solved, bool]:
+def adapt(
+    shop: Workshop, guess: Window, task: Task, knots: list[np.ndarray], bounds: Bounds | None = None, patience: int = 7
+) -> tuple[Solved, bool]:
     """The last solution found, and whether it fell short because the window is too long."""
     tries: list[_Try] = []
     while True:
         solved = Newton(shop, guess, task).run()
-        tries.append(_Try(solved.score, float(solved.misfits.max()), len(guess.pieces), guess.weights.size, solved.settled))
-        if DEBUG: print("   adapt", guess.pieces.mesh.low, guess.pieces.mesh.high, len(guess.pieces), guess.basis.degrees, f"score {solved.score:.2e} / {task.target:.1e}", solved.settled, f"{shop.request.seconds:.2f}")
+        tries.append(
+            _Try(solved.score, float(solved.misfits.max()), len(guess.pieces), guess.weights.size, solved.settled)
+        )
         if solved.score <= task.target or shop.exhausted:
             return solved, False
         marks = Marks(shop, solved, task.target)
@@ -152,7 +161,12 @@ def _richer(shop: Workshop, marks: Marks, frozen: int | None) -> Basis:
     most = 4000 if dimension > 3 else 1500 if shop.statement.readings and shop.statement.linear else 600
     if shop.raised and basis is shop.raised[1] and marks.solved.score > 0.35 * shop.raised[2] and dimension <= 3:
         shop.raising = False  # it did not pay
-    if not shop.raising or dimension == 1 or (dimension == 2 and frozen is not None) or basis.raised(step).size * shop.statement.fields > most:
+    if (
+        not shop.raising
+        or dimension == 1
+        or (dimension == 2 and frozen is not None)
+        or basis.raised(step).size * shop.statement.fields > most
+    ):
         return basis
     young = dimension > 3 and len(window.pieces) == 1 and (len(shop.model.space) > 3 or basis.degrees[0] < 5)
     if not (young or marks.smooth()):

@@ -1,4 +1,4 @@
-"""Fitting where the conditions fix the fields: the physics is an exact constraint, and only the parameters are searched."""
+"""Fitting where the conditions fix the fields: the physics is exact, and only the parameters are searched."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ import numpy as np
 from symbolic_pinn import inference
 from symbolic_pinn.solver.cells.accuracy import Pair, converge, first_target
 from symbolic_pinn.solver.cells.direct import checked
-from symbolic_pinn.solver.cells.forward import Run, enriched, solve_fields
+from symbolic_pinn.solver.cells.forward import enriched, solve_fields
 from symbolic_pinn.solver.cells.network import Window
-from symbolic_pinn.solver.cells.newton import DEBUG, Task
 from symbolic_pinn.solver.cells.predictions import Predictor, drift
+from symbolic_pinn.solver.cells.run import Run
+from symbolic_pinn.solver.cells.task import Task
 from symbolic_pinn.solver.cells.undefined import Undefined
 from symbolic_pinn.solver.cells.workshop import Workshop
 from symbolic_pinn.solver.kernels import Setting
@@ -49,7 +50,11 @@ class ForwardModel:
         return self.last.windows if relative < (0.95 if self.shop.statement.linear else 0.5) else ()
 
     def solve(self, parameters: np.ndarray, target: float) -> Run:
-        if self.last and self._last_target <= target and np.array_equal(parameters, self.last.parts[0].setting.parameters):
+        if (
+            self.last
+            and self._last_target <= target
+            and np.array_equal(parameters, self.last.parts[0].setting.parameters)
+        ):
             return self.last
         task = Task(self.setting.at(parameters), target, slopes=True)
         run = solve_fields(self.shop, task, self.basis, hints := self._hints(parameters))
@@ -71,13 +76,12 @@ class ForwardModel:
             return None
         finally:
             shop.budget = budget
-        if DEBUG: print("PREDICT", parameters[:5], rough, len(run.parts), sum(len(w.pieces) for w in run.windows), f"{run.score:.1e}", run.trouble, f"{shop.request.seconds:.2f}")
         if not run.whole or run.score > max(30 * target, _ROUGH):
             return None
         self._dearest = max(self._dearest, shop.spent - spent)
-        return self._with_moving(run, lambda moved: solve_fields(shop, Task(self.setting.at(moved), target), self.basis))
+        return self.with_moving(run, lambda moved: solve_fields(shop, Task(self.setting.at(moved), target), self.basis))
 
-    def _with_moving(self, run: Run, solve: Callable[[np.ndarray], Run]) -> tuple[np.ndarray, np.ndarray]:
+    def with_moving(self, run: Run, solve: Callable[[np.ndarray], Run]) -> tuple[np.ndarray, np.ndarray]:
         """An unknown that moves a jump gets its column from a finite difference."""
         values, jacobian = self.read(run)
         layout, parameters = self.setting.layout, run.parts[0].setting.parameters
@@ -94,20 +98,36 @@ def _size(run: Run) -> int:
     return sum(len(window.pieces) for window in run.windows)
 
 
-def solve_constrained(shop: Workshop, setting: Setting, starts: list[np.ndarray], windows: Sequence[Window], search: bool) -> Outcome:
+def solve_constrained(
+    shop: Workshop, setting: Setting, starts: list[np.ndarray], windows: Sequence[Window], search: bool
+) -> Outcome:
     request, layout, observations = shop.request, setting.layout, shop.model.observations
     forward = ForwardModel(shop, setting, windows)
 
     def report(parameters: np.ndarray, misfit: float) -> None:
-        request.report("fitting", losses={"data": misfit**2}, unknowns=dict(zip(layout.names, parameters.tolist(), strict=False)))
+        request.report(
+            "fitting", losses={"data": misfit**2}, unknowns=dict(zip(layout.names, parameters.tolist(), strict=False))
+        )
 
     def fitted(predict: inference.Predict, starts: list[np.ndarray], search: bool) -> inference.Fit:
-        options = {"tol": request.tol, "expired": lambda: shop.exhausted, "search": search, "seed": request.seed}
-        return inference.fit(predict, layout, observations, starts, report=report, **options)
+        tol, seed = request.tol, request.seed
+        return inference.fit(
+            predict,
+            layout,
+            observations,
+            starts,
+            tol=tol,
+            expired=lambda: shop.exhausted,
+            report=report,
+            search=search,
+            seed=seed,
+        )
 
     def attempt(target: float, last: Pair | None) -> Pair:
         forward.target = target
-        fit = fitted(forward.predict, [last.fit.parameters] if last and last.fit else starts, search=search and last is None)
+        fit = fitted(
+            forward.predict, [last.fit.parameters] if last and last.fit else starts, search=search and last is None
+        )
         coarse = forward.solve(fit.parameters, target)
         task = Task(setting.at(fit.parameters), target, slopes=True)
         if (fine := checked(shop, task, coarse)) is None:
@@ -124,7 +144,7 @@ def solve_constrained(shop: Workshop, setting: Setting, starts: list[np.ndarray]
                     runs[key] = enriched(shop, moved, [*start][:: (shop.statement.march or (0, 1))[1]], same=True)
             return runs[key]
 
-        final = fitted(lambda parameters, _: forward._with_moving(richer(parameters), richer), [fit.parameters], False)
+        final = fitted(lambda parameters, _: forward.with_moving(richer(parameters), richer), [fit.parameters], False)
         return Pair(coarse, richer(final.parameters), final, drift=drift(fit.parameters, final, request.tol))
 
     return converge(shop, attempt)

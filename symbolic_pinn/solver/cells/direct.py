@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from symbolic_pinn.solver.cells.accuracy import Pair, converge
-from symbolic_pinn.solver.cells.forward import Run, enriched, solve_fields
+from symbolic_pinn.solver.cells.forward import enriched, solve_fields
 from symbolic_pinn.solver.cells.network import Window
-from symbolic_pinn.solver.cells.newton import Task
+from symbolic_pinn.solver.cells.run import Run
+from symbolic_pinn.solver.cells.task import Task
 from symbolic_pinn.solver.cells.workshop import Workshop
 from symbolic_pinn.solver.kernels import Setting
 from symbolic_pinn.solver.outcome import Outcome

@@ -12,10 +12,10 @@ from symbolic_pinn import inference
 from symbolic_pinn.inference import Layout
 from symbolic_pinn.solver.cells.constrained import ForwardModel, solve_constrained
 from symbolic_pinn.solver.cells.direct import solve_direct
-from symbolic_pinn.solver.cells.joint import first_estimate, joint_predictions, refitted, solve_joint
 from symbolic_pinn.solver.cells.network import CellNetwork, Window
 from symbolic_pinn.solver.cells.statement import Statement
 from symbolic_pinn.solver.cells.threads import one_thread
+from symbolic_pinn.solver.cells.unconstrained import first_estimate, joint_predictions, refitted, solve_joint
 from symbolic_pinn.solver.cells.undefined import Undefined
 from symbolic_pinn.solver.cells.workshop import Workshop
 from symbolic_pinn.solver.evaluation import Reader
@@ -35,7 +35,9 @@ class Driver:
     def __init__(self, model: Model, request: Request, layout: Layout | None = None) -> None:
         given, self.given, self.readings = given_functions(model), model, model.observations
         self.request, self.scales, start = request, scales.estimate(model, given), request.start
-        layout = start.layout if start else layout or Layout.of(model, _ranges(model, self.scales), self.scales.unknowns)
+        layout = (
+            start.layout if start else layout or Layout.of(model, _ranges(model, self.scales), self.scales.unknowns)
+        )
         model = _constraints_as_readings(Setting(model, layout, layout.start(), given))
         analysis = posedness.analyse(Probe(model))
         observed = {jet.field for each in model.observations for jet in atoms.jets_in(each.expr) if not any(jet.orders)}
@@ -43,10 +45,14 @@ class Driver:
         self.model = model = _levelled(model, floating)
         gaps = posedness.analyse(Probe(model)).gaps if floating else analysis.gaps
         fitted = bool(model.unknowns) or any(isinstance(entry, UnknownFunction) for entry in model.functions)
-        self.joint = bool(gaps and model.observations) or (fitted and (analysis.spare > 0 or analysis.surplus or not model.observations))
+        self.joint = bool(gaps and model.observations) or (
+            fitted and (analysis.spare > 0 or analysis.surplus or not model.observations)
+        )
         self.shop = Workshop(Statement(model, with_data=self.joint), request, self.scales)
         self.setting = Setting(model, layout, start.parameters if start else layout.start(), given)
-        self.windows: Sequence[Window] = start.network.windows if start and isinstance(start.network, CellNetwork) else ()
+        self.windows: Sequence[Window] = (
+            start.network.windows if start and isinstance(start.network, CellNetwork) else ()
+        )
 
     def solve(self) -> Outcome:
         with one_thread():
@@ -61,19 +67,27 @@ class Driver:
         setting, windows, search = self.setting, self.windows, True
         if sum(len(each.values) for each in self.readings) > 2 * _FEW_READINGS and not self.request.start:
             first = Driver(_thinned(self.given), replace(self.request, keep=None), setting.layout).solve()
+            assert isinstance(first.network, CellNetwork)
             setting, windows, search = setting.at(first.parameters), first.network.windows, False
             if self.joint:
                 return refitted(self.shop, setting, first)
         if self.joint:
             return solve_joint(self.shop, setting, windows)
         if self.model.observations:
-            return solve_constrained(self.shop, setting, self._starts() if search else [setting.parameters], windows, search)
+            return solve_constrained(
+                self.shop, setting, self._starts() if search else [setting.parameters], windows, search
+            )
         return solve_direct(self.shop, setting, windows)
 
     def _starts(self) -> list[np.ndarray]:
         starts, model = [self.setting.parameters], self.model
         starts += tuned_starts(self.shop.statement.expressions, self.setting)
-        if len(model.coordinates) > 1 or not self.setting.layout.size or self.request.start or self.shop.landmarks.moving:
+        if (
+            len(model.coordinates) > 1
+            or not self.setting.layout.size
+            or self.request.start
+            or self.shop.landmarks.moving
+        ):
             return starts
         shop = Workshop(Statement(model, with_data=True), self.request, self.scales)
         try:

@@ -58,7 +58,11 @@ class Plan:
         order = np.lexsort((np.tile(np.arange(len(first)), 2), owners))
         links, signs = order % max(1, len(first)) + self.first_link, np.where(order < len(first), 1.0, -1.0)
         slots = slots[order]
-        bounds, edges, fronts = np.searchsorted(owners[order], np.arange(self.count + 1)).tolist(), self.edges.tolist(), []
+        bounds, edges, fronts = (
+            np.searchsorted(owners[order], np.arange(self.count + 1)).tolist(),
+            self.edges.tolist(),
+            [],
+        )
         for piece in range(self.count):
             a, b = bounds[piece : piece + 2]
             own = np.arange(piece * self.width, (piece + 1) * self.width)
@@ -123,7 +127,9 @@ class Factor:
     def __init__(self, plan: Plan, slots: Slots, sides: int, damping: np.ndarray) -> None:
         self.plan, self.sides = plan, sides
         mine = range(plan.count)[distributed.share(plan.count)]
-        rows, parts, left = slots(mine), {}, {}
+        rows = slots(mine)
+        parts: dict[int, Any] = {}
+        left: dict[int, Any] = {}
         # Each process eliminates the subtrees that lie within its share, and all finish the top of the tree.
         for index, front in enumerate(plan.fronts):
             if front.pieces.start >= mine.start and front.pieces.stop <= mine.stop:
@@ -138,11 +144,14 @@ class Factor:
             raise np.linalg.LinAlgError("the links' normal equations are not positive definite")
         self.root = self._root(left[len(parts) - 1])
 
-    def _eliminate(self, index: int, rows: Iterator[Any], damping: np.ndarray, parts: dict[int, Any], left: dict[int, Any]) -> None:
+    def _eliminate(
+        self, index: int, rows: Iterator[Any], damping: np.ndarray, parts: dict[int, Any], left: dict[int, Any]
+    ) -> None:
         """A failure is passed up as None, so that every process learns of it."""
         front = self.plan.fronts[index]
         if front.slots:
-            found = self._piece(front, *next(rows), damping[front.pieces.start])
+            matrix, sides = next(rows)
+            found: Parts | None = self._piece(front, matrix, sides, damping[front.pieces.start])
         else:
             blocks = [(left.pop(child), columns) for child, columns in front.children]
             found = None if any(block is None for block, _ in blocks) else self._merge(front, blocks)

@@ -1,7 +1,10 @@
 """Ways in which a small residual, confirmed by richer features, can still belong to a wrong solution."""
 
+import math
+
 import numpy as np
 
+from symbolic_pinn.solver.cells.elimination import Factor
 from symbolic_pinn.solver.cells.system import Linearisation, System
 from symbolic_pinn.solver.cells.workshop import Stage, Workshop
 from symbolic_pinn.solver.kernels import Setting, site_values
@@ -18,6 +21,17 @@ def crossed_poles(shop: Workshop, stage: Stage, weights: np.ndarray, setting: Se
     crossed = (np.minimum.reduceat(values, starts, axis=1) < 0) & (np.maximum.reduceat(values, starts, axis=1) > 0)
     # It shrinks with the piece, so a pole that the numerator cancels is passed in the end.
     return crossed.any(axis=0) * ((pieces.high - pieces.low) / (shop.model.high - shop.model.low)).min(axis=1)
+
+
+def slack(stage: Stage, factor: Factor, local: np.ndarray) -> float:
+    """About one over the least singular value, by a step of inverse iteration. Huge where fields are not unique."""
+    system, owners, rng = stage.system, stage.inside.pieces, np.random.default_rng(0)
+    shares = np.sqrt(stage.inside.weights / stage.volumes[owners]) * stage.importance[owners]
+    push = np.zeros((len(stage.pieces), *system.free.shape))
+    for own in push.transpose(1, 0, 2):
+        stage.design.add_transposed((0,) * stage.basis.dimension, shares * rng.normal(size=len(shares)), own)
+    with np.errstate(all="ignore"):
+        return math.sqrt(stage.norm(system.unpacked(factor.descend((push / local[..., None])[:, system.free])), local))
 
 
 def leak(system: System, state: Linearisation, residual: np.ndarray, scales: np.ndarray) -> float:

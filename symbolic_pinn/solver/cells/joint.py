@@ -8,30 +8,28 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from symbolic_pinn import inference
-from symbolic_pinn.solver.cells.accuracy import Pair, converge
 from symbolic_pinn.solver.cells.adaptation import adapt, first_guess, refined
 from symbolic_pinn.solver.cells.basis import Basis
 from symbolic_pinn.solver.cells.elimination import Factor
-from symbolic_pinn.solver.cells.forward import Run, enriched, finished
 from symbolic_pinn.solver.cells.mesh import Mesh
-from symbolic_pinn.solver.cells.network import CellNetwork, Window
-from symbolic_pinn.solver.cells.newton import DEBUG, Newton, Solved, Task
+from symbolic_pinn.solver.cells.newton import Newton
 from symbolic_pinn.solver.cells.predictions import Predictor, drift
 from symbolic_pinn.solver.cells.refinement import Marks
+from symbolic_pinn.solver.cells.run import Run
+from symbolic_pinn.solver.cells.task import Solved, Task
 from symbolic_pinn.solver.cells.workshop import Workshop
 from symbolic_pinn.solver.kernels import Setting
-from symbolic_pinn.solver.outcome import Outcome
 from symbolic_pinn.symbolic.atoms import jets_in
 
 _STEEPEST = 3.0  # the prior's slope of a field, as a multiple of its typical one
 _PROBES, _DRAWS = 16, 48
 _WEAK = 0.05  # a pull below which the physics hardly bends
-_DRIFT = 0.3  # standard errors; what the fields are free to take from the readings depends a little on the cells
+DRIFT = 0.3  # standard errors; what the fields are free to take from the readings depends a little on the cells
 _MANY = 10_000  # readings
 
 
@@ -81,13 +79,27 @@ class Joint:
         if prior := self.noise > 0.01 * self.shop.request.tol:
             trust = np.append(trust, self.unit / self._steepest)
         smoothing = self.unit * self.fit.prior if self.fit and layout.bases else self.pull * smoothing
-        return Task(setting, target, most=self._most, enough=0.01 * self.unit**2, trust=trust, prior=prior, free=bool(layout.size), smoothing=smoothing)
+        return Task(
+            setting,
+            target,
+            most=self._most,
+            enough=0.01 * self.unit**2,
+            trust=trust,
+            prior=prior,
+            free=bool(layout.size),
+            smoothing=smoothing,
+        )
 
     def first(self, basis: Basis) -> Solved:
         """Fields that follow the readings, and the parameters that suit them."""
         shop, task = self.shop, replace(self.task(self.setting, 1e-3), steps=25)
         mesh = shop.first_mesh(shop.model.low, shop.model.high, shop.landmarks.at(self.setting)[0])
-        guess = first_guess(shop, self._seeded(mesh, basis) if self.observations and (task.free or len(self.values) > _MANY) else mesh, basis, task)
+        guess = first_guess(
+            shop,
+            self._seeded(mesh, basis) if self.observations and (task.free or len(self.values) > _MANY) else mesh,
+            basis,
+            task,
+        )
         if task.free:
             led = replace(task, free=False, steps=3, trust=None if task.trust is None else 30 * task.trust)
             guess = Newton(shop, guess, led).run().window
@@ -114,8 +126,17 @@ class Joint:
         predicted, jacobian = self.read(Run([solved]))
         residuals, layout, parameters = predicted - self.values, solved.setting.layout, solved.setting.parameters
         used = self._used = self._freedom(solved, task) if self.observations else 0.0
-        options = {"used_freedom": used, "settled": solved.settled, "tol": self.shop.request.tol}
-        self.fit = inference.summarize(layout, self.observations, parameters, residuals, jacobian, **options)
+        tol = self.shop.request.tol
+        self.fit = inference.summarize(
+            layout,
+            self.observations,
+            parameters,
+            residuals,
+            jacobian,
+            used_freedom=used,
+            settled=solved.settled,
+            tol=tol,
+        )
         if self.observations:
             sizes = np.repeat(self.sizes, np.diff(self.edges))
             self.misfit = math.sqrt(np.mean((residuals / sizes) ** 2))
@@ -129,7 +150,9 @@ class Joint:
 
     def _probed(self, solved: Solved, task: Task, kinds: Sequence[str], count: int) -> tuple[Newton, Factor]:
         """The system's response to unit noise, of random signs, on the rows of some kinds."""
-        newton = Newton(self.shop, solved.window, replace(task, setting=solved.setting, scales=solved.scales, free=False))
+        newton = Newton(
+            self.shop, solved.window, replace(task, setting=solved.setting, scales=solved.scales, free=False)
+        )
         state, system = newton.linearised(), newton.system
         rows = np.flatnonzero(np.isin(system.group_kind, kinds)[system.row_group])
         probes = np.zeros((system.rows, count))
@@ -144,7 +167,7 @@ class Joint:
         return max(len(self.values) - float((root**2).sum()) / _PROBES, 0.0)
 
     def with_draws(self, solved: Solved, task: Task) -> tuple[Solved, float]:
-        """Adds draws of what the readings leave open in the fields, and returns their size beside the fields' spread."""
+        """Adds draws of what the readings leave open in the fields, and returns their relative size."""
         count = _DRAWS if len(self.values) < 10 * _MANY else 8
         newton, factor = self._probed(solved, task, ["data", "prior"], count)
         draws = newton.system.unpacked(factor.solve(np.eye(count))) * self.unit / math.sqrt(count)
@@ -160,7 +183,9 @@ class Joint:
         knots = shop.landmarks.at(solved.setting)[1]
         if self.observations and self.pull == 1:
             solved = self._follow(solved, target, knots)
-        if not self.observations or (self.pull == 1 and self.misfit < 3 * tol and (solved.score <= target or not self._white)):
+        if not self.observations or (
+            self.pull == 1 and self.misfit < 3 * tol and (solved.score <= target or not self._white)
+        ):
             task = replace(self.task(solved.setting, target), scales=solved.scales)
             solved = adapt(shop, solved.window, task, knots)[0]
             self.summary(solved, task)
@@ -174,10 +199,11 @@ class Joint:
                 self.pull /= 5
             elif moved < math.inf:
                 break
-            task = replace(self.task(solved.setting, min(self._bending(solved), max(target, goal / 5))), scales=solved.scales)
+            task = replace(
+                self.task(solved.setting, min(self._bending(solved), max(target, goal / 5))), scales=solved.scales
+            )
             solved = adapt(shop, solved.window, replace(task, steps=15), knots, patience=3)[0]
-            moved = drift(before, self.summary(solved, task), tol, _DRIFT)
-            if DEBUG: print("JOINT pull", self.pull, f"goal {task.target:.1e} misfit {self.misfit:.3e} free {self.fit.freedom:.1f}", {k:str(v) for k,v in self.fit.estimates.items()}, moved)
+            moved = drift(before, self.summary(solved, task), tol, DRIFT)
             if shop.exhausted or solved.score > 10 * task.target:
                 break
         return solved, task
@@ -189,90 +215,21 @@ class Joint:
     def _follow(self, solved: Solved, target: float, knots: list[np.ndarray]) -> Solved:
         shop, best, strikes = self.shop, solved, 0
         least = self.noise
-        while strikes < 2 and not self._white and not shop.exhausted and (solved.score > target or self.misfit > 3 * shop.request.tol):
+        while (
+            strikes < 2
+            and not self._white
+            and not shop.exhausted
+            and (solved.score > target or self.misfit > 3 * shop.request.tol)
+        ):
             goal = min(target, 0.3 * solved.score) if solved.score < target else target
             task = replace(self.task(solved.setting, goal), scales=solved.scales)
-            shop.note(lambda window=solved.window: [window], solved.setting)
+            shop.note(partial(list, [solved.window]), solved.setting)
             if (finer := refined(shop, Marks(shop, solved, goal), knots)) is None:
                 break
             solved = Newton(shop, finer, replace(task, steps=12)).run()
             self.summary(solved, task)
-            if DEBUG: print("FOLLOW", len(finer.pieces), finer.basis.degrees, f"score {solved.score:.1e} misfit {self.misfit:.2e} noise {self.noise:.2e} {shop.request.seconds:.1f}", solved.setting.parameters[:4])
             best, least, strikes = (solved, self.noise, 0) if self.noise < 0.85 * least else (best, least, strikes + 1)
         if strikes < 2:
             return solved
         self.summary(best, self.task(best.setting, target))
         return best
-
-
-def first_estimate(shop: Workshop, setting: Setting) -> np.ndarray:
-    """Parameters from following the readings. No forward solve is needed, so an oscillation cannot trap it."""
-    joint = Joint(shop, setting)
-    solved = joint.first(shop.first_basis(1e-3))
-    for _ in range(2 * bool(setting.layout.bases)):  # an unknown function needs its smoothness chosen first
-        joint.summary(solved, joint.task(solved.setting, 1e-3))
-        solved = Newton(shop, solved.window, replace(joint.task(solved.setting, 1e-3), steps=10)).run()
-    return solved.setting.parameters
-
-
-def solve_joint(shop: Workshop, setting: Setting, start: Sequence[Window]) -> Outcome:
-    joint, tol = Joint(shop, setting), shop.request.tol
-    if len(start) == 1:
-        task = joint.task(setting, tol)
-        solved = Newton(shop, start[0], task).run()
-    else:
-        solved = joint.first(shop.first_basis(tol))
-    joint.summary(solved, joint.task(setting, tol))
-
-    def attempt(target: float, last: Pair | None) -> Pair:
-        nonlocal solved
-        solved, task = joint.settle(solved, target)
-        coarse, fit = finished(shop, solved, max(task.target, target)), joint.fit
-        if shop.request.expired or solved.score > max(1e3 * task.target, 1e-2):
-            return Pair(coarse, None, fit)
-        nudge = 0.0 if task.prior else min(30 * tol, 0.1)
-        moved = solved.setting.parameters * (1 + nudge * (not joint.observations))
-        layout = setting.layout
-        task = replace(task, setting=setting.at(np.clip(moved, layout.low, layout.high)), scales=solved.scales)
-        fine = enriched(shop, task, coarse.windows, nudge)
-        noise, final = joint.noise, joint.summary(fine.parts[0], task)
-        allowance = 0.0
-        if joint.observations and joint.noise > max(0.7 * noise, 0.01 * tol):  # noise, not a lack of features
-            part, unsure = joint.with_draws(fine.parts[0], task)
-            fine, allowance = Run([part]), max(2 * unsure, joint.noise)
-            if unsure > 0.1:
-                note = f"the readings leave the fields open by about {unsure:.0%} of their spread; see their standard errors"
-                final = replace(final, notes=[*final.notes, note])
-        return Pair(coarse, fine, final, allowance, drift(solved.setting.parameters, final, tol, _DRIFT if allowance else 0.04))
-
-    return converge(shop, attempt)
-
-
-def refitted(shop: Workshop, setting: Setting, first: Outcome) -> Outcome:
-    """An outcome from a share of the readings, brought up to all of them on the same cells."""
-    assert first.fit and isinstance(first.network, CellNetwork)
-    joint, window, size = Joint(shop, setting), first.network.windows[0], setting.layout.size
-    joint.pull, joint.fit = 0.01, first.fit
-    joint.sigma = np.concatenate([np.full(len(each.values), first.fit.noise[each.label]) if each.sigma is None else each.sigma for each in joint.observations])
-    task = joint.task(setting, shop.request.tol)
-    solved = Newton(shop, window, task).run()
-    fit = joint.summary(solved, task)
-    if window.slopes is not None and window.slopes.shape[3] > size:
-        solved, _ = joint.with_draws(solved, task)
-    network, parameters = Run([solved]).network(), solved.setting.parameters
-    return replace(first, network=network, parameters=parameters, fit=fit, converged=first.converged and fit.settled)
-
-
-def joint_predictions(shop: Workshop, setting: Setting, window: Window) -> inference.Predict:
-    """Predictions for fixed parameters, with the fields refitted to the readings on the same cells."""
-    joint = Joint(shop, setting)
-    task = joint.task(setting, shop.request.tol)
-    solved = Newton(shop, window, replace(task, free=False, slopes=True)).run()
-    joint.summary(solved, task)
-    solved, task = joint.settle(solved, shop.request.tol)
-
-    def predict(parameters: np.ndarray, rough: bool) -> tuple[np.ndarray, np.ndarray]:
-        fixed = replace(task, setting=setting.at(parameters), free=False, slopes=True, smoothing=0.0)
-        return joint.read(Run([Newton(shop, solved.window, fixed).run()]))
-
-    return predict

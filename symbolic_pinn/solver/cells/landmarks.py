@@ -49,16 +49,23 @@ class Landmarks:
         self.model = model = statement.model
         self._axis = {c.symbol: axis for axis, c in enumerate(model.coordinates)}
         self._unknowns = {unknown.symbol for unknown in model.unknowns}
-        self._nodes = sorted({n for e in statement.expressions for n in e.atoms(sympy.Function, sympy.Rel, sympy.Pow, sympy.Min, sympy.Max)}, key=sympy.default_sort_key)
+        self._nodes = sorted(
+            {
+                n
+                for e in statement.expressions
+                for n in e.atoms(sympy.Function, sympy.Rel, sympy.Pow, sympy.Min, sympy.Max)
+            },
+            key=sympy.default_sort_key,
+        )
         self._tables = [n for n in self._nodes if isinstance(n, Call) and isinstance(model.functions[n.index], Table)]
         self.latest = [np.zeros(0) for _ in model.coordinates]  # the breaks last found
-        self._found: dict[tuple[object, ...], object] = {}
+        self._found: dict[tuple[object, ...], list[tuple[int, Sequence[float], bool]]] = {}
 
     @cached_property
     def moving(self) -> list[int]:
         """The unknowns that move a jump. A derivative taken point by point misses their effect."""
-        nodes = [node for node in self._nodes if isinstance(node, _JUMPS)] + [load.position for load in self.model.loads]
-        nodes += [node for node in self._tables if self.model.functions[node.index].kind == "step"]
+        nodes = [load.position for load in self.model.loads]
+        nodes += [node for node in self._tables if getattr(self.model.functions[node.index], "kind", None) == "step"]
         symbols = {symbol for node in nodes for symbol in node.free_symbols}
         return [index for index, unknown in enumerate(self.model.unknowns) if unknown.symbol in symbols]
 

@@ -180,7 +180,10 @@ class CellNetwork:
 
     def shifted(self, change: np.ndarray) -> CellNetwork:
         """The first-order prediction after a change of the parameters."""
-        moved = [w if w.slopes is None else replace(w, weights=w.weights + w.slopes[..., : len(change)] @ change) for w in self.windows]
+        moved = [
+            w if w.slopes is None else replace(w, weights=w.weights + w.slopes[..., : len(change)] @ change)
+            for w in self.windows
+        ]
         return CellNetwork(self.model, moved)
 
     def module(self) -> Any:

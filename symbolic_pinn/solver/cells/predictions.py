@@ -6,7 +6,7 @@ import numpy as np
 
 from symbolic_pinn.inference import Fit
 from symbolic_pinn.solver import distributed
-from symbolic_pinn.solver.cells.forward import Run
+from symbolic_pinn.solver.cells.run import Run
 from symbolic_pinn.solver.evaluation import Reader
 from symbolic_pinn.solver.kernels import Kernel
 

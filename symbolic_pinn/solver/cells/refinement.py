@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math, os
+import math
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from symbolic_pinn.solver.cells.basis import Basis, gauss
 from symbolic_pinn.solver.cells.mesh import Cutter, Mesh
 from symbolic_pinn.solver.cells.network import Window
-from symbolic_pinn.solver.cells.newton import Solved
+from symbolic_pinn.solver.cells.task import Solved
 from symbolic_pinn.solver.cells.workshop import Workshop
 
 
@@ -26,17 +26,23 @@ def _neighbours(basis: Basis, axis: int) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of high features whose degrees differ by one along an axis."""
     index = {tuple(mode): i for i, mode in enumerate(basis.modes.tolist())}
     raised = basis.modes + np.eye(basis.dimension, dtype=int)[axis]
-    pairs = [(i, index.get(tuple(mode), -1)) for i, mode in enumerate(raised.tolist()) if 2 * mode[axis] > basis.degrees[axis]]
+    pairs = [
+        (i, index.get(tuple(mode), -1))
+        for i, mode in enumerate(raised.tolist())
+        if 2 * mode[axis] > basis.degrees[axis]
+    ]
     first, second = np.array([pair for pair in pairs if pair[1] >= 0]).T
     return first, second
 
 
 def _leanings(window: Window, local: np.ndarray) -> np.ndarray:
-    """(pieces, axes) from -1 to 1: towards which side the unresolved part lies. Slow decay with even signs says high."""
+    """(pieces, axes) from -1 to 1: the side to which the unresolved part lies. Weights of one sign say high."""
     scaled, columns = window.weights / local[..., None], []
     for axis in range(window.basis.dimension):
         first, second = (scaled[:, :, index] for index in _neighbours(window.basis, axis))
-        columns.append(2 * (first * second).sum(axis=(1, 2)) / np.maximum((first**2 + second**2).sum(axis=(1, 2)), 1e-300))
+        columns.append(
+            2 * (first * second).sum(axis=(1, 2)) / np.maximum((first**2 + second**2).sum(axis=(1, 2)), 1e-300)
+        )
     return np.array(columns).T
 
 
@@ -50,12 +56,15 @@ class Marks:
         if cut.any():
             self.tails[cut] = self._cut_tails()[cut]
         # Least squares spreads a misfit to innocent neighbours, whose own features have long since decayed.
-        blame = np.where(cut, solved.misfits, np.sqrt(solved.misfits * np.minimum(sizes, solved.misfits))) * solved.importance
+        blame = (
+            np.where(cut, solved.misfits, np.sqrt(solved.misfits * np.minimum(sizes, solved.misfits)))
+            * solved.importance
+        )
         self.scores = solved.misfits * solved.importance
         self.flagged = (blame >= 0.15 * blame.max()) & (self.scores > 0.5 * target / math.sqrt(len(cut)))
         self.flagged[self.scores.argmax()] = True
         # Each derivative that the equations take along an axis magnifies what is missing there.
-        self.tails[~cut] *= float(os.environ.get("MAG", 2.0)) ** shop.statement.orders.max(axis=0)
+        self.tails[~cut] *= 2.0 ** shop.statement.orders.max(axis=0)
 
     def _cut_tails(self) -> np.ndarray:
         """Weights say little where a frame reaches outside the material, so go by the cell's shape and the values."""
@@ -97,24 +106,28 @@ class Marks:
         """The mesh with the wanted cuts, except along the axis `frozen`."""
         pieces, mesh = self.solved.window.pieces, self.solved.window.pieces.mesh
         leanings = _leanings(self.solved.window, self.solved.local) * ~pieces.cut[:, None]
-        smallest = 1e-11 * np.maximum(-mesh.lows, mesh.highs) + (1e-8 if self.shop.sampler.materials else 1e-30) * (mesh.high - mesh.low)
+        smallest = 1e-11 * np.maximum(-mesh.lows, mesh.highs) + (1e-8 if self.shop.sampler.materials else 1e-30) * (
+            mesh.high - mesh.low
+        )
         allowed = self.tails * (mesh.highs - mesh.lows > smallest)[pieces.cell] * (np.arange(len(mesh.low)) != frozen)
         wanted = self.flagged[:, None] & (allowed > 0.3 * allowed.max(axis=1, keepdims=True))
         cutters = {}
         for piece in np.argsort(self.scores):
             if (axes := np.flatnonzero(wanted[piece])).size:
-                sides = np.sign(leanings[piece]) * (np.abs(leanings[piece]) > (float(os.environ.get('LEAN', 0.33)) if self._slow[piece] else 0.8))
+                sides = np.sign(leanings[piece]) * (np.abs(leanings[piece]) > (0.33 if self._slow[piece] else 0.8))
                 depth = 1 + (self.scores[piece] > 10 * self.target) + (self.scores[piece] > 300 * self.target)
                 cell = pieces.cell[piece]
                 cutters[cell] = _cutter(mesh.lows[cell], mesh.highs[cell], axes, sides, depth, knots)
         return mesh.refined(cutters)
 
 
-def _cutter(low: np.ndarray, high: np.ndarray, axes: np.ndarray, sides: np.ndarray, depth: int, knots: list[np.ndarray]) -> Cutter:
-    """Halves a cell along the axes. Towards a side that the trouble leans to, it closes in by up to `depth` halvings."""
+def _cutter(
+    low: np.ndarray, high: np.ndarray, axes: np.ndarray, sides: np.ndarray, depth: int, knots: list[np.ndarray]
+) -> Cutter:
+    """Halves a cell along the axes, and closes in by up to `depth` halvings on a side that the trouble leans to."""
     leaning = [axis for axis in axes if sides[axis]]
     # Above one dimension each extra cut multiplies the cells, so one cut at a quarter stands for two.
-    near = 0.25 if depth > 1 and len(low) > int(os.environ.get("QUARTER", 1)) else 0.5
+    near = 0.25 if depth > 1 and len(low) > 1 else 0.5
 
     def cutter(bottom: np.ndarray, top: np.ndarray) -> tuple[int, float, bool] | None:
         shares = (top - bottom) / (high - low)

@@ -99,12 +99,19 @@ def _at_loads(model: Model, loads: list[float], axis: int, positions: np.ndarray
 def _seams(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis, loads: list[float]) -> Iterator[Block]:
     model = statement.model
     at_loads = partial(_at_loads, model, loads)
+
+    def plain(axis: int, positions: np.ndarray, same: np.ndarray) -> np.ndarray:
+        return same & ~loaded(axis, positions, same)
+
+    def loaded(axis: int, positions: np.ndarray, same: np.ndarray) -> np.ndarray:
+        return at_loads(axis, positions).sum(axis=0) > 0
+
     for axis in range(statement.dimension):
         if len(pieces) == 1 and not model.coordinates[axis].periodic:
             continue
-        if sides := sampler.faces(pieces, basis, axis, lambda at, same, a=axis: same & ~at_loads(a, at).any(axis=0)):
+        if sides := sampler.faces(pieces, basis, axis, partial(plain, axis)):
             yield _block("seam", Part(statement.carried(axis), sides[1]), Part(statement.carried(axis), sides[0], -1.0))
-        if loads and (sides := sampler.faces(pieces, basis, axis, lambda at, _, a=axis: at_loads(a, at).any(axis=0))):
+        if loads and (sides := sampler.faces(pieces, basis, axis, partial(loaded, axis))):
             present = at_loads(axis, sides[0].points[:, axis])
             jumps = [Part(kernel, sides[0], -1.0 * on) for kernel, on in zip(statement.jumps, present, strict=True)]
             yield _block("seam", Part(statement.interface, sides[1]), Part(statement.interface, sides[0], -1.0), *jumps)
@@ -113,7 +120,9 @@ def _seams(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis,
         free = np.ones(len(near.points), dtype=bool)
         for axis in model.space:
             free &= ~at_loads(axis, near.points[:, axis]).any(axis=0)
-        yield _block("seam", Part(statement.interface, far.take(free)), Part(statement.interface, near.take(free), -1.0))
+        yield _block(
+            "seam", Part(statement.interface, far.take(free)), Part(statement.interface, near.take(free), -1.0)
+        )
 
 
 def _start(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis, loads: list[float]) -> Iterator[Block]:

@@ -94,11 +94,23 @@ class Sampler:
         least, most = inner.points.min(axis=0), inner.points.max(axis=0)
         margin = 0.12 * (most - least) + 1e-7 * size
         low, high = low.copy(), high.copy()
-        low[self.space], high[self.space] = np.maximum(low[self.space], least - margin), np.minimum(high[self.space], most + margin)
+        low[self.space], high[self.space] = (
+            np.maximum(low[self.space], least - margin),
+            np.minimum(high[self.space], most + margin),
+        )
         anchor[self.space] = inner.points[inner.weights.argmax()]
         return low, high, anchor, True
 
-    def _boxes(self, pieces: Pieces, basis: Basis, owners: np.ndarray, low: np.ndarray, high: np.ndarray, flat: Sequence[int], cut: np.ndarray) -> Spots:
+    def _boxes(
+        self,
+        pieces: Pieces,
+        basis: Basis,
+        owners: np.ndarray,
+        low: np.ndarray,
+        high: np.ndarray,
+        flat: Sequence[int],
+        cut: np.ndarray,
+    ) -> Spots:
         """Rules on boxes that are flat along the same axes. Each is a group, numbered as given."""
         free = tuple(axis for axis in range(self.dimension) if axis not in flat)
         local, weights = basis.rule(free)
@@ -108,16 +120,24 @@ class Sampler:
         group = np.repeat(whole, len(local))
         weights = (size[:, free].prod(axis=1)[:, None] * weights).ravel()
         parts = [Spots(points, owners[group], weights, np.zeros_like(points), group)]
-        for box in np.flatnonzero(cut):
+        for box in np.flatnonzero(cut).tolist():
             found = self._ask("rule", pieces.region[owners[box]], low[box], high[box], self._order(basis))
-            found = found if self.exact else _thinned(found, (2.0 if self.dimension < 3 else 1.4) * self._order(basis) ** len(set(self.space) - set(flat)))
+            found = (
+                found
+                if self.exact
+                else _thinned(
+                    found, (2.0 if self.dimension < 3 else 1.4) * self._order(basis) ** len(set(self.space) - set(flat))
+                )
+            )
             parts.append(self._in_time(found, basis, low[box], high[box], owners[box], box))
         return _joined(parts)
 
     def _order(self, basis: Basis) -> int:
         return max(basis.order(axis) for axis in self.space) + (self.dimension <= 2)
 
-    def _in_time(self, found: Samples, basis: Basis, low: np.ndarray, high: np.ndarray, piece: int, group: int) -> Spots:
+    def _in_time(
+        self, found: Samples, basis: Basis, low: np.ndarray, high: np.ndarray, piece: int, group: int
+    ) -> Spots:
         points, weights = found.points, found.weights
         normals = np.zeros_like(points) if found.normals is None else found.normals
         if (time := self.model.time) is not None:
@@ -154,10 +174,17 @@ class Sampler:
             edge, beyond = self._edges(pieces, basis, place.pinned)
             spots = edge.take(~places.contains(self.model, beyond, 0.0))
         else:
-            ends = [(a, end) for a in self.space if not self.model.coordinates[a].periodic for end in (self.model.low[a], self.model.high[a])]
+            ends = [
+                (a, end)
+                for a in self.space
+                if not self.model.coordinates[a].periodic
+                for end in (self.model.low[a], self.model.high[a])
+            ]
             spots = _joined([self.flat(pieces, basis, [*place.pinned, end]) for end in ends], renumber=True)
         if place.on is not None or place.without or place.where != True:  # noqa: E712
-            spots = spots.take(places.selects(self.model, place, spots.points, spots.normals if place.boundary else None))
+            spots = spots.take(
+                places.selects(self.model, place, spots.points, spots.normals if place.boundary else None)
+            )
         return spots
 
     def _edges(self, pieces: Pieces, basis: Basis, pins: Sequence[tuple[int, float]] = ()) -> tuple[Spots, np.ndarray]:
@@ -172,7 +199,9 @@ class Sampler:
         edge = _joined(parts)
         # Sides that face different ways are different patches.
         way = np.abs(edge.normals).argmax(axis=1)
-        edge = edge._replace(group=(edge.group * self.dimension + way) * 2 + (edge.normals[np.arange(len(way)), way] > 0))
+        edge = edge._replace(
+            group=(edge.group * self.dimension + way) * 2 + (edge.normals[np.arange(len(way)), way] > 0)
+        )
         return edge, self._wrapped(edge.points + self._step(pieces, edge.pieces) * edge.normals)
 
     def _step(self, pieces: Pieces, owners: np.ndarray) -> np.ndarray:
@@ -200,18 +229,26 @@ class Sampler:
         edge = edge._replace(group=edge.group * len(pieces) + other)
         return edge.take(kept), edge._replace(points=points, pieces=other).take(kept)
 
-    def faces(self, pieces: Pieces, basis: Basis, axis: int, wanted: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> tuple[Spots, Spots] | None:
+    def faces(
+        self, pieces: Pieces, basis: Basis, axis: int, wanted: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> tuple[Spots, Spots] | None:
         """The lower and upper sides of faces across an axis. `wanted(positions, same material)` picks among them."""
         low, high = pieces.mesh.lows[pieces.cell], pieces.mesh.highs[pieces.cell]
         starts, c = low[:, axis], self.model.coordinates[axis]
-        below, above = np.nonzero(high[:, axis, None] == (np.where(starts == c.low, c.high, starts) if c.periodic else starts))
+        below, above = np.nonzero(
+            high[:, axis, None] == (np.where(starts == c.low, c.high, starts) if c.periodic else starts)
+        )
         bottom, top = np.maximum(low[below], low[above]), np.minimum(high[below], high[above])
         bottom[:, axis] = top[:, axis] = high[below, axis]
-        kept = ((top - bottom > 1e-9 * (high - low)[below]).sum(axis=1) == self.dimension - 1) & wanted(top[:, axis], pieces.region[below] == pieces.region[above])
+        kept = ((top - bottom > 1e-9 * (high - low)[below]).sum(axis=1) == self.dimension - 1) & wanted(
+            top[:, axis], pieces.region[below] == pieces.region[above]
+        )
         if not kept.any():
             return None
         below, above, bottom, top = below[kept], above[kept], bottom[kept], top[kept]
-        cut = pieces.cut[below] & pieces.cut[above] | (pieces.cut[below] | pieces.cut[above]) & bool(len(self.space) > 1)
+        cut = pieces.cut[below] & pieces.cut[above] | (pieces.cut[below] | pieces.cut[above]) & bool(
+            len(self.space) > 1
+        )
         lower = self._boxes(pieces, basis, below, bottom, top, [axis], cut)
         lower.normals[:, axis] = 1.0
         upper = lower._replace(points=lower.points.copy(), pieces=above[lower.group])
@@ -225,7 +262,9 @@ class Sampler:
             lower, upper = (side.take(kept)._replace(weights=weights) for side in (lower, upper))
         return lower, upper
 
-    def _unisolvent(self, face: Spots, basis: Basis, axis: int, low: np.ndarray, high: np.ndarray, cut: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _unisolvent(
+        self, face: Spots, basis: Basis, axis: int, low: np.ndarray, high: np.ndarray, cut: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Every point of a face is a link in the factorisation, so keep no more than fix a polynomial there."""
         rows, weights, whole = [np.zeros(0, dtype=int)], [np.zeros(0)], None
         starts = np.flatnonzero(np.diff(face.group, prepend=-1)).tolist()
@@ -235,7 +274,7 @@ class Sampler:
                 local = 2 * (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-300) - 1
                 found = basis.unisolvent(local, face.weights[start:stop] / total, axis)
                 whole = whole if cut[face.group[start]] else found
-            kept, shares = found if cut[face.group[start]] else whole
+            kept, shares = found if cut[face.group[start]] or whole is None else whole
             rows.append(start + kept)
             weights.append(total * shares)
         return np.concatenate(rows), np.concatenate(weights)
@@ -261,7 +300,9 @@ class Sampler:
         nodes, shares = gauss(basis.order(time))
         parts = []
         for index, (start, stop) in enumerate(zip(edges, edges[1:], strict=False)):
-            middle = Place((*place.pinned, (time, (start + stop) / 2)), place.boundary, place.on, place.where, place.without)
+            middle = Place(
+                (*place.pinned, (time, (start + stop) / 2)), place.boundary, place.on, place.where, place.without
+            )
             spots = self.on(pieces, basis, middle)
             for node, position in enumerate(start + (nodes + 1) / 2 * (stop - start)):
                 points = spots.points.copy()

@@ -38,7 +38,10 @@ class Total:
 
 def _is_measure(expr: sympy.Expr) -> bool:
     """Whether an integrand is smooth enough to be summed once and for all, as the volume under a mean is."""
-    return all(node.is_Atom or node.is_Mul or isinstance(node, sympy.sin) or (node.is_Pow and node.exp == 2) for node in sympy.preorder_traversal(expr))
+    return all(
+        node.is_Atom or node.is_Mul or isinstance(node, sympy.sin) or (node.is_Pow and node.exp == 2)
+        for node in sympy.preorder_traversal(expr)
+    )
 
 
 class Statement:
@@ -76,7 +79,9 @@ class Statement:
             if symbol in integrals:
                 place, time = integrals[symbol].place, self.model.time
                 integrand = self.kernel([self._local(integrals[symbol].integrand)])
-                if integrand.exprs[0].free_symbols <= {self.model.coordinates[a].symbol for a in self.model.space} and _is_measure(integrand.exprs[0]):
+                if integrand.exprs[0].free_symbols <= {
+                    self.model.coordinates[a].symbol for a in self.model.space
+                } and _is_measure(integrand.exprs[0]):
                     rule = places.spatial_rule(self.model, place, 16, 2)
                     values = integrand.program(site_values(self.model, rule.points, 0, None))[0]
                     self._stand_ins[symbol] = sympy.Rational(float((rule.weights * values).sum()))
@@ -120,7 +125,13 @@ class Statement:
     @cached_property
     def poles(self) -> Kernel:
         """The denominators in the equations that depend on the fields."""
-        powers = {node for each in self.requirements if each.place == Place() for e in each.kernel.exprs for node in e.atoms(sympy.Pow)}
+        powers = {
+            node
+            for each in self.requirements
+            if each.place == Place()
+            for e in each.kernel.exprs
+            for node in e.atoms(sympy.Pow)
+        }
         bases = {node.base for node in powers if node.exp.is_number and node.exp < 0 and jets_in(node.base)}
         return self.kernel(sorted(bases, key=sympy.default_sort_key))
 

@@ -17,11 +17,8 @@ from symbolic_pinn.solver.cells.rows import Block, Part
 from symbolic_pinn.solver.cells.statement import Statement
 from symbolic_pinn.solver.kernels import Setting, Values, site_values
 
-import os
-_WAVES = float(os.environ.get("WAVES", 0.5))  # the wave number that a cell's derivatives are scaled by, per degree and cell width
 _BATCH = 300_000  # entries of the Jacobian that are formed at a time, to stay in cache
-_BOOST = float(os.environ.get("BOOST", 10))
-_MOST_BOOST = float(os.environ.get("MOSTBOOST", 1e3))
+_BOOST, _MOST_BOOST = 10, 1e3  # the weight of a mean, for a cell as large as its window and at most
 
 
 @dataclass
@@ -71,12 +68,17 @@ class System:
     def __init__(self, statement: Statement, pieces: Pieces, basis: Basis, blocks: list[Block]) -> None:
         self.statement, self.pieces, self.basis, self.blocks = statement, pieces, basis, blocks
         size = (pieces.mesh.highs - pieces.mesh.lows)[pieces.cell]
-        # Derivatives are scaled by the wave number of a cell's higher features, but high orders would magnify that too much.
+        # Derivatives are scaled by the wave number of a cell's higher features, less so where orders are high.
         orders = statement.orders.max(axis=0)
-        self.waves = np.pi * (2 * _WAVES * np.array(basis.degrees) / np.pi) ** np.where(orders > 2, 1.2 / np.maximum(orders, 1), 1.0) / size
+        self.waves = (
+            np.pi * (np.array(basis.degrees) / np.pi) ** np.where(orders > 2, 1.2 / np.maximum(orders, 1), 1.0) / size
+        )
         others = [[axis for axis in range(basis.dimension) if axis not in axes] for axes in statement.axes]
         self.free = np.array([~basis.modes[:, axes].any(axis=1) for axes in others])
-        self._columns, self._whole = [0, *self.free.sum(axis=1).cumsum().tolist()], self.free.all(axis=1).tolist()
+        self._columns, self._whole = (
+            [0, *self.free.sum(axis=1).cumsum().tolist()],
+            [bool(own.all()) for own in self.free],
+        )
         self.sites: list[Site] = []
         self.runs: list[slice] = []  # each block's rows, without the means
         self._index(*self._number())
@@ -188,7 +190,11 @@ class System:
             terms = (own * scales) ** 2
             others = np.sqrt(np.maximum(terms.sum(axis=1, keepdims=True) - terms, 0.0))
             balance = np.full(local.shape, np.inf)
-            np.minimum.at(balance, self._entry_piece[first[inner]], np.divide(others, own, np.full_like(own, np.inf), where=own > 0))
+            np.minimum.at(
+                balance,
+                self._entry_piece[first[inner]],
+                np.divide(others, own, np.full_like(own, np.inf), where=own > 0),
+            )
             local = np.maximum(local, 0.1 * np.where(np.isfinite(balance), balance, 0.0))
         return local
 
@@ -205,7 +211,9 @@ class System:
     def row_weights(self, group_weights: np.ndarray) -> np.ndarray:
         return np.concatenate([group_weights[self.row_group], group_weights[self._averaged]]) * self._emphasis
 
-    def weighted(self, state: Linearisation, row_weights: np.ndarray, sides: np.ndarray, pieces: range) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def weighted(
+        self, state: Linearisation, row_weights: np.ndarray, sides: np.ndarray, pieces: range
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The slots of each of the pieces: their Jacobian, and the rows' `sides`, which go to one slot each."""
         weights = row_weights * self._chain  # links split a row's weight, so restore it
         placed = np.zeros((len(self._slot_row), sides.shape[1]))
@@ -243,7 +251,8 @@ class System:
         pulls = pulls[: self.plain_rows] * self._root + means[self.row_group] * self._row_weight
         pulls, total = pulls[self._entry_row] * self._entry_factor, np.zeros((len(self.pieces), *self.free.shape))
         for site, factors in zip(self.sites, state.factors, strict=True):
-            own, sums = pulls[site.entries].reshape(-1, site.count), {}
+            own = pulls[site.entries].reshape(-1, site.count)
+            sums: dict[tuple[int, Orders], np.ndarray] = {}
             for output, field, orders, factor in site.terms(factors):
                 sums[field, orders] = sums.get((field, orders), 0.0) + factor * own[output]
             for (field, orders), values in sums.items():
@@ -261,7 +270,11 @@ class System:
         squares = np.bincount(self.row_group, residual[: self.plain_rows] ** 2) * group_weights**2
         kinds = {str(kind): float(squares[self.group_kind == kind].mean()) for kind in set(self.group_kind.tolist())}
         squares[self.soft] = 0.0
-        if self.basis.dimension == 1 and not self.statement.march:  # a kink tilts the whole line, however small its cells
+        if (
+            self.basis.dimension == 1 and not self.statement.march
+        ):  # a kink tilts the whole line, however small its cells
             squares *= np.where(self.group_kind == "seam", np.maximum(0.01 * self._thinness, 1.0) ** 2, 1.0)
-        shares = self._entry_share / np.maximum(np.bincount(self._entry_group, self._entry_share), 1e-300)[self._entry_group]
+        shares = (
+            self._entry_share / np.maximum(np.bincount(self._entry_group, self._entry_share), 1e-300)[self._entry_group]
+        )
         return np.sqrt(np.bincount(self._entry_piece, shares * squares[self._entry_group], len(self.pieces))), kinds

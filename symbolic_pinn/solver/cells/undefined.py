@@ -32,10 +32,13 @@ def diagnose(system: System, weights: np.ndarray, setting: Setting) -> Undefined
         node = site.kernel.culprit(setting, bound, row, point)
         certain = node.free_symbols <= {c.symbol for c in model.coordinates}
         own = all(jet.field < len(model.fields) for jet in jets_in(node)) and isinstance(node, sympy.Expr)
+        part, place = printing.text(model, node) if own else "a term", point_text(model, site.spots.points[point])
         error = Undefined(
-            f"{printing.text(model, node) if own else 'a term'} is not finite at {point_text(model, site.spots.points[point])}",
+            f"{part} is not finite at {place}",
             site.block.spans[row] if site.block.spans else None,
-            "keep the domain to where it is defined" if certain else "add a `guess` line with values at which it is defined",
+            "keep the domain to where it is defined"
+            if certain
+            else "add a `guess` line with values at which it is defined",
         )
         error.certain = certain
         return error

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -29,10 +28,7 @@ _BUDGET = 4e12
 _CALL = 2e7  # the operations that the overhead of a factorisation is worth, and a twentieth of that for each piece
 _MOST_ENTRIES = 2.5e8  # of one factorisation, which keeps a solve under 2 GB
 _KEPT_ENTRIES = 8e6  # of the stages kept for reuse
-import os
-_GAMMA = float(os.environ.get("GAMMA", 0.4))
-_GT = float(os.environ.get('GT', 0.3))
-_DEG = int(os.environ.get("DEG", 0))
+
 
 class Stage:
     """The system on some pieces, with the points inside them at which fields are measured."""
@@ -60,28 +56,6 @@ class Stage:
         return math.sqrt(np.bincount(self.inside.pieces, squares) / self.volumes @ self.importance**2)
 
 
-@dataclass(frozen=True)
-class Spread:
-    """The running moments and range of each field."""
-
-    volume: float = 0.0
-    mean: np.ndarray | float = 0.0
-    squares: np.ndarray | float = 0.0
-    low: np.ndarray | float = math.inf
-    high: np.ndarray | float = -math.inf
-
-    def plus(self, values: np.ndarray, weights: np.ndarray) -> Spread:
-        volume = float(weights.sum())
-        mean, total = values @ weights / volume, self.volume + volume
-        squares = (values - mean[:, None]) ** 2 @ weights + (mean - self.mean) ** 2 * (self.volume * volume / total)
-        low, high = np.minimum(self.low, values.min(axis=1)), np.maximum(self.high, values.max(axis=1))
-        return Spread(total, self.mean + (mean - self.mean) * (volume / total), self.squares + squares, low, high)
-
-    @property
-    def deviation(self) -> np.ndarray:
-        return np.sqrt(np.asarray(self.squares) / self.volume)
-
-
 class Workshop:
     def __init__(self, statement: Statement, request: Request, scales: Scales) -> None:
         self.statement, self.model, self.request, self.scales = statement, statement.model, request, scales
@@ -103,7 +77,10 @@ class Workshop:
         """Keeps unfinished work within reach of checkpoints and Ctrl-C, until there is a judged outcome."""
 
         def draft() -> Outcome:
-            network, message = CellNetwork(self.model, windows()), "not converged: stopped before the first error estimate"
+            network, message = (
+                CellNetwork(self.model, windows()),
+                "not converged: stopped before the first error estimate",
+            )
             return Outcome(network, setting.layout, setting.parameters, False, math.inf, message, tol=self.request.tol)
 
         self.draft = draft
@@ -127,7 +104,9 @@ class Workshop:
         width, dimension = richer.size * len(self.model.fields), richer.dimension
         # The factors hold a triangle and a coupling for each piece, and the fronts grow with the faces' size.
         face = width * self.statement.orders.mean() / np.mean(richer.degrees) * (1.2 + dimension / 10)
-        fronts = 0.0 if count == 1 else 20 * (face * count ** (1 - 1 / max(dimension - bool(self.statement.march), 1))) ** 2
+        fronts = (
+            0.0 if count == 1 else 20 * (face * count ** (1 - 1 / max(dimension - bool(self.statement.march), 1))) ** 2
+        )
         stored = 3 * width**2 * dimension if dimension > 3 else 6 * min(richer.size, 140) ** 2
         fits = count * (width**2 + 2 * dimension * face * width + stored) + fronts < _MOST_ENTRIES and count < 4000
         self.outgrown |= not fits
@@ -164,10 +143,12 @@ class Workshop:
 
     def first_basis(self, tol: float) -> Basis:
         digits, dimension = -math.log10(tol), self.statement.dimension
-        degree = {1: 10 + digits, 2: 5 + digits, 3: 3.6 + 0.7 * digits}.get(dimension, 3) + _DEG
+        degree = {1: 10 + digits, 2: 5 + digits, 3: 3.6 + 0.7 * digits}.get(dimension, 3)
         extra = np.maximum(self.statement.orders.max(axis=0) - 2, 0)
         if self.statement.march and dimension == 3:  # short windows cost less than the features that they save
-            extra[self.statement.march[0]] -= min(2, max(round(degree) - 5, 0)) if self.statement.orders[:, self.statement.march[0]].max() < 2 else 0
+            extra[self.statement.march[0]] -= (
+                min(2, max(round(degree) - 5, 0)) if self.statement.orders[:, self.statement.march[0]].max() < 2 else 0
+            )
         return basis_of(tuple((min(max(round(degree), 3), 20) + extra).tolist()))
 
     def first_mesh(self, low: np.ndarray, high: np.ndarray, breaks: list[np.ndarray]) -> Mesh:
