@@ -224,3 +224,8 @@ def test_free_boundary_mapped_to_a_fixed_interval(solve):
     solved = solve("s in [0, 1]; unknown L > 0; c'' = 8*L^2; c(0) = 1; c(1) = 0; c'(1) = 0")
     assert solved.converged
     assert solved.unknowns["L"].value == pytest.approx(0.5, rel=1e-4)
+
+
+def test_saturating_enzyme(check):
+    text = "t in [0, 15]; s' = -s/(0.01 + s); s(0) = 10"
+    check(text, s=lambda t: 0.01 * special.wrightomega(log(1000) + (10 - t) / 0.01).real)

@@ -229,3 +229,14 @@ def test_lowest_note_of_a_drum(solve):
     solved = solve(text)
     assert solved.converged
     assert solved.unknowns["k"].value == pytest.approx(special.jn_zeros(0, 1)[0] ** 2, rel=1e-4)
+
+
+def test_decaying_vortices(check):
+    text = """x in [0, 2*pi] periodic; y in [0, 2*pi] periodic; t in [0, 2]; field u, v, p; U = (u, v)
+        U_t + dot(U, grad(U)) + grad(p) = 0.05*laplace(U); div(U) = 0; mean(p) = 0
+        U = (sin(x)*cos(y), -cos(x)*sin(y)) at t = 0"""
+    check(
+        text,
+        u=lambda x, y, t: sin(x) * cos(y) * exp(-0.1 * t),
+        p=lambda x, y, t: (cos(2 * x) + cos(2 * y)) / 4 * exp(-0.2 * t),
+    )

@@ -221,3 +221,15 @@ def test_shallow_water(check, march):
 
     exact = march(slope, np.r_[2 + 0.2 * cos(pi * x / 50), 0 * x], t, method="DOP853")
     check(text, at={"x": x[:, None], "t": t}, h=exact[:128], v=exact[128:])
+
+
+def test_moving_viscous_shock(check):
+    text = """x in [0, 1]; t in [0, 1]; g = 0.5 - 0.5*tanh((x - 0.2 - 0.5*t)/0.008); u_t + u*u_x = 0.002*u_xx
+        u = g at t = 0; u = g on boundary"""
+    check(text, u=lambda x, t: 0.5 - 0.5 * tanh((x - 0.2 - 0.5 * t) / 0.008))
+
+
+def test_invasion_front(check):
+    text = """x in [-20, 60]; t in [0, 20]; g = 1/(1 + exp(x/sqrt(6) - 5*t/6))^2; u_t = u_xx + u*(1 - u)
+        u = g at t = 0; u = g on boundary"""
+    check(text, u=lambda x, t: (1 + exp(x / sqrt(6) - 5 * t / 6)) ** -2)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy import cos, exp, log, pi, sin, sinh, sqrt
+from numpy import cos, exp, hypot, log, pi, sin, sinh, sqrt
 from scipy import special
 
 
@@ -275,3 +275,69 @@ def test_diffusivity_with_no_initial_profile(solve):
     solved = solve(text, {**at, "u": u})
     assert abs(solved.unknowns["D"].value - 0.25) < 4 * solved.unknowns["D"].stderr < 0.01
     assert solved.converged
+
+
+def test_film_coefficient_of_a_pipe(fit):
+    def model(x, y, h):
+        return 400 - 100 * log(hypot(x, y) / 0.5) / (log(2) + 2 / h)
+
+    text = """bore = disk((0, 0), 0.5); (x, y) in disk((0, 0), 1) - bore; laplace(T) = 0; T = 400 on bore
+        -2*dn(T) = h*(T - 300) elsewhere"""
+    fit(text, "T", scattered(20, x=(0.5, 0.8), y=(-0.5, 0.5)), model, 0.3, h=7)
+
+
+def test_conductivity_of_an_inclusion(fit):
+    def model(x, y, k1):
+        contrast = (k1 - 1) / (k1 + 1) * 0.25
+        return x * (1 - contrast / np.maximum(x**2 + y**2, 0.25)) / (1 - contrast)
+
+    text = """(x, y) in disk((0, 0), 1); unknown k1 > 0; k = k1 if inside(disk((0, 0), 0.5)) else 1
+        div(k*grad(u)) = 0; u = x on boundary"""
+    fit(text, "u", scattered(50, x=(-0.7, 0.7), y=(-0.7, 0.7)), model, 0.005, k1=6)
+
+
+def test_readings_stand_in_for_all_conditions(solve):
+    at = scattered(400, x=(0, 1), t=(0, 1))
+    u = exp(-0.8 * at["t"]) * sin(4 * at["x"] + 1) + at["x"]
+    solved = solve('x in [0, 1]; t in [0, 1]; u_t = D*u_xx; data "readings.csv"', {**at, "u": noisy(u, 0.01)})
+    assert abs(solved.unknowns["D"].value - 0.05) < 4 * solved.unknowns["D"].stderr < 0.005
+    assert misfit(solved.evaluate("u", **at), u) < 0.01
+    assert solved.converged
+
+
+def test_unknown_growth_law(solve):
+    t = np.linspace(0, 10, 150)
+    text = """t in [0, 10]; unknown g(y); y' = g(y); y(0) = 20; data "readings.csv" """
+    y = 1000 / (1 + 49 * exp(-0.8 * t))
+    solved = solve(text, {"t": t, "y": noisy(y, 5)})
+    assert misfit(solved.evaluate("g(y)", t=t), 0.8 * y * (1 - y / 1000)) < 0.05
+    assert solved.converged
+
+
+def test_viscosity_from_noisy_samples_alone(solve):
+    at = scattered(1000, x=(0, 2), t=(0, 1))
+    mode = exp(-0.05 * pi**2 * at["t"])
+    u = noisy(0.1 * pi * mode * sin(pi * at["x"]) / (1.1 + mode * cos(pi * at["x"])), 0.003)
+    solved = solve("""x in [0, 2]; t in [0, 1]; u_t + a*u*u_x = nu*u_xx; data "readings.csv" """, {**at, "u": u})
+    assert [solved.unknowns[name].value for name in ("a", "nu")] == pytest.approx([1, 0.05], rel=0.05)
+    assert solved.converged
+
+
+def test_a_condition_on_an_unknown_function_fixes_its_factor(solve):
+    x = np.linspace(0, 1, 50)
+    text = """x in [0, 1]; unknown k(x) > 0; (k*u_x)_x = 0; u(0) = 0; u(1) = 1; k(0) = 1; data "readings.csv" """
+    solved = solve(text, {"x": x, "u": noisy(np.log2(1 + x), 1e-4)})
+    assert solved.converged
+    assert solved.evaluate("k(x)", x=x) == pytest.approx(1 + x, rel=0.02)
+
+
+def test_bands_cover_an_initial_profile_that_only_the_readings_give(solve):
+    at = scattered(300, x=(0, 1), t=(0, 1))
+    u = noisy(sin(pi * at["x"]) * exp(-0.1 * pi**2 * at["t"]), 0.02)
+    solved = solve(
+        """x in [0, 1]; t in [0, 1]; u_t = k*u_xx; u = 0 on boundary; data "readings.csv" """, {**at, "u": u}
+    )
+    x = np.linspace(0.1, 0.9, 9)
+    early, late = (solved.stderr("u", x=x, t=t) for t in (0, 0.5))
+    assert (abs(solved.evaluate("u", x=x, t=0) - sin(pi * x)) < 3 * early).all()
+    assert (early > 3 * late).all() and (late < 0.004).all()

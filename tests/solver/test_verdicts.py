@@ -90,3 +90,25 @@ def test_zero_solution(solve):
     solved = solve("x in [0, 1]; u'' = u; u = 0 on boundary")
     assert solved.converged
     assert solved.evaluate("u", x=0.3) == pytest.approx(0, abs=1e-12)
+
+
+def test_heat_with_no_way_out(doubt):
+    assert doubt("x in [0, 1]; y in [0, 1]; laplace(u) = -1; dn(u) = 0 on boundary; mean(u) = 0")
+
+
+def test_fluxes_that_almost_balance(doubt):
+    assert doubt("x in [0, 1]; u'' = 1; u'(0) = 0; u'(1) = 1.01; u(0.5) = 0")
+
+
+def test_resonant_membrane(doubt):
+    assert doubt("x in [0, pi]; y in [0, pi]; laplace(u) + 2*u = 1; u = 0 on boundary")
+
+
+def test_body_that_is_free_to_turn(doubt):
+    assert doubt("""(x, y) in disk((0, 0), 1); field u, v; U = (u, v); stress = sym(grad(U)) + div(U)*identity
+        div(stress) = (0, 0); dot(normal, stress) = normal on boundary; U = (0, 0) at x = 0, y = 0""")
+
+
+def test_more_inflow_than_outflow(doubt):
+    assert doubt("""x in [0, 1]; y in [0, 1]; field u, v, p; U = (u, v); grad(p) = laplace(U); div(U) = 0; mean(p) = 0
+        U = (y*(1 - y), 0) at x = 0; U = (0, 0) elsewhere""")

@@ -160,7 +160,7 @@ def _flaw(coarse: Run, fine: Run, tol: float) -> str:
     poor, rich = coarse.parts[0], fine.parts[0]
     if any(part.backward for part in fine.parts):
         return _BACKWARD
-    if rich.slack > _SINGULAR or rich.slack > max(1e4, 8 * poor.slack):
+    if rich.slack > _SINGULAR or (len(fine.parts) == 1 and rich.slack > max(1e4, 8 * poor.slack)):
         return _NOT_UNIQUE
     return _UNBALANCED if rich.leak > max(tol, 0.7 * poor.leak) else ""
 

@@ -55,7 +55,7 @@ class Driver:
         )
 
     def solve(self) -> Outcome:
-        with one_thread():
+        with one_thread(), np.errstate(all="ignore"):  # trial steps may overflow, and are then rejected
             outcome = self._solved()
         if (fit := outcome.fit) and len(self.model.observations) > len(self.readings):
             noise = {each.label: fit.noise[each.label] for each in self.readings}
@@ -96,7 +96,7 @@ class Driver:
             return starts
 
     def profile(self, fit: inference.Fit, name: str, level: float) -> tuple[float, float]:
-        with one_thread():
+        with one_thread(), np.errstate(all="ignore"):
             if self.joint:
                 predict = joint_predictions(self.shop, self.setting, self.windows[0])
             else:

@@ -45,7 +45,8 @@ class Newton(Iterate):
     def _result(self, settled: bool, slopes: np.ndarray | None) -> Solved:
         shop, stage, system = self.shop, self.stage, self.system
         misfits, losses = system.misfits(self.residual, self.groups)
-        steady = not shop.statement.march and self.task.trust is None
+        first = self.task.before is None and self.task.trust is None
+        steady = first and not shop.statement.march
         return Solved(
             window=replace(self.guess, weights=self.weights, slopes=slopes),
             stage=stage,
@@ -58,7 +59,7 @@ class Newton(Iterate):
             spread=self.spread,
             settled=settled,
             undefined=self.undefined,
-            slack=hazards.slack(stage, self.factor, self.local) if steady else 0.0,
+            slack=hazards.slack(stage, self.factor, self.local) if first else 0.0,
             leak=hazards.leak(system, self.state, self.residual, self.scales) if steady else 0.0,
             backward=hazards.runs_backward(system, self.state),
         )

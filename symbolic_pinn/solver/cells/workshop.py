@@ -62,7 +62,7 @@ class Workshop:
         self.sampler, self.landmarks = Sampler(self.model), Landmarks(statement)
         self.spent, self.budget = 0.0, _BUDGET
         self.draft: Callable[[], Outcome] | None = None
-        self._drafted = 0.0
+        self._drafted = -math.inf
         self.outgrown, self.gram, self.raising = False, True, True
         self.raised: tuple[Basis, Basis, float] | None = None  # the last rise in degree, and the score before it
         self.expected = 0.3 * self.first_scales
