@@ -126,3 +126,11 @@ def test_the_report_stands_alone_and_users_text_stays_text(solved, tmp_path):
     assert page.text.count(odd) == 2 and str(found.unknowns["b"]) in page.text
     assert "script" not in Page(found._repr_html_()).tags
     assert canvas.encode(found.plot(kind="readings"), "pdf").startswith(b"%PDF")
+
+
+def test_an_early_narrow_peak_is_drawn_in_full_on_a_logarithmic_axis(solved):
+    ax = solved("decay").plot("1e6*t*exp(-1e6*t)").axes[0]
+    assert ax.lines[0].get_ydata().max() == pytest.approx(1 / np.e, rel=2e-3)
+    assert ax.get_xscale() == "log" and ax.get_xlim()[0] < 1e-7
+    ax = solved("decay").plot("1/(1 + (1e4*(t - 0.7003))^2)").axes[0]
+    assert ax.lines[0].get_ydata().max() == pytest.approx(1, rel=5e-3) and ax.get_xscale() == "linear"

@@ -11,7 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.output.pictures import canvas, maps, slices
+from symbolic_pinn.output.pictures import canvas, curves, maps, slices
 from symbolic_pinn.output.pictures.panels import Panel
 from symbolic_pinn.output.pictures.slices import Plane
 from symbolic_pinn.output.points import inside
@@ -159,17 +159,26 @@ def _curve(panel: Panel, through: np.ndarray, axis: int, at: Mapping[int, float]
     if len(readings) and not at:
         entries.append((ax.plot(where[:, axis], readings, **canvas.marks(len(readings), canvas.INK))[0], "readings"))
     _graph(ax, panel, axis)
+    if axis == panel.result.model.time and not panel.deviation and (start := curves.logarithmic_start(x, values)):
+        ax.set_xlim(left=start)
+        ax.set_xscale("log")
     if len(entries) > 1:
         canvas.legend_above(ax, entries)
 
 
 def _along(panel: Panel, through: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
     model = panel.result.model
-    points = slices.line(through, axis, slices.spaced(model, axis, _CURVE_NODES))
-    within = inside(model, points, panel.quantity.axes)
-    values = np.full(len(points), np.nan)
-    values[within] = panel.values(points[within])[:, 0]
-    return points, np.where(np.isfinite(values), values, np.nan)
+
+    def function(x: np.ndarray) -> np.ndarray:
+        points = slices.line(through, axis, x)
+        within = inside(model, points, panel.quantity.axes)
+        values = np.full(len(points), np.nan)
+        if within.any():
+            values[within] = panel.values(points[within])[:, 0]
+        return np.where(np.isfinite(values), values, np.nan)
+
+    x, values = curves.sample(function, slices.spaced(model, axis, _CURVE_NODES))
+    return slices.line(through, axis, x), values
 
 
 def _graph(ax: Axes, panel: Panel, axis: int) -> None:
