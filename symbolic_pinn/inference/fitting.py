@@ -14,6 +14,7 @@ from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.posterior import Posterior, reweigh
 from symbolic_pinn.inference.readings import Point, Readings, Weights
 from symbolic_pinn.inference.result import Fit
+from symbolic_pinn.inference.rivals import Rivals, rival_note
 from symbolic_pinn.inference.search import Search
 from symbolic_pinn.inference.summary import conclude, summarize
 from symbolic_pinn.symbolic.model import Observation
@@ -52,14 +53,16 @@ def fit(
         if report:
             report(point.p, math.sqrt(point.cost(balanced) / readings.count))
 
-    rough = Search(forward, readings, observe, seed).run(starts) if search and layout.size else None
+    searcher = Search(forward, readings, observe, seed)
+    rough = searcher.run(starts) if search and layout.size else None
     point = None
     if not (rough and expired()):
         points = filter(None, (forward.at(p, readings, False) for p in ([rough.p] if rough else starts)))
         point = min(points, key=lambda point: point.cost(balanced), default=None)
     if point:
         descent = _break_ties(_refine(forward, readings, point, balanced, observe))
-        return conclude(layout, readings, descent.point, descent.weights, descent.settled, tol)
+        descent, note = _against_rivals(descent, searcher.ends) if rough else (descent, "")
+        return conclude(layout, readings, descent.point, descent.weights, descent.settled, tol).with_rival(note)
     if rough:
         return conclude(layout, readings, rough, reweigh(layout, readings, rough, balanced, tol), False, tol)
     raise NonFiniteError(
@@ -80,6 +83,16 @@ def _refine(
     free = np.ones(forward.layout.size, dtype=bool)
     descent = Descent(forward, readings, point, weights, rough=False, free=free, reweigh=update, observe=observe)
     return descent.run(_CALLS)
+
+
+def _against_rivals(home: Descent, met: Sequence[Point]) -> tuple[Descent, str]:
+    """The descent to report, and the note on its rival if it has one."""
+    rival = Rivals(home, lambda point: _refine(home.forward, home.readings, point, home.weights, None)).find(met)
+    if rival is None:
+        return home, ""
+    if rival.point.cost(home.weights) < min(home.cost - 4 * home.unit, 0.9 * home.cost) and home.unit > 0.5:
+        return rival, ""
+    return home, rival_note(home.forward.layout.names, rival.point.p)
 
 
 def _break_ties(descent: Descent) -> Descent:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -71,6 +71,11 @@ class Fit:
     freedom: float
     freedoms: np.ndarray
     notes: list[str]
+    rival: str = ""  # the note, among `notes`, on a separate minimum that is as good
+
+    def with_rival(self, note: str) -> Fit:
+        """Only a fit that searches can find a rival; this hands its note on to a refinement."""
+        return replace(self, notes=[note, *self.notes], rival=note) if note else self
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:

@@ -29,6 +29,7 @@ class Search:
         self.scalable = Chart(self.layout).scalable
         self.rng = np.random.default_rng(seed)
         self.best: Point | None = None
+        self.ends: list[Point] = []  # where each descent stopped
         self.began = 0
         self.returns = 0  # descents from afar that ended no better and no worse than the best
 
@@ -93,7 +94,9 @@ class Search:
         if point is None:
             return
         before = self._unexplained() * self.readings.count
-        cost = self._descent(point, self.readings).run(25 + 5 * len(self.entries)).cost
+        descent = self._descent(point, self.readings).run(25 + 5 * len(self.entries))
+        cost = descent.cost
+        self.ends.append(descent.point)
         if cost < 0.97 * before:
             self.returns = 0
         elif cost < 1.03 * before and point.cost(self.weights) > 2 * before:

@@ -90,7 +90,8 @@ def conclude(
         posterior = posterior.averaged(point, plausible_weights(layout, readings, point, weights))
     freedom = round(float(freedoms.sum()), 6)
     fit = Fit(layout, point.p, settled, posterior, weights.prior, point.residuals, noise, freedom, own, [])
-    notes = [*_undetermined_notes(fit), *_estimate_notes(fit), *misfit_notes(readings, point.residuals, freedoms, tol)]
+    misfits = misfit_notes(readings, point.residuals, freedoms, tol, layout.coordinates)
+    notes = [*_undetermined_notes(fit), *_estimate_notes(fit), *misfits]
     return replace(fit, notes=notes)
 
 

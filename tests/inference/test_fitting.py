@@ -1,4 +1,5 @@
 import math
+import re
 import tracemalloc
 
 import numpy as np
@@ -40,7 +41,7 @@ def test_finds_any_magnitude_from_a_start_of_one(curve, noisy, height, rate, sig
 
 def test_a_good_start_costs_few_calls(curve, noisy):
     problem = curve(saturation, T, noisy(saturation(T, 3, 0.4), 0.05), a=2, k=0.6, blur=True)
-    assert problem.fit().notes == [] and problem.calls <= 10
+    assert problem.fit().notes == [] and problem.calls <= 18  # half of them look for a rival
 
 
 @pytest.mark.parametrize("start", [0.01, 1, 25, 300])
@@ -146,3 +147,29 @@ def test_a_slight_misfit_does_not_set_off_a_long_search_of_a_pde(curve):
     problem = curve(saturation, T, saturation(T, 3, 0.4) + 0.15 * np.sin(2 * T), a=2, k=0.6)
     problem.layout.coordinates = ("t", "x")
     assert "structured" in problem.fit().notes[0] and problem.calls <= 10
+
+
+@pytest.mark.parametrize("ka", [0.4, 1.2, 4.0])
+def test_rates_that_can_trade_places_are_reported(curve, noisy, ka):
+    def dose(t, ka, CL, V):
+        return np.log(500 * ka / (V * ka - CL) * (np.exp(-CL / V * t) - np.exp(-ka * t)))
+
+    t = np.array([0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 24, 36])
+    result = curve(dose, t, noisy(dose(t, ka, 4, 32), 0.05), ka=(1, 0), CL=(3, 0), V=(20, 0)).fit()
+    ka, CL, V = result.parameters
+    named = [float(number) for number in re.findall(r"= ([\d.]+)", result.notes[0])]
+    assert named == pytest.approx([CL / V, CL, CL / ka], rel=5e-3) and "guess or bounds" in result.notes[0]
+
+
+def test_a_gross_outlier_is_named_and_not_called_structure(curve, noisy):
+    t = np.arange(60.0)
+    y = noisy(20 + 40 * np.exp(-t / 15), 0.1)
+    y[25] = -127
+    (note,) = curve(lambda t, a, k: 20 + a * np.exp(-k * t), t, y, a=30, k=0.1).fit().notes
+    assert "-127 at t = 25" in note
+
+
+def test_readings_in_other_units_are_suspected(curve):
+    t = np.linspace(0, 2, 40)
+    result = curve(lambda t, k: 1.5 / (1 + k * t), t, 1500 / (1 + t), k=(1, 0)).fit()
+    assert "units" in result.notes[-1]
