@@ -11,6 +11,7 @@ from symbolic_pinn.data.cells import Column
 from symbolic_pinn.data.delimited import values_of
 from symbolic_pinn.data.files import check_size, read_archive, read_bytes
 from symbolic_pinn.data.names import Key, Request
+from symbolic_pinn.data.times import zero_at
 from symbolic_pinn.errors import DataError, Error
 
 Named = Sequence[tuple[str, Any]]
@@ -51,7 +52,7 @@ def _load(path: Path) -> Named:
 
 def read_arrays(origin: str, named: Named, request: Request) -> dict[Key, np.ndarray]:
     found = request.locate(origin, [name for name, _ in named], len(named))
-    columns = _aligned(origin, {key: _floats(origin, key, named[index][1]) for key, index in found.items()})
+    columns = _aligned(origin, {key: _floats(origin, key, named[i][1], request.zeros) for key, i in found.items()})
     for key, values in columns.items():
         if np.isinf(values).any():
             place = f'{origin}, row {np.isinf(values).argmax() + 1}, column "{key}"'
@@ -59,7 +60,7 @@ def read_arrays(origin: str, named: Named, request: Request) -> dict[Key, np.nda
     return columns
 
 
-def _floats(origin: str, key: Key, values: Any) -> np.ndarray:
+def _floats(origin: str, key: Key, values: Any, zeros: list[str]) -> np.ndarray:
     try:
         array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values).squeeze()
     except (ValueError, TypeError):
@@ -71,9 +72,11 @@ def _floats(origin: str, key: Key, values: Any) -> np.ndarray:
         return np.where(np.ma.getmaskarray(values).squeeze(), np.nan, floats) if np.ma.isMA(values) else floats
     if array.dtype.kind in "Mm":
         start = np.nanmin(array) if array.dtype.kind == "M" and array.size else np.timedelta64(0, "s")
+        if array.dtype.kind == "M" and array.size:
+            zeros.append(zero_at(origin, f'"{key}"', np.datetime_as_string(np.nanmin(array), unit="auto")))
         return (array - start) / np.timedelta64(1, "s")
     cells = [str(cell) for cell in array.ravel()]
-    return values_of(Column(origin, f'"{key}"', cells, range(1, len(cells) + 1))).reshape(array.shape)
+    return values_of(Column(origin, f'"{key}"', cells, range(1, len(cells) + 1)), zeros).reshape(array.shape)
 
 
 def _aligned(origin: str, arrays: dict[Key, np.ndarray]) -> dict[Key, np.ndarray]:

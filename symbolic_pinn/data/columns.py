@@ -19,15 +19,20 @@ _UNREAD = {".xls", ".ods", ".parquet", ".h5", ".hdf5", ".nc", ".pkl", ".pt", ".j
 
 
 def read_columns(
-    source: Any, wanted: Sequence[Key], optional: Sequence[str] = (), names: Collection[str] = ()
+    source: Any,
+    wanted: Sequence[Key],
+    optional: Sequence[str] = (),
+    names: Collection[str] = (),
+    zeros: list[str] | None = None,
 ) -> dict[Key, np.ndarray]:
     """Float columns of one length, from a path, a DataFrame or a dict of arrays.
 
     A key is a column's name, or its number from 1. Optional columns that are absent are left out. NaN is a missing
     reading, and timestamps become seconds from the earliest. `names` are the problem's names: a column headed by one
-    of them is never taken for another that differs in case.
+    of them is never taken for another that differs in case. `zeros` gains a sentence for each column of times, on
+    which instant is 0.
     """
-    request = Request(wanted, optional, names)
+    request = Request(wanted, optional, names, [] if zeros is None else zeros)
     if isinstance(source, str | os.PathLike):
         return _filled(Path(source).name, _read_file(Path(source), request), request)
     if isinstance(source, Mapping) or (hasattr(source, "columns") and hasattr(source, "index")):

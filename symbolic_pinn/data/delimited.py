@@ -47,7 +47,8 @@ def read_delimited(origin: str, text: str, request: Request, separator: str | No
         pairs = zip(cells[index - 1], cells[index], strict=True)
         cells[index] = [f"{day.strip()} {clock.strip()}" if clock.strip() else "" for day, clock in pairs]
     titles = {key: f'"{key}"' if isinstance(key, str) else str(key) for key in found}
-    return {key: values_of(Column(origin, titles[key], cells[index], rows), marks) for key, index in found.items()}
+    columns = {key: Column(origin, titles[key], cells[index], rows) for key, index in found.items()}
+    return {key: values_of(column, request.zeros, marks) for key, column in columns.items()}
 
 
 def _plain_matrix(lines: list[str], layout: Layout, marks: set[str]) -> np.ndarray | None:
@@ -65,9 +66,9 @@ def _plain_matrix(lines: list[str], layout: Layout, marks: set[str]) -> np.ndarr
     return matrix if matrix.shape[1] == layout.widest and not np.isinf(matrix).any() else None
 
 
-def values_of(column: Column, marks: Iterable[str] = ()) -> np.ndarray:
+def values_of(column: Column, zeros: list[str], marks: Iterable[str] = ()) -> np.ndarray:
     first = next((cell for cell in column.cells if not is_missing(cell)), "")
-    return seconds(column) if is_time(first) else numbers(column, set(marks))
+    return seconds(column, zeros) if is_time(first) else numbers(column, set(marks))
 
 
 def _unproven(layout: Layout) -> set[str]:

@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from symbolic_pinn.errors import DataError
 
@@ -21,6 +21,7 @@ class Request:
     wanted: Sequence[Key]
     optional: Sequence[str] = ()
     names: Collection[str] = ()
+    zeros: list[str] = field(default_factory=list)  # filled in: which instant is 0 in each column of times
 
     @property
     def named(self) -> list[str]:
@@ -70,8 +71,22 @@ def _absent(origin: str, name: str, header: Sequence[str]) -> DataError:
             f'{origin} has no column "{name}": no header names its columns', fix="pick them by number, as column(1)"
         )
     listed = ", ".join(repr(cell[:60]) for cell in cells[:_LISTED]) + (", …" if len(cells) > _LISTED else "")
-    close = difflib.get_close_matches(name, cells, n=1)
+    close = _closest(name, cells)
     return DataError(
         f'{origin} has no column "{name}"; its columns are {listed}',
-        fix=f"did you mean {close[0]!r}?" if close else 'name the column in the data line, as in t = "Time"',
+        fix=f"did you mean {close!r}?" if close else 'name one of them in the data line, as in t = "Time"',
     )
+
+
+def _closest(name: str, cells: Sequence[str]) -> str | None:
+    """The header that is spelt most alike, whatever its case and unit, or else one that abbreviates the name."""
+    bare = {_UNIT.sub("", _tidy(cell)).casefold()[:60]: cell for cell in cells}
+    target = name.casefold()[:60]
+    close = difflib.get_close_matches(target, list(bare), n=1)
+    close += [cell for cell in bare if _abbreviates(cell, target) or _abbreviates(target, cell)]
+    return bare[close[0]] if close else None
+
+
+def _abbreviates(short: str, long: str) -> bool:
+    letters = iter(long)
+    return len(short) > 1 and long.startswith(short[0]) and all(letter in letters for letter in short)

@@ -1,4 +1,4 @@
-"""A column of timestamps as seconds from the earliest."""
+"""A column of timestamps as seconds from the earliest, and one of durations as seconds."""
 
 import re
 import warnings
@@ -16,6 +16,7 @@ DATE = re.compile(
 )
 CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?: ?([AP])M)?", re.IGNORECASE)
 
+_HOUR = 3600
 _ISO = "write timestamps as 2024-03-14 15:30:00"
 
 
@@ -23,14 +24,29 @@ def is_time(cell: str) -> bool:
     return bool(DATE.match(cell.strip()) or CLOCK.fullmatch(cell.strip()))
 
 
-def seconds(column: Column) -> np.ndarray:
-    """NaN stands for a missing timestamp."""
+def seconds(column: Column, zeros: list[str]) -> np.ndarray:
+    """NaN stands for a missing timestamp. A sentence on which instant became 0 is added to `zeros`."""
     present = [index for index, cell in enumerate(column.cells) if not is_missing(cell)]
     cells, rows = [column.cells[i].strip() for i in present], [column.rows[i] for i in present]
     filled = Column(column.origin, column.title, cells, rows)
     values = np.full(len(column.cells), np.nan)
-    values[present] = _dated(filled) if DATE.match(cells[0]) else _clocked(filled)
+    dated = DATE.match(cells[0])
+    values[present] = found = _dated(filled) if dated else _clocked(filled)
+    first, offset = cells[int(found.argmin())], float(found.min())
+    if dated:
+        zeros.append(zero_at(column.origin, column.title, first))
+    elif first[-1] not in "mM" and (offset < _HOUR or found.max() >= 24 * _HOUR):
+        if offset:
+            meaning = f"is read as a stopwatch, so {first} is {offset:.10g} s; to count from that row, subtract it"
+            zeros.append(f"{column.origin}, column {column.title} {meaning}")
+    else:
+        zeros.append(f"{zero_at(column.origin, column.title, first)}; if it is a stopwatch, add {offset:.10g}")
+        values -= offset
     return values
+
+
+def zero_at(origin: str, title: str, instant: object) -> str:
+    return f"{origin}, column {title} is read as seconds, with 0 at {instant}"
 
 
 def _clocked(column: Column) -> np.ndarray:
@@ -42,10 +58,10 @@ def _clocked(column: Column) -> np.ndarray:
         if not second and not half:
             raise column.error(index, "may be hours:minutes or minutes:seconds", "write times as 15:30:00")
         hours = float(hour) % 12 + 12 * (half in "pP") if half else float(hour)
-        values[index] = 3600 * hours + 60 * int(minute) + float((second or "0").replace(",", "."))
+        values[index] = _HOUR * hours + 60 * int(minute) + float((second or "0").replace(",", "."))
     if (back := np.diff(values) < 0).any():
         raise column.error(int(back.argmax()) + 1, "is earlier than the row above, and no date says which day", _ISO)
-    return values - values[0]
+    return values
 
 
 def _dated(column: Column) -> np.ndarray:

@@ -65,8 +65,7 @@ def _as_text(path: Path, sheet: Any) -> str:
 
 def _cell(value: Any) -> str:
     if isinstance(value, datetime.timedelta):
-        minutes, second = divmod(value.total_seconds(), 60)
-        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{second:09.6f}"
+        value = value.total_seconds()
     if isinstance(value, float):
         return f"{value:.17e}"  # never mistaken for thousands
     return "" if value is None else " ".join(str(value).split())

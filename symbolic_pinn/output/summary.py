@@ -48,6 +48,7 @@ def remarks(result: Result) -> list[str]:
         lines.append(f"Taken as unknown, having no value in the text: {', '.join(inferred)}.")
     if functions := [function.name for function in model.functions if isinstance(function, UnknownFunction)]:
         lines.append(f"Fitted functions, which evaluate and plot show: {', '.join(functions)}.")
+    lines += [f"{zero}." for zero in model.source.time_zeros]
     correlation = result.correlation
     strong = [
         f"{names[i]} and {names[j]} ({correlation[i, j]:+.3f})"
@@ -98,6 +99,7 @@ def as_json(result: Result) -> str:
         "errors": result.errors,
         "correlation": result.correlation.tolist(),
         "readings": {name: counts | {"noise": noise.get(name)} for name, counts in _counts(result).items()},
+        "time_zeros": result.model.source.time_zeros,
         "notes": result.notes,
     }
     return json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None), indent=2)

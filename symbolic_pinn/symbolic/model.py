@@ -185,6 +185,11 @@ class Source:
     options: Mapping[str, Any] = field(default_factory=dict)
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
 
+    @property
+    def time_zeros(self) -> list[str]:
+        """A sentence for each column of times, on which instant is 0."""
+        return list(self.options.get("reads", {}).get("zeros", []))
+
 
 @dataclass(frozen=True, eq=False)
 class Model:

@@ -76,6 +76,7 @@ def describe(model: Model) -> str:
         "interfaces": list(_interfaces(model)),
         "tables": [_table(table) for table in model.functions if isinstance(table, Table)],
         "data": [_readings(observation) for observation in model.observations],
+        "times": model.source.time_zeros,
     }
     rows = [(title * (i == 0), line) for title, lines in sections.items() for i, line in enumerate(lines)]
     return "\n".join(f"{title:<13}" + "".join(c if c.isprintable() else " " for c in line) for title, line in rows)

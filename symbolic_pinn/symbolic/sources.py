@@ -15,7 +15,8 @@ Columns = dict[str | int, np.ndarray]
 
 
 class Sources:
-    """`reads` is JSON data: for each request, the columns found and their keys in `arrays`.
+    """`reads` is JSON data: for each request, the columns found and their keys in `arrays`; and under
+    "zeros", which instant is 0 in each column of times.
 
     Without a `folder`, no file is opened.
     """
@@ -37,9 +38,12 @@ class Sources:
             if self.folder is None:
                 raise DataError(f"the saved problem does not hold these columns of {path}", fix="compile it anew")
             source = self.replaced.get(path, self.folder / path)
+            zeros: list[str] = []
             found = read_columns(
-                Path(source) if isinstance(source, str | os.PathLike) else source, wanted, optional, names
+                Path(source) if isinstance(source, str | os.PathLike) else source, wanted, optional, names, zeros
             )
+            if zeros:
+                self.reads["zeros"] = list(dict.fromkeys([*self.reads.get("zeros", []), *zeros]))
             self.reads[request] = [[column, self._keep(values)] for column, values in found.items()]
         return {column: self.arrays[key] for column, key in self.reads[request]}
 

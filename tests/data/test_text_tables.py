@@ -206,3 +206,28 @@ def test_numbers_come_back_exactly(tmp_path_factory, rows, marks, title):
     path.write_text(f"{title}t{separator}u\n" + "\n".join(lines))
     got = read_columns(path, ["t", "u"])
     assert list(zip(got["t"], got["u"], strict=True)) == rows
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "start", "said"),
+    [
+        ("0:10:00", "0:12:00", 600, "stopwatch, so 0:10:00 is 600 s"),
+        ("23:59:00", "24:01:00", 86340, "stopwatch"),
+        ("1:10:00", "1:12:00", 0, "0 at 1:10:00; if it is a stopwatch, add 4200"),
+        ("12:10 AM", "12:12 AM", 0, "0 at 12:10 AM"),
+        ("2024-03-14 00:10", "2024-03-14 00:12", 0, "0 at 2024-03-14 00:10"),
+    ],
+)
+def test_the_zero_of_a_column_of_times_is_told(tmp_path, first, second, start, said):
+    (tmp_path / "a.csv").write_text(f"t,u\n{first},1\n{second},2\n")
+    zeros = []
+    assert read_columns(tmp_path / "a.csv", ["t"], zeros=zeros)["t"].tolist() == [start, start + 120]
+    assert said in zeros[0]
+
+
+@pytest.mark.parametrize(("name", "meant"), [("Chloride", "Cl"), ("dpeth", "Depth (mm)")])
+def test_a_near_miss_of_a_column_is_suggested(tmp_path, name, meant):
+    (tmp_path / "a.csv").write_text("Depth (mm),Cl\n1,2\n")
+    with pytest.raises(DataError) as caught:
+        read_columns(tmp_path / "a.csv", [name])
+    assert f"did you mean {meant!r}" in str(caught.value)
