@@ -9,12 +9,14 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from symbolic_pinn.errors import ConvergenceWarning, UsageError
 from symbolic_pinn.output import storage, summary
 from symbolic_pinn.output.checkpoint import Checkpoint
 from symbolic_pinn.output.files import StrPath, write_bytes, writes_here
+from symbolic_pinn.output.folder import Folder
 from symbolic_pinn.output.progress import ProgressLine, watched
 from symbolic_pinn.output.result import Result
 from symbolic_pinn.solver import strategy
@@ -93,9 +95,9 @@ class Solution(Result):
 
 
 def load(path: StrPath, functions: Mapping[str, Callable[..., Any]] | None = None) -> Solution:
-    """Opens a saved solution. Code is never saved, so a problem that used `functions=` needs them again."""
+    """Opens a saved solution or a results folder. Code is never saved, so `functions=` must be given again."""
     _require("path", path, str | os.PathLike, bool, "the path of a saved solution")
-    return Solution(*storage.load(path, functions))
+    return Solution(*storage.load(Folder(Path(path)).solution if os.path.isdir(path) else path, functions))
 
 
 def solve(

@@ -1,6 +1,8 @@
 import copy
+import math
 import pickle
 
+import numpy as np
 import pytest
 import sympy
 import torch
@@ -64,3 +66,10 @@ def test_a_copy_of_a_used_problem_has_its_own_unknowns(clone):
     before, other = problem.loss(tent).item(), clone(problem)
     other.unknowns["a"].raw.data.fill_(2.0)
     assert other.loss(tent) < 1e-25 < before == problem.loss(tent).item()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Converting a tensor")
+@pytest.mark.parametrize("drag", [np.square, lambda v: math.pow(v, 2), lambda v: np.interp(v, [0, 9], [0, 9])])
+def test_a_function_that_is_not_torch_is_named(drag):
+    with pytest.raises(spn.Error, match=r"(?s)drag.*torch operations"):
+        spn.compile("t in [0, 1]\nv' = 1 - drag(v)\nv(0) = 0", functions={"drag": drag}).solve()

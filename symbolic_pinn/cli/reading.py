@@ -9,6 +9,7 @@ import click
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.output import export, files, sampled, storage
 from symbolic_pinn.output.folder import Folder
+from symbolic_pinn.output.points import axis_of
 from symbolic_pinn.output.result import Result
 
 _PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".gif")
@@ -32,6 +33,10 @@ def evaluate(
         write(values, out)
     else:
         export.write_csv(values, sys.stdout)
+    for name, spec in grid.items():
+        coordinate = result.model.coordinates[axis_of(result.model, name)]
+        if spec.isdecimal() and (int(spec) < 5 or coordinate.low <= int(spec) <= coordinate.high):
+            click.echo(f"{name}={spec} is a count of points; for the value, write {name}={spec}.0", err=True)
     if not values.kept.all():
         click.echo(f"{(~values.kept).sum()} of the grid's {len(values.kept)} points are outside the shape.", err=True)
     if not result.converged:

@@ -63,11 +63,19 @@ class Called:
                 f"the text calls {self.name} with {len(columns)} arguments, but it takes {len(self._required)}",
                 fix="give the function one parameter for each argument",
             )
-        value = self.function(*([torch.cat(columns, 1)] if len(self._required) == 1 else columns))
+        try:
+            value = self.function(*([torch.cat(columns, 1)] if len(self._required) == 1 else columns))
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise UsageError(
+                f"the function {self.name} failed on a torch tensor: {error}",
+                fix="write it with torch operations, since NumPy, SciPy and math cannot be differentiated; "
+                'for tabulated values, write `f(x) = table("file", "x", "f")`',
+            ) from error
         if not isinstance(value, Tensor) or value.shape not in ((), (1,), (len(like),), (len(like), 1)):
             found = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
             raise UsageError(
-                f"{self.name} returned {found} for {len(like)} points", fix="return a tensor with one value a point"
+                f"{self.name} returned {found} for {len(like)} points",
+                fix="return a tensor with one value a point, from torch operations and not NumPy or SciPy",
             )
         return value.reshape(-1).to(like).expand_as(like)
 

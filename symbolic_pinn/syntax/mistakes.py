@@ -1,6 +1,7 @@
 """What a parse error most likely means, and how to fix it."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from lark import Token
 
@@ -9,12 +10,13 @@ from symbolic_pinn.errors import ParseError, Span
 _ENDS_VALUE = {"NAME", "NUMBER", "RPAR", "SUFFIX", "PRIMES", "SUPERSCRIPT", "PARTIAL_BY"}
 _STARTS_VALUE = {"NAME", "NUMBER", "OPERATOR", "PARTIAL", "DIFFERENTIAL"}
 _STATEMENTS = "a line is a declaration such as `x in [0, 1]`, a definition, an equation or a condition"
+_QUOTES = 'put paths and column names in double quotes: `data "readings.csv": t = "Time"`'
 _CHARACTERS = {
     "{": "group with round brackets; a derivative is `u_xx`",
     "|": "write `abs(x)`, `norm(U)`, `a or b`, or join shapes with `+`",
     "\\": "LaTeX is not read: write `kappa*laplace(u)`; to go on to the next line, end this one with an operator",
     '"': "close the quotation marks on the same line",
-    "%": "comments start with #",
+    "%": 'write 6% as 0.06, and a relative noise as `C = "Conc" +- 0.06*"Conc"`; comments start with #',
     "∞": "a domain is finite: end it far enough away",
     "∫": "write `integral(expr)`",
     ".": "write a product with `*` and a scalar product as `dot(a, b)`; functions have plain names such as `sin`",
@@ -40,6 +42,8 @@ def unexpected_token(token: Token, before: Sequence[Token], span: Callable[[Toke
     opened: list[Token] = []
     for earlier in line:
         track_brackets(earlier, opened)
+    if (quote := _opening_quote([*line, token])) is not None:
+        return ParseError("single quotes mark derivatives, not text", span(quote), _QUOTES)
     if opened and (token.type in ("$END", "_NEWLINE") or token.line != line[-1].line):
         return ParseError(f"this `{opened[-1]}` is never closed", span(opened[-1]), "add the closing bracket")
     if token.type not in ("$END", "_NEWLINE"):
@@ -51,6 +55,15 @@ def unexpected_token(token: Token, before: Sequence[Token], span: Callable[[Toke
     if any(earlier.type == "_IF" for earlier in line) and line[-1].type in _ENDS_VALUE:
         return ParseError("`if` has no `else`", span(line[-1]), "write `a if x < 0.5 else b`")
     return ParseError(f"the statement stops short after `{line[-1]}`", span(line[-1]), "complete it")
+
+
+def _opening_quote(line: Sequence[Token]) -> Token | None:
+    """A prime that follows no value, or stands apart after the word `data`."""
+    for before, token in pairwise(line):
+        apart = before == "data" and before.end_pos != token.start_pos
+        if token.type == "PRIMES" and (apart or before.type not in _ENDS_VALUE):
+            return token
+    return None
 
 
 def _diagnose(token: Token, line: Sequence[Token], bracketed: bool, span: Span) -> tuple[str, Span, str]:
@@ -73,12 +86,14 @@ def _diagnose(token: Token, line: Sequence[Token], bracketed: bool, span: Span) 
         fix = "separate names with commas, and write products with `*`"
     elif line[-1].type in _ENDS_VALUE and token.type in _STARTS_VALUE:
         cause, fix = f"an operator is missing before `{token}`", f"write a product with `*`: `{line[-1]}*{token}`"
+        if line[-1].type == "NUMBER" and token.type == "NAME":
+            fix += f"; if `{token}` is a unit, leave it out and give all numbers in one system, as in `2.2e-9  # F`"
     elif token.type in ("AND", "OR") and "_AT" in kinds:
         fix = "write one condition for each face, or `on boundary`; a point is `at x = 0, y = 0`"
     elif token.type == "_POWER" and "OPERATOR" in kinds:
         fix = "bracket what is meant: `(∇²u)^2` or `∇²(u^2)`"
     elif token.type == "PRIMES":
-        fix = "put paths and column names in double quotes"
+        fix = _QUOTES
     elif token.type == "_PLUS_MINUS":
         fix = "`+-` states the noise of an observation, once, in a data line"
     elif token == "[":

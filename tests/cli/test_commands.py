@@ -133,3 +133,16 @@ def test_commands_import_only_what_they_need(arguments, absent):
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "sympy" in imported and not imported & set(absent.split())
+
+
+def test_a_count_that_could_be_a_value_is_pointed_out_and_a_folder_loads():
+    run("solve", "decay.pde", "--no-plots")
+    assert "write t=2.0" in run("eval", "decay-results", "--grid", "t=2").stderr
+    assert not run("eval", "decay-results", "--grid", "t=11").stderr
+    assert spn.load("decay-results").evaluate("y", t=1) == pytest.approx(np.exp(-1), abs=1e-3)
+
+
+def test_check_and_the_summary_say_which_instant_is_zero():
+    Path("y.csv").write_text("t,y\n10:00:00,1\n10:00:01,0.6\n10:00:02,0.36\n")
+    assert "0 at 10:00:00" in run("check", "fit.pde").stdout
+    assert "0 at 10:00:00" in run("solve", "fit.pde", "--no-plots").stdout
