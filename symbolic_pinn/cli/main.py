@@ -31,7 +31,7 @@ class Program(click.Group):
 
     def __call__(self, *args: Any, **settings: Any) -> Any:
         """Runs as a whole process, where a fifth of a short run would go to sweeping SymPy's modules for garbage."""
-        gc.set_threshold(200_000)
+        gc.set_threshold(0 if sys.argv[1:2] == ["check"] else 200_000)  # 0 never sweeps
         try:
             return super().__call__(*args, **settings)
         finally:
