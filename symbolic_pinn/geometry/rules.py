@@ -37,7 +37,7 @@ def _gaussian(order: int, probe: np.ndarray | None) -> Spacing:
 def steepness(surface: Surface, window: Window) -> np.ndarray:
     """How squarely each axis meets the surface in the window."""
     centre = (np.maximum(window.low, surface.low) + np.minimum(window.high, surface.high)) / 2
-    slopes = np.nan_to_num(np.abs(surface.gradient(centre[None])[0]))
+    slopes = np.minimum(np.nan_to_num(np.abs(surface.gradient(centre[None])[0])), 1e300)  # room for the sum below
     slopes[surface.axes] += 1e-9 * slopes.max() + 1e-300
     return slopes / slopes.max()
 

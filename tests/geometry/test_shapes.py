@@ -169,3 +169,9 @@ def test_limits():
         Ball([0] * 101, 1)
     with pytest.raises(LimitError):
         Polygon(np.zeros((1001, 2)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_infinite_slope_does_not_overflow():
+    shape = SQUARE & Implicit(lambda p: p[:, 0] + p[:, 1] - 1, lambda p: np.full(p.shape, np.inf), 2)
+    assert shape.rule(np.zeros(2), np.ones(2), 4).weights.sum() == pytest.approx(0.5)
