@@ -32,7 +32,9 @@ def given_functions(model: Model) -> list[Any]:
 
 
 class Setting:
-    """One value of every parameter."""
+    """One value of every parameter. For continuation, `stretch` multiplies each derivative once per order."""
+
+    stretch = 1.0
 
     def __init__(self, model: Model, layout: Layout, parameters: np.ndarray, given: list[Any] | None = None) -> None:
         self.model, self.layout, self.parameters = model, layout, parameters
@@ -42,6 +44,11 @@ class Setting:
 
     def at(self, parameters: np.ndarray) -> Setting:
         return Setting(self.model, self.layout, parameters, self.given)
+
+    def stretched(self, stretch: float) -> Setting:
+        setting = self.at(self.parameters)
+        setting.stretch = stretch
+        return setting
 
 
 def site_values(model: Model, points: np.ndarray, regions: Any, normals: np.ndarray | None) -> Values:

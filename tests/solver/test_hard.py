@@ -1,6 +1,7 @@
 """Layers, kinks, stiffness, long runs and several branches, against closed forms and SciPy."""
 
 import numpy as np
+import pytest
 from numpy import cos, cosh, exp, log, pi, sin, sinh, sqrt, tanh
 from scipy import optimize, special
 
@@ -233,3 +234,47 @@ def test_invasion_front(check):
     text = """x in [-20, 60]; t in [0, 20]; g = 1/(1 + exp(x/sqrt(6) - 5*t/6))^2; u_t = u_xx + u*(1 - u)
         u = g at t = 0; u = g on boundary"""
     check(text, u=lambda x, t: (1 + exp(x / sqrt(6) - 5 * t / 6)) ** -2)
+
+
+@pytest.mark.parametrize(("guess", "level"), [("", 1), ("; unknown E ~ 0.2; guess psi = sin(2*pi*x/1e-8)", 2)])
+def test_a_normalised_state_in_si_units(solve, guess, level):
+    text = "x in [0, 1e-8]; -5.7e-19*psi'' = E*psi; psi = 0 on boundary; integral(psi^2) = 1"
+    solved = solve(text + guess)
+    assert solved.converged
+    assert solved.unknowns["E"].value == pytest.approx(5.7e-19 * (level * pi / 1e-8) ** 2, rel=1e-4)
+
+
+def test_flow_over_a_spinning_disk(check, shoot):
+    text = """z in [0, 20]; field F, G, H; H' = -2*F; F'' = F^2 - G^2 + H*F'; G'' = 2*F*G + H*G'
+        F(0) = 0; G(0) = 1; H(0) = 0; F(20) = 0; G(20) = 0"""
+    z = np.linspace(0, 20, 300)
+    exact = shoot(
+        lambda z, y: [y[3], y[4], -2 * y[0], y[0] ** 2 - y[1] ** 2 + y[2] * y[3], 2 * y[0] * y[1] + y[2] * y[4]],
+        lambda a, b: [a[0], a[1] - 1, a[2], b[0], b[1]],
+        z,
+        [z * exp(-z) / 2, exp(-z), 0.9 * (exp(-z) - 1), 0 * z, -exp(-z)],
+    )
+    check(text, at={"z": z}, F=exact[0], G=exact[1], H=exact[2])
+
+
+def test_plume_beside_a_hot_plate(check, shoot):
+    text = """s in [0, 15]; f''' + 3*f*f'' - 2*f'^2 + T = 0; T'' + 2.1*f*T' = 0
+        f(0) = 0; f'(0) = 0; f'(15) = 0; T(0) = 1; T(15) = 0"""
+    s = np.linspace(0, 15, 300)
+    exact = shoot(
+        lambda s, y: [y[1], y[2], 2 * y[1] ** 2 - 3 * y[0] * y[2] - y[3], y[4], -2.1 * y[0] * y[4]],
+        lambda a, b: [a[0], a[1], b[1], a[3] - 1, b[3]],
+        s,
+        [0.6 * (1 - (1 + s) * exp(-s)), 0.6 * s * exp(-s), 0.6 * (1 - s) * exp(-s), exp(-s), -exp(-s)],
+    )
+    check(text, at={"s": s}, f=exact[0], T=exact[3])
+
+
+def test_a_power_law_flux_that_vanishes_at_rest(check):
+    check("x in [0, 1]; (abs(u_x)*u_x)_x = -1; u = 0 on boundary", u=lambda x: (0.5**1.5 - abs(x - 0.5) ** 1.5) / 1.5)
+
+
+def test_a_wedge_flow_near_separation_stays_attached(solve):
+    solved = solve("x in [0, 10]; f''' + f*f'' = 0.15*(1 - f'^2); f(0) = 0; f'(0) = 0; f'(10) = 1")
+    assert solved.converged
+    assert solved.evaluate("f''", x=0) == pytest.approx(0.21636, abs=1e-4)  # Hartree's table

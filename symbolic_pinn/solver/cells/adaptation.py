@@ -9,59 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from symbolic_pinn.solver.cells.basis import Basis
-from symbolic_pinn.solver.cells.iterate import rest_state
-from symbolic_pinn.solver.cells.mesh import Mesh
 from symbolic_pinn.solver.cells.network import Window
 from symbolic_pinn.solver.cells.newton import Newton
 from symbolic_pinn.solver.cells.refinement import Marks
 from symbolic_pinn.solver.cells.task import Solved, Task
-from symbolic_pinn.solver.cells.undefined import Undefined
 from symbolic_pinn.solver.cells.workshop import Workshop
-from symbolic_pinn.solver.kernels import site_values
-from symbolic_pinn.symbolic.program import Program
-
-
-def first_guess(shop: Workshop, mesh: Mesh, basis: Basis, task: Task) -> Window:
-    """The `guess` lines, or else a smooth function through the conditions' own values."""
-    model, pieces = shop.model, shop.sampler.pieces(mesh)
-    window = Window(pieces, basis, np.zeros((len(pieces), shop.statement.fields, basis.size)))
-    weights, grid = rest_state(shop, window), pieces.grid(basis)
-    guesses = {index: field.guess for index, field in enumerate(model.fields) if field.guess is not None}
-    site = site_values(model, grid.reshape(-1, basis.dimension), np.repeat(pieces.region, grid.shape[1]), None)
-    for index, values in zip(
-        guesses, Program(list(guesses.values()))(site | task.setting.scalars, task.setting.functions), strict=True
-    ):
-        values = np.broadcast_to(np.nan_to_num(values, nan=weights[0, index, 0]), grid.shape[0] * grid.shape[1])
-        weights[:, index] = values.reshape(grid.shape[:2]) @ basis.projector
-    window = replace(window, weights=weights)
-    if guesses or (shop.statement.linear and not task.free):
-        return window
-    return _through_conditions(shop, window, task)
-
-
-def _through_conditions(shop: Workshop, window: Window, task: Task) -> Window:
-    """Roots, logarithms and quotients may be undefined at the typical values, so try others nearby."""
-    scales, failure = shop.first_scales, None
-    task = replace(task, free=False, slopes=False)
-    for lift, tilt in ((0, 0), (0.1, 0.01), (1, 0.1), (-1, 0.1), (10, 0.1)):
-        weights = window.weights.copy()
-        weights[:, :, 0] += lift * np.where(scales > 0, scales, 1.0)
-        weights[:, :, window.basis.modes.sum(axis=1) == 1] += tilt * scales[:, None]
-        try:
-            newton = Newton(shop, replace(window, weights=weights), task)
-            met = newton.meet_conditions()
-        except Undefined as error:
-            if error.certain:
-                raise
-            failure = failure or error
-            continue
-        for share in (1.0, 0.9, 0.5, 0.0):
-            if np.isfinite(
-                newton.system.residual(blend := weights + share * (met - weights), task.setting, newton.targets)
-            ).all():
-                return replace(window, weights=blend)
-    assert failure
-    raise failure
 
 
 class _Try(NamedTuple):

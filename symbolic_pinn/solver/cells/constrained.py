@@ -22,7 +22,7 @@ from symbolic_pinn.solver.kernels import Setting
 from symbolic_pinn.solver.outcome import Outcome
 
 _ROUGH = 1e-3
-_FIRST_CALL, _LEAST_CALL = 1e11, 1e10  # operations that a rough prediction may take
+_FIRST_CALL, _LEAST_CALL = 1e11, 3e9  # operations that a rough prediction may take
 
 
 class ForwardModel:
@@ -67,6 +67,7 @@ class ForwardModel:
         shop, spent, budget = self.shop, self.shop.spent, self.shop.budget
         target = max(self.target, first_target(shop, _ROUGH)) if rough else self.target
         if rough:
+            shop.ceiling = 1e9
             shop.budget = min(budget, spent + (max(_LEAST_CALL, 6 * self._dearest) if self._dearest else _FIRST_CALL))
         try:
             run = self.solve(parameters, target)
@@ -75,7 +76,7 @@ class ForwardModel:
                 raise
             return None
         finally:
-            shop.budget = budget
+            shop.budget, shop.ceiling = budget, math.inf
         if not run.whole or run.score > max(30 * target, _ROUGH):
             return None
         self._dearest = max(self._dearest, shop.spent - spent)

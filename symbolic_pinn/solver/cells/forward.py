@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from symbolic_pinn.solver.cells.adaptation import adapt, first_guess
+from symbolic_pinn.solver.cells.adaptation import adapt
 from symbolic_pinn.solver.cells.basis import Basis
-from symbolic_pinn.solver.cells.iterate import rest_state
+from symbolic_pinn.solver.cells.guess import first_guess
 from symbolic_pinn.solver.cells.marching import marched
+from symbolic_pinn.solver.cells.mesh import Mesh
 from symbolic_pinn.solver.cells.network import Window
 from symbolic_pinn.solver.cells.newton import Newton
 from symbolic_pinn.solver.cells.run import Run, after, finished, light
 from symbolic_pinn.solver.cells.task import Solved, Task
 from symbolic_pinn.solver.cells.undefined import Undefined
 from symbolic_pinn.solver.cells.workshop import Workshop
+
+_STRETCH = 1000.0  # how many times smaller the domain starts in a continuation
 
 
 def solve_fields(shop: Workshop, task: Task, basis: Basis, hints: Sequence[Window] = ()) -> Run:
@@ -26,9 +30,12 @@ def solve_fields(shop: Workshop, task: Task, basis: Basis, hints: Sequence[Windo
     breaks, knots = shop.landmarks.at(task.setting)
     mesh = shop.first_mesh(shop.model.low, shop.model.high, breaks)
     guess = hints[0] if len(hints) == 1 else first_guess(shop, mesh, basis, task)
-    solved, _ = adapt(shop, guess, task, knots)
-    if solved.score > 10 * task.target and not (shop.statement.linear or shop.statement.readings or shop.exhausted):
-        solved = min(solved, _continued(shop, guess, task, knots) or solved, key=lambda each: each.score)
+    cold = not (shop.statement.linear or hints or any(field.guess is not None for field in shop.model.fields))
+    # On a line continuation costs little, so there it also picks the branch wherever a cold start would have to hunt.
+    hunting = cold and shop.statement.dimension == 1 and not _direct(shop, guess, task)
+    solved = (hunting and _continued(shop, mesh, basis, task, knots)) or adapt(shop, guess, task, knots)[0]
+    if solved.score > 10 * task.target and not (shop.statement.linear or hunting or shop.outgrown):
+        solved = min(solved, _continued(shop, mesh, basis, task, knots) or solved, key=lambda each: each.score)
     return finished(shop, solved, task.target)
 
 
@@ -54,21 +61,32 @@ def enriched(shop: Workshop, task: Task, windows: Sequence[Window], nudge: float
     return Run(parts)
 
 
-def _continued(shop: Workshop, guess: Window, task: Task, knots: list[np.ndarray]) -> Solved | None:
-    """Where a cold start fails, turns up whatever drives the fields from rest, a step at a time."""
-    window, reached, step = replace(guess, weights=rest_state(shop, guess)), 0.0, 0.25
-    while step > 1e-3 and not shop.exhausted:
-        share = min(1.0, reached + step)
-        shop.request.report("continuation", fraction=share)
-        rough = replace(task, relief=1 - share, target=max(task.target, 1e-3), steps=12)
-        try:
-            solved, _ = adapt(shop, window, rough, knots, patience=2)
-        except Undefined:
-            return None
-        if solved.score > rough.target:
-            step /= 3
-        elif share == 1:
-            return adapt(shop, solved.window, task, knots)[0]
-        else:
-            window, reached, step = solved.window, share, 1.5 * step
-    return None
+def _easy(solved: Solved) -> bool:
+    return solved.settled and solved.smooth
+
+
+def _direct(shop: Workshop, guess: Window, task: Task) -> bool:
+    tried = Newton(shop, guess, replace(task, steps=4)).run()
+    return _easy(tried) and tried.score < 1e-4
+
+
+def _continued(shop: Workshop, mesh: Mesh, basis: Basis, task: Task, knots: list[np.ndarray]) -> Solved | None:
+    """Follows the solution from a shrunken domain, where the highest derivatives rule, out to its true size."""
+    stretch, ratio = _STRETCH, 3.0
+    rough = replace(
+        task, target=max(task.target, 1e-5 if shop.statement.dimension == 1 else 1e-3), steps=6, slopes=False
+    )
+    try:
+        start = replace(rough, setting=task.setting.stretched(stretch), steps=task.steps)
+        solved = adapt(shop, first_guess(shop, mesh, basis, start), start, knots, patience=2)[0]
+        while stretch > 1 and ratio > 1.01 and solved.score <= rough.target and not shop.exhausted:
+            shop.request.report("continuation", fraction=1 - math.log(stretch) / math.log(_STRETCH))
+            nearer = replace(rough, setting=task.setting.stretched(max(stretch / ratio, 1.0)), scales=solved.scales)
+            if _easy(tried := Newton(shop, solved.window, nearer).run()):
+                solved = adapt(shop, tried.window, replace(nearer, scales=tried.scales), knots, patience=2)[0]
+                stretch, ratio = nearer.setting.stretch, min(ratio**1.3, 4.0 if stretch > 100 else 1.5)
+            else:
+                ratio **= 0.4
+        return adapt(shop, solved.window, replace(task, scales=solved.scales), knots)[0] if stretch == 1 else None
+    except Undefined:
+        return None

@@ -45,9 +45,6 @@ class Iterate:
                 targets[run, 0] = next(readings).values
             elif block.kind == "start" and task.before:
                 self._take_over(next(site for site in system.sites if site.block is block), task.before, targets[run])
-        if task.relief:
-            drive = system.unscaled(system.residual(rest_state(self.shop, self.guess), task.setting, targets))
-            targets[:, 0] += task.relief * drive * (system.group_kind != "seam")[system.row_group]
         return targets
 
     def _take_over(self, site: Site, before: Window, targets: np.ndarray) -> None:
@@ -81,8 +78,11 @@ class Iterate:
         """The least damping only pins features that no row can see. `smooth` adds more, to all but the mean."""
         stage, roughness = self.stage, self.stage.basis.roughness
         large = stage.work > _LARGE and (len(stage.pieces) > 1 or stage.basis.dimension > 2)
-        gram = large and self.shop.gram and self.task.target > 1e-9
-        least = np.where(stage.pieces.cut, 1e-9 if gram else 1e-12, 1e-14)[:, None] * roughness
+        gram = large and self.shop.gram > 0 and self.task.target > 1e-9
+        least = (
+            np.where(stage.pieces.cut, (1e-9 if self.shop.gram > 1 else 1e-7) if gram else 1e-12, 1e-14)[:, None]
+            * roughness
+        )
         damping = least + self.damping * np.sqrt(roughness) + smooth * (roughness**2 - 0.99)
         damping = (damping[:, None] / self.local[..., None])[:, self.system.free]
         self.shop.spent += stage.work / (4 if gram else 1)
@@ -90,7 +90,7 @@ class Iterate:
         try:
             return (GramFactor if gram else Factor)(self.system.plan, slots, sides.shape[1], damping)
         except np.linalg.LinAlgError:
-            self.shop.gram = False
+            self.shop.gram -= 1
             return self.factorise(state, sides, smooth)
 
     def linearised(self) -> Linearisation:

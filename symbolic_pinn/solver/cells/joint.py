@@ -13,9 +13,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from symbolic_pinn import inference
-from symbolic_pinn.solver.cells.adaptation import adapt, first_guess, refined
+from symbolic_pinn.solver.cells.adaptation import adapt, refined
 from symbolic_pinn.solver.cells.basis import Basis
 from symbolic_pinn.solver.cells.elimination import Factor
+from symbolic_pinn.solver.cells.guess import balanced, first_guess
 from symbolic_pinn.solver.cells.mesh import Mesh
 from symbolic_pinn.solver.cells.newton import Newton
 from symbolic_pinn.solver.cells.predictions import Predictor, drift
@@ -100,6 +101,8 @@ class Joint:
             basis,
             task,
         )
+        if task.free and not self.observations:
+            task = replace(task, setting=balanced(shop, guess, task))
         if task.free:
             led = replace(task, free=False, steps=3, trust=None if task.trust is None else 30 * task.trust)
             guess = Newton(shop, guess, led).run().window
@@ -195,7 +198,7 @@ class Joint:
             before = solved.setting.parameters
             # What cells leave of the equations weighs against the readings, so it must be a few units of chi-square.
             goal = self._bending(solved)
-            if self.pull > _WEAK or goal > target or (moved > 1 and self.pull > _WEAK / 20):
+            if self.pull > _WEAK or goal > target or (moved > 1 and self.pull > _WEAK / 5):
                 self.pull /= 5
             elif moved < math.inf:
                 break

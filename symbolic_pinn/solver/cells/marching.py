@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from symbolic_pinn.solver.cells.adaptation import Bounds, adapt, first_guess
+from symbolic_pinn.solver.cells.adaptation import Bounds, adapt
 from symbolic_pinn.solver.cells.basis import Basis
+from symbolic_pinn.solver.cells.guess import first_guess
 from symbolic_pinn.solver.cells.mesh import Mesh
 from symbolic_pinn.solver.cells.network import Window
 from symbolic_pinn.solver.cells.refinement import Marks, snapped, tails
@@ -85,11 +86,7 @@ class _March:
                 if error.certain or (not self.parts and self.length < 1e-6 * abs(self.last - self.first)):
                     raise
                 solved, too_long, cause = None, True, f"; {error.cause}"
-            if (
-                self.length < shortest
-                or self.shop.exhausted
-                or (solved and not too_long and solved.score > 100 * self.target)
-            ):
+            if self.length < shortest or self.shop.exhausted or (solved and not too_long and self._lost(solved)):
                 return self._give_up(solved, cause)
             if too_long or solved is None:
                 failures += 1
@@ -99,6 +96,11 @@ class _March:
                 self._accept(solved, grow=not failures)
                 failures, cause = 0, ""
         return Run(self.parts, trouble)
+
+    def _lost(self, solved: Solved) -> bool:
+        return solved.score > 100 * self.target or bool(
+            (solved.scales > self.shop.ceiling * self.shop.first_scales).any()
+        )
 
     def _attempt(self) -> tuple[Solved, bool]:
         guess = self.hints.pop(self.position, None) or self._guess()

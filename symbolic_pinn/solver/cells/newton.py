@@ -17,6 +17,7 @@ from symbolic_pinn.solver.kernels import Setting
 
 class Newton(Iterate):
     undefined: Undefined | None = None
+    smooth = True
 
     def run(self) -> Solved:
         gains: list[float] = []
@@ -37,7 +38,7 @@ class Newton(Iterate):
             # Rows were weighed, and slopes taken, at the start of the step.
             fresh = np.ptp(np.log10(self.local / local)) < 1 and not (slopes.size and moved > 1e-3)
             if self.shop.statement.linear and len(gains) > 1 and not (settled or self.task.free):
-                self.shop.gram &= not isinstance(self.factor, GramFactor)  # exact factors would have been done by now
+                self.shop.gram *= not isinstance(self.factor, GramFactor)  # exact factors would have been done by now
             if (settled and fresh) or self._stalled(gains) or self.shop.exhausted:
                 break
         return self._result(settled, slopes if slopes.size else None)
@@ -58,6 +59,7 @@ class Newton(Iterate):
             local=self.local,
             spread=self.spread,
             settled=settled,
+            smooth=self.smooth,
             undefined=self.undefined,
             slack=hazards.slack(stage, self.factor, self.local) if first else 0.0,
             leak=hazards.leak(system, self.state, self.residual, self.scales) if steady else 0.0,
@@ -102,7 +104,7 @@ class Newton(Iterate):
         share = next((share for share in (1, 0.5, 0.25, 0.1, 0.02) if self._take(share, step, change, cost, size)), 0)
         if not share and self._negligible(size):
             return True
-        damped = bool(self.damping)
+        damped, self.smooth = bool(self.damping), self.smooth and share == 1
         if share >= 0.5:
             self.damping = self.damping / 30 if self.damping > 1e-7 else 0.0
         elif share < 0.1:
@@ -126,7 +128,15 @@ class Newton(Iterate):
         nearer = self.stage.norm(bend + (1 - share) * step, self.local) < (1 - share / 3) * size
         if nearer := nearer and not (self.task.free or self.damping):
             self.weights, self.residual, cost = weights, residual, self._cost(residual, setting)
-        return self._accept(*self._trial(weights + bend, setting), cost) or nearer
+        # Weak readings make a narrow, curved valley, and one correction does not reach its floor.
+        for _ in range(1 if self.task.trust is None else 5):
+            last, (weights, residual, _) = self._cost(residual, setting), self._trial(weights + bend, setting)
+            if self._accept(weights, residual, setting, cost):
+                return True
+            if nearer or not self._cost(residual, setting) < 0.7 * last:
+                break
+            bend = self._correction(residual - (1 - share) * self.residual)
+        return nearer
 
     def _moved(self, change: np.ndarray) -> Setting:
         return self.setting.at(self.setting.parameters + change) if change.any() else self.setting

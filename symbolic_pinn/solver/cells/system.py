@@ -50,7 +50,16 @@ class Site:
 
     def bound(self, weights: np.ndarray, setting: Setting) -> Values:
         jets = [self.design.values(orders, weights[:, field]) for field, orders, _ in self.kernel.jets]
+        if setting.stretch != 1:
+            jets = [each * setting.stretch ** sum(jet.orders) for each, jet in zip(jets, self.kernel.jets, strict=True)]
         return self.kernel.bind(setting, self.values, jets)
+
+    def linearised(self, bound: Values, setting: Setting) -> tuple[np.ndarray, np.ndarray]:
+        values, factors = self.kernel.linearised(setting, bound, self.count)
+        if setting.stretch != 1:
+            for _, _, orders, factor in self.terms(factors):
+                factor *= setting.stretch ** sum(orders)
+        return values, np.where(np.isfinite(factors), factors, 0.0)
 
     def terms(self, factors: np.ndarray) -> Iterator[tuple[int, int, Orders, np.ndarray]]:
         """Each derivative as its output, field, orders and values."""
@@ -168,9 +177,9 @@ class System:
         with np.errstate(all="ignore"):
             for site in self.sites:
                 bound = site.bound(weights, setting)
-                values, factors = site.kernel.linearised(setting, bound, site.count)
+                values, factors = site.linearised(bound, setting)
                 entries[site.entries] = values.ravel()
-                found.append(np.where(np.isfinite(factors), factors, 0.0))
+                found.append(factors)
                 for output, field, orders, factor in site.terms(found[-1]):
                     squares[field, site.entries].reshape(-1, site.count)[output] += (factor * site.waves[orders]) ** 2
                 if parameters and (own := site.kernel.parameter_slopes(setting, bound, site.count)) is not None:

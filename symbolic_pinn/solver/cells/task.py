@@ -41,7 +41,6 @@ class Task:
     target: float  # the score to reach
     steps: int = 40
     slopes: bool = False  # whether the sensitivities to the parameters are wanted
-    relief: float = 0.0  # the share taken away of whatever drives the fields from rest, for continuation
 
     # What earlier windows left, and bounds on the scales that are measured from the fields.
     before: Window | None = None
@@ -70,6 +69,7 @@ class Solved:
     local: np.ndarray  # each piece's scales
     spread: Spread
     settled: bool
+    smooth: bool  # whether every step was taken whole
     undefined: Undefined | None = None  # the first non-finite value that a trial step met
 
     # See hazards.py.

@@ -63,7 +63,9 @@ class Workshop:
         self.spent, self.budget = 0.0, _BUDGET
         self.draft: Callable[[], Outcome] | None = None
         self._drafted = -math.inf
-        self.outgrown, self.gram, self.raising = False, True, True
+        self.outgrown, self.raising = False, True
+        self.gram = 2  # how many more times normal equations may fail before QR takes over
+        self.ceiling = math.inf  # a march gives up once a field is this many times its expected scale
         self.raised: tuple[Basis, Basis, float] | None = None  # the last rise in degree, and the score before it
         self.expected = 0.3 * self.first_scales
         self._stages: dict[tuple[object, ...], Stage] = {}
@@ -116,13 +118,28 @@ class Workshop:
         """How much of a piece's misfit reaches the error norm. Errors travel, so it falls slower than an L2 share."""
         model, mesh = self.model, pieces.mesh
         power = {1: 0.2, 2: 0.4}.get(len(model.low), 0.5)
-        sizes = mesh.highs - mesh.lows
+        lows, highs = mesh.lows.copy(), mesh.highs.copy()
         if self.statement.march and len(model.low) > 1:  # errors pile up from window to window, since the last break
             axis, sign = self.statement.march
-            marks = np.sort(sign * np.append(self.landmarks.latest[axis], [model.low[axis], model.high[axis]]))
-            start, end = np.sort(sign * np.array([mesh.lows[:, axis], mesh.highs[:, axis]]), axis=0)
-            sizes[:, axis] = end - marks[np.searchsorted(marks, (start + end) / 2) - 1]
-        return ((sizes / (model.high - model.low)).prod(axis=1) ** power)[pieces.cell]
+            marks = np.sort(np.append(self.landmarks.latest[axis], [model.low[axis], model.high[axis]]))
+            after = np.searchsorted(marks, (lows[:, axis] + highs[:, axis]) / 2)
+            (lows if sign > 0 else highs)[:, axis] = marks[after - (sign > 0)]
+        shares = (highs - lows) / (model.high - model.low)
+        for axis, (positions, ranks) in enumerate(self._crowding):
+            crowd = np.interp(highs[:, axis], positions, ranks) - np.interp(lows[:, axis], positions, ranks)
+            shares[:, axis] = np.maximum(shares[:, axis], crowd)
+        return (shares.prod(axis=1) ** power)[pieces.cell]
+
+    @cached_property
+    def _crowding(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """How readings are spread along each axis. A fit needs accuracy where they are, however small that part is."""
+        model, found = self.model, []
+        for axis in range(len(model.coordinates) * bool(model.observations)):
+            seen = np.concatenate([each.points[:: 1 + len(each.points) // 1000, axis] for each in model.observations])
+            inner = np.unique(np.quantile(seen, [0.05, 0.25, 0.5, 0.75, 0.95], method="nearest"))
+            positions = np.unique([model.low[axis], *inner, model.high[axis]])
+            found.append((positions, np.linspace(0, 1, len(positions))))
+        return found
 
     @cached_property
     def first_scales(self) -> np.ndarray:

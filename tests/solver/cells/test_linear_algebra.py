@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from symbolic_pinn import compiler
-from symbolic_pinn.solver.cells.adaptation import first_guess
 from symbolic_pinn.solver.cells.basis import Features, basis_of
 from symbolic_pinn.solver.cells.driver import Driver
 from symbolic_pinn.solver.cells.elimination import Factor, Plan
 from symbolic_pinn.solver.cells.gram import GramFactor
+from symbolic_pinn.solver.cells.guess import first_guess
 from symbolic_pinn.solver.cells.iterate import Iterate
 from symbolic_pinn.solver.cells.task import Task
 from symbolic_pinn.solver.outcome import Request
