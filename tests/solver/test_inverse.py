@@ -341,3 +341,13 @@ def test_bands_cover_an_initial_profile_that_only_the_readings_give(solve):
     early, late = (solved.stderr("u", x=x, t=t) for t in (0, 0.5))
     assert (abs(solved.evaluate("u", x=x, t=0) - sin(pi * x)) < 3 * early).all()
     assert (early > 3 * late).all() and (late < 0.004).all()
+
+
+def test_a_second_fit_that_is_just_as_good_is_named(solve):
+    t = np.linspace(0.25, 24, 30)
+    level = noisy(100 / 38 * 1.3 / 1.19 * (exp(-0.11 * t) - exp(-1.3 * t)), 0.02)
+    text = """t in [0, 24]; unknown ka, ke, V > 0; gut' = -ka*gut; c' = ka*gut/V - ke*c; gut(0) = 100; c(0) = 0
+        data "readings.csv" """
+    solved = solve(text, {"t": t, "c": level})
+    assert sorted(solved.unknowns[name].value for name in ("ka", "ke")) == pytest.approx([0.11, 1.3], rel=0.05)
+    assert any("guess" in note and "ka = " in note for note in solved.notes)

@@ -146,6 +146,7 @@ def solve_constrained(
             return runs[key]
 
         final = fitted(lambda parameters, _: forward.with_moving(richer(parameters), richer), [fit.parameters], False)
+        final = final.with_rival((last.fit if last and last.fit else fit).rival)
         return Pair(coarse, richer(final.parameters), final, drift=drift(fit.parameters, final, request.tol))
 
     return converge(shop, attempt)
