@@ -94,6 +94,8 @@ class Sides:
         return self._shapes[test, outcome]
 
     def _build(self, test: sympy.Basic, outcome: bool) -> _Side:
+        if test in (S.true, S.false):
+            return self._everywhere if bool(test) == outcome else None
         if isinstance(test, sympy.Not):
             return self._shape(test.args[0], not outcome)
         if isinstance(test, sympy.And | sympy.Or):

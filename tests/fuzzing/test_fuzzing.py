@@ -154,6 +154,13 @@ def test_only_the_compilers_own_errors_come_out(tmp_path, first):
     assert min(counts["compiled"], counts["ParseError"], counts["CompileError"]) >= 10
 
 
+def test_a_material_whose_test_is_always_true(tmp_path):
+    text = """x in [0, 1]; y in [0, 1]; t in [0, 1]; U = (u, v)
+        f(s) = sign(sin(0.5) if not inside(box((0, 0), (1, 1))) else 2)*s
+        U_t = (norm(U) if x < 0.5 else f'(u))*div(outer(U, U))"""
+    assert outcome(text, tmp_path) in ("compiled", "CompileError")
+
+
 def main(count, first=0):
     counts = Counter()
     with tempfile.TemporaryDirectory() as folder:

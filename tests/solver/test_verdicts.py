@@ -112,3 +112,11 @@ def test_body_that_is_free_to_turn(doubt):
 def test_more_inflow_than_outflow(doubt):
     assert doubt("""x in [0, 1]; y in [0, 1]; field u, v, p; U = (u, v); grad(p) = laplace(U); div(U) = 0; mean(p) = 0
         U = (y*(1 - y), 0) at x = 0; U = (0, 0) elsewhere""")
+
+
+def test_rounded_samples_cannot_carry_a_field_far_beyond_them(solve):
+    x, y = np.random.default_rng(0).uniform(-1, 1, (2, 400))
+    readings = {"x": x, "y": y, "f": np.round(np.sin(x) * np.sin(y), 8)}
+    solved = solve("""x in [-4, 4]; y in [-4, 4]; laplace(f) + 2*f = 0; data "readings.csv" """, readings, tol=1e-5)
+    assert not solved.converged
+    assert solved.evaluate("f", x=1.2, y=1.2) == pytest.approx(np.sin(1.2) ** 2, abs=1e-3)

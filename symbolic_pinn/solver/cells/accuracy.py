@@ -40,7 +40,7 @@ class Pair:
     """Two runs to compare. `fine` is the one returned, and is None where `coarse` already failed.
 
     `allowance` is the difference that noise in the readings accounts for. `drift` is how far the estimates moved, as
-    a multiple of what they may.
+    a multiple of what they may. `floor` is the error that rounding in readings without noise is amplified to.
     """
 
     coarse: Run
@@ -48,6 +48,7 @@ class Pair:
     fit: Fit | None = None
     allowance: float = 0.0
     drift: float = 0.0
+    floor: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -85,19 +86,24 @@ def converge(shop: Workshop, attempt: Callable[[float, Pair | None], Pair]) -> O
     """`attempt(target, last)` solves to a target score, going on from its last pair."""
     tol = shop.request.tol
     target = first_target(shop, tol)
+    stalls = 0
     pair: Pair | None = None
     best: Outcome | None = None
     for _ in range(_ROUNDS):
         last, pair = pair, attempt(target, pair)
         outcome, excess = _judged(shop, pair)
         stalled = best is not None and 0.8 * best.error_estimate < outcome.error_estimate and pair.drift <= 1
+        # Without a march no error is amplified, so a much smaller residual that does not help never will.
+        stalls += stalled * (
+            3 if last and not shop.statement.march and pair.coarse.score < last.coarse.score / 100 else 1
+        )
         if best is None or outcome.converged or outcome.error_estimate <= best.error_estimate:
             best = outcome
             shop.request.offer(best)
         shop.request.report(
             "checking", error=outcome.error_estimate, losses=(pair.fine or pair.coarse).parts[-1].losses
         )
-        if outcome.converged or shop.exhausted or target <= _LEAST_TARGET or _hopeless(pair, last, tol):
+        if outcome.converged or shop.exhausted or target <= _LEAST_TARGET or _hopeless(pair, last, tol) or stalls > 2:
             break
         reached = min(target, pair.coarse.score) if len(pair.coarse.parts) == 1 else target
         target = max(reached * min(max(0.4 / excess, 1e-3), 0.03 if stalled else 0.4), _LEAST_TARGET)
@@ -110,6 +116,8 @@ def _hopeless(pair: Pair, last: Pair | None, tol: float) -> bool:
     if not pair.coarse.whole:
         return last is not None and pair.coarse.reach < last.coarse.reach + 0.01
     if pair.fine and (pair.fine.parts[0].slack > _SINGULAR or any(part.backward for part in pair.fine.parts)):
+        return True
+    if pair.floor > tol:
         return True
     flawed = [bool(each and each.fine and _flaw(each.coarse, each.fine, tol)) for each in (pair, last)]
     return bool(pair.coarse.trouble) or all(flawed)
@@ -125,10 +133,11 @@ def _judged(shop: Workshop, pair: Pair) -> tuple[Outcome, float]:
         estimate, excess, message = math.inf, 30.0, f"not converged: {flaw}"
     else:
         gap = gap_between(shop, pair.coarse, pair.fine)
-        estimate, excess = _estimate(pair, gap.size, tol)
+        estimate, excess = _estimate(pair, gap.size, tol, bool(shop.statement.readings))
         place = point_text(shop.model, gap.point)
         where = f"the error of {gap.field} is about {estimate:.1e}, above tol = {tol:g}, and largest near {place}"
         cause = where if excess > pair.drift else "the estimates still depend on the cells"
+        cause = f"the readings fix the fields only to about {pair.floor:.0e}" if pair.floor > tol else cause
         excess, message = max(excess, pair.drift), _advice(shop, pair.coarse.trouble or cause)
     converged = excess <= 1 and (pair.fit is None or pair.fit.settled)
     if excess <= 1:
@@ -138,19 +147,20 @@ def _judged(shop: Workshop, pair: Pair) -> tuple[Outcome, float]:
     return replace(outcome, tol=tol), excess
 
 
-def _estimate(pair: Pair, gap: float, tol: float) -> tuple[float, float]:
+def _estimate(pair: Pair, gap: float, tol: float, by_readings: bool) -> tuple[float, float]:
     """The richer run's error, and by what factor it or the evidence for it misses the tolerance.
 
-    The gap is the poorer run's error. The richer one's is smaller, about as its residual is.
+    The gap is the poorer run's error. The richer one's is smaller, about as its residual is, except where
+    readings stand in for conditions: more features also amplify more of their error.
     """
     assert pair.fine
     poor, rich = (math.hypot(*(part.score for part in run.parts)) for run in (pair.coarse, pair.fine))
-    ratio, score = min(max(rich / max(poor, 1e-300), 0.03), 0.6), pair.fine.score
+    ratio, score = min(max(rich / max(poor, 1e-300), 0.4 if by_readings else 0.03), 0.6), pair.fine.score
     estimate = gap * 1.3 * ratio / (1 - ratio)
     if gap <= pair.allowance:
         gap = estimate = min(gap, score)
     # A window whose iteration stalled may not have moved, so its agreement says nothing.
-    estimate = max(estimate, 1e-15, *(part.score for part in pair.fine.parts if not part.settled))
+    estimate = max(estimate, 1e-15, pair.floor, *(part.score for part in pair.fine.parts if not part.settled))
     bound = max(estimate, gap * min(ratio, 0.5), score / 10)
     return (estimate if bound <= tol else bound), bound / tol
 

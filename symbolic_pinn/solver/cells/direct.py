@@ -16,7 +16,8 @@ def checked(shop: Workshop, task: Task, coarse: Run) -> Run | None:
     """The richer run that a run is judged by, if it is worth judging."""
     if not coarse.whole or coarse.score > max(1e3 * task.target, 1e-2) or shop.request.expired:
         return None
-    return enriched(shop, task, coarse.windows, nudge=0.0 if shop.statement.march else min(30 * shop.request.tol, 0.1))
+    fine = enriched(shop, task, coarse.windows, nudge=0.0 if shop.statement.march else min(30 * shop.request.tol, 0.1))
+    return fine if fine.whole else None
 
 
 def _hints(last: Pair) -> Sequence[Window]:

@@ -48,6 +48,8 @@ def enriched(shop: Workshop, task: Task, windows: Sequence[Window], nudge: float
     if len(windows) > 1 and shop.statement.dimension > 1:
         task = replace(task, least=shop.expected)
     for window in windows:
+        if not same and parts and shop.request.expired:
+            return Run(parts, reach=0.0)
         basis = window.basis if same else window.basis.richer()
         guess = window.raised(basis)
         guess.weights[..., 1:] *= 1 + nudge

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -51,16 +52,15 @@ def solve_joint(shop: Workshop, setting: Setting, start: Sequence[Window]) -> Ou
         task = replace(task, setting=setting.at(np.clip(moved, layout.low, layout.high)), scales=solved.scales)
         fine = enriched(shop, task, coarse.windows, nudge)
         noise, final = joint.noise, joint.summary(fine.parts[0], task)
-        allowance = 0.0
-        if joint.observations and joint.noise > max(0.7 * noise, 0.01 * tol):  # noise, not a lack of features
-            part, unsure = joint.with_draws(fine.parts[0], task)
-            fine, allowance = Run([part]), max(2 * unsure, joint.noise)
-            if unsure > 0.1:
-                note = f"the readings leave the fields open by about {unsure:.0%} of their spread"
-                final = replace(final, notes=[*final.notes, note])
-        return Pair(
-            coarse, fine, final, allowance, drift(solved.setting.parameters, final, tol, DRIFT if allowance else 0.04)
-        )
+        moves = partial(drift, solved.setting.parameters, final, tol)
+        if not joint.observations or joint.noise < 0.7 * noise:  # the misfit still comes from a lack of features
+            return Pair(coarse, fine, final, drift=moves())
+        part, unsure = joint.with_draws(fine.parts[0], task)
+        if joint.noise < 0.01 * tol:
+            return Pair(coarse, Run([part]), final, drift=moves(), floor=unsure)
+        notes = [f"the readings leave the fields open by about {unsure:.0%} of their spread"] * (unsure > 0.1)
+        final = replace(final, notes=[*final.notes, *notes])
+        return Pair(coarse, Run([part]), final, max(2 * unsure, joint.noise), moves(DRIFT))
 
     return converge(shop, attempt)
 
