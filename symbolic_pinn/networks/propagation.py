@@ -7,6 +7,7 @@ The adjoint is written out because autograd would keep and revisit every interme
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -15,7 +16,7 @@ from torch import Tensor
 from symbolic_pinn.networks.activations import RULES
 from symbolic_pinn.networks.channels import Factor, Plan, Products
 
-_CACHED = 500_000  # numbers in one layer of a chunk of points: small enough to stay in a CPU's cache
+_CACHED = 800_000  # numbers in one layer of a chunk of points: small enough to stay in a CPU's cache
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
@@ -60,15 +61,19 @@ def _mapped(matrix: Tensor, h: Tensor) -> Tensor:
     return _times(matrix, h.flatten(1)).unflatten(1, h.shape[1:])
 
 
-def _affine(h: Tensor | Inputs, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if isinstance(h, Inputs):
-        derivatives = _mapped(weight, h.derivatives.permute(2, 0, 1)).expand(-1, -1, len(h.values))
-        z = torch.cat([(weight @ h.values.T)[:, None], derivatives], 1)
-    else:
+def _affine(h: Tensor | Inputs, layer: Layer) -> tuple[Tensor, Tensor]:
+    """The layer's value, and all its channels. An activation reads the value apart, so shared channels stay a point."""
+    weight, bias, activation = layer
+    if not isinstance(h, Inputs):
         z = _mapped(weight, h)
-    if bias is not None:
-        z[:, 0].add_(bias[:, None])
-    return z
+        if bias is not None:
+            z[:, 0].add_(bias[:, None])
+        return _at(z, 0), z
+    value = (weight @ h.values.T if bias is None else torch.addmm(bias[:, None], weight, h.values.T))[:, None]
+    derivatives = _mapped(weight, h.derivatives.permute(2, 0, 1))
+    if activation is not None and derivatives.shape[2] == 1:
+        return value, torch.cat([value[:, :, :1], derivatives], 1)
+    return value, torch.cat([value, derivatives.expand(-1, -1, len(h.values))], 1)
 
 
 def _at(z: Tensor, factor: Factor) -> Tensor:
@@ -99,11 +104,11 @@ def _sum(z: Tensor, products: Products) -> Tensor:
 def forward(layers: Sequence[Layer], inputs: Inputs, plan: Plan, tape: list[Trace] | None = None) -> Tensor:
     """The (channels, points, outputs) of the last layer. With a `tape`, `adjoints` can follow."""
     h: Tensor | Inputs = inputs
-    for weight, bias, activation in layers:
-        z = _affine(h, weight, bias)
+    for layer in layers:
+        value, z = _affine(h, layer)
         trace, h = Trace(h), z
-        if activation is not None:
-            slopes = RULES[activation](_at(z, 0), plan.order + (tape is not None))
+        if layer.activation is not None:
+            slopes = RULES[layer.activation](value, plan.order + (tape is not None))
             sums = [_sum(z, products) for _, _, products in plan.terms]
             h = _activated(z, slopes, sums, plan)
             trace = Trace(trace.inputs, z, slopes, sums)
@@ -142,7 +147,10 @@ def _through_activation(g: Tensor, trace: Trace, plan: Plan) -> None:
     if z is None or not plan.order:
         g.mul_(slopes[1])
         return
-    at_value = (g[:, 1:] * z[:, 1:]).sum(1, keepdim=True).mul_(slopes[2])
+    at_value = _at(g, 1) * _at(z, 1)
+    for channel in range(2, z.shape[1]):  # in place, since a product of all channels would leave the cache
+        at_value.addcmul_(_at(g, channel), _at(z, channel))
+    at_value.mul_(slopes[2])
     at_sums = []
     for (channel, order, products), total in zip(plan.terms, trace.sums, strict=True):
         at_value.addcmul_(_at(g, channel) * total, slopes[order + 1], value=products[0][0])
@@ -179,6 +187,15 @@ def point_gradients(layers: Sequence[Layer], tape: Sequence[Trace], gradient: Te
     return blocks
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """glibc keeps freed memory up to twice the largest block that it has seen freed.
+
+    Without one large block, each step's tape goes back to the system, and fetching it again takes half of the step.
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
+
 class _Propagation(torch.autograd.Function):
     """`forward` as one autograd node, in chunks of points.
 
@@ -187,6 +204,7 @@ class _Propagation(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, plan: Plan, layers: Sequence[Layer], inputs: Inputs, *tensors: Any) -> Tensor:
+        _keep_freed_memory()
         size = plan.chunk(max(len(layer.weight) for layer in layers), _CACHED * torch.get_num_threads())
         parts = inputs.split(max(1, -(-len(inputs.values) // size))) if inputs.values.is_cpu else [inputs]
         ctx.plan, ctx.layers, ctx.inputs, ctx.tapes = plan, layers, inputs, [[] for _ in parts]
