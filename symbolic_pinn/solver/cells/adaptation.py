@@ -41,6 +41,7 @@ def adapt(
 ) -> tuple[Solved, bool]:
     """The last solution found, and whether it fell short because the window is too long."""
     tries: list[_Try] = []
+    lean = 2.0 if shop.statement.dimension > 3 else 1.0  # there, more windows cost far less than more features
     while True:
         solved = Newton(shop, guess, task).run()
         tries.append(
@@ -50,7 +51,7 @@ def adapt(
             return solved, False
         marks = Marks(shop, solved, task.target)
         frozen = bounds.axis if bounds and len(guess.pieces) >= bounds.room else None
-        if bounds and frozen is not None and _too_long(tries, marks.share(frozen), bounds.rejected):
+        if bounds and frozen is not None and _too_long(tries, marks.share(frozen) * lean, bounds.rejected):
             return solved, True
         if _futile(tries, patience):
             return solved, False
@@ -120,7 +121,7 @@ def _richer(shop: Workshop, marks: Marks, frozen: int | None) -> Basis:
         or basis.raised(step).size * shop.statement.fields > most
     ):
         return basis
-    young = dimension > 3 and len(window.pieces) == 1 and (len(shop.model.space) > 3 or basis.degrees[0] < 5)
+    young = dimension > 3 and len(window.pieces) == 1 and (len(shop.model.space) > 3 or basis.size < 1500)
     if not (young or marks.smooth()):
         return basis
     shop.raised = basis, basis.raised(step), marks.solved.score

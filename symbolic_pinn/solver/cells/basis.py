@@ -6,6 +6,8 @@ from functools import cache, cached_property, lru_cache
 import numpy as np
 from numpy.polynomial import legendre
 
+GRIDDED = 4  # the most dimensions in which points form a full grid
+
 
 @cache
 def _derivative(degree: int, order: int) -> np.ndarray:
@@ -40,7 +42,7 @@ class Basis:
 
     def __init__(self, degrees: tuple[int, ...]) -> None:
         self.degrees, self.dimension = degrees, len(degrees)
-        self._power = 2 if self.dimension <= 3 else 1
+        self._power = 2 if self.dimension <= GRIDDED else 1
         self.modes = _modes(degrees, self._power)
         self.size = len(self.modes)
         self.roughness = 1.0 + (self.modes**2).sum(axis=1)
@@ -55,7 +57,7 @@ class Basis:
         return basis_of(tuple(degree + step for degree in self.degrees))
 
     def richer(self) -> "Basis":
-        """Two degrees more, since a symmetric field may lack every other one; scattered points show that anyway."""
+        """Two degrees more, since a symmetric field may lack every other one; one where that would cost too much."""
         return self.raised(2 if self.dimension <= 3 else 1)
 
     def positions(self, other: "Basis") -> np.ndarray:
@@ -70,7 +72,7 @@ class Basis:
     def rule(self, axes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Points in [-1, 1] along `axes` and 0 along the others, with weights that sum to 1."""
         if axes not in self._rules:
-            free, weights = self._gauss(axes) if len(axes) <= 2 or self.dimension <= 3 else self._scattered(axes)
+            free, weights = self._gauss(axes) if len(axes) <= 2 or self.dimension <= GRIDDED else self._scattered(axes)
             points = np.zeros((len(weights), self.dimension))
             points[:, list(axes)] = free
             self._rules[axes] = points, weights / weights.sum()
@@ -85,8 +87,13 @@ class Basis:
         return points, weights
 
     def _scattered(self, axes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-        """A full grid outgrows the features above three dimensions, so keep a share of it, drawn by a fixed seed."""
-        count = int((2 if len(axes) == self.dimension else 1.15) * len(_modes([self.degrees[a] for a in axes], 1))) + 10
+        """A full grid outgrows the features in many dimensions, so keep a share of it, drawn by a fixed seed."""
+        count = (
+            int(
+                (2 if len(axes) == self.dimension else 1.15) * len(_modes([self.degrees[a] for a in axes], self._power))
+            )
+            + 10
+        )
         rng = np.random.default_rng(len(axes))
         columns = [np.resize(gauss(self.order(axis) + 1)[0], count) for axis in axes]
         return np.column_stack([rng.permutation(column) for column in columns]), np.ones(count)
@@ -109,7 +116,7 @@ class Basis:
         """(points, features): from values at the points of the full rule to the features' weights."""
         points, weights = self.rule(tuple(range(self.dimension)))
         values = Features(self, points, np.ones_like(points)).matrix((0,) * self.dimension)
-        if self.dimension <= 3:
+        if self.dimension <= GRIDDED:
             return values * weights[:, None]
         return np.linalg.solve(values.T @ values, values.T).T
 
@@ -153,16 +160,16 @@ class Features:
         return self._along(axis, order, rows) @ _derivative(self.basis.degrees[axis], order)
 
     def _others(self, orders: Sequence[int], rows: slice) -> np.ndarray:
-        """The products of the polynomials along all axes but the first, for two or three axes."""
-        second = self._plain(1, orders[1], rows)
-        if len(orders) == 2:
-            return second
-        return (second[:, :, None] * self._plain(2, orders[2], rows)[:, None]).reshape(len(second), -1)
+        """The products of the polynomials along all axes but the first."""
+        result = self._plain(1, orders[1], rows)
+        for axis in range(2, len(orders)):
+            result = (result[:, :, None] * self._plain(axis, orders[axis], rows)[:, None]).reshape(len(result), -1)
+        return result
 
     def combine(self, orders: Sequence[int], rows: slice, weights: np.ndarray) -> np.ndarray:
         """`matrix(orders, rows) @ weights`, one axis at a time where that saves forming the matrix."""
         basis = self.basis
-        if basis.dimension not in (2, 3) or weights.shape[1] > 4:
+        if not 2 <= basis.dimension <= GRIDDED or weights.shape[1] > 4:
             return self.matrix(orders, rows) @ weights
         grid = np.zeros((weights.shape[1], *np.add(basis.degrees, 1)))
         grid[:, *basis.modes.T] = weights.T
@@ -171,7 +178,7 @@ class Features:
 
     def spread(self, orders: Sequence[int], rows: slice, values: np.ndarray) -> np.ndarray:
         """`values @ matrix(orders, rows)`, likewise."""
-        if self.basis.dimension not in (2, 3):
+        if not 2 <= self.basis.dimension <= GRIDDED:
             return values @ self.matrix(orders, rows)
         grid = (self._plain(0, orders[0], rows).T * values) @ self._others(orders, rows)
         return grid.reshape(np.add(self.basis.degrees, 1))[*self.basis.modes.T]

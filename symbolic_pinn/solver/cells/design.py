@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from symbolic_pinn.solver.cells.basis import Basis
+from symbolic_pinn.solver.cells.basis import GRIDDED, Basis
 from symbolic_pinn.solver.cells.network import Pieces
 
 _LARGE = 20_000  # values of one derivative on one piece, above which forming them anew beats storing them
@@ -18,7 +18,7 @@ class Design:
         self._starts = np.flatnonzero(np.diff(owners, prepend=-1))
         self._pieces, edges = owners[self._starts], [*self._starts.tolist(), len(owners)]
         self._runs = [slice(a, b) for a, b in zip(edges, edges[1:], strict=False)]
-        self._large = basis.dimension <= 3 and len(points) * basis.size > _LARGE * len(self._runs)
+        self._large = basis.dimension <= GRIDDED and len(points) * basis.size > _LARGE * len(self._runs)
         self._stored: dict[Orders, np.ndarray] = {}
 
     def rows(self, orders: Orders, rows: slice = slice(None)) -> np.ndarray:

@@ -12,14 +12,16 @@ from scipy.linalg import blas, lapack
 
 from symbolic_pinn.solver.cells.elimination import Factor, Front, Parts, parted, triangle_of
 
-_WORST = 1e5  # condition number of a piece whose normal equations are trusted
+# How far a pivot may fall below its column before a piece takes QR. Links lose digits again, so they allow less.
+_WORST, _WORST_ALONE = 3e3, 3e5
 
 
 class GramFactor(Factor):
     def _piece(self, front: Front, matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> Parts:
         assert front.links is not None and front.signs is not None
         own, links = len(front.own), len(front.rest)
-        triangle, projected, unexplained = _cholesky(matrix, sides, damping) or _qr(matrix, sides, damping)
+        worst = _WORST if links else _WORST_ALONE
+        triangle, projected, unexplained = _cholesky(matrix, sides, damping, worst) or _qr(matrix, sides, damping)
         coupling = np.empty((own, links + self.sides), order="F")
         coupling[:, :links], coupling[:, links:] = matrix[front.links].T * front.signs, projected
         blas.dtrsm(1.0, triangle, coupling[:, :links], trans_a=1, overwrite_b=1)
@@ -51,13 +53,13 @@ class GramFactor(Factor):
         return np.sqrt(np.maximum(values, 0.0))[:, None] * vectors.T * sizes
 
 
-def _cholesky(matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> Parts | None:
+def _cholesky(matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray, worst: float) -> Parts | None:
     """The piece's triangle, the sides projected on it, and the Gram matrix of what that leaves of them."""
     gram = blas.dsyrk(1.0, matrix.T)
     sizes = np.sqrt(np.diag(gram) + damping**2)
     np.fill_diagonal(gram, sizes**2)
     triangle, failed = lapack.dpotrf(gram, overwrite_a=1)
-    if failed or (sizes / np.diag(triangle)).max() > _WORST / 30:
+    if failed or (sizes / np.diag(triangle)).max() > worst:
         return None
     projected = blas.dtrsm(1.0, triangle, blas.dgemm(1.0, matrix.T, sides), trans_a=1)
     return triangle, projected, sides.T @ sides - projected.T @ projected

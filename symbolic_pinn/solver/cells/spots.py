@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symbolic_pinn.geometry import Samples
-from symbolic_pinn.solver.cells.basis import Basis, gauss
+from symbolic_pinn.solver.cells.basis import GRIDDED, Basis, gauss
 from symbolic_pinn.solver.cells.mesh import Mesh
 from symbolic_pinn.solver.cells.network import Pieces
 from symbolic_pinn.symbolic import places
@@ -257,7 +257,7 @@ class Sampler:
             step = self._step(pieces, lower.pieces) * lower.normals
             inside = self._holds(pieces, lower, -step) & self._holds(pieces, upper, step)
             lower, upper = lower.take(inside), upper.take(inside)
-        if self.dimension == 3 or cut.any():
+        if 3 <= self.dimension <= GRIDDED or cut.any():
             kept, weights = self._unisolvent(lower, basis, axis, bottom, top, cut)
             lower, upper = (side.take(kept)._replace(weights=weights) for side in (lower, upper))
         return lower, upper
