@@ -106,7 +106,8 @@ def converge(shop: Workshop, attempt: Callable[[float, Pair | None], Pair]) -> O
         if outcome.converged or shop.exhausted or target <= _LEAST_TARGET or _hopeless(pair, last, tol) or stalls > 2:
             break
         reached = min(target, pair.coarse.score) if len(pair.coarse.parts) == 1 else target
-        target = max(reached * min(max(0.4 / excess, 1e-3), 0.03 if stalled else 0.4), _LEAST_TARGET)
+        least = 1e-3 if shop.statement.dimension < 3 else 0.05  # overshooting is dear in three dimensions
+        target = max(reached * min(max(0.4 / excess, least), 0.03 if stalled else 0.4), _LEAST_TARGET)
     assert best
     return best
 

@@ -70,7 +70,8 @@ def _too_long(tries: list[_Try], share: float, rejected: float) -> bool:
         return True
     if len(tries) == 1:
         return share > 0.7 * now.score and now.misfit < 0.4 * rejected
-    dear = now.pieces > max(12, 1.5 * tries[-2].pieces) and now.misfit > 0.6 * tries[-2].misfit
+    grown = now.size > 1.4 * tries[-2].size and (now.pieces > 12 or now.size > 400 * now.pieces)
+    dear = grown and now.misfit > 0.45 * tries[-2].misfit
     return share > (0.05 if dear else 0.7) * now.score
 
 

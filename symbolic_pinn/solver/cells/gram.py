@@ -12,8 +12,8 @@ from scipy.linalg import blas, lapack
 
 from symbolic_pinn.solver.cells.elimination import Factor, Front, Parts, parted, triangle_of
 
-# How far a pivot may fall below its column before a piece takes QR. Links lose digits again, so they allow less.
-_WORST, _WORST_ALONE = 3e3, 3e5
+# The condition number of a piece's normal equations above which it takes QR. Links lose digits again, so allow less.
+_WORST, _WORST_ALONE = 1e10, 1e14
 
 
 class GramFactor(Factor):
@@ -59,7 +59,7 @@ def _cholesky(matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray, worst:
     sizes = np.sqrt(np.diag(gram) + damping**2)
     np.fill_diagonal(gram, sizes**2)
     triangle, failed = lapack.dpotrf(gram, overwrite_a=1)
-    if failed or (sizes / np.diag(triangle)).max() > worst:
+    if failed or lapack.dpocon(triangle / sizes, 1.0)[0] * worst < 1:
         return None
     projected = blas.dtrsm(1.0, triangle, blas.dgemm(1.0, matrix.T, sides), trans_a=1)
     return triangle, projected, sides.T @ sides - projected.T @ projected

@@ -122,13 +122,8 @@ class Sampler:
         parts = [Spots(points, owners[group], weights, np.zeros_like(points), group)]
         for box in np.flatnonzero(cut).tolist():
             found = self._ask("rule", pieces.region[owners[box]], low[box], high[box], self._order(basis))
-            found = (
-                found
-                if self.exact
-                else _thinned(
-                    found, (2.0 if self.dimension < 3 else 1.4) * self._order(basis) ** len(set(self.space) - set(flat))
-                )
-            )
+            grid = self._order(basis) ** len(set(self.space) - set(flat))
+            found = found if self.exact else _thinned(found, (2.0 if self.dimension < 3 else 1.4) * grid)
             parts.append(self._in_time(found, basis, low[box], high[box], owners[box], box))
         return _joined(parts)
 
@@ -190,9 +185,11 @@ class Sampler:
     def _edges(self, pieces: Pieces, basis: Basis, pins: Sequence[tuple[int, float]] = ()) -> tuple[Spots, np.ndarray]:
         """Points on the edge of each piece's material, and points just beyond them."""
         owners, low, high = self._pinned(pieces, pins)
+        # On a curved surface the features' degrees add up, so it needs more points than a flat face.
+        order = self._order(basis) * (3 if len(self.space) == 3 else 2) // 2
         parts = [self.flat(pieces, basis, ()).take(np.zeros(0, dtype=int))]
         for piece, bottom, top in zip(owners, low, high, strict=True):
-            found = self._ask("boundary_rule", pieces.region[piece], bottom, top, self._order(basis))
+            found = self._ask("boundary_rule", pieces.region[piece], bottom, top, order)
             if len(found.points):
                 found = found if self.exact else _thinned(found, 6 * self._order(basis) ** (len(self.space) - 1))
                 parts.append(self._in_time(found, basis, bottom, top, piece, piece))
