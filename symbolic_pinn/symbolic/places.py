@@ -228,7 +228,8 @@ def sample(model: Model, place: Place, n: int, rng: np.random.Generator) -> Samp
     def draw(count: int) -> Samples:
         return _narrowed(model, place, _in_time(model, place, _in_space(model, place, count, rng), count, rng))
 
-    return _drawn(draw, n, model)
+    # A boundary has a dimension fewer, so fewer points search it as finely.
+    return _drawn(draw, n, model, _TRIES // 4 if place.boundary else _TRIES)
 
 
 def _in_space(model: Model, place: Place, n: int, rng: np.random.Generator) -> Samples:
@@ -247,10 +248,10 @@ def _in_space(model: Model, place: Place, n: int, rng: np.random.Generator) -> S
     return found.take(shape.touches(found.points))
 
 
-def _drawn(draw: Callable[[int], Samples], n: int, model: Model) -> Samples:
+def _drawn(draw: Callable[[int], Samples], n: int, model: Model, tries: int = _TRIES) -> Samples:
     """n points, or one on every face if that is more."""
     first = draw(n)
-    most = max(16 * n, _TRIES * 8 // max(8, len(model.coordinates)))
+    most = max(16 * n, tries * 8 // max(8, len(model.coordinates)))
     return first if len(first.points) >= n else enough(draw, n, most)
 
 
