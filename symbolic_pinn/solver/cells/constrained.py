@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from symbolic_pinn import inference
+from symbolic_pinn.inference.descent import ROUGH
 from symbolic_pinn.solver.cells.accuracy import Pair, converge, first_target
 from symbolic_pinn.solver.cells.direct import checked
 from symbolic_pinn.solver.cells.forward import enriched, solve_fields
@@ -21,7 +22,6 @@ from symbolic_pinn.solver.cells.workshop import Workshop
 from symbolic_pinn.solver.kernels import Setting
 from symbolic_pinn.solver.outcome import Outcome
 
-_ROUGH = 1e-3
 _FIRST_CALL, _LEAST_CALL = 1e11, 3e9  # operations that a rough prediction may take
 
 
@@ -65,7 +65,7 @@ class ForwardModel:
 
     def predict(self, parameters: np.ndarray, rough: bool) -> tuple[np.ndarray, np.ndarray] | None:
         shop, spent, budget = self.shop, self.shop.spent, self.shop.budget
-        target = max(self.target, first_target(shop, _ROUGH)) if rough else self.target
+        target = max(self.target, first_target(shop, ROUGH)) if rough else self.target
         if rough:
             shop.ceiling = 1e9
             shop.budget = min(budget, spent + (max(_LEAST_CALL, 6 * self._dearest) if self._dearest else _FIRST_CALL))
@@ -77,7 +77,7 @@ class ForwardModel:
             return None
         finally:
             shop.budget, shop.ceiling = budget, math.inf
-        if not run.whole or run.score > max(30 * target, _ROUGH):
+        if not run.whole or run.score > max(30 * target, ROUGH):
             return None
         self._dearest = max(self._dearest, shop.spent - spent)
         return self.with_moving(run, lambda moved: solve_fields(shop, Task(self.setting.at(moved), target), self.basis))

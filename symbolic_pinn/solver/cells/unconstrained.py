@@ -33,12 +33,9 @@ def first_estimate(shop: Workshop, setting: Setting) -> np.ndarray:
 
 def solve_joint(shop: Workshop, setting: Setting, start: Sequence[Window]) -> Outcome:
     joint, tol = Joint(shop, setting), shop.request.tol
-    if len(start) == 1:
-        task = joint.task(setting, tol)
-        solved = Newton(shop, start[0], task).run()
-    else:
-        solved = joint.first(shop.first_basis(tol))
-    joint.summary(solved, joint.task(setting, tol))
+    first = joint.task(setting, tol)
+    solved = Newton(shop, start[0], first).run() if len(start) == 1 else joint.first(shop.first_basis(tol))
+    joint.summary(solved, first)
 
     def attempt(target: float, last: Pair | None) -> Pair:
         nonlocal solved

@@ -9,6 +9,7 @@ from symbolic_pinn.solver.kernels import Setting
 from symbolic_pinn.symbolic import printing
 from symbolic_pinn.symbolic.atoms import jets_in
 from symbolic_pinn.symbolic.model import Model
+from symbolic_pinn.symbolic.posedness_gaps import location
 
 
 class Undefined(NonFiniteError):
@@ -18,7 +19,7 @@ class Undefined(NonFiniteError):
 
 
 def point_text(model: Model, point: np.ndarray) -> str:
-    return ", ".join(f"{c.name} = {value:.6g}" for c, value in zip(model.coordinates, point, strict=True))
+    return location(model, point, range(len(point)))
 
 
 def diagnose(system: System, weights: np.ndarray, setting: Setting) -> Undefined:
