@@ -9,6 +9,7 @@ import numpy as np
 import sympy
 
 from symbolic_pinn import inference
+from symbolic_pinn.errors import IllPosedError
 from symbolic_pinn.inference import Layout
 from symbolic_pinn.solver.cells.constrained import ForwardModel, solve_constrained
 from symbolic_pinn.solver.cells.direct import solve_direct
@@ -49,6 +50,13 @@ class Driver:
             fitted and (analysis.spare > 0 or analysis.surplus or not model.observations)
         )
         self.shop = Workshop(Statement(model, with_data=self.joint), request, self.scales)
+        if self.joint and (moving := self.shop.landmarks.moving):  # it would stay at its start, and look converged
+            raise IllPosedError(
+                f"`{model.unknowns[moving[0]].name}` places a load or a step, which can be fitted only to readings "
+                "and where the conditions alone fix the fields",
+                model.unknowns[moving[0]].span,
+                "state exactly the conditions that the fields need, or spread the load over a narrow Gaussian",
+            )
         self.setting = Setting(model, layout, start.parameters if start else layout.start(), given)
         self.windows: Sequence[Window] = (
             start.network.windows if start and isinstance(start.network, CellNetwork) else ()
