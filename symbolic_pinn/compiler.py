@@ -11,22 +11,24 @@ from typing import Any
 
 from symbolic_pinn.data import read_text
 from symbolic_pinn.errors import CompileError
-from symbolic_pinn.symbolic import declarations, names, table_ranges
-from symbolic_pinn.symbolic.complexes import split
-from symbolic_pinn.symbolic.domain import read_domain
-from symbolic_pinn.symbolic.expansion import Expander
-from symbolic_pinn.symbolic.finishing import Finisher
-from symbolic_pinn.symbolic.interfaces import derive_interfaces
-from symbolic_pinn.symbolic.leibniz import read_derivatives
-from symbolic_pinn.symbolic.materials import find_regions
+from symbolic_pinn.symbolic.checks import table_ranges
+from symbolic_pinn.symbolic.expand import declarations
+from symbolic_pinn.symbolic.expand.domain import read_domain
+from symbolic_pinn.symbolic.expand.expansion import Expander
+from symbolic_pinn.symbolic.expand.observations import read_observations
+from symbolic_pinn.symbolic.expand.scope import Scope, located
+from symbolic_pinn.symbolic.expand.terms import read_terms
+from symbolic_pinn.symbolic.expand.values import components, shape_of
+from symbolic_pinn.symbolic.expr.complexes import split
+from symbolic_pinn.symbolic.expr.nodes import is_complex
 from symbolic_pinn.symbolic.model import Model, Place, Quantity, Source
-from symbolic_pinn.symbolic.nodes import is_complex
-from symbolic_pinn.symbolic.observations import read_observations
-from symbolic_pinn.symbolic.options import Functions, Options
-from symbolic_pinn.symbolic.scope import Scope, located
-from symbolic_pinn.symbolic.sources import Sources
-from symbolic_pinn.symbolic.terms import read_terms
-from symbolic_pinn.symbolic.values import components, shape_of
+from symbolic_pinn.symbolic.passes.canonicalize import Finisher
+from symbolic_pinn.symbolic.passes.interfaces import derive_interfaces
+from symbolic_pinn.symbolic.passes.materials import find_regions
+from symbolic_pinn.symbolic.resolve import names
+from symbolic_pinn.symbolic.resolve.derivative_notation import read_derivatives
+from symbolic_pinn.symbolic.resolve.options import Functions, Options
+from symbolic_pinn.symbolic.resolve.sources import Sources
 from symbolic_pinn.syntax import tree
 from symbolic_pinn.syntax.parser import parse, parse_expression
 

@@ -19,8 +19,8 @@ from symbolic_pinn.output.files import StrPath, write_bytes, writes_here
 from symbolic_pinn.output.folder import Folder
 from symbolic_pinn.output.progress import ProgressLine, watched
 from symbolic_pinn.output.result import Result
-from symbolic_pinn.solver import strategy
-from symbolic_pinn.solver.outcome import Outcome, Record, Request
+from symbolic_pinn.solver import solve as solver
+from symbolic_pinn.solver.result import Outcome, Record, Request
 from symbolic_pinn.symbolic.model import Model
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Solution(Result):
             known = f"choose from {', '.join(self.unknowns)}" if self.unknowns else ""
             raise UsageError(f"{name!r} is not a scalar unknown of this problem", fix=known)
         _require("level", level, numbers.Real, lambda level: 0 < level < 1, "between 0 and 1, such as 0.95")
-        return strategy.profile(self.model, self.outcome, name, level)
+        return solver.profile(self.model, self.outcome, name, level)
 
     def module(self) -> torch.nn.Module:
         """The fields as a differentiable torch module, from (N, coordinates) to (N, fields)."""
@@ -135,7 +135,7 @@ def solve(
             request.keep = keeper.keep
             observers.append(lambda _: keeper.tick())
         request.progress = _in_turn(observers)
-        outcome = strategy.solve(model, request)
+        outcome = solver.solve(model, request)
         if request.keep:
             request.keep(outcome)
     if not outcome.converged:

@@ -7,8 +7,9 @@ import pytest
 import sympy
 
 from symbolic_pinn import compiler
-from symbolic_pinn.symbolic import atoms, places
-from symbolic_pinn.symbolic.program import Program
+from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic.expr import atoms
+from symbolic_pinn.symbolic.expr.program import Program
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SOLVED = [path for path in sorted(EXAMPLES.glob("*.pde")) if "\nexact " in path.read_text(encoding="utf-8")]

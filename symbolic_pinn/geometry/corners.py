@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from symbolic_pinn.geometry.quadrature.sweep import Window, hits
 from symbolic_pinn.geometry.surfaces import Surface, crossings, overlapping, shadow, with_column
-from symbolic_pinn.geometry.sweep import Window, hits
 
 if TYPE_CHECKING:
     from symbolic_pinn.geometry.shape import Shape

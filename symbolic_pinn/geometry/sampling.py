@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from symbolic_pinn.geometry import rules
+from symbolic_pinn.geometry.quadrature import rules
+from symbolic_pinn.geometry.quadrature.sweep import Spacing
 from symbolic_pinn.geometry.samples import Samples, halton, hammersley, share
 from symbolic_pinn.geometry.surfaces import with_column
-from symbolic_pinn.geometry.sweep import Spacing
 
 if TYPE_CHECKING:
     from symbolic_pinn.geometry.shape import Shape

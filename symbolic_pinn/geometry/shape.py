@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symbolic_pinn.errors import GeometryError
-from symbolic_pinn.geometry import corners, rules, sampling, scattered
-from symbolic_pinn.geometry.rules import SWEPT
+from symbolic_pinn.geometry import corners, sampling
+from symbolic_pinn.geometry.quadrature import rules, scattered
+from symbolic_pinn.geometry.quadrature.rules import SWEPT
+from symbolic_pinn.geometry.quadrature.sweep import Window
 from symbolic_pinn.geometry.samples import Samples
 from symbolic_pinn.geometry.surfaces import Surface, merged
-from symbolic_pinn.geometry.sweep import Window
 
 Bounds = tuple[np.ndarray, np.ndarray]
 Verdict = Literal["inside", "outside", "cut"]

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from symbolic_pinn.geometry.roots import bracketed_roots
+from symbolic_pinn.geometry.quadrature.roots import bracketed_roots
 from symbolic_pinn.geometry.samples import halton
 
 _CANCELLED = 2e-14  # a sum this small beside its terms is zero

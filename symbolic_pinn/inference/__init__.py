@@ -3,12 +3,12 @@
 from symbolic_pinn.inference.descent import Predict
 from symbolic_pinn.inference.fitting import fit
 from symbolic_pinn.inference.formatting import format_estimate
-from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.posterior import noise_levels
 from symbolic_pinn.inference.profile import profile_interval
 from symbolic_pinn.inference.residuals import looks_like_noise
 from symbolic_pinn.inference.result import Estimate, Fit
 from symbolic_pinn.inference.summary import summarize
+from symbolic_pinn.ir.unknowns import Layout
 
 __all__ = [
     "Estimate",

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from symbolic_pinn.inference.algebra import complement
-from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.posterior import Posterior
+from symbolic_pinn.ir.unknowns import Layout
 
 _SMALL = 1e-3
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from symbolic_pinn.inference.algebra import bounded_step
-from symbolic_pinn.inference.chart import Chart
-from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.readings import Point, Readings, Weights
 from symbolic_pinn.inference.redundancy import held
+from symbolic_pinn.inference.transform import Chart
+from symbolic_pinn.ir.unknowns import Layout
 
 Predict = Callable[[np.ndarray, bool], tuple[np.ndarray, np.ndarray] | None]
 

@@ -10,13 +10,13 @@ import numpy as np
 from symbolic_pinn.errors import NonFiniteError
 from symbolic_pinn.inference.combinations import combinations
 from symbolic_pinn.inference.descent import Descent, Forward, Predict
-from symbolic_pinn.inference.layout import Layout
+from symbolic_pinn.inference.optima import Rivals, rival_note
 from symbolic_pinn.inference.posterior import Posterior, reweigh
 from symbolic_pinn.inference.readings import Point, Readings, Weights
 from symbolic_pinn.inference.result import Fit
-from symbolic_pinn.inference.rivals import Rivals, rival_note
 from symbolic_pinn.inference.search import Search
 from symbolic_pinn.inference.summary import conclude, summarize
+from symbolic_pinn.ir.unknowns import Layout
 from symbolic_pinn.symbolic.model import Observation
 
 _CALLS = 80

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from symbolic_pinn.inference.algebra import column_norms, compress, covariance_root, null_space
-from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.readings import Point, Readings, Weights
 from symbolic_pinn.inference.redundancy import INERT, LEAK, unpenalised
 from symbolic_pinn.inference.smoothness import choose_prior
+from symbolic_pinn.ir.unknowns import Layout
 from symbolic_pinn.symbolic.model import Observation
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.inference.descent import Descent, Forward, Predict
-from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.readings import Readings, Weights
 from symbolic_pinn.inference.result import Fit, quantile
+from symbolic_pinn.ir.unknowns import Layout
 from symbolic_pinn.symbolic.model import Observation
 
 _EXPANSIONS = 12

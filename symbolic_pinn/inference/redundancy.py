@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from symbolic_pinn.inference.algebra import column_norms, null_space
-from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.readings import Point, Readings
+from symbolic_pinn.ir.unknowns import Layout
 
 INERT = 1e-9  # a parameter whose whole size moves the predictions by less than this share of theirs has no effect
 LEAK = 1e-3  # a gradient with more than this share along an undetermined direction is undetermined

@@ -12,8 +12,8 @@ import numpy as np
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.inference.formatting import format_estimate
-from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.posterior import Posterior
+from symbolic_pinn.ir.unknowns import Layout
 
 
 def quantile(level: float, freedom: float) -> float:

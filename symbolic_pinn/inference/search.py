@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 
 from symbolic_pinn.inference.algebra import column_norms
-from symbolic_pinn.inference.chart import Chart
 from symbolic_pinn.inference.descent import ROUGH, Descent, Forward
 from symbolic_pinn.inference.readings import Point, Readings
 from symbolic_pinn.inference.residuals import likeness, varying_axes
+from symbolic_pinn.inference.transform import Chart
 
 _DECADES = (1, 2, 3, 5, 7, 9, 12, 15, 19)
 _FAINT = 3e-3  # of the readings' spread: an effect that rough predictions barely show

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from symbolic_pinn.inference.algebra import DEPENDENT, column_norms, compress
-from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.readings import Point, Readings, Weights
 from symbolic_pinn.inference.redundancy import held
+from symbolic_pinn.ir.unknowns import Layout
 
 _ORDERS = (0.5, 1.5, 2.5, 5.0, 30.0)  # from rough to nearly the squared exponential
 _LENGTHS = (0.1, 0.17, 0.3, 0.5, 0.8, 1.3, 2.2, 4.0)  # the range of an argument has length 2

@@ -10,12 +10,12 @@ import numpy as np
 
 from symbolic_pinn.inference.combinations import combinations
 from symbolic_pinn.inference.formatting import format_estimate
-from symbolic_pinn.inference.layout import Layout
 from symbolic_pinn.inference.posterior import Posterior, estimate_levels, reweigh
 from symbolic_pinn.inference.readings import Point, Readings, Weights
 from symbolic_pinn.inference.residuals import misfit_notes
 from symbolic_pinn.inference.result import Fit
 from symbolic_pinn.inference.smoothness import choose_prior, plausible_weights
+from symbolic_pinn.ir.unknowns import Layout
 from symbolic_pinn.symbolic.model import Observation
 
 

@@ -18,7 +18,7 @@ from symbolic_pinn.lowering.lowered import Lowered
 from symbolic_pinn.lowering.pieces import Pieces, on_host
 from symbolic_pinn.networks.field import pinned
 from symbolic_pinn.symbolic import places, printing
-from symbolic_pinn.symbolic.atoms import jet_of
+from symbolic_pinn.symbolic.expr.atoms import jet_of
 from symbolic_pinn.symbolic.model import Model, Place
 
 _RULES = {1: (12, 6), 2: (10, 2), 3: (9, 1)}  # by dimension: the Gauss order, and cells along each axis

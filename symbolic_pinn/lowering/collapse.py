@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import sympy
 
 from symbolic_pinn.networks.channels import Channel, derivative_of, lower_derivatives, single
-from symbolic_pinn.symbolic.atoms import Jet
-from symbolic_pinn.symbolic.nodes import facts
+from symbolic_pinn.symbolic.expr.atoms import Jet
+from symbolic_pinn.symbolic.expr.nodes import facts
 
 # For each symbol, its coefficient: a sum of numbers times products of other factors.
 _Form = dict[sympy.Symbol, dict[tuple[sympy.Basic, ...], float]]

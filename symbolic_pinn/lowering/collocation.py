@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.errors import NonFiniteError
+from symbolic_pinn.ir.blocks import Constraint
 from symbolic_pinn.lowering.batch import Batch, Setting, State
-from symbolic_pinn.lowering.constraints import Constraint
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Place
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from symbolic_pinn.lowering.operations import CHAINED, FUNCTIONS, HARMLESS, INFIX
 from symbolic_pinn.networks.derivatives import eagerly
-from symbolic_pinn.symbolic.program import Program
+from symbolic_pinn.symbolic.expr.program import Program
 
 # One entry of Model.functions, as function(orders, *arguments) on (N,) tensors.
 Function = Callable[..., Tensor]

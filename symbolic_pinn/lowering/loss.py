@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.errors import UsageError
+from symbolic_pinn.ir.blocks import GROUPS, Constraint, constraints_of
 from symbolic_pinn.lowering.batch import Setting, State
 from symbolic_pinn.lowering.collocation import Block, Draw, draw
-from symbolic_pinn.lowering.constraints import GROUPS, Constraint, constraints_of
 from symbolic_pinn.symbolic.model import Model
-from symbolic_pinn.symbolic.scales import Scales, estimate
+from symbolic_pinn.symbolic.scaling.scales import Scales, estimate
 
 Weights = Mapping[str, float] | str | None
 

@@ -12,8 +12,8 @@ from symbolic_pinn.lowering.collapse import collapse
 from symbolic_pinn.lowering.formula import Formula
 from symbolic_pinn.networks.channels import Plan
 from symbolic_pinn.networks.field import Pins
-from symbolic_pinn.symbolic import atoms, nodes
-from symbolic_pinn.symbolic.atoms import Jet
+from symbolic_pinn.symbolic.expr import atoms, nodes
+from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.model import Model, Place
 
 

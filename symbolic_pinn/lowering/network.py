@@ -9,7 +9,7 @@ from symbolic_pinn.lowering.lowered import idle_pins
 from symbolic_pinn.lowering.pieces import Pieces
 from symbolic_pinn.networks.field import FieldNetwork, Frame, perceptron
 from symbolic_pinn.symbolic.model import Model
-from symbolic_pinn.symbolic.scales import Scales
+from symbolic_pinn.symbolic.scaling.scales import Scales
 
 
 def frame_of(model: Model, scales: Scales) -> Frame:

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.networks.derivatives import eagerly
+from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Model
 from symbolic_pinn.symbolic.places import region_of
-from symbolic_pinn.symbolic.program import Program
 
 
 class Pieces:

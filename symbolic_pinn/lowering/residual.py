@@ -12,7 +12,7 @@ from symbolic_pinn.errors import UsageError
 from symbolic_pinn.lowering.batch import Batch, Setting, State
 from symbolic_pinn.lowering.lowered import Lowered
 from symbolic_pinn.networks.derivatives import eagerly
-from symbolic_pinn.symbolic.algebra import choose
+from symbolic_pinn.symbolic.expr.algebra import choose
 from symbolic_pinn.symbolic.model import Model
 
 

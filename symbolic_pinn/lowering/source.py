@@ -19,7 +19,7 @@ from symbolic_pinn.lowering.residual import narrowed_equations
 from symbolic_pinn.networks.channels import Derivative, derivative_of
 from symbolic_pinn.networks.field import Pins
 from symbolic_pinn.symbolic import printing, tables
-from symbolic_pinn.symbolic.atoms import REGION, Jet, jet_of
+from symbolic_pinn.symbolic.expr.atoms import REGION, Jet, jet_of
 from symbolic_pinn.symbolic.model import Model, Table
 
 _ATOM, _POWER, _PRODUCT, _SUM, _TEST = range(5)  # how loosely a piece of code binds

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from symbolic_pinn.inference.basis import Link
-from symbolic_pinn.inference.layout import Layout
+from symbolic_pinn.ir.expansion import Link
+from symbolic_pinn.ir.unknowns import Layout
 from symbolic_pinn.networks.field import perceptron
-from symbolic_pinn.symbolic.atoms import jet_of
+from symbolic_pinn.symbolic.expr.atoms import jet_of
 from symbolic_pinn.symbolic.model import Model, Unknown, UnknownFunction
-from symbolic_pinn.symbolic.scales import Scales, estimate
+from symbolic_pinn.symbolic.scaling.scales import Scales, estimate
 
 _OFF_BOUND = 1e-3  # a link reaches a bound only at infinity, so a guess on one starts this far inside
 

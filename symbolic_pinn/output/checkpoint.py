@@ -5,7 +5,7 @@ from pathlib import Path
 
 from symbolic_pinn.output import storage
 from symbolic_pinn.output.files import StrPath, prepare_folder, refuse_foreign, remove_scratch
-from symbolic_pinn.solver.outcome import Outcome
+from symbolic_pinn.solver.result import Outcome
 from symbolic_pinn.symbolic.model import Model
 
 _PAUSE = 1.0  # seconds between writes, at least

@@ -4,7 +4,7 @@ import math
 import sys
 from typing import TextIO
 
-from symbolic_pinn.solver.outcome import Record
+from symbolic_pinn.solver.result import Record
 
 _SHOWN_UNKNOWNS = 3
 

@@ -13,9 +13,9 @@ from symbolic_pinn import compiler
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.output.points import assemble, refuse_outside
 from symbolic_pinn.solver import evaluation
-from symbolic_pinn.solver.outcome import Outcome, Record
+from symbolic_pinn.solver.result import Outcome, Record
 from symbolic_pinn.symbolic import places
-from symbolic_pinn.symbolic.atoms import Jet
+from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.model import Model, Place, Quantity
 
 if TYPE_CHECKING:

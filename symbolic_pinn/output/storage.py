@@ -15,7 +15,7 @@ from symbolic_pinn import __version__, compiler
 from symbolic_pinn.errors import StorageError
 from symbolic_pinn.inference import Fit, Layout
 from symbolic_pinn.output.files import MARK, StrPath, write_bytes
-from symbolic_pinn.solver.outcome import Network, Outcome, Record
+from symbolic_pinn.solver.result import Network, Outcome, Record
 from symbolic_pinn.symbolic.model import Model, Source
 
 FORMAT = 1
@@ -147,10 +147,10 @@ def _outcome(model: Model, header: Header, arrays: Arrays) -> Outcome:
 
 def _network(kind: str, model: Model, arrays: Arrays) -> Network:
     if kind == "deep":
-        from symbolic_pinn.solver.deep import DeepNetwork  # imports torch
+        from symbolic_pinn.solver.network import DeepNetwork  # imports torch
 
         return DeepNetwork.restore(model, arrays)
-    from symbolic_pinn.solver.cells.network import CellNetwork
+    from symbolic_pinn.solver.spectral.space.fields import CellNetwork
 
     return CellNetwork.restore(model, arrays)
 

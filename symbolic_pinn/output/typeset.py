@@ -8,8 +8,8 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
 from symbolic_pinn.symbolic.model import Model, Term
-from symbolic_pinn.symbolic.printing_latex import LatexWriter
-from symbolic_pinn.symbolic.printing_text import TextWriter
+from symbolic_pinn.symbolic.printing.latex_form import LatexWriter
+from symbolic_pinn.symbolic.printing.text_form import TextWriter
 
 _FONT = FontProperties(math_fontfamily="cm")
 _EM = 1.15  # the size of the mathematics, relative to the text

@@ -7,8 +7,9 @@ import numpy as np
 import sympy
 
 from symbolic_pinn.solver.kernels import Kernel, Setting, site_values
-from symbolic_pinn.solver.outcome import Network, Outcome
-from symbolic_pinn.symbolic import atoms, places
+from symbolic_pinn.solver.result import Network, Outcome
+from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.model import Integral, Model, Quantity
 
 _CHUNK = 2**17

@@ -10,11 +10,11 @@ import numpy as np
 import sympy
 
 from symbolic_pinn.inference import Layout
-from symbolic_pinn.symbolic import atoms
-from symbolic_pinn.symbolic.atoms import Call, Jet, jet_of, jets_in
-from symbolic_pinn.symbolic.calculus import differentiate, partial_derivative
+from symbolic_pinn.symbolic.expr import atoms
+from symbolic_pinn.symbolic.expr.atoms import Call, Jet, jet_of, jets_in
+from symbolic_pinn.symbolic.expr.calculus import differentiate, partial_derivative
+from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Model, UnknownFunction, UserFunction
-from symbolic_pinn.symbolic.program import Program
 from symbolic_pinn.symbolic.tables import known_functions
 
 Values = dict[sympy.Basic, Any]

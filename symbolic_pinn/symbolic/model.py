@@ -15,7 +15,7 @@ import numpy as np
 import sympy
 
 from symbolic_pinn.errors import Span
-from symbolic_pinn.symbolic.atoms import variable
+from symbolic_pinn.symbolic.expr.atoms import variable
 
 if TYPE_CHECKING:
     from symbolic_pinn.geometry import Shape

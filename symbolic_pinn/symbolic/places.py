@@ -15,11 +15,11 @@ import sympy
 from sympy.core.relational import Relational
 
 from symbolic_pinn.geometry import Box, Samples, Shape
-from symbolic_pinn.geometry.rules import SWEPT
-from symbolic_pinn.geometry.scattered import enough
-from symbolic_pinn.symbolic import atoms
+from symbolic_pinn.geometry.quadrature.rules import SWEPT
+from symbolic_pinn.geometry.quadrature.scattered import enough
+from symbolic_pinn.symbolic.expr import atoms
+from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Model, Place
-from symbolic_pinn.symbolic.program import Program
 from symbolic_pinn.symbolic.tables import known_functions
 
 _ON = 1e-12  # how near to a place a point must be, relative to the coordinates

@@ -9,9 +9,9 @@ import numpy as np
 import sympy
 
 from symbolic_pinn.symbolic import places
-from symbolic_pinn.symbolic.atoms import REGION, normal
+from symbolic_pinn.symbolic.expr.atoms import REGION, normal
+from symbolic_pinn.symbolic.expr.program import Function, Program
 from symbolic_pinn.symbolic.model import Model, Place
-from symbolic_pinn.symbolic.program import Function, Program
 from symbolic_pinn.symbolic.tables import known_functions
 
 POINTS = 128

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
-from symbolic_pinn.symbolic.atoms import Jet, integral, jets_in
+from symbolic_pinn.symbolic.expr.atoms import Jet, integral, jets_in
 from symbolic_pinn.symbolic.model import Model, Term, Unknown, UnknownFunction
 
 Sought = Unknown | UnknownFunction

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from symbolic_pinn.symbolic.expr.program import Function
 from symbolic_pinn.symbolic.model import Model, Table
-from symbolic_pinn.symbolic.program import Function
 
 
 def pieces(table: Table) -> tuple[np.ndarray, np.ndarray]:

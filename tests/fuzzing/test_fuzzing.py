@@ -17,7 +17,7 @@ import pytest
 
 from symbolic_pinn.compiler import compile_model
 from symbolic_pinn.errors import Error
-from symbolic_pinn.symbolic.program import Program
+from symbolic_pinn.symbolic.expr.program import Program
 
 SLOW = 2.0  # seconds of processor time
 READINGS = "x,y,t,u,T\n0,0.5,0,1,3\n0.5,0.5,0.5,,4\n1,0.5,1,2,6\n"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from symbolic_pinn.inference import Layout
-from symbolic_pinn.symbolic.atoms import variable
+from symbolic_pinn.symbolic.expr.atoms import variable
 from symbolic_pinn.symbolic.model import Coordinate, Model, Source, Unknown, UnknownFunction
 
 X, Y = variable("x"), variable("y")

@@ -5,7 +5,7 @@ import pytest
 from scipy.integrate import cumulative_simpson
 
 from symbolic_pinn.inference import Layout, fit, summarize
-from symbolic_pinn.symbolic.atoms import variable
+from symbolic_pinn.symbolic.expr.atoms import variable
 from symbolic_pinn.symbolic.model import Coordinate, Model, Observation, Source, Unknown, UnknownFunction
 
 X, Y = variable("x"), variable("y")

@@ -10,8 +10,9 @@ from symbolic_pinn.errors import NonFiniteError, UsageError
 from symbolic_pinn.lowering import operations
 from symbolic_pinn.lowering.lowered import Lowered
 from symbolic_pinn.networks.field import perceptron
-from symbolic_pinn.symbolic import places, program, tables
-from symbolic_pinn.symbolic.atoms import REGION
+from symbolic_pinn.symbolic import places, tables
+from symbolic_pinn.symbolic.expr import program
+from symbolic_pinn.symbolic.expr.atoms import REGION
 
 PI = math.pi
 

@@ -7,9 +7,9 @@ import sympy
 
 from symbolic_pinn.compiler import compile_model, quantity
 from symbolic_pinn.errors import CompileError
-from symbolic_pinn.symbolic.atoms import Jet, variable
-from symbolic_pinn.symbolic.calculus import total_derivative
-from symbolic_pinn.symbolic.program import Program
+from symbolic_pinn.symbolic.expr.atoms import Jet, variable
+from symbolic_pinn.symbolic.expr.calculus import total_derivative
+from symbolic_pinn.symbolic.expr.program import Program
 
 PLANE = compile_model("""
 x in [0, 1]; y in [0, 1]; t in [0, 1]

@@ -4,8 +4,8 @@ import sympy
 
 from symbolic_pinn.compiler import compile_model, quantity
 from symbolic_pinn.errors import CompileError
-from symbolic_pinn.symbolic.atoms import REGION, normal, variable
-from symbolic_pinn.symbolic.program import Program
+from symbolic_pinn.symbolic.expr.atoms import REGION, normal, variable
+from symbolic_pinn.symbolic.expr.program import Program
 
 LINE = "x in [0, 1]; k = 2 if x < 0.5 else 7\n"
 PLANE = "x in [0, 1]; y in [0, 1]\n"

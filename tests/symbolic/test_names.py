@@ -4,7 +4,7 @@ import pytest
 
 from symbolic_pinn.compiler import compile_model
 from symbolic_pinn.errors import CompileError, UsageError
-from symbolic_pinn.symbolic.atoms import Jet, variable
+from symbolic_pinn.symbolic.expr.atoms import Jet, variable
 
 ROD = "x in [0, 1]; t in [0, 1]\n"
 PLATE = "x in [0, 1]; y in [0, 1]\n"

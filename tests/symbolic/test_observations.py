@@ -5,7 +5,7 @@ import pytest
 
 from symbolic_pinn.compiler import compile_model, compile_path, quantity, recompile
 from symbolic_pinn.errors import CompileError, DataError, UsageError
-from symbolic_pinn.symbolic.atoms import Call, Jet, variable
+from symbolic_pinn.symbolic.expr.atoms import Call, Jet, variable
 from symbolic_pinn.symbolic.model import Source
 
 ROD = "x in [0, 1]; t in [0, 120]; u_t = a*u_xx\n"

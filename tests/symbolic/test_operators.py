@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from symbolic_pinn.compiler import compile_model, quantity
 from symbolic_pinn.errors import CompileError
-from symbolic_pinn.symbolic.atoms import Jet, variable
-from symbolic_pinn.symbolic.program import Program
+from symbolic_pinn.symbolic.expr.atoms import Jet, variable
+from symbolic_pinn.symbolic.expr.program import Program
 
 quick = settings(derandomize=True, max_examples=8, deadline=None)
 

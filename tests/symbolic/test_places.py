@@ -5,7 +5,8 @@ import pytest
 
 from symbolic_pinn import compiler
 from symbolic_pinn.geometry import Ball, Box, HalfSpace
-from symbolic_pinn.symbolic import atoms, places
+from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.model import Coordinate, Model, Place, Source
 
 PI = math.pi

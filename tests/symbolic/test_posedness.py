@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from symbolic_pinn.compiler import compile_model
 from symbolic_pinn.errors import IllPosedError
 from symbolic_pinn.symbolic import checks
-from symbolic_pinn.symbolic.posedness import missing_conditions, spare_conditions
+from symbolic_pinn.symbolic.checks.posedness import missing_conditions, spare_conditions
 from symbolic_pinn.symbolic.structure import heaviest_pairing
 
 X, T = "x in [0, 1]; ", "t in [0, 1]; "

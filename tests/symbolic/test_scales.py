@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from symbolic_pinn.compiler import compile_model
-from symbolic_pinn.symbolic.scales import estimate
+from symbolic_pinn.symbolic.scaling.scales import estimate
 
 
 def model(text, **options):

@@ -4,7 +4,7 @@ import sympy
 from symbolic_pinn.compiler import compile_model, quantity
 from symbolic_pinn.errors import CompileError, GeometryError
 from symbolic_pinn.geometry import Ball, Box, Cylinder, Ellipse, Polygon
-from symbolic_pinn.symbolic.atoms import Jet, integral, normal, variable
+from symbolic_pinn.symbolic.expr.atoms import Jet, integral, normal, variable
 from symbolic_pinn.symbolic.model import Place
 
 ROD = "x in [0, 2]; t in [0, 1]; L = 2; u_t = u_xx\n"

@@ -8,7 +8,7 @@ import sympy
 
 from symbolic_pinn.output.result import Result, component_names
 from symbolic_pinn.symbolic import places
-from symbolic_pinn.symbolic.atoms import jets_in
+from symbolic_pinn.symbolic.expr.atoms import jets_in
 from symbolic_pinn.symbolic.model import Model, Place, Quantity
 
 

@@ -1,0 +1,1 @@
+"""The intermediate representation: all that the torch loss and the solvers read."""

@@ -1,5 +1,0 @@
-"""The default network: frozen Legendre features on an adaptive tree of cells, with only the output layer solved for."""
-
-from symbolic_pinn.solver.cells.network import CellNetwork
-
-__all__ = ["CellNetwork"]

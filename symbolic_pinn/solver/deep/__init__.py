@@ -1,6 +1,0 @@
-"""The deep solver: every weight of a small network is trained, by default with damped Gauss-Newton."""
-
-from symbolic_pinn.solver.deep.network import DeepNetwork
-from symbolic_pinn.solver.deep.training import solve
-
-__all__ = ["DeepNetwork", "solve"]

@@ -1,0 +1,1 @@
+"""Fits of unknowns on the spectral-element solver."""

@@ -1,0 +1,120 @@
+"""The weight of each constraint's rows, and how the readings' weight falls until the physics is a constraint."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import sympy
+import torch
+
+from symbolic_pinn.inference import Fit
+from symbolic_pinn.ir.blocks import GROUPS, Constraint
+from symbolic_pinn.lowering.loss import Weights, weights_by_expression
+from symbolic_pinn.solver import distributed
+from symbolic_pinn.solver.network.iterate import Iterate
+from symbolic_pinn.solver.network.sampling import Sheet
+from symbolic_pinn.symbolic.expr import nodes
+from symbolic_pinn.symbolic.expr.calculus import partial_derivative
+from symbolic_pinn.symbolic.scaling.scales import Scales
+
+_CONDITIONS = 10.0  # the weight of conditions, and of readings at first, beside equations of weight 1
+_FAINT = 1e-4  # a weight of the readings at which their noise no longer bends the fields, at tol = 1e-4
+
+
+@torch.no_grad()
+def group_losses(sheets: Sequence[Sheet], iterate: Iterate) -> dict[str, float]:
+    """Each group's sum of squared rows, over all processes."""
+    state, sums = iterate.state(), iterate.vector.new_zeros(len(GROUPS))
+    for block, roots in sheets:
+        sums[GROUPS.index(block.constraint.group)] += (block.values(state) * roots).square().sum()
+    return {group: loss for group, loss in zip(GROUPS, distributed.total(sums).tolist(), strict=True) if loss}
+
+
+def anchored(constraint: Constraint) -> Constraint:
+    """With an unknown on every term, as in c*u_t = k*u_xx, shrinking them all would shrink the residual for free.
+
+    Such an equation is divided by the coefficient of its highest derivative, in time if it has one.
+    """
+    model = constraint.model
+    unknowns = {unknown.symbol for unknown in model.unknowns}
+    if constraint.group != "pde" or not unknowns:
+        return constraint
+    exprs = []
+    for expr in constraint.sides[0]:
+        jets = sorted(nodes.jets(expr), key=lambda j: (model.time is not None and j.orders[model.time], sum(j.orders)))
+        slopes = [partial_derivative(expr, jet.symbol) for jet in jets]
+        shrinks = slopes and all(slope.xreplace(dict.fromkeys(unknowns, sympy.S.Zero)) == 0 for slope in slopes)
+        exprs.append(expr / slopes[-1] if shrinks and slopes[-1].free_symbols <= unknowns else expr)
+    return replace(constraint, sides=(tuple(exprs),))
+
+
+class Weighting:
+    """A user's weights multiply the solver's own, and a weight given for "data" is kept as it is."""
+
+    def __init__(self, constraints: Sequence[Constraint], scales: Scales, given: Weights, tol: float) -> None:
+        factors = weights_by_expression(constraints, given)
+        self.sizes = {c: np.array(c.sizes(scales)) for c in constraints}
+        self._factors = {c: np.array(found, dtype=float) for c, found in zip(constraints, factors, strict=True)}
+        self.data, self.faint = _CONDITIONS, _FAINT * min(tol / 1e-4, 10.0)
+        self._held = isinstance(given, Mapping) and "data" in given
+        self._noise = {c: self._precision(c, None) for c in constraints if c.kind == "data"}
+        self._prior: np.ndarray | None = None
+
+    def roots(self, judging: bool = False) -> dict[Constraint, np.ndarray]:
+        """For a Sampler. Judging ignores the user's weights, and takes the physics as a constraint."""
+        roots = {}
+        for constraint, sizes in self.sizes.items():
+            factors = np.ones(len(sizes)) if judging else self._factors[constraint]
+            if constraint.kind == "data":
+                found = np.sqrt(factors) * self._unit(judging) / self._noise[constraint]
+            else:
+                found = np.sqrt(factors * (1.0 if constraint.group == "pde" else _CONDITIONS)) / sizes
+            if found.any():
+                roots[constraint] = found
+        return roots
+
+    def _unit(self, judging: bool) -> float:
+        """The root of the weight of a misfit of one standard deviation."""
+        weight = min(self.data, self.faint) / 10 if judging else self.data
+        return math.sqrt(weight) * min(noise / self.sizes[c][0] for c, noise in self._noise.items())
+
+    def _precision(self, constraint: Constraint, fit: Fit | None) -> float:
+        """The noise of a reading whose relative weight is 1. Until it is known, it is a share of the signal."""
+        observation, size = constraint.observation, float(self.sizes[constraint][0])
+        if observation.sigma is not None:
+            return float(np.mean(observation.sigma**-2.0) ** -0.5)
+        noise = fit.noise[observation.label] if fit else math.nan
+        return max(noise, 1e-4 * size) if math.isfinite(noise) else 0.05 * size
+
+    def prior(self, iterate: Iterate, judging: bool = False) -> torch.Tensor:
+        """The weight of each parameter against 0: mild, until the readings have chosen the smoothness."""
+        if self._prior is None or not self._noise:
+            return iterate.vector.new_tensor(np.linalg.norm(iterate.layout.penalty(iterate.parameters())[1], axis=0))
+        readings = sum(len(constraint.observation.values) for constraint in self._noise)
+        return iterate.vector.new_tensor(self._prior * self._unit(judging) / math.sqrt(readings))
+
+    def learn(self, fit: Fit) -> bool:
+        """Takes the noise levels and the smoothness from a fit, and says whether they were already about right."""
+        noise = {constraint: self._precision(constraint, fit) for constraint in self._noise}
+        ratios = [noise[constraint] / self._noise[constraint] for constraint in noise]
+        steady = max(ratios, default=1.0) <= 1.05 * min(ratios, default=1.0)
+        if fit.prior.any():
+            steady &= self._prior is not None and np.allclose(self._prior, fit.prior, rtol=0.5, atol=0.0)
+            self._prior = fit.prior
+        self._noise = noise
+        return steady
+
+    def relax(self, losses: Mapping[str, float], before: Mapping[str, float], stalled: bool) -> bool:
+        """Lowers the readings' weight once their misfit has stopped falling and still pulls on the physics.
+
+        Readings that the equation fits badly pull harder, so a `stalled` training may go below the usual floor.
+        """
+        misfit, total = losses.get("data", 0.0), sum(losses.values())
+        floor = self.faint * (1e-4 if stalled and misfit > 0.9 * total else 1.0)
+        if self._held or self.data <= floor or misfit <= max(0.8 * before.get("data", math.inf), 0.2 * total):
+            return False
+        self.data = max(self.data / (100 if stalled else 10), floor)
+        return True

@@ -1,0 +1,105 @@
+"""What a solve is asked for, and what it returns."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from symbolic_pinn.solver import distributed
+from symbolic_pinn.symbolic.expr.atoms import Jet
+
+if TYPE_CHECKING:
+    from symbolic_pinn.inference import Fit, Layout
+
+
+class Network(Protocol):
+    """The solved fields. `kind` is "cells" or "deep"."""
+
+    kind: str
+
+    def jets(self, points: np.ndarray, jets: Sequence[Jet]) -> np.ndarray:
+        """(N, jets) values of unpinned derivatives."""
+
+    def sensitivities(self, points: np.ndarray, jets: Sequence[Jet]) -> np.ndarray:
+        """(N, jets, parameters) derivatives of the same with respect to the fitted parameters."""
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Everything that the class's `restore(model, arrays)` needs."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """One moment of a solve. `losses` are scaled mean squares by group; `fraction` is the share of the work done."""
+
+    seconds: float
+    stage: str
+    fraction: float = math.nan
+    error: float = math.nan
+    losses: Mapping[str, float] = field(default_factory=dict)
+    unknowns: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class Outcome:
+    """A network with the verdict on it. `parameters` is the vector that `layout` describes."""
+
+    network: Network
+    layout: Layout
+    parameters: np.ndarray
+    converged: bool
+    error_estimate: float
+    message: str
+    fit: Fit | None = None
+    history: list[Record] = field(default_factory=list)
+    seconds: float = 0.0
+    tol: float = math.nan
+    interrupted: bool = False
+
+
+@dataclass
+class Request:
+    """The user's settings for one solve, with its clock and its observers.
+
+    `keep` receives each new best outcome, for checkpoints and Ctrl-C. `start` is an earlier outcome to go on from.
+    """
+
+    tol: float = 1e-4
+    seed: int = 0
+    max_time: float | None = None
+    device: Any = None
+    network: Any = None
+    optimizer: str | None = None
+    steps: int | None = None
+    points: int | None = None
+    weights: Mapping[str, float] | str | None = None
+    progress: Callable[[Record], None] | None = None
+    keep: Callable[[Outcome], None] | None = None
+    start: Outcome | None = None
+    best: Outcome | None = None
+    history: list[Record] = field(default_factory=list)
+    began: float = field(default_factory=time.perf_counter)
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self.began
+
+    @property
+    def expired(self) -> bool:
+        """The same in every process of a job, which must all ask together."""
+        return self.max_time is not None and distributed.anyone(self.seconds > self.max_time)
+
+    def offer(self, outcome: Outcome) -> None:
+        """Notes the best outcome so far."""
+        outcome.history, outcome.seconds, self.best = self.history, self.seconds, outcome
+        if self.keep:
+            self.keep(outcome)
+
+    def report(self, stage: str, **details: Any) -> None:
+        self.history.append(Record(self.seconds, stage, **details))
+        if self.progress:
+            self.progress(self.history[-1])

@@ -1,0 +1,1 @@
+"""Sparse factorisations along the tree of cells."""

@@ -1,0 +1,179 @@
+"""Damped Gauss-Newton on one window, with its factors reused for as long as they keep the steps shrinking."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from symbolic_pinn.solver.kernels import Setting
+from symbolic_pinn.solver.spectral import indicators
+from symbolic_pinn.solver.spectral.iterate import Iterate
+from symbolic_pinn.solver.spectral.linalg.cholesky import GramFactor
+from symbolic_pinn.solver.spectral.options import Solved
+from symbolic_pinn.solver.spectral.undefined import Undefined, diagnose
+
+
+class Newton(Iterate):
+    undefined: Undefined | None = None
+    smooth = True
+
+    def run(self) -> Solved:
+        gains: list[float] = []
+        size = 0.0
+        for _ in range(self.task.steps):
+            self.state = self.linearised()
+            self.residual, start, local = self.state.residual, self.weights, self.local
+            self.factor = self.factorise(self.state, np.column_stack([self.state.slopes, self.residual]))
+            response = self.system.unpacked(self.factor.solve(np.eye(self.factor.sides)))
+            step, slopes, cost = response[..., -1], response[..., :-1], self._cost(self.residual, self.setting)
+            change = self._parameter_step(self.factor.root) if self.task.free else np.zeros(slopes.shape[-1])
+            settled = self._advance(step + slopes @ change, change)
+            moved, last, size = self.stage.norm(self.weights - start, local), size, self.stage.norm(step, local)
+            shrinking = moved > 0.09 * size and size < 0.8 * last and not (self.damping or self.task.free)
+            gains.append(min(self._cost(self.residual, self.setting) / max(cost, 1e-300), 0.8 if shrinking else 1.0))
+            self.measure()
+            self.weigh(self.state)
+            # Rows were weighed, and slopes taken, at the start of the step.
+            fresh = np.ptp(np.log10(self.local / local)) < 1 and not (slopes.size and moved > 1e-3)
+            if self.shop.statement.linear and len(gains) > 1 and not (settled or self.task.free):
+                self.shop.gram *= not isinstance(self.factor, GramFactor)  # exact factors would have been done by now
+            if (settled and fresh) or self._stalled(gains) or self.shop.exhausted:
+                break
+        return self._result(settled, slopes if slopes.size else None)
+
+    def _result(self, settled: bool, slopes: np.ndarray | None) -> Solved:
+        shop, stage, system = self.shop, self.stage, self.system
+        misfits, losses = system.misfits(self.residual, self.groups)
+        first = self.task.before is None and self.task.trust is None
+        steady = first and not shop.statement.march
+        return Solved(
+            window=replace(self.guess, weights=self.weights, slopes=slopes),
+            stage=stage,
+            setting=self.setting,
+            misfits=np.maximum(misfits, indicators.crossed_poles(shop, stage, self.weights, self.setting)),
+            importance=stage.importance,
+            losses=losses,
+            scales=self.scales,
+            local=self.local,
+            spread=self.spread,
+            settled=settled,
+            smooth=self.smooth,
+            undefined=self.undefined,
+            slack=indicators.slack(stage, self.factor, self.local) if first else 0.0,
+            leak=indicators.leak(system, self.state, self.residual, self.scales) if steady else 0.0,
+            backward=indicators.runs_backward(system, self.state),
+        )
+
+    def _stalled(self, gains: list[float]) -> bool:
+        """Steps that barely help mean that the cells are too coarse, or that the start was too far."""
+        patience = 6 if self.task.free or self.damping else 3
+        return len(gains) > patience and min(gains[-patience:]) > (0.999 if self.task.free else 0.9)
+
+    def _cost(self, residual: np.ndarray, setting: Setting) -> float:
+        with np.errstate(all="ignore"):
+            cost = float(np.linalg.norm(np.append(self.rows * residual, self.task.smoothing * setting.parameters)))
+        return cost if math.isfinite(cost) else math.inf
+
+    def _parameter_step(self, root: np.ndarray) -> np.ndarray:
+        """The parameters' step with the fields eliminated. None goes more than most of the way to its bound."""
+        layout, now = self.setting.layout, self.setting.parameters
+        smoothing = self.task.smoothing * np.ones(layout.size)
+        matrix, side = np.vstack([root[:, :-1], np.diag(smoothing)]), -np.append(root[:, -1], smoothing * now)
+        sizes = np.maximum(np.linalg.norm(matrix, axis=0), 1e-300)
+        low, high = 0.9 * (layout.low - now), 0.9 * (layout.high - now)
+        change, loose = np.zeros(layout.size), np.ones(layout.size, dtype=bool)
+        while loose.any():
+            damped = np.vstack([(matrix / sizes)[:, loose], (1e-6 + 10 * self.damping) * np.eye(loose.sum())])
+            wanted = np.append(side - matrix[:, ~loose] @ change[~loose], np.zeros(loose.sum()))
+            change[loose] = np.linalg.lstsq(damped, wanted)[0] / sizes[loose]
+            if not (beyond := (change < low) | (change > high)).any():
+                break
+            change, loose = np.clip(change, low, high), loose & ~beyond
+        return change
+
+    def _advance(self, step: np.ndarray, change: np.ndarray) -> bool:
+        """Takes as much of the step as helps, then corrects it with the same factors. True once nothing is left."""
+        cost, size = self._cost(self.residual, self.setting), self.stage.norm(step, self.local)
+        gain = cost**2 - float(np.sum((self.factor.root @ np.append(change, 1.0)) ** 2))
+        small = size <= 0.01 * self.task.target and not self.damping and not change.any()
+        if small or (self.task.enough and gain < self.task.enough and self.damping < 1e-5):
+            self._accept(*self._trial(self.weights + step, self._moved(change)), (2 if small else 1) * cost)
+            return True
+        share = next((share for share in (1, 0.5, 0.25, 0.1, 0.02) if self._take(share, step, change, cost, size)), 0)
+        if not share and self._negligible(size):
+            return True
+        damped, self.smooth = bool(self.damping), self.smooth and share == 1
+        if share >= 0.5:
+            self.damping = self.damping / 30 if self.damping > 1e-7 else 0.0
+        elif share < 0.1:
+            self.damping = max(1e-6, 10 * self.damping) if share else max(1e-5, 30 * self.damping)
+        if damped or not share:
+            return False
+        if self._negligible(size):
+            return True
+        # Corrections hold the parameters fixed, so they cannot tell that those have settled.
+        return share == 1 and self._polish(size) and not self.task.free
+
+    def _take(self, share: float, step: np.ndarray, change: np.ndarray, cost: float, size: float) -> bool:
+        weights, residual, setting = self._trial(self.weights + share * step, self._moved(share * change))
+        if self._accept(weights, residual, setting, cost * (1 + 1e-9)):
+            return True
+        if not np.isfinite(residual).all():
+            return False
+        # The second-order correction of geodesic acceleration (Transtrum and Sethna, 2012).
+        bend = self._correction(residual - (1 - share) * self.residual)
+        # Heavy rows can veto a good step, so also take one that shrinks the next (Deuflhard, 2004).
+        nearer = self.stage.norm(bend + (1 - share) * step, self.local) < (1 - share / 3) * size
+        if nearer := nearer and not (self.task.free or self.damping):
+            self.weights, self.residual, cost = weights, residual, self._cost(residual, setting)
+        # Weak readings make a narrow, curved valley, and one correction does not reach its floor.
+        for _ in range(1 if self.task.trust is None else 5):
+            last, (weights, residual, _) = self._cost(residual, setting), self._trial(weights + bend, setting)
+            if self._accept(weights, residual, setting, cost):
+                return True
+            if nearer or not self._cost(residual, setting) < 0.7 * last:
+                break
+            bend = self._correction(residual - (1 - share) * self.residual)
+        return nearer
+
+    def _moved(self, change: np.ndarray) -> Setting:
+        return self.setting.at(self.setting.parameters + change) if change.any() else self.setting
+
+    def _polish(self, size: float) -> bool:
+        for _ in range(8):
+            step = self._correction(self.residual)
+            last, size = size, self.stage.norm(step, self.local)
+            limit = 1.05 * self._cost(self.residual, self.setting)
+            if size > 0.5 * last or not self._accept(*self._trial(self.weights + step, self.setting), limit):
+                return self._negligible(size)
+            if self._negligible(size * min(1.0, 3 * size / last)):
+                return True
+            if size > 0.15 * last:
+                break
+        return False
+
+    def _negligible(self, size: float) -> bool:
+        """Whether a step is small beside the target, or beside a residual that no step on these cells can remove."""
+        if size <= 0.03 * self.task.target:
+            return True
+        if self._cost(self.residual, self.setting) > 1.5 * np.linalg.norm(self.factor.root[:, -1]):
+            return False
+        misfits, _ = self.system.misfits(self.residual, self.groups)
+        return size <= 0.1 * np.linalg.norm(misfits * self.stage.importance)
+
+    def _correction(self, residual: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return self.system.unpacked(self.factor.descend(self.system.gradient(self.state, self.rows, residual)))
+
+    def _trial(self, weights: np.ndarray, setting: Setting) -> tuple[np.ndarray, np.ndarray, Setting]:
+        residual = self.system.residual(weights, setting, self.targets)
+        if self.undefined is None and np.isfinite(weights).all() and np.isnan(residual).any():
+            self.undefined = diagnose(self.system, weights, setting)
+        return weights, residual, setting
+
+    def _accept(self, weights: np.ndarray, residual: np.ndarray, setting: Setting, limit: float) -> bool:
+        if accepted := self._cost(residual, setting) <= limit:
+            self.weights, self.residual, self.setting = weights, residual, setting
+        return accepted

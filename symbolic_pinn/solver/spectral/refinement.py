@@ -1,0 +1,151 @@
+"""Where the misfit sits decides which cells to cut; the highest features' weights decide along which axes."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from symbolic_pinn.solver.spectral.discretisation import Workshop
+from symbolic_pinn.solver.spectral.options import Solved
+from symbolic_pinn.solver.spectral.space.basis import Basis, gauss
+from symbolic_pinn.solver.spectral.space.fields import Window
+from symbolic_pinn.solver.spectral.space.mesh import Cutter, Mesh
+
+
+def tails(window: Window, local: np.ndarray) -> np.ndarray:
+    """(pieces, axes): the scaled size of the highest features, shared out by their degree along each axis."""
+    modes = (window.basis.modes[window.basis.shell] / np.array(window.basis.degrees)) ** 4
+    energy = ((window.weights[:, :, window.basis.shell] / local[..., None]) ** 2).sum(axis=1)
+    return np.sqrt(energy @ (modes / modes.sum(axis=1, keepdims=True)))
+
+
+@lru_cache(maxsize=64)
+def _neighbours(basis: Basis, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of high features whose degrees differ by one along an axis."""
+    index = {tuple(mode): i for i, mode in enumerate(basis.modes.tolist())}
+    raised = basis.modes + np.eye(basis.dimension, dtype=int)[axis]
+    pairs = [
+        (i, index.get(tuple(mode), -1))
+        for i, mode in enumerate(raised.tolist())
+        if 2 * mode[axis] > basis.degrees[axis]
+    ]
+    first, second = np.array([pair for pair in pairs if pair[1] >= 0]).T
+    return first, second
+
+
+def _leanings(window: Window, local: np.ndarray) -> np.ndarray:
+    """(pieces, axes) from -1 to 1: the side to which the unresolved part lies. Weights of one sign say high."""
+    scaled, columns = window.weights / local[..., None], []
+    for axis in range(window.basis.dimension):
+        first, second = (scaled[:, :, index] for index in _neighbours(window.basis, axis))
+        columns.append(
+            2 * (first * second).sum(axis=(1, 2)) / np.maximum((first**2 + second**2).sum(axis=(1, 2)), 1e-300)
+        )
+    return np.array(columns).T
+
+
+class Marks:
+    """The `flagged` pieces should be cut, along the axes that have the largest `tails`."""
+
+    def __init__(self, shop: Workshop, solved: Solved, target: float) -> None:
+        self.shop, self.solved, self.target = shop, solved, target
+        self.tails = tails(solved.window, solved.local) + 1e-30
+        cut, sizes = solved.window.pieces.cut, np.linalg.norm(self.tails, axis=1)
+        if cut.any():
+            self.tails[cut] = self._cut_tails()[cut]
+        # Least squares spreads a misfit to innocent neighbours, whose own features have long since decayed.
+        blame = (
+            np.where(cut, solved.misfits, np.sqrt(solved.misfits * np.minimum(sizes, solved.misfits)))
+            * solved.importance
+        )
+        self.scores = solved.misfits * solved.importance
+        self.flagged = (blame >= 0.15 * blame.max()) & (self.scores > 0.5 * target / math.sqrt(len(cut)))
+        self.flagged[self.scores.argmax()] = True
+        # Each derivative that the equations take along an axis magnifies what is missing there.
+        self.tails[~cut] *= 2.0 ** shop.statement.orders.max(axis=0)
+
+    def _cut_tails(self) -> np.ndarray:
+        """Weights say little where a frame reaches outside the material, so go by the cell's shape and the values."""
+        solved, model, stage = self.solved, self.shop.model, self.solved.stage
+        assert stage
+        sizes = (stage.pieces.mesh.highs - stage.pieces.mesh.lows)[stage.pieces.cell]
+        found = (sizes > 0.6 * sizes[:, model.space].max(axis=1, keepdims=True)) * solved.misfits[:, None]
+        if model.time is not None:
+            nodes, shares = gauss(order := stage.basis.order(model.time))
+            rows = stage.pieces.cut[stage.inside.pieces]
+            owners, degree = stage.inside.pieces[rows][::order], stage.basis.degrees[model.time]
+            values = stage.values(solved.window.weights)[:, rows].reshape(len(solved.scales), -1, order)
+            top = np.polynomial.legendre.legvander(nodes, degree)[:, -2:] * shares[:, None] * math.sqrt(2 * degree)
+            squares = ((values @ top / solved.local[owners].T[..., None]) ** 2).sum(axis=(0, 2))
+            counts = np.maximum(np.bincount(owners, minlength=len(sizes)), 1)
+            found[:, model.time] = np.sqrt(np.bincount(owners, squares, len(sizes)) / counts)
+        return found
+
+    def share(self, axis: int) -> float:
+        """The part of the score that comes from too few features along an axis."""
+        total = np.maximum(np.linalg.norm(self.tails, axis=1), 1e-300)
+        return float(np.linalg.norm(self.scores * self.tails[:, axis] / total))
+
+    def smooth(self) -> bool:
+        """Whether the misfit is everywhere and falls fast with the degree, so that more features beat more cells."""
+        window = self.solved.window
+        if window.pieces.cut.any() or self.flagged.mean() < 0.7:
+            return False
+        return not self._slow[self.flagged].any()
+
+    @cached_property
+    def _slow(self) -> np.ndarray:
+        """The pieces whose highest features are not much smaller than the next highest, as near a singularity."""
+        window = self.solved.window
+        energy = ((window.weights / self.solved.local[..., None]) ** 2).sum(axis=1)
+        return energy[:, window.basis.shell].sum(axis=1) > 0.2**2 * energy[:, window.basis.inner_shell].sum(axis=1)
+
+    def refined(self, knots: list[np.ndarray], frozen: int | None = None) -> Mesh:
+        """The mesh with the wanted cuts, except along the axis `frozen`."""
+        pieces, mesh = self.solved.window.pieces, self.solved.window.pieces.mesh
+        leanings = _leanings(self.solved.window, self.solved.local) * ~pieces.cut[:, None]
+        smallest = 1e-11 * np.maximum(-mesh.lows, mesh.highs) + (1e-8 if self.shop.sampler.materials else 1e-30) * (
+            mesh.high - mesh.low
+        )
+        allowed = self.tails * (mesh.highs - mesh.lows > smallest)[pieces.cell] * (np.arange(len(mesh.low)) != frozen)
+        wanted = self.flagged[:, None] & (allowed > 0.3 * allowed.max(axis=1, keepdims=True))
+        cutters = {}
+        for piece in np.argsort(self.scores):
+            if (axes := np.flatnonzero(wanted[piece])).size:
+                sides = np.sign(leanings[piece]) * (np.abs(leanings[piece]) > (0.33 if self._slow[piece] else 0.8))
+                depth = 1 + (self.scores[piece] > 10 * self.target) + (self.scores[piece] > 300 * self.target)
+                cell = pieces.cell[piece]
+                cutters[cell] = _cutter(mesh.lows[cell], mesh.highs[cell], axes, sides, depth, knots)
+        return mesh.refined(cutters)
+
+
+def _cutter(
+    low: np.ndarray, high: np.ndarray, axes: np.ndarray, sides: np.ndarray, depth: int, knots: list[np.ndarray]
+) -> Cutter:
+    """Halves a cell along the axes, and closes in by up to `depth` halvings on a side that the trouble leans to."""
+    leaning = [axis for axis in axes if sides[axis]]
+    # Above one dimension each extra cut multiplies the cells, so one cut at a quarter stands for two.
+    near = 0.25 if depth > 1 and len(low) > 1 else 0.5
+
+    def cutter(bottom: np.ndarray, top: np.ndarray) -> tuple[int, float, bool] | None:
+        shares = (top - bottom) / (high - low)
+        options = [axis for axis in axes if shares[axis] == 1]
+        if not options and all(top[a] == high[a] if sides[a] > 0 else bottom[a] == low[a] for a in leaning):
+            options = [axis for axis in leaning if shares[axis] > 1.5 / 2**depth]
+        if not options:
+            return None
+        axis = max(options, key=lambda axis: shares[axis])
+        size = top[axis] - bottom[axis]
+        position = bottom[axis] + size * (0.5 + sides[axis] * (0.5 - near))
+        return axis, snapped(position, size * near / 2, knots[axis]), False
+
+    return cutter
+
+
+def snapped(position: float, reach: float, knots: np.ndarray) -> float:
+    """The nearest knot within reach, else the position itself."""
+    if len(knots) and abs((nearest := knots[np.abs(knots - position).argmin()]) - position) <= reach:
+        return float(nearest)
+    return float(position)

@@ -1,0 +1,1 @@
+"""The spectral-element space: meshes, bases, collocation points and piecewise polynomial fields."""

@@ -1,0 +1,42 @@
+"""A solved network of cells as a differentiable torch module."""
+
+import numpy as np
+import torch
+
+from symbolic_pinn.errors import UsageError
+from symbolic_pinn.solver.spectral.space.fields import CellNetwork, Window
+
+
+class CellModule(torch.nn.Module):
+    """From (N, coordinates) to (N, fields). Finding a point's cell needs no gradient, so NumPy does it."""
+
+    def __init__(self, network: CellNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, points: torch.Tensor) -> torch.Tensor:
+        model = self.network.model
+        if points.ndim != 2 or points.shape[1] != len(model.coordinates):
+            names = ", ".join(c.name for c in model.coordinates)
+            raise UsageError(f"points have shape {tuple(points.shape)}", fix=f"give one column each for {names}")
+        plain = points.detach().cpu().double().numpy()
+        wrapped = self.network.wrapped(plain)
+        moved = points.double() + torch.as_tensor(wrapped - plain, device=points.device)
+        result = moved.new_zeros(len(points), len(model.fields))
+        for window, rows, pieces in self.network.located(wrapped):
+            index = torch.as_tensor(rows, device=points.device)
+            result = result.index_add(0, index, _values(window, moved[index], pieces, len(model.fields)))
+        return result.to(points.dtype)
+
+
+def _values(window: Window, points: torch.Tensor, pieces: np.ndarray, fields: int) -> torch.Tensor:
+    low, high = points.new_tensor(window.pieces.low[pieces]), points.new_tensor(window.pieces.high[pieces])
+    local, modes = 2 * (points - low) / (high - low) - 1, window.basis.modes
+    table = [torch.ones_like(local), local]
+    for n in range(2, int(modes.max()) + 1):
+        table.append(((2 * n - 1) * local * table[-1] - (n - 1) * table[-2]) / n)
+    polynomials = torch.stack(table, dim=2)
+    features = points.new_tensor(np.sqrt(2 * modes + 1).prod(axis=1))
+    for axis, degrees in enumerate(modes.T.tolist()):
+        features = features * polynomials[:, axis, degrees]
+    return torch.einsum("pn,pfn->pf", features, points.new_tensor(window.weights[pieces, :fields]))

@@ -1,0 +1,1 @@
+"""Expansion of syntax trees into scalar expressions, places and shapes."""

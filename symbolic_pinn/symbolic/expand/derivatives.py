@@ -1,0 +1,101 @@
+"""Derivatives as the user writes them, which never turn a jump into zero."""
+
+import sympy
+from sympy import S
+
+from symbolic_pinn.errors import CompileError
+from symbolic_pinn.symbolic.expand.scope import Scope
+from symbolic_pinn.symbolic.expr.algebra import substitute
+from symbolic_pinn.symbolic.expr.atoms import Call, jet_of
+from symbolic_pinn.symbolic.expr.calculus import differentiate
+from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, Slope, facts, has
+from symbolic_pinn.symbolic.model import Table
+from symbolic_pinn.syntax.builder import checked_order
+
+_SMOOTH_TABLE = {"step": 0, "linear": 1, "cubic": 2}  # the derivatives that exist
+
+
+def is_fixed(scope: Scope, switch: sympy.Basic) -> bool:
+    """Whether a jump lies at a known place in space."""
+    axes = scope.axes_of(switch)
+    return bool(axes) and scope.time not in axes and scope.is_given(switch)
+
+
+def derive(scope: Scope, expr: sympy.Expr, axis: int, normal: bool = False) -> sympy.Expr:
+    """The derivative along an axis. With `normal` it is part of dn, along which the normal is constant."""
+    switches = facts(expr).switches
+    fixed = {switch for switch in switches if is_fixed(scope, switch)}
+    if any(axis in scope.axes_of(switch) for switch in switches - fixed):
+        cause = "this differentiates a jump whose place moves, or depends on a field or an unknown"
+        raise CompileError(cause, fix="smooth the jump, as in `(1 + tanh((x - a)/width))/2`")
+    if fixed and axis != scope.time and not has(expr, Impulse):
+        return Slope(expr, axis)
+    if fixed and axis != scope.time:
+        raise CompileError("a `delta` cannot be differentiated", fix="write the load outside the derivative")
+    return _pointwise(scope, expr, axis, normal)
+
+
+def resolved(scope: Scope, expr: sympy.Basic) -> sympy.Basic:
+    """The expression with its slopes carried out on each side of the jumps."""
+
+    def rule(node: sympy.Basic) -> sympy.Basic | None:
+        if isinstance(node, Slope):
+            return _pointwise(scope, resolved(scope, node.args[0]), int(node.args[1]), normal=True)
+        return None if has(node, Slope) else node
+
+    return substitute(expr, rule)
+
+
+def _pointwise(scope: Scope, expr: sympy.Expr, axis: int, normal: bool) -> sympy.Expr:
+    def rule(node: sympy.Expr) -> sympy.Expr | None:
+        if node.is_Symbol:
+            return _of_symbol(scope, node, axis, normal)
+        if not node.args:
+            return S.Zero
+        scope.spend(2 + len(node.args) ** (2 if node.is_Mul else 1) // 4)
+        if isinstance(node, Slope):
+            return Slope(derive(scope, node.args[0], axis), node.args[1])
+        if isinstance(node, Over):
+            return _of_integral(scope, node, axis)
+        if isinstance(node, Impulse) and axis in scope.axes_of(node):
+            raise CompileError("a `delta` cannot be differentiated", fix="write the load outside the derivative")
+        if isinstance(node, Call) and axis in scope.axes_of(node):
+            check_table_slope(scope, node)
+        return None
+
+    return differentiate(expr, rule)
+
+
+def check_table_slope(scope: Scope, call: Call) -> None:
+    table = scope.functions[call.index]
+    if isinstance(table, Table) and call.orders[0] >= _SMOOTH_TABLE[table.kind]:
+        fix = "use the default interpolation, or write layers as `a if x < 0.5 else b`"
+        raise CompileError(f"this differentiates the jumps of the {table.kind} table `{table.name}`", fix=fix)
+
+
+def _of_symbol(scope: Scope, symbol: sympy.Symbol, axis: int, normal: bool) -> sympy.Expr:
+    if jet := jet_of(symbol):
+        if axis in dict(jet.pinned):
+            cause = "the derivative of a value at a fixed place has two readings"
+            raise CompileError(cause, fix="differentiate first, as in `u_x(0, t)`; the other reading is 0")
+        if axis not in scope.fields[jet.field].axes:
+            return S.Zero
+        scope.spend(len(jet.orders) // 12)
+        checked_order(sum(jet.orders) + 1)
+        return jet.raised(axis).symbol
+    if symbol.is_Dummy:
+        cause = "this function differentiates an argument, and is called at another place"
+        raise CompileError(cause, fix="call it with its own coordinates")
+    if symbol.name.startswith("@n") and not normal and axis != scope.time:
+        raise CompileError("`normal` cannot be differentiated", fix="apply `dn` or `normal` last")
+    return S.One if symbol == scope.symbols[axis] else S.Zero
+
+
+def _of_integral(scope: Scope, over: Over, axis: int) -> sympy.Expr:
+    integrand, place = over.args
+    if axis != scope.time:
+        return S.Zero
+    if axis in scope.axes_of(place.value.where):
+        raise CompileError("this differentiates an integral over a moving part", fix="weight the integrand smoothly")
+    slope = derive(scope, integrand, axis)
+    return Over(slope, place) if slope != 0 else S.Zero

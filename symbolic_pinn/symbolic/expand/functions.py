@@ -1,0 +1,118 @@
+"""Calls of the built-in functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import sympy
+from sympy import S
+
+from symbolic_pinn import limits
+from symbolic_pinn.errors import CompileError
+from symbolic_pinn.symbolic.expand import operators, tensors, values
+from symbolic_pinn.symbolic.expand.columns import table
+from symbolic_pinn.symbolic.expand.integrals import integrate
+from symbolic_pinn.symbolic.expand.shapes import build_shape, inside
+from symbolic_pinn.symbolic.expand.values import Value
+from symbolic_pinn.symbolic.expr import algebra, complexes
+from symbolic_pinn.symbolic.expr.nodes import Impulse, is_complex
+from symbolic_pinn.symbolic.resolve.vocabulary import ELEMENTARY, FUNCTIONS, SHAPES
+from symbolic_pinn.syntax import tree
+
+if TYPE_CHECKING:
+    from symbolic_pinn.symbolic.expand.expansion import Expander
+
+_OF_SCALAR: dict[str, Callable[[sympy.Expr], sympy.Expr]] = {
+    "log10": lambda x: algebra.apply(sympy.log, x) / sympy.log(10),
+    "sqrt": lambda x: algebra.power(x, S.Half),
+    "cot": lambda x: algebra.apply(sympy.cos, x) * algebra.power(algebra.apply(sympy.sin, x), S.NegativeOne),
+    "coth": lambda x: algebra.power(algebra.apply(sympy.tanh, x), S.NegativeOne),
+    "abs": complexes.modulus,
+    "delta": lambda x: Impulse(values.real(x)),
+}
+_OF_PARTS: dict[str, Callable[[sympy.Expr], sympy.Expr]] = {
+    "re": lambda x: complexes.split(x)[0],
+    "im": lambda x: complexes.split(x)[1],
+    "conj": complexes.conjugate,
+}
+_OF_TENSOR = {"transpose": tensors.transpose, "trace": tensors.trace, "sym": tensors.sym, "norm": tensors.norm}
+_OF_PAIR = {"dot": tensors.dot, "cross": tensors.cross, "outer": tensors.outer}
+_OVER_SPACE = {"grad": operators.grad, "div": operators.div, "curl": operators.curl, "dn": operators.dn}
+_OVER_SPACE |= {"laplace": operators.laplace, "Δ": operators.laplace}
+
+
+def call(expand: Expander, name: str, node: tree.Call) -> Value:
+    _check_call(name, node)
+    scope, first = expand.scope, node.arguments[0]
+    if name in ELEMENTARY:
+        return _elementary(name, [expand.checked(argument, values.scalar) for argument in node.arguments])
+    if name in _OF_SCALAR:
+        return _OF_SCALAR[name](expand.checked(first, values.scalar))
+    if name in _OF_PARTS:
+        return values.each(_OF_PARTS[name], expand(first))
+    if name in _OF_TENSOR:
+        return _OF_TENSOR[name](expand(first))
+    if name in _OF_PAIR:
+        return _OF_PAIR[name](scope.frame, *map(expand, node.arguments))
+    if name in _OVER_SPACE:
+        return _OVER_SPACE[name](scope, expand(first))
+    if name in SHAPES:
+        return build_shape(expand, name, node.arguments)
+    if name in ("integral", "mean"):
+        return integrate(expand, node, mean=name == "mean")
+    return {"diff": _diff, "column": _column, "table": table, "inside": inside}[name](expand, node)
+
+
+def _check_call(name: str, node: tree.Call) -> None:
+    fewest, most = FUNCTIONS[name]
+    if not fewest <= len(node.arguments) <= most:
+        count = f"{fewest} argument{'s' * (fewest > 1)}" + (" or more" if most > fewest else "")
+        fix = "write a part of space after the expression, as in `integral(u where x < 1)` or `integral(u on boundary)`"
+        fix = fix if name in ("integral", "mean") else "a point or a vector has its own brackets, as in `(0, 1)`"
+        raise CompileError(f"`{name}` takes {count}, not {len(node.arguments)}", fix=fix)
+    if node.place and name not in ("integral", "mean"):
+        raise CompileError("only `integral` and `mean` take a place", node.place.span, "move it after the equation")
+
+
+def _elementary(name: str, arguments: list[sympy.Expr]) -> sympy.Expr:
+    if len(arguments) > 1:
+        limits.enforce(len(arguments), limits.DIMENSION, f"`{name}` has too many arguments", "use a table")
+        arguments = [values.real(argument) for argument in arguments]
+    result = algebra.apply(ELEMENTARY[name], *arguments)
+    if is_complex(result):
+        complexes.split(result)  # refuses, here rather than later, a function that takes only real arguments
+    return algebra.bounded(result)
+
+
+def _whole_number(expand: Expander, node: tree.Node, what: str, lowest: int) -> int:
+    number = expand.checked(node, values.constant, what)
+    if number < lowest or not number.is_integer():
+        raise CompileError(f"{what} must be a whole number from {lowest}", node.span, "correct it")
+    return int(number)
+
+
+def _column(expand: Expander, node: tree.Call) -> Value:
+    return expand.column(_whole_number(expand, node.arguments[0], "a column's position", 1))
+
+
+def _diff(expand: Expander, node: tree.Call) -> Value:
+    by: list[str] = []
+    repeatable = False
+    for argument in node.arguments[1:]:
+        value = expand(argument) if not _is_free(expand, argument) else None
+        if isinstance(value, sympy.Symbol) and value in expand.scope.axis_of:
+            by.append(value.name)
+            repeatable = True
+        elif repeatable and isinstance(value, sympy.Expr) and algebra.is_constant(value):
+            order = _whole_number(expand, argument, "the order", 0)
+            by[-1:] = by[-1:] * min(order, limits.ORDER + 1)
+            repeatable = False
+        else:
+            fix = "write `diff(expr, x)`, `diff(expr, x, 2)` or `diff(expr, x, y)`; the slope of a function is `k'(u)`"
+            raise CompileError(f"`{argument.source}` is not a coordinate", argument.span, fix)
+    return expand.derivative(expand(node.arguments[0]), by)
+
+
+def _is_free(expand: Expander, node: tree.Node) -> bool:
+    return isinstance(node, tree.Name) and node.name not in expand

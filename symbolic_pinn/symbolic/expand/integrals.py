@@ -1,0 +1,53 @@
+"""`integral` and `mean`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import sympy
+from sympy import S
+
+from symbolic_pinn.errors import CompileError
+from symbolic_pinn.symbolic.expand import values
+from symbolic_pinn.symbolic.expand.derivatives import resolved
+from symbolic_pinn.symbolic.expand.frames import Frame
+from symbolic_pinn.symbolic.expand.sites import read_place
+from symbolic_pinn.symbolic.expr import atoms
+from symbolic_pinn.symbolic.expr.algebra import multiply, power
+from symbolic_pinn.symbolic.expr.complexes import split
+from symbolic_pinn.symbolic.expr.nodes import Held, Impulse, Over, Slope, has
+from symbolic_pinn.symbolic.model import Place
+from symbolic_pinn.syntax import tree
+
+if TYPE_CHECKING:
+    from symbolic_pinn.symbolic.expand.expansion import Expander
+
+
+def integrate(expand: Expander, node: tree.Call, mean: bool) -> values.Value:
+    scope = expand.scope
+    place = read_place(expand, node.place)
+    if not scope.space or scope.time in dict(place.pinned) or (node.place and node.place.elsewhere):
+        fix = "name a part of space, as in `integral(u on hole)`; for an integral over time, add a field q with q' = u"
+        raise CompileError("an integral runs over space, or over a named part of it", fix=fix)
+    held, measure = Held(place, place.text), _measure(scope.frame, place)
+
+    def over(integrand: sympy.Expr) -> sympy.Expr:
+        if has(integrand, Impulse) or (has(integrand, Slope) and not (place.boundary or place.pinned)):
+            fix = "integrate the flux over the boundary instead, as in `integral(k*dn(u) on boundary)`"
+            raise CompileError("this integrates a `delta`, or the derivative of a jump", fix=fix)
+        parts = split(resolved(scope, integrand))
+        real, imaginary = (Over(multiply(part, measure), held) if part != 0 else S.Zero for part in parts)
+        return (real + sympy.I * imaginary) / (Over(measure, held) if mean else 1)
+
+    return values.each(over, expand(node.arguments[0]))
+
+
+def _measure(frame: Frame, place: Place) -> sympy.Expr:
+    """The volume, area or length per unit of the coordinates that vary over the place."""
+    scales = {axis: scale for axis, scale in zip(frame.axes, frame.scales, strict=True) if axis is not None}
+    measure = frame.volume / sympy.Mul(*[scales.get(axis, S.One) for axis, _ in place.pinned])
+    if place.boundary and set(scales.values()) - {S.One}:
+        return measure * power(
+            sympy.Add(*[(atoms.normal(axis) / scale) ** 2 for axis, scale in scales.items()]), S.Half
+        )
+    return measure

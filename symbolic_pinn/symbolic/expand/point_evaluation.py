@@ -1,0 +1,71 @@
+"""Values at another place: u(0, t), and functions of coordinates called with other arguments."""
+
+from collections.abc import Mapping, Sequence
+
+import sympy
+
+from symbolic_pinn.errors import CompileError
+from symbolic_pinn.symbolic.expand.derivatives import resolved
+from symbolic_pinn.symbolic.expand.scope import Scope
+from symbolic_pinn.symbolic.expand.values import Value, constant, each, real
+from symbolic_pinn.symbolic.expr.algebra import is_constant, substitute, value_of
+from symbolic_pinn.symbolic.expr.atoms import jet_of
+from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, Slope, has, jets
+
+Pins = tuple[tuple[int, float], ...]
+
+
+def value_at(scope: Scope, value: Value, name: str, axes: Sequence[int], arguments: Sequence[Value]) -> Value:
+    """Each argument is its slot's own coordinate or a constant."""
+    slots = ", ".join(scope.symbols[axis].name for axis in axes)
+    fix = f"`{name}({slots})` takes each coordinate itself or a number; write a product as `{name}*(...)`"
+    if len(arguments) != len(axes):
+        raise CompileError(f"`{name}` depends on {len(axes)} coordinates, not {len(arguments)}", fix=fix)
+    moves = {}
+    for axis, argument in zip(axes, map(real, arguments), strict=True):
+        if argument == scope.symbols[axis]:
+            continue
+        if scope.axes_of(argument):
+            raise CompileError(f"the argument for `{scope.symbols[axis]}` is neither that nor a number", fix=fix)
+        constant(argument, "a place")
+        moves[scope.symbols[axis]] = argument
+    return each(lambda part: relocate(scope, part, moves), value)
+
+
+def relocate(scope: Scope, expr: sympy.Basic, moves: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Basic:
+    """Replace symbols all at once. Where one is a coordinate, the fields are read at its new value."""
+    targets = {scope.axis_of[symbol]: value for symbol, value in moves.items() if symbol in scope.axis_of}
+    pins = {axis: value_of(value) for axis, value in targets.items() if is_constant(value)}
+    if has(expr, Slope) and set(targets) - {scope.time}:
+        if len(pins) < len(targets):
+            raise CompileError("the derivative of a jump cannot be moved", fix="call this with its own coordinates")
+        expr = resolved(scope, expr)
+
+    def rule(node: sympy.Basic) -> sympy.Basic | None:
+        if node in moves:
+            return moves[node]
+        jet = jet_of(node) if node.is_Symbol else None
+        if (jet or isinstance(node, Over)) and (moved := scope.axes_of(node) & set(targets)):
+            if not jet or moved - set(pins):
+                cause = "a field can be read only at its own coordinates or at numbers, and an integral only at its own"
+                raise CompileError(cause, fix="state the time after the condition, as in `at t = 0`")
+            return jet._replace(pinned=tuple(sorted([*jet.pinned, *((axis, pins[axis]) for axis in moved)]))).symbol
+        if isinstance(node, Over):
+            inner = {symbol: value for symbol, value in moves.items() if symbol not in scope.axis_of}
+            return Over(relocate(scope, node.args[0], inner), node.args[1])
+        if isinstance(node, Impulse) and scope.axes_of(node) & set(pins):
+            raise CompileError("a `delta` has no value at a point", fix="use it in an equation only")
+        return None
+
+    return substitute(expr, rule) if moves else expr
+
+
+def places_of(exprs: Sequence[sympy.Expr]) -> list[Pins]:
+    """The places at which the expressions read fields, other than their own."""
+    return sorted({jet.pinned for expr in exprs for jet in jets(expr) if jet.pinned})
+
+
+def unpinned(expr: sympy.Expr, pins: Pins) -> sympy.Expr:
+    """The expression for use at the place `pins`, where what is pinned there needs no pins."""
+    here = {jet.symbol: jet._replace(pinned=()).symbol for jet in jets(expr) if jet.pinned and {*jet.pinned} <= {*pins}}
+    return substitute(expr, lambda node: node if isinstance(node, Over) else here.get(node)) if here else expr

@@ -1,0 +1,101 @@
+"""What the passes share while they read expressions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import sympy
+
+from symbolic_pinn import limits
+from symbolic_pinn.errors import Error, LimitError, Span
+from symbolic_pinn.symbolic.expand.frames import Frame
+from symbolic_pinn.symbolic.expr.atoms import Call, Jet, jet_of, variable
+from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, facts, find, has
+from symbolic_pinn.symbolic.model import Coordinate, Field, Table, UnknownFunction, UserFunction
+from symbolic_pinn.symbolic.resolve.names import Names
+from symbolic_pinn.symbolic.resolve.sources import Sources
+from symbolic_pinn.symbolic.tables import table_function
+
+
+@dataclass(eq=False)
+class Scope:
+    """`coordinates` gain their bounds, and `shape` its value, once the domain is read."""
+
+    names: Names
+    sources: Sources
+    coordinates: tuple[Coordinate, ...]
+    fields: tuple[Field, ...]
+    frame: Frame
+    functions: list[Table | UnknownFunction | UserFunction] = field(default_factory=list)
+    shape: Any = None
+    values: dict[Any, Any] = field(default_factory=dict)  # expanded definitions, by name and arguments
+    inferred: dict[str, Span] = field(default_factory=dict)
+    materials: dict[sympy.Basic, sympy.Basic] = field(default_factory=dict)  # tests in space, as tests on REGION
+    work: int = 0
+
+    def __post_init__(self) -> None:
+        self.symbols = tuple(variable(name) for name in self.names.coordinates)
+        self.axis_of = {symbol: axis for axis, symbol in enumerate(self.symbols)}
+        self.time = next((axis for axis, c in enumerate(self.coordinates) if c.time), None)
+        self.space = tuple(axis for axis in range(len(self.symbols)) if axis != self.time)
+        self.field_index = {one.name: index for index, one in enumerate(self.fields)}
+
+    def fork(self) -> "Scope":
+        """A scope in which further text can be read without changing this one."""
+        copies = {name: getattr(self, name).copy() for name in ("sources", "functions", "values", "inferred")}
+        return replace(self, work=0, **copies)
+
+    def spend(self, steps: int = 1) -> None:
+        self.work += steps
+        limits.enforce(self.work, limits.WORK, "expanding this takes too many steps", "make a part of it a field")
+
+    def field_value(self, name: str) -> sympy.Expr:
+        orders = (0,) * len(self.symbols)
+        if name in self.field_index:
+            return Jet(self.field_index[name], orders).symbol
+        real = self.field_index[f"re({name})"]
+        return Jet(real, orders).symbol + sympy.I * Jet(real + 1, orders).symbol
+
+    def axes_of(self, expr: sympy.Basic) -> set[int]:
+        """The coordinates that a value varies along."""
+        axes: set[int] = set()
+        for symbol in facts(expr).symbols:
+            if jet := jet_of(symbol):
+                axes.update(set(self.fields[jet.field].axes).difference(dict(jet.pinned)))
+            elif symbol in self.axis_of:
+                axes.add(self.axis_of[symbol])
+            elif symbol.name.startswith(("@n", "@region")):
+                axes.update(self.space)
+        for over in find(expr, Over):
+            axes.update((self.axes_of(over.args[0]) | self.axes_of(over.args[1].value.where)).difference(self.space))
+        return axes
+
+    def unknowns_in(self, expr: sympy.Basic) -> list[str]:
+        """The scalar unknowns and the unknown functions that an expression uses, inside its integrals too."""
+        parts = [expr, *(over.args[0] for over in find(expr, Over))]
+        symbols = {symbol for part in parts for symbol in facts(part).symbols if symbol not in self.axis_of}
+        scalars = [symbol.name for symbol in symbols if not symbol.is_Dummy and not symbol.name.startswith("@")]
+        called = [self.functions[call.index] for call in find(expr, Call)]
+        return sorted({*scalars, *(function.name for function in called if isinstance(function, UnknownFunction))})
+
+    def is_given(self, expr: sympy.Basic) -> bool:
+        """Whether the value follows from the coordinates and the tables alone."""
+        tables = all(isinstance(self.functions[call.index], Table) for call in find(expr, Call))
+        return tables and not has(expr, Over, Impulse) and all(s in self.axis_of for s in facts(expr).symbols)
+
+    def table_functions(self) -> list[Any]:
+        return [table_function(entry) if isinstance(entry, Table) else None for entry in self.functions]
+
+
+@contextmanager
+def located(span: Span | None) -> Iterator[None]:
+    """Give this place to the errors that have none."""
+    try:
+        yield
+    except RecursionError:
+        raise LimitError("this is nested too deeply", span, "make a part of it a field of its own") from None
+    except Error as error:
+        if error.span is not None:
+            raise
+        raise type(error)(error.cause, span, error.fix) from None

@@ -1,0 +1,1 @@
+"""Scalar SymPy expressions: their leaves, safe constructors, derivatives and evaluation."""

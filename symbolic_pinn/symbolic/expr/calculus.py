@@ -1,0 +1,92 @@
+"""Derivatives of canonical expressions, point by point: a jump's own slope is the concern of `derivatives.py`."""
+
+from collections.abc import Callable, Sequence
+
+import sympy
+from sympy import S
+
+from symbolic_pinn.symbolic.expr.algebra import apply, bounded, choose, power
+from symbolic_pinn.symbolic.expr.atoms import jet_of
+from symbolic_pinn.symbolic.expr.nodes import Impulse, Inside, Over, Slope, facts, has
+
+# Gives the derivative of a node that it knows, such as a symbol, and None for the others.
+Rule = Callable[[sympy.Expr], sympy.Expr | None]
+
+_SLOPES: dict[type, Callable[[sympy.Expr], sympy.Expr]] = {
+    sympy.sin: lambda x: apply(sympy.cos, x),
+    sympy.cos: lambda x: -apply(sympy.sin, x),
+    sympy.tan: lambda x: 1 + apply(sympy.tan, x) ** 2,
+    sympy.sinh: lambda x: apply(sympy.cosh, x),
+    sympy.cosh: lambda x: apply(sympy.sinh, x),
+    sympy.tanh: lambda x: 1 - apply(sympy.tanh, x) ** 2,
+    sympy.sech: lambda x: -apply(sympy.sech, x) * apply(sympy.tanh, x),
+    sympy.exp: lambda x: apply(sympy.exp, x),
+    sympy.log: lambda x: power(x, S.NegativeOne),
+    sympy.Abs: lambda x: apply(sympy.sign, x),
+    sympy.erf: lambda x: 2 / sympy.sqrt(S.Pi) * apply(sympy.exp, -(x**2)),
+    sympy.erfc: lambda x: -2 / sympy.sqrt(S.Pi) * apply(sympy.exp, -(x**2)),
+}
+
+
+def total_derivative(expr: sympy.Expr, axis: int, coordinates: Sequence[sympy.Symbol]) -> sympy.Expr:
+    """The derivative along a coordinate, through the fields too. Normals, regions and integrals are held fixed."""
+
+    def rule(node: sympy.Expr) -> sympy.Expr | None:
+        if not node.is_Symbol:
+            return None
+        if jet := jet_of(node):
+            return S.Zero if axis in dict(jet.pinned) else jet.raised(axis).symbol
+        return S.One if node == coordinates[axis] else S.Zero
+
+    return differentiate(expr, rule)
+
+
+def partial_derivative(expr: sympy.Expr, variable: sympy.Expr) -> sympy.Expr:
+    """The derivative by a symbol, or by a slope or a load taken as one, with all the others held fixed."""
+
+    def rule(node: sympy.Expr) -> sympy.Expr | None:
+        if node == variable:
+            return S.One
+        present = variable in facts(node).symbols if variable.is_Symbol else has(node, type(variable))
+        return None if present and not isinstance(node, Slope | Impulse | Over) else S.Zero
+
+    return differentiate(expr, rule)
+
+
+def differentiate(expr: sympy.Expr, rule: Rule) -> sympy.Expr:
+    """The chain rule, visiting each shared subexpression once."""
+    done: dict[sympy.Expr, sympy.Expr] = {}
+
+    def visit(node: sympy.Expr) -> sympy.Expr:
+        if node not in done:
+            known = rule(node)
+            done[node] = bounded(_chain(node, visit)) if known is None else known
+        return done[node]
+
+    return visit(expr)
+
+
+def _chain(node: sympy.Expr, slope: Callable[[sympy.Expr], sympy.Expr]) -> sympy.Expr:
+    if not node.args or isinstance(node, sympy.Heaviside | sympy.sign | sympy.DiracDelta | Inside):
+        return S.Zero
+    if node.is_Add:
+        return sympy.Add(*map(slope, node.args))
+    if isinstance(node, sympy.Piecewise):
+        return choose([(slope(value), test) for value, test in node.args])
+    varying = [(index, inner) for index, part in enumerate(node.args) if (inner := slope(part)) is not S.Zero]
+    if node.is_Mul:
+        return sympy.Add(*[sympy.Mul(*node.args[:i], inner, *node.args[i + 1 :]) for i, inner in varying])
+    return sympy.Add(*[_outer(node, index) * inner for index, inner in varying])
+
+
+def _outer(node: sympy.Expr, index: int) -> sympy.Expr:
+    """The derivative of a power or a function by one of its arguments."""
+    if node.is_Pow:
+        return node * apply(sympy.log, node.base) if index else node.exp * power(node.base, node.exp - 1)
+    if node.func in _SLOPES:
+        return _SLOPES[node.func](node.args[0])
+    if isinstance(node, sympy.Min | sympy.Max):
+        others = [*node.args[:index], *node.args[index + 1 :]]
+        lead = node.args[index] - (apply(node.func, *others) if len(others) > 1 else others[0])
+        return apply(sympy.Heaviside, lead if isinstance(node, sympy.Max) else -lead)
+    return node.fdiff(index + 1)

@@ -1,0 +1,126 @@
+"""SymPy nodes of the compiler's own, and cached facts about expressions.
+
+Only `Inside` reaches a Model. The others hold what later passes turn into interfaces, loads and integrals.
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+from sympy.core.relational import Relational
+
+from symbolic_pinn.symbolic.expr.atoms import Jet, jet_of
+
+
+class Held(sympy.AtomicExpr):
+    """A hashable value, such as a shape or a place, as a leaf. `text` is how the user wrote it."""
+
+    __slots__ = ("text", "value")
+    is_commutative = True
+
+    def __new__(cls, value: Any, text: str) -> "Held":
+        held = super().__new__(cls)
+        held.value, held.text = value, text
+        return held
+
+    def __getnewargs__(self) -> tuple[Any, str]:
+        return self.value, self.text
+
+    def _hashable_content(self) -> tuple[str, str, int]:
+        return self.text, repr(self.value), hash(self.value)  # SymPy needs to order these
+
+    def _sympystr(self, printer: Any) -> str:
+        return self.text
+
+
+class _Opaque(sympy.Function):
+    def _eval_evalf(self, prec: int) -> None:
+        return None
+
+
+class Inside(_Opaque):
+    """Inside(Held(shape), *point) is 1 within the shape and 0 elsewhere."""
+
+    is_real = True
+
+    @property
+    def operands(self) -> tuple[sympy.Expr, ...]:
+        return self.args[1:]
+
+    def on_arrays(self, *arrays: np.ndarray) -> np.ndarray:
+        points = np.stack(np.broadcast_arrays(*arrays), axis=-1).astype(float)
+        inside = self.args[0].value.contains(points.reshape(-1, len(arrays)))
+        return inside.reshape(points.shape[:-1]).astype(float)
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
+        return sympy.S.Zero
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"inside({self.args[0].text})"
+
+
+class Slope(_Opaque):
+    """Slope(operand, axis): a derivative of something that jumps in space, kept whole to read the flux from."""
+
+
+class Impulse(_Opaque):
+    """Impulse(x - a): a delta load."""
+
+
+class Over(_Opaque):
+    """Over(integrand, Held(place)): an integral over space."""
+
+    is_real = True
+
+
+class Facts(NamedTuple):
+    """`symbols` and `switches` leave out what is inside an integral. `switches` are the nodes that jump."""
+
+    size: int
+    depth: int
+    symbols: frozenset[sympy.Symbol]
+    kinds: frozenset[type]
+    switches: frozenset[sympy.Basic]
+
+
+SWITCHES = (Relational, sympy.Heaviside, sympy.sign, Inside)
+_NONE: frozenset[Any] = frozenset()
+
+
+@lru_cache(maxsize=1 << 16)
+def facts(expr: sympy.Basic) -> Facts:
+    """Unlike SymPy's own queries, this visits a shared subexpression once."""
+    kinds = frozenset([type(expr)])
+    if not expr.args:
+        return Facts(1, 1, frozenset([expr]) if expr.is_Symbol else _NONE, kinds, _NONE)
+    sizes, depths, symbols, inner, switches = zip(*map(facts, expr.args), strict=True)
+    if isinstance(expr, Over):
+        symbols = switches = ()
+    own = frozenset([expr]) if isinstance(expr, SWITCHES) else _NONE
+    return Facts(1 + sum(sizes), 1 + max(depths), _NONE.union(*symbols), kinds.union(*inner), own.union(*switches))
+
+
+def has(expr: sympy.Basic, *kinds: type) -> bool:
+    return not facts(expr).kinds.isdisjoint(kinds)
+
+
+def is_complex(expr: sympy.Basic) -> bool:
+    return has(expr, type(sympy.I))
+
+
+def jets(expr: sympy.Basic) -> list[Jet]:
+    """The derivatives that an expression uses outside its integrals."""
+    return sorted(jet for symbol in facts(expr).symbols if (jet := jet_of(symbol)))
+
+
+def find(expr: sympy.Basic, kind: type) -> list[Any]:
+    """The distinct nodes of a kind, outermost first and in a fixed order."""
+    seen: dict[sympy.Basic, None] = {}
+    pending = [expr]
+    while pending:
+        node = pending.pop()
+        if node not in seen and has(node, kind):
+            seen[node] = None
+            pending += reversed(node.args)
+    return [node for node in seen if isinstance(node, kind)]

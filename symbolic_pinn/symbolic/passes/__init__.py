@@ -1,0 +1,1 @@
+"""Passes over expanded terms: materials, interface conditions and the canonical form."""

@@ -1,0 +1,85 @@
+"""The last pass over each expression: normals, slopes, materials and integrals take their form in a Model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import sympy
+
+from symbolic_pinn.errors import CompileError
+from symbolic_pinn.symbolic.expand.derivatives import resolved
+from symbolic_pinn.symbolic.expand.scope import Scope, located
+from symbolic_pinn.symbolic.expand.sites import snapped, with_normal
+from symbolic_pinn.symbolic.expr import atoms
+from symbolic_pinn.symbolic.expr.algebra import substitute
+from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, Slope, facts, find, has, jets
+from symbolic_pinn.symbolic.model import Integral, Load, Observation, Place, Term
+from symbolic_pinn.symbolic.passes.materials import by_region
+
+
+class Finisher:
+    """Collects the integrals and the unknowns of the expressions that pass through it."""
+
+    def __init__(self, scope: Scope, integrals: Sequence[Integral] = ()) -> None:
+        self._scope = scope
+        self.integrals = list(integrals)
+        self.unknowns: set[str] = set()
+
+    def term(self, term: Term) -> Term:
+        with located(term.span):
+            if term.group != "pde":
+                _check_slopes(term)
+            _check_switches(self._scope, term.residual)
+            return replace(term, residual=self.expression(term.residual, term.place))
+
+    def observation(self, observation: Observation) -> Observation:
+        with located(observation.span):
+            _check_switches(self._scope, observation.expr)
+            fixed = [
+                (axis, float(column[0])) for axis, column in enumerate(observation.points.T) if np.ptp(column) == 0
+            ]
+            return replace(observation, expr=self.expression(observation.expr, Place(tuple(fixed))))
+
+    def load(self, load: Load) -> Load:
+        self.unknowns.update(self._scope.unknowns_in(load.position))
+        with located(load.span):
+            return replace(load, jumps=tuple(self.expression(jump, Place()) for jump in load.jumps))
+
+    def expression(self, expr: sympy.Expr, place: Place | None) -> sympy.Expr:
+        """Without a place, the normal stays as it is."""
+        scope = self._scope
+        if has(expr, Impulse):
+            raise CompileError("a `delta` has a meaning only in an equation", fix="add it there as a load")
+        self.unknowns.update(scope.unknowns_in(expr))
+        expr = by_region(scope, resolved(scope, expr))
+        if place is not None:
+            expr = with_normal(scope, expr, place)
+        pinned = {
+            jet.symbol: jet._replace(pinned=snapped(scope, jet.pinned)).symbol for jet in jets(expr) if jet.pinned
+        }
+        if not pinned and not has(expr, Over):
+            return expr
+        return substitute(expr, lambda node: self._integral(node) if isinstance(node, Over) else pinned.get(node))
+
+    def _integral(self, over: Over) -> sympy.Symbol:
+        place = over.args[1].value
+        place = replace(place, pinned=snapped(self._scope, place.pinned))
+        integral = Integral(self.expression(over.args[0], place), place)
+        if integral not in self.integrals:
+            self.integrals.append(integral)
+        return atoms.integral(self.integrals.index(integral))
+
+
+def _check_slopes(term: Term) -> None:
+    """Along a face or at the start, the slope of a given step is a spike that no sample would see."""
+    for slope in find(term.residual, Slope):
+        across = term.place.boundary or int(slope.args[1]) in dict(term.place.pinned)
+        if not across and not jets(slope):
+            raise CompileError("this condition differentiates a jump", fix="write the slope out, or smooth the jump")
+
+
+def _check_switches(scope: Scope, expr: sympy.Expr) -> None:
+    for switch in facts(expr).switches:
+        if not jets(switch) and not has(switch, Over) and (names := scope.unknowns_in(switch)):
+            cause = f"the place of a jump depends on the unknown `{names[0]}`, which a fit cannot move"
+            raise CompileError(cause, fix="give it a value, or smooth the jump, as in `(1 + tanh((t - a)/width))/2`")

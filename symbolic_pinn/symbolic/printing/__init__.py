@@ -1,0 +1,157 @@
+"""What was understood, as text in the language, as LaTeX, and as ordinary SymPy expressions."""
+
+import math
+from collections.abc import Iterator
+
+import sympy
+
+from symbolic_pinn.symbolic.expr.atoms import REGION, Call, Jet, integral, jet_of, normal
+from symbolic_pinn.symbolic.model import Coordinate, Integral, Model, Observation, Table, Term, UnknownFunction
+from symbolic_pinn.symbolic.printing.latex_form import LatexWriter, words
+from symbolic_pinn.symbolic.printing.text_form import TextWriter, split_part
+from symbolic_pinn.symbolic.structure import Sought, sought
+
+
+def text(model: Model, expr: sympy.Basic) -> str:
+    """The expression in the language, where it reads back as the same expression (but for `region`)."""
+    return TextWriter(model)(expr)
+
+
+def latex(model: Model, expr: sympy.Basic) -> str:
+    return LatexWriter(model, exact=False)(expr)
+
+
+def sympy_form(model: Model, expr: sympy.Basic) -> sympy.Basic:
+    """The expression over `Function`, `Derivative` and `Integral`, with plain symbols."""
+    symbols = [sympy.Symbol(c.name) for c in model.coordinates]
+    forms = {normal(axis): sympy.Symbol(f"n_{symbol}") for axis, symbol in enumerate(symbols)}
+    forms[REGION] = sympy.Symbol("region")
+    for index, entry in enumerate(model.integrals):
+        if expr.has(integral(index)):
+            forms[integral(index)] = _integral_form(model, entry, symbols)
+    for symbol in expr.free_symbols - forms.keys():
+        forms[symbol] = _jet_form(model, jet, symbols) if (jet := jet_of(symbol)) else sympy.Symbol(symbol.name)
+    for call in expr.atoms(Call):
+        forms[call] = _call_form(model, call)
+    return expr.xreplace(forms)
+
+
+def _jet_form(model: Model, jet: Jet, symbols: list[sympy.Symbol]) -> sympy.Expr:
+    field = model.fields[jet.field]
+    part, name = split_part(field.name)
+    form = sympy.Function(f"{name}_{part}" if part else name)(*(symbols[axis] for axis in field.axes))
+    if any(jet.orders):
+        form = sympy.Derivative(form, *(pair for pair in zip(symbols, jet.orders, strict=True) if pair[1]))
+    return form.subs([(symbols[axis], sympy.Rational(repr(value))) for axis, value in jet.pinned])
+
+
+def _call_form(model: Model, call: Call) -> sympy.Expr:
+    function = sympy.Function(model.functions[call.index].name)
+    arguments = [sympy_form(model, argument) for argument in call.arguments]
+    if not any(call.orders):
+        return function(*arguments)
+    slots = [sympy.Dummy("xi") for _ in arguments]
+    derivative = sympy.Derivative(function(*slots), *zip(slots, call.orders, strict=True))
+    return derivative.subs(list(zip(slots, arguments, strict=True)))
+
+
+def _integral_form(model: Model, entry: Integral, symbols: list[sympy.Symbol]) -> sympy.Expr:
+    integrand, place = sympy_form(model, entry.integrand), entry.place
+    if place.text:  # SymPy has no integral over a named place
+        return sympy.Function("integral")(integrand, sympy.Symbol(place.text))
+    ranges = [(symbols[axis], model.coordinates[axis]) for axis in model.space]
+    boxed = model.shape is None and not any(math.isnan(c.low) for _, c in ranges)
+    return sympy.Integral(integrand, *((symbol, c.low, c.high) if boxed else symbol for symbol, c in ranges))
+
+
+def describe(model: Model) -> str:
+    """A summary of the whole model, a section a kind."""
+    write = TextWriter(model, exact=False)
+    sections = {
+        "coordinates": list(_domain(model)),
+        "fields": [", ".join(_fields(model))],
+        "unknowns": [_unknown(model, unknown) for unknown in sought(model)],
+        "equations": [_statement(write, term) for term in model.equations],
+        "conditions": [_statement(write, term) for term in model.conditions],
+        "interfaces": list(_interfaces(model)),
+        "tables": [_table(table) for table in model.functions if isinstance(table, Table)],
+        "data": [_readings(observation) for observation in model.observations],
+        "times": model.source.time_zeros,
+    }
+    rows = [(title * (i == 0), line) for title, lines in sections.items() for i, line in enumerate(lines)]
+    return "\n".join(f"{title:<13}" + "".join(c if c.isprintable() else " " for c in line) for title, line in rows)
+
+
+def _domain(model: Model) -> Iterator[str]:
+    shaped = model.space if model.shape is not None else []
+    if shaped:
+        names = ", ".join(model.coordinates[axis].name for axis in shaped)
+        box = " x ".join(_interval(model.coordinates[axis]) for axis in shaped)
+        yield f"({names}) in a shape within {box}"
+    for axis, c in enumerate(model.coordinates):
+        if axis not in shaped:
+            extent = "" if math.isnan(c.low) else f" in {_interval(c)}"
+            yield c.name + extent + " periodic" * c.periodic + " (time)" * c.time
+    if model.system != "cartesian":
+        yield f"operators are {model.system}"
+
+
+def _interval(coordinate: Coordinate) -> str:
+    return f"[{coordinate.low:.10g}, {coordinate.high:.10g}]"
+
+
+def _fields(model: Model) -> Iterator[str]:
+    for field in model.fields:
+        part, name = split_part(field.name)
+        if part != "im":
+            yield f"{name}({', '.join(model.coordinates[axis].name for axis in field.axes)})" + " complex" * bool(part)
+
+
+def _unknown(model: Model, unknown: Sought) -> str:
+    line = unknown.name
+    if isinstance(unknown, UnknownFunction):
+        line += f"({', '.join(text(model, argument) for argument in unknown.arguments)})"
+    if unknown.guess is not None:
+        line += f" ~ {unknown.guess:.10g}"
+    bounds = [f" {sign} {at:.10g}" for sign, at in ((">", unknown.low), ("<", unknown.high)) if math.isfinite(at)]
+    line += f" in [{unknown.low:.10g}, {unknown.high:.10g}]" if len(bounds) == 2 else "".join(bounds)
+    return line + " (inferred: it has no value, so it will be fitted)" * getattr(unknown, "inferred", False)
+
+
+def _statement(write: TextWriter, term: Term) -> str:
+    label = f"{term.label}: " if term.label else ""
+    return f"{label}{' = '.join(write.equation(term.residual))}  {term.place.text}".rstrip()
+
+
+def _interfaces(model: Model) -> Iterator[str]:
+    if model.regions:
+        yield f"{len(model.regions)} materials, numbered from 0 as `region`; fields and fluxes are continuous"
+    for load in model.loads:
+        yield f"a load at {model.coordinates[load.axis].name} = {text(model, load.position)}"
+
+
+def _table(table: Table) -> str:
+    return f"{table.name}: {len(table.knots)} rows from {table.knots[0]:.10g} to {table.knots[-1]:.10g}, {table.kind}"
+
+
+def _readings(observation: Observation) -> str:
+    origin = f" from {observation.origin}" * bool(observation.origin)
+    missing = f", {observation.missing} missing" * bool(observation.missing)
+    noise = "estimated" if observation.sigma is None else "stated"
+    return f"{observation.label}: {len(observation.values)} readings{origin}{missing}, noise {noise}"
+
+
+def model_latex(model: Model) -> str:
+    """The equations, conditions, domain and unknowns as one `aligned` environment, for use in display mode."""
+    write = LatexWriter(model, exact=False)
+    rows = []
+    for term in (*model.equations, *model.conditions):
+        place = f" && {words(term.place.text)}" * bool(term.place.text)
+        rows.append(" &= ".join(write.equation(term.residual)) + place)
+    for axis, c in enumerate(model.coordinates):
+        if not math.isnan(c.low) and (model.shape is None or axis == model.time):
+            ends = ", ".join(write.number(f"{end:.6g}") for end in (c.low, c.high))
+            rows.append(rf"{write.name(c.name)} &\in \left[{ends}\right]" + f" && {words('periodic')}" * c.periodic)
+    if unknowns := sought(model):
+        rows.append(f"{words('unknown: ')} & " + r",\ ".join(write.name(unknown.name) for unknown in unknowns))
+    return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"

@@ -1,0 +1,1 @@
+"""Characteristic sizes of fields, unknowns and residuals."""

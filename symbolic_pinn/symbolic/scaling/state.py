@@ -1,0 +1,98 @@
+"""A stand-in for the solution, of the right size, on which terms can be weighed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+
+from symbolic_pinn.symbolic.expr.algebra import rounded
+from symbolic_pinn.symbolic.expr.atoms import Call, Jet, integral, jet_of, jets_in, variable
+from symbolic_pinn.symbolic.expr.calculus import partial_derivative
+from symbolic_pinn.symbolic.expr.program import Function, Program
+from symbolic_pinn.symbolic.model import Model, UnknownFunction
+from symbolic_pinn.symbolic.probing import Probe, Sites, scatter
+from symbolic_pinn.symbolic.structure import sought
+
+
+def typical(values: np.ndarray) -> float:
+    """The mean size of the finite values; 0 if there are none."""
+    finite = np.abs(values[np.isfinite(values)])
+    return float(finite.sum() / finite.size) if finite.size else 0.0
+
+
+class State:
+    """Each field as shift ± scale, and each unknown as its magnitude. A scale of 0 is one that is not known yet.
+
+    `rates[field, axis]` is the share of its scale by which a field changes per unit of a coordinate.
+    """
+
+    def __init__(self, model: Model, functions: Sequence[Function | None] | None = None) -> None:
+        self.model, self.probe = model, Probe(model, functions)
+        self.lengths = self.probe.high - self.probe.low
+        self.shift, self.scale = np.zeros(len(model.fields)), np.zeros(len(model.fields))
+        self.rates = np.tile(2 / self.lengths, (len(model.fields), 1))
+        self.sought = sought(model)
+        self.unknowns: dict[sympy.Symbol, float] = {}
+        self._symbols = {variable(unknown.name) for unknown in self.sought}
+        self._scatter: dict[tuple[Jet, int], np.ndarray] = {}
+
+    def localized(self, expr: sympy.Expr) -> sympy.Expr:
+        """Integrals as their integrands times the domain's size, and unknown functions as constants."""
+        model = self.model
+        for index, entry in reversed(list(enumerate(model.integrals))):
+            extents = [self.lengths[axis] for axis in model.space if axis not in dict(entry.place.pinned)]
+            measure = np.prod(extents) ** (1 - entry.place.boundary / max(1, len(extents)))
+            expr = expr.xreplace({integral(index): rounded(measure) * entry.integrand})
+        calls = [(call, model.functions[call.index]) for call in expr.atoms(Call)] if model.functions else []
+        constants = {c: 0 if any(c.orders) else variable(f.name) for c, f in calls if isinstance(f, UnknownFunction)}
+        return sympy.S(expr.xreplace(constants))
+
+    def unsettled(self, expr: sympy.Basic) -> set[sympy.Symbol]:
+        """The unknowns in the expression that have no magnitude yet."""
+        return (expr.free_symbols & self._symbols) - self.unknowns.keys()
+
+    def rate(self, jet: Jet) -> float:
+        return float((self.rates[jet.field] ** jet.orders).prod())
+
+    def values(self, program: Program, sites: Sites, varied: bool = True) -> dict[sympy.Basic, Any]:
+        """The program's fields and unknowns. Unless `varied`, each field is constant at its shift."""
+        given: dict[sympy.Basic, Any] = {}
+        for symbol in program.inputs:
+            if jet := jet_of(symbol):
+                level = np.float64(0.0) if any(jet.orders) else self.shift[jet.field]
+                given[symbol] = level + self._variation(jet, len(sites)) if varied else level
+            elif symbol in self._symbols:
+                given[symbol] = np.float64(self.unknowns.get(symbol, 0.0))
+        return given
+
+    def run(self, program: Program, sites: Sites, varied: bool = True) -> np.ndarray:
+        return self.probe.run(program, sites, self.values(program, sites, varied))
+
+    def _variation(self, jet: Jet, count: int) -> np.ndarray:
+        if (jet, count) not in self._scatter:
+            self._scatter[jet, count] = scatter(jet.symbol.name, count)
+        return self.scale[jet.field] * self.rate(jet) * self._scatter[jet, count]
+
+
+class Linearized:
+    """An expression with its slopes against each derivative of a field."""
+
+    def __init__(self, state: State, expr: sympy.Expr, sites: Sites) -> None:
+        self.state, self.sites, self.expr = state, sites, state.localized(expr)
+        self.jets = jets_in(self.expr)
+        slopes = [partial_derivative(self.expr, jet.symbol) for jet in self.jets]
+        self.fields = {jet.field for jet in self.jets}
+        self.linear = not jets_in(*slopes)
+        self.value, self.slopes = Program([self.expr]), Program(slopes)
+
+    def forcing(self) -> np.ndarray:
+        """The value at each point while every field rests at its shift."""
+        return self.state.run(self.value, self.sites, varied=False)[0]
+
+    def responses(self) -> np.ndarray:
+        """(fields, points): the change in the expression for each unit by which a field varies."""
+        result = np.zeros((len(self.state.scale), len(self.sites)))
+        for jet, row in zip(self.jets, self.state.run(self.slopes, self.sites), strict=True):
+            result[jet.field] += np.abs(row) * self.state.rate(jet)
+        return result
