@@ -24,7 +24,7 @@ def row(path: Path, tol: float, max_time: float) -> list[str]:
         verdict,
         f"{solution.error_estimate:.0e}",
         true,
-        solution.outcome.network.kind,
+        solution.outcome.fields.kind,
     ]
 
 

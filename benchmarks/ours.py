@@ -24,7 +24,7 @@ def main(name: str, level: str, seed: str) -> None:
         answer = solution.evaluate("u", **dict(zip(solution.coordinates, case.points.T, strict=True)))
     else:
         answer = solution.unknowns["kappa"].value
-    print(json.dumps({"curve": [(seconds, case.error(answer))], "network": solution.outcome.network.kind}))
+    print(json.dumps({"curve": [(seconds, case.error(answer))], "network": solution.outcome.fields.kind}))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from symbolic_pinn.symbolic.expand.values import components, shape_of
 from symbolic_pinn.symbolic.expr.complexes import split
 from symbolic_pinn.symbolic.expr.nodes import is_complex
 from symbolic_pinn.symbolic.model import Model, Place, Quantity, Source
-from symbolic_pinn.symbolic.passes.canonicalize import Finisher
+from symbolic_pinn.symbolic.passes.canonicalize import Canonicalizer
 from symbolic_pinn.symbolic.passes.interfaces import derive_interfaces
 from symbolic_pinn.symbolic.passes.materials import find_regions
 from symbolic_pinn.symbolic.resolve import names
@@ -72,7 +72,7 @@ def _compile(text: str, file: str, options: Options, sources: Sources, functions
     observations = read_observations(scope, known.lines(tree.Data))
     fields = declarations.read_hints(scope)
 
-    finish = Finisher(scope)
+    finish = Canonicalizer(scope)
     finished = {
         "equations": tuple(map(finish.term, equations)),
         "conditions": tuple(map(finish.term, conditions)),
@@ -103,7 +103,7 @@ def quantity(model: Model, text: str) -> Quantity:
     scope: Scope = model.scope.fork()
     expand = Expander(scope)
     node = read_derivatives(parse_expression(text), scope.names.coordinates, expand)
-    finish = Finisher(scope, model.integrals)
+    finish = Canonicalizer(scope, model.integrals)
     with located(node.span):
         value = expand(node)
         parts = components(value)

@@ -15,11 +15,11 @@ from torch import Tensor, nn
 from symbolic_pinn import compiler
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.lowering import network, source
-from symbolic_pinn.lowering.batch import Setting, State
+from symbolic_pinn.lowering.batch import Inputs, Quadratures
 from symbolic_pinn.lowering.formula import Function
 from symbolic_pinn.lowering.functions import Called, Interpolated
 from symbolic_pinn.lowering.loss import Loss, Weights, mean_squares, require_domain
-from symbolic_pinn.lowering.pieces import Pieces
+from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.lowering.residual import Residual, as_points
 from symbolic_pinn.lowering.unknowns import Curve, Scalar, parameters_of
 from symbolic_pinn.networks.derivatives import Derivatives, eagerly
@@ -136,15 +136,15 @@ class Problem(nn.Module):
     def _reader(self, net: Net) -> Derivatives:
         return Derivatives(net, self.coordinates, self.fields)
 
-    def _state(self, reader: Derivatives, like: Tensor) -> State:
-        return State(reader, [scalar(like) for scalar in self._scalars], eagerly(lambda: self._functions))
+    def _state(self, reader: Derivatives, like: Tensor) -> Inputs:
+        return Inputs(reader, [scalar(like) for scalar in self._scalars], eagerly(lambda: self._functions))
 
     def _values(self) -> list[float]:
         return [scalar.value for scalar in self._scalars]
 
     @cached_property
-    def _setting(self) -> Setting:
-        return Setting(Pieces(self.model, self._values))
+    def _setting(self) -> Quadratures:
+        return Quadratures(Subdomains(self.model, self._values))
 
     @cached_property
     def _residual(self) -> Residual:

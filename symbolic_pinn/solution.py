@@ -20,7 +20,7 @@ from symbolic_pinn.output.folder import Folder
 from symbolic_pinn.output.progress import ProgressLine, watched
 from symbolic_pinn.output.result import Result
 from symbolic_pinn.solver import solve as solver
-from symbolic_pinn.solver.result import Outcome, Record, Request
+from symbolic_pinn.solver.result import Record, SolveOptions, SolveResult
 from symbolic_pinn.symbolic.model import Model
 
 if TYPE_CHECKING:
@@ -46,12 +46,12 @@ class Solution(Result):
 
     def module(self) -> torch.nn.Module:
         """The fields as a differentiable torch module, from (N, coordinates) to (N, fields)."""
-        return self.outcome.network.module()  # type: ignore[attr-defined]
+        return self.outcome.fields.module()  # type: ignore[attr-defined]
 
     @property
     def functions(self) -> dict[str, torch.nn.Module]:
         """The trained copies of the modules given through `functions=`; the originals are left as they were."""
-        return dict(getattr(self.outcome.network, "functions", {}))
+        return dict(getattr(self.outcome.fields, "functions", {}))
 
     def summary(self) -> str:
         return summary.text(self)
@@ -122,7 +122,7 @@ def solve(
     `checkpoint` is a file that holds the best solution so far, and `resume=True` goes on from it if it exists.
     `resume` may also name another saved solution of the same problem.
     """
-    request = Request(
+    request = SolveOptions(
         tol, seed, max_time, device, network=network, optimizer=optimizer, steps=steps, points=points, weights=weights
     )
     _validate(request)
@@ -143,7 +143,7 @@ def solve(
     return Solution(model, outcome)
 
 
-def _start(model: Model, checkpoint: StrPath | None, resume: bool | StrPath) -> Outcome | None:
+def _start(model: Model, checkpoint: StrPath | None, resume: bool | StrPath) -> SolveResult | None:
     if checkpoint is not None or resume is True:
         _require("checkpoint", checkpoint, str | os.PathLike, bool, "the path of a file")
     if resume is True:
@@ -173,7 +173,7 @@ def _in_turn(observers: list[Observer]) -> Observer:
     return notify
 
 
-def _validate(request: Request) -> None:
+def _validate(request: SolveOptions) -> None:
     _require("tol", request.tol, numbers.Real, lambda tol: 0 < tol < 1, "a relative error between 0 and 1, like 1e-4")
     _require("seed", request.seed, numbers.Integral, lambda seed: 0 <= seed < 2**63, "a whole number, 0 or more")
     if request.max_time is not None:

@@ -24,7 +24,7 @@ _constants = click.option(
 )
 
 
-class Program(click.Group):
+class CommandGroup(click.Group):
     """Turns a user's mistake into its message and an exit status."""
 
     command_class = Command
@@ -51,7 +51,7 @@ class Program(click.Group):
             ctx.exit(INTERRUPTED)
 
 
-@click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=CommandGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="symbolic-pinn")
 def main() -> None:
     """Solve differential equations written as text, and fit their unknowns to data.

@@ -10,7 +10,7 @@ import numpy as np
 from symbolic_pinn.data.cells import Column
 from symbolic_pinn.data.delimited import values_of
 from symbolic_pinn.data.files import check_size, read_archive, read_bytes
-from symbolic_pinn.data.names import Key, Request
+from symbolic_pinn.data.names import ColumnRequest, Key
 from symbolic_pinn.data.times import zero_at
 from symbolic_pinn.errors import DataError, Error
 
@@ -50,7 +50,7 @@ def _load(path: Path) -> Named:
     return [(name, array) for name, array in scipy.io.loadmat(stream).items() if not name.startswith("__")]
 
 
-def read_arrays(origin: str, named: Named, request: Request) -> dict[Key, np.ndarray]:
+def read_arrays(origin: str, named: Named, request: ColumnRequest) -> dict[Key, np.ndarray]:
     found = request.locate(origin, [name for name, _ in named], len(named))
     columns = _aligned(origin, {key: _floats(origin, key, named[i][1], request.zeros) for key, i in found.items()})
     for key, values in columns.items():

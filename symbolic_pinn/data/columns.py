@@ -11,7 +11,7 @@ import numpy as np
 from symbolic_pinn.data import arrays
 from symbolic_pinn.data.delimited import read_delimited
 from symbolic_pinn.data.files import read_text
-from symbolic_pinn.data.names import Key, Request
+from symbolic_pinn.data.names import ColumnRequest, Key
 from symbolic_pinn.data.workbooks import read_workbook
 from symbolic_pinn.errors import DataError, UsageError
 
@@ -32,7 +32,7 @@ def read_columns(
     of them is never taken for another that differs in case. `zeros` gains a sentence for each column of times, on
     which instant is 0.
     """
-    request = Request(wanted, optional, names, [] if zeros is None else zeros)
+    request = ColumnRequest(wanted, optional, names, [] if zeros is None else zeros)
     if isinstance(source, str | os.PathLike):
         return _filled(Path(source).name, _read_file(Path(source), request), request)
     if isinstance(source, Mapping) or (hasattr(source, "columns") and hasattr(source, "index")):
@@ -40,7 +40,7 @@ def read_columns(
     raise UsageError(f"data cannot be a {type(source).__name__}", fix="give a path, a DataFrame or a dict of arrays")
 
 
-def _filled(origin: str, columns: dict[Key, np.ndarray], request: Request) -> dict[Key, np.ndarray]:
+def _filled(origin: str, columns: dict[Key, np.ndarray], request: ColumnRequest) -> dict[Key, np.ndarray]:
     """An optional column without a single value counts as absent."""
     empty = [key for key, values in columns.items() if np.isnan(values).all()]
     for key in empty:
@@ -50,7 +50,7 @@ def _filled(origin: str, columns: dict[Key, np.ndarray], request: Request) -> di
     return {key: values for key, values in columns.items() if key not in empty}
 
 
-def _read_file(path: Path, request: Request) -> dict[Key, np.ndarray]:
+def _read_file(path: Path, request: ColumnRequest) -> dict[Key, np.ndarray]:
     if book := re.fullmatch(r"(.*\.xls[xm])(?:#(.*))?", path.name, re.IGNORECASE):
         return read_workbook(path.with_name(book[1]), book[2] or "", request)
     suffix = path.suffix.lower()

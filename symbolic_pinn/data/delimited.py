@@ -12,14 +12,14 @@ from symbolic_pinn.data.cells import Column, decimal_marks, is_missing, numbers
 from symbolic_pinn.data.layout import (
     COMMENT,
     HEAD,
-    Layout,
+    TableLayout,
     clocks_after_dates,
     find_layout,
     is_value,
     spaced,
     strip_comment,
 )
-from symbolic_pinn.data.names import Key, Request
+from symbolic_pinn.data.names import ColumnRequest, Key
 from symbolic_pinn.data.times import is_time, seconds
 from symbolic_pinn.errors import DataError, LimitError
 
@@ -28,7 +28,9 @@ MAX_LINES = 10**7
 _SUMMARY = re.compile(r"\s*(grand |sub)?(total|sum|summe|mean|average|avg|min|max)s?:?\s*", re.IGNORECASE)
 
 
-def read_delimited(origin: str, text: str, request: Request, separator: str | None = None) -> dict[Key, np.ndarray]:
+def read_delimited(
+    origin: str, text: str, request: ColumnRequest, separator: str | None = None
+) -> dict[Key, np.ndarray]:
     if text.count("\n") > MAX_LINES:
         raise LimitError(f"{origin} has more than {MAX_LINES:,} lines, which is the limit", fix="keep fewer rows")
     lines = text.split("\n")
@@ -51,7 +53,7 @@ def read_delimited(origin: str, text: str, request: Request, separator: str | No
     return {key: values_of(column, request.zeros, marks) for key, column in columns.items()}
 
 
-def _plain_matrix(lines: list[str], layout: Layout, marks: set[str]) -> np.ndarray | None:
+def _plain_matrix(lines: list[str], layout: TableLayout, marks: set[str]) -> np.ndarray | None:
     """A full block of plain numbers, which NumPy reads several times as fast; None for any other table."""
     if "," in marks:
         if layout.separator == "," or any("." in line for line in lines):
@@ -71,12 +73,12 @@ def values_of(column: Column, zeros: list[str], marks: Iterable[str] = ()) -> np
     return seconds(column, zeros) if is_time(first) else numbers(column, set(marks))
 
 
-def _unproven(layout: Layout) -> set[str]:
+def _unproven(layout: TableLayout) -> set[str]:
     """Semicolons suggest decimal commas only where the numbers hold commas at all."""
     return set() if any("," in cell and is_value(cell) for row in layout.sample for cell in row) else {","}
 
 
-def _body(lines: Sequence[str], layout: Layout) -> Iterator[str]:
+def _body(lines: Sequence[str], layout: TableLayout) -> Iterator[str]:
     """The lines of readings, with comments blanked so that the count of lines still holds."""
     body: Iterator[str] = islice(lines, layout.start, None)
     if re.search(r"[#%!/`]", "".join(islice(lines, layout.start, None))):
@@ -85,7 +87,7 @@ def _body(lines: Sequence[str], layout: Layout) -> Iterator[str]:
 
 
 def _gather(
-    origin: str, lines: Sequence[str], layout: Layout, indices: set[int]
+    origin: str, lines: Sequence[str], layout: TableLayout, indices: set[int]
 ) -> tuple[dict[int, list[str]], Sequence[int]]:
     """The cells of the given columns, and the number of each row in the file."""
     reader = csv.reader(_body(lines, layout), delimiter=layout.separator, skipinitialspace=True)
@@ -115,7 +117,7 @@ def _gather(
     return cells, rows
 
 
-def _check_quotes(origin: str, number: int, row: Sequence[str], layout: Layout) -> None:
+def _check_quotes(origin: str, number: int, row: Sequence[str], layout: TableLayout) -> None:
     """A quoted note may run over several lines, but an unclosed quote swallows rows."""
     if any(re.search(rf"\d *{re.escape(layout.separator)} *-?\d", cell) for cell in row):
         raise DataError(
@@ -123,7 +125,7 @@ def _check_quotes(origin: str, number: int, row: Sequence[str], layout: Layout) 
         )
 
 
-def _checked(origin: str, number: int, row: list[str], layout: Layout) -> list[str]:
+def _checked(origin: str, number: int, row: list[str], layout: TableLayout) -> list[str]:
     if _SUMMARY.fullmatch(row[0]):
         raise DataError(f"{origin}, row {number}: {row[0]!r} marks a summary, not a reading", fix="remove the row")
     if len(row) < layout.narrowest or any(cell.strip() for cell in row[layout.widest :]):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from symbolic_pinn.data.cells import is_missing, is_numeral
-from symbolic_pinn.data.names import Request
+from symbolic_pinn.data.names import ColumnRequest
 from symbolic_pinn.data.times import CLOCK, DATE, is_time
 from symbolic_pinn.errors import DataError
 
@@ -20,7 +20,7 @@ _SAMPLE = 20
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """`start` is the index of the first line of readings, and `sample` holds the first rows from there."""
 
     separator: str
@@ -31,7 +31,7 @@ class Layout:
     sample: list[list[str]]
 
 
-def find_layout(origin: str, lines: Sequence[str], request: Request, separator: str | None = None) -> Layout:
+def find_layout(origin: str, lines: Sequence[str], request: ColumnRequest, separator: str | None = None) -> TableLayout:
     content = {i: line for i, line in enumerate(lines) if line.strip() and not COMMENT.match(line)}
     separator = separator or _separator(list(content.values()))
     rows = {i: split(line, separator) for i, line in content.items()}
@@ -56,7 +56,7 @@ def find_layout(origin: str, lines: Sequence[str], request: Request, separator: 
     named = max((i + 1 for i, cell in enumerate(header) if cell), default=0)
     by_name = bool(named and request.named)
     narrowest = named if by_name and separator == " " else min(named or width, width)
-    return Layout(separator, header, start, narrowest, len(header) if by_name else width, sample[:200])
+    return TableLayout(separator, header, start, narrowest, len(header) if by_name else width, sample[:200])
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -138,7 +138,7 @@ def _skeleton(line: str) -> str:
 
 
 def _header(
-    lines: Sequence[str], rows: dict[int, list[str]], first: int, separator: str, width: int, request: Request
+    lines: Sequence[str], rows: dict[int, list[str]], first: int, separator: str, width: int, request: ColumnRequest
 ) -> tuple[int, list[str]]:
     """The index of the last line that is not readings, and the names of the columns."""
     # Text below rows of numbers is a header only if it has the wanted names: export details may look like readings.

@@ -15,7 +15,7 @@ _LISTED = 12
 
 
 @dataclass(frozen=True)
-class Request:
+class ColumnRequest:
     """Columns by name or by number from 1. `names` are the problem's own, which case folding keeps apart."""
 
     wanted: Sequence[Key]

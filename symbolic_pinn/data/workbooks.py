@@ -11,11 +11,11 @@ import numpy as np
 
 from symbolic_pinn.data.delimited import read_delimited
 from symbolic_pinn.data.files import check_size, read_archive
-from symbolic_pinn.data.names import Key, Request
+from symbolic_pinn.data.names import ColumnRequest, Key
 from symbolic_pinn.errors import DataError, Error
 
 
-def read_workbook(path: Path, sheet: str, request: Request) -> dict[Key, np.ndarray]:
+def read_workbook(path: Path, sheet: str, request: ColumnRequest) -> dict[Key, np.ndarray]:
     """Reads the named sheet, or else the only one that has the wanted columns."""
     texts = _sheets(path, sheet)
     tables, failures = {}, []

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from symbolic_pinn.geometry.quadrature.sweep import Window, hits
+from symbolic_pinn.geometry.quadrature.sweep import SweepWindow, hits
 from symbolic_pinn.geometry.surfaces import Surface, crossings, overlapping, shadow, with_column
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def _touching(surfaces: list[Surface], size: int) -> list[list[Surface]]:
     return [[surfaces[i] for i in group] for group in groups]
 
 
-def _common(group: list[Surface], axes: list[int], window: Window) -> np.ndarray:
+def _common(group: list[Surface], axes: list[int], window: SweepWindow) -> np.ndarray:
     """Points that include all that the surfaces have in common."""
     if not group:
         return ((window.low + window.high) / 2)[None]

@@ -14,7 +14,7 @@ from symbolic_pinn.errors import GeometryError
 from symbolic_pinn.geometry import corners, sampling
 from symbolic_pinn.geometry.quadrature import rules, scattered
 from symbolic_pinn.geometry.quadrature.rules import SWEPT
-from symbolic_pinn.geometry.quadrature.sweep import Window
+from symbolic_pinn.geometry.quadrature.sweep import SweepWindow
 from symbolic_pinn.geometry.samples import Samples
 from symbolic_pinn.geometry.surfaces import Surface, merged
 
@@ -191,10 +191,10 @@ class Shape(ABC):
             self._measures[low, high] = self.rule(low, high, sampling.MEASURING).weights.sum()
         return self._measures[low, high]
 
-    def window(self, low: np.ndarray, high: np.ndarray) -> Window:
-        return Window(low, high, 4 * BLUR * np.maximum(self.magnitude, np.maximum(-low, high)))
+    def window(self, low: np.ndarray, high: np.ndarray) -> SweepWindow:
+        return SweepWindow(low, high, 4 * BLUR * np.maximum(self.magnitude, np.maximum(-low, high)))
 
-    def surfaces_in(self, window: Window) -> list[Surface]:
+    def surfaces_in(self, window: SweepWindow) -> list[Surface]:
         lows, highs = self._extents
         near = np.flatnonzero(((lows <= window.high) & (highs >= window.low)).all(axis=1))
         return [self.surfaces[i] for i in near if window.meets(self.surfaces[i])]

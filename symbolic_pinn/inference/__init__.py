@@ -8,12 +8,12 @@ from symbolic_pinn.inference.profile import profile_interval
 from symbolic_pinn.inference.residuals import looks_like_noise
 from symbolic_pinn.inference.result import Estimate, Fit
 from symbolic_pinn.inference.summary import summarize
-from symbolic_pinn.ir.unknowns import Layout
+from symbolic_pinn.ir.unknowns import ParameterVector
 
 __all__ = [
     "Estimate",
     "Fit",
-    "Layout",
+    "ParameterVector",
     "Predict",
     "fit",
     "format_estimate",

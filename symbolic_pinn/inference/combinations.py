@@ -9,7 +9,7 @@ import numpy as np
 
 from symbolic_pinn.inference.algebra import complement
 from symbolic_pinn.inference.posterior import Posterior
-from symbolic_pinn.ir.unknowns import Layout
+from symbolic_pinn.ir.unknowns import ParameterVector
 
 _SMALL = 1e-3
 
@@ -24,7 +24,7 @@ class Combination:
     certain: bool
 
 
-def combinations(layout: Layout, p: np.ndarray, posterior: Posterior) -> list[Combination]:
+def combinations(layout: ParameterVector, p: np.ndarray, posterior: Posterior) -> list[Combination]:
     """A basis of what is determined among the undetermined scalars, each member over as few as possible."""
     count = len(layout.names)
     tangled = np.flatnonzero(posterior.undetermined(np.eye(layout.size)[:count]))

@@ -11,8 +11,8 @@ import numpy as np
 from symbolic_pinn.inference.algebra import bounded_step
 from symbolic_pinn.inference.readings import Point, Readings, Weights
 from symbolic_pinn.inference.redundancy import held
-from symbolic_pinn.inference.transform import Chart
-from symbolic_pinn.ir.unknowns import Layout
+from symbolic_pinn.inference.transform import ParameterTransform
+from symbolic_pinn.ir.unknowns import ParameterVector
 
 Predict = Callable[[np.ndarray, bool], tuple[np.ndarray, np.ndarray] | None]
 
@@ -27,7 +27,7 @@ class Forward:
     """The forward model with its accuracy and its clock, and a count of its calls."""
 
     predict: Predict
-    layout: Layout
+    layout: ParameterVector
     tol: float
     expired: Callable[[], bool]
     calls: int = 0
@@ -57,7 +57,7 @@ class Descent:
     ) -> None:
         self.forward, self.readings, self.rough, self.free = forward, readings, rough, free
         self.reweigh, self.observe = reweigh, observe
-        self.chart = Chart(forward.layout)
+        self.chart = ParameterTransform(forward.layout)
         self.weights = weights
         self.radius, self.stretch = 2.0, 1.0
         self.previous = np.zeros(len(free))

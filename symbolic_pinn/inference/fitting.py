@@ -16,7 +16,7 @@ from symbolic_pinn.inference.readings import Point, Readings, Weights
 from symbolic_pinn.inference.result import Fit
 from symbolic_pinn.inference.search import Search
 from symbolic_pinn.inference.summary import conclude, summarize
-from symbolic_pinn.ir.unknowns import Layout
+from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic.model import Observation
 
 _CALLS = 80
@@ -25,7 +25,7 @@ _REWEIGHED = 60  # calls after which the weights stay fixed, so that no cycle am
 
 def fit(
     predict: Predict,
-    layout: Layout,
+    layout: ParameterVector,
     observations: Sequence[Observation],
     starts: Sequence[np.ndarray],
     *,

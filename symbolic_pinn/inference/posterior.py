@@ -11,7 +11,7 @@ from symbolic_pinn.inference.algebra import column_norms, compress, covariance_r
 from symbolic_pinn.inference.readings import Point, Readings, Weights
 from symbolic_pinn.inference.redundancy import INERT, LEAK, unpenalised
 from symbolic_pinn.inference.smoothness import choose_prior
-from symbolic_pinn.ir.unknowns import Layout
+from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic.model import Observation
 
 
@@ -27,7 +27,7 @@ class Posterior:
     units: np.ndarray
 
     @classmethod
-    def at(cls, layout: Layout, readings: Readings, point: Point, weights: Weights) -> Posterior:
+    def at(cls, layout: ParameterVector, readings: Readings, point: Point, weights: Weights) -> Posterior:
         # Dependence is judged with the groups on an equal footing, lest a very precise one hide the others.
         balanced = point.system(weights if len(point.extra) else readings.balanced(layout.size))[0]
         sizes = layout.sizes(point.p)
@@ -86,7 +86,7 @@ def noise_levels(observations: Sequence[Observation], residuals: np.ndarray, use
 
 
 def reweigh(
-    layout: Layout, readings: Readings, point: Point, weights: Weights, tol: float, used: float = 0.0
+    layout: ParameterVector, readings: Readings, point: Point, weights: Weights, tol: float, used: float = 0.0
 ) -> Weights:
     """Noise levels and smoothness that suit the point, improved from `weights`."""
     # A function would bend to follow the forward model's own error, so it is held further above that.

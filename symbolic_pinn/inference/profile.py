@@ -11,7 +11,7 @@ from symbolic_pinn.errors import UsageError
 from symbolic_pinn.inference.descent import Descent, Forward, Predict
 from symbolic_pinn.inference.readings import Readings, Weights
 from symbolic_pinn.inference.result import Fit, quantile
-from symbolic_pinn.ir.unknowns import Layout
+from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic.model import Observation
 
 _EXPANSIONS = 12
@@ -20,7 +20,7 @@ _REFINEMENTS = 20
 
 def profile_interval(
     predict: Predict,
-    layout: Layout,
+    layout: ParameterVector,
     observations: Sequence[Observation],
     fit: Fit,
     name: str,

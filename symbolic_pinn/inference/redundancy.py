@@ -6,13 +6,13 @@ import numpy as np
 
 from symbolic_pinn.inference.algebra import column_norms, null_space
 from symbolic_pinn.inference.readings import Point, Readings
-from symbolic_pinn.ir.unknowns import Layout
+from symbolic_pinn.ir.unknowns import ParameterVector
 
 INERT = 1e-9  # a parameter whose whole size moves the predictions by less than this share of theirs has no effect
 LEAK = 1e-3  # a gradient with more than this share along an undetermined direction is undetermined
 
 
-def unpenalised(layout: Layout, p: np.ndarray) -> np.ndarray:
+def unpenalised(layout: ParameterVector, p: np.ndarray) -> np.ndarray:
     """Directions along which the prior decides nothing: the flat entries, and the amplitude of a function's shape."""
     directions = [np.eye(layout.size)[:, layout.flat]]
     for index, where in layout.slices.items():
@@ -23,7 +23,7 @@ def unpenalised(layout: Layout, p: np.ndarray) -> np.ndarray:
     return np.hstack(directions)
 
 
-def held(layout: Layout, readings: Readings, point: Point) -> np.ndarray:
+def held(layout: ParameterVector, readings: Readings, point: Point) -> np.ndarray:
     """Parameters that a step should leave alone, because they would drift without changing the predictions."""
     matrix = point.system(readings.balanced(layout.size))[0]
     slopes = np.linalg.norm(matrix, axis=0)

@@ -13,7 +13,7 @@ import numpy as np
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.inference.formatting import format_estimate
 from symbolic_pinn.inference.posterior import Posterior
-from symbolic_pinn.ir.unknowns import Layout
+from symbolic_pinn.ir.unknowns import ParameterVector
 
 
 def quantile(level: float, freedom: float) -> float:
@@ -61,7 +61,7 @@ class Fit:
     `freedoms` belong to the scalars' standard errors; 0 means that the noise could not be estimated.
     """
 
-    layout: Layout
+    layout: ParameterVector
     parameters: np.ndarray
     settled: bool
     posterior: Posterior
@@ -129,7 +129,7 @@ class Fit:
         return {"settled": self.settled, "noise": self.noise, "freedom": self.freedom, "notes": self.notes}
 
     @classmethod
-    def restore(cls, layout: Layout, arrays: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> Fit:
+    def restore(cls, layout: ParameterVector, arrays: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> Fit:
         return cls(
             layout,
             arrays["parameters"],
@@ -144,7 +144,7 @@ class Fit:
         )
 
 
-def on_bounds(layout: Layout, p: np.ndarray, posterior: Posterior) -> np.ndarray:
+def on_bounds(layout: ParameterVector, p: np.ndarray, posterior: Posterior) -> np.ndarray:
     """Which parameters lie on a bound, to within a sliver of their standard error and of their effect."""
     sliver = 1e-3 * np.minimum(np.linalg.norm(posterior.root, axis=1), posterior.units)
     return np.minimum(p - layout.low, layout.high - p) <= sliver

@@ -12,7 +12,7 @@ from symbolic_pinn.inference.algebra import column_norms
 from symbolic_pinn.inference.descent import ROUGH, Descent, Forward
 from symbolic_pinn.inference.readings import Point, Readings
 from symbolic_pinn.inference.residuals import likeness, varying_axes
-from symbolic_pinn.inference.transform import Chart
+from symbolic_pinn.inference.transform import ParameterTransform
 
 _DECADES = (1, 2, 3, 5, 7, 9, 12, 15, 19)
 _FAINT = 3e-3  # of the readings' spread: an effect that rough predictions barely show
@@ -26,7 +26,7 @@ class Search:
         self.layout = forward.layout
         self.weights = readings.balanced(self.layout.size)
         self.entries = np.flatnonzero(self.layout.flat)
-        self.scalable = Chart(self.layout).scalable
+        self.scalable = ParameterTransform(self.layout).scalable
         self.rng = np.random.default_rng(seed)
         self.best: Point | None = None
         self.ends: list[Point] = []  # where each descent stopped

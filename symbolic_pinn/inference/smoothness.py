@@ -15,7 +15,7 @@ import numpy as np
 from symbolic_pinn.inference.algebra import DEPENDENT, column_norms, compress
 from symbolic_pinn.inference.readings import Point, Readings, Weights
 from symbolic_pinn.inference.redundancy import held
-from symbolic_pinn.ir.unknowns import Layout
+from symbolic_pinn.ir.unknowns import ParameterVector
 
 _ORDERS = (0.5, 1.5, 2.5, 5.0, 30.0)  # from rough to nearly the squared exponential
 _LENGTHS = (0.1, 0.17, 0.3, 0.5, 0.8, 1.3, 2.2, 4.0)  # the range of an argument has length 2
@@ -27,7 +27,7 @@ _ANNEAL = 0.05  # one step is trusted to shrink the residuals at most to this sh
 
 
 @dataclass(frozen=True)
-class Kernel:
+class CovarianceKernel:
     order: float
     lengths: tuple[float, ...]
 
@@ -71,7 +71,9 @@ class _Evidence:
         return _Scores(scores, amplitudes, variances)
 
 
-def choose_prior(layout: Layout, readings: Readings, point: Point, weights: Weights, floor: float) -> np.ndarray:
+def choose_prior(
+    layout: ParameterVector, readings: Readings, point: Point, weights: Weights, floor: float
+) -> np.ndarray:
     """`Weights.prior`, given the noise levels. No noise is believed to lie below `floor` times the readings' spread."""
     prior, blocks = weights.prior.copy(), _blocks(layout)
     strengths = _strengths(point, weights)
@@ -89,7 +91,7 @@ def choose_prior(layout: Layout, readings: Readings, point: Point, weights: Weig
     return prior
 
 
-def plausible_weights(layout: Layout, readings: Readings, point: Point, weights: Weights) -> list[Weights]:
+def plausible_weights(layout: ParameterVector, readings: Readings, point: Point, weights: Weights) -> list[Weights]:
     """Evenly spaced draws from the distribution of priors and noise levels that the data allow."""
     priors, variances = np.tile(weights.prior, (_DRAWS, 1)), np.ones(_DRAWS)
     strengths = _strengths(point, weights)
@@ -108,7 +110,7 @@ def plausible_weights(layout: Layout, readings: Readings, point: Point, weights:
     return [Weights(weights.levels * f, prior / f) for prior, f in zip(priors, np.sqrt(variances), strict=True)]
 
 
-def _blocks(layout: Layout) -> dict[int, slice]:
+def _blocks(layout: ParameterVector) -> dict[int, slice]:
     """Each function's coefficients, without its constant."""
     return {index: slice(where.start + 1, where.stop) for index, where in layout.slices.items()}
 
@@ -119,7 +121,7 @@ def _strengths(point: Point, weights: Weights) -> np.ndarray:
 
 
 def _evidence(
-    layout: Layout, readings: Readings, point: Point, weights: Weights, block: slice, floor: float
+    layout: ParameterVector, readings: Readings, point: Point, weights: Weights, block: slice, floor: float
 ) -> _Evidence:
     own = np.zeros(layout.size, dtype=bool)
     own[block] = True
@@ -139,9 +141,9 @@ def _evidence(
 
 def _best(evidence: _Evidence, frequencies: np.ndarray) -> tuple[float, np.ndarray]:
     """The best score over kernels and amplitudes, with its deviations."""
-    tried: dict[Kernel, tuple[float, np.ndarray]] = {}
+    tried: dict[CovarianceKernel, tuple[float, np.ndarray]] = {}
 
-    def score(kernel: Kernel) -> float:
+    def score(kernel: CovarianceKernel) -> float:
         if kernel not in tried:
             deviations = kernel.deviations(frequencies)
             scores, amplitudes, _ = evidence.scores(deviations)
@@ -151,12 +153,12 @@ def _best(evidence: _Evidence, frequencies: np.ndarray) -> tuple[float, np.ndarr
     return tried[_climb(min(_grid(frequencies.shape[1]), key=score), score)]
 
 
-def _grid(axes: int) -> list[Kernel]:
+def _grid(axes: int) -> list[CovarianceKernel]:
     stride = 1 if axes == 1 else 2  # larger bases are slower to score
-    return [Kernel(order, (length,) * axes) for order in _ORDERS[::stride] for length in _LENGTHS[::stride]]
+    return [CovarianceKernel(order, (length,) * axes) for order in _ORDERS[::stride] for length in _LENGTHS[::stride]]
 
 
-def _climb(kernel: Kernel, score: Callable[[Kernel], float]) -> Kernel:
+def _climb(kernel: CovarianceKernel, score: Callable[[CovarianceKernel], float]) -> CovarianceKernel:
     """Changes the order or one length at a time, while that helps."""
     while True:
         moves = [replace(kernel, order=order) for order in _beside(_ORDERS, kernel.order)]

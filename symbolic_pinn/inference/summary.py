@@ -15,12 +15,12 @@ from symbolic_pinn.inference.readings import Point, Readings, Weights
 from symbolic_pinn.inference.residuals import misfit_notes
 from symbolic_pinn.inference.result import Fit
 from symbolic_pinn.inference.smoothness import choose_prior, plausible_weights
-from symbolic_pinn.ir.unknowns import Layout
+from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic.model import Observation
 
 
 def summarize(
-    layout: Layout,
+    layout: ParameterVector,
     observations: Sequence[Observation],
     p: np.ndarray,
     residuals: np.ndarray,
@@ -76,7 +76,13 @@ def _rms(values: np.ndarray) -> float:
 
 
 def conclude(
-    layout: Layout, readings: Readings, point: Point, weights: Weights, settled: bool, tol: float, used: float = 0.0
+    layout: ParameterVector,
+    readings: Readings,
+    point: Point,
+    weights: Weights,
+    settled: bool,
+    tol: float,
+    used: float = 0.0,
 ) -> Fit:
     posterior = Posterior.at(layout, readings, point, weights)
     freedoms = posterior.freedoms(readings, point, weights, used)

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from symbolic_pinn.ir.unknowns import Layout
+from symbolic_pinn.ir.unknowns import ParameterVector
 
 _FARTHEST = 1e60
 
 
-class Chart:
+class ParameterTransform:
     """Steps multiply a parameter, which crosses decades and straightens valleys such as a*b = constant.
 
     A parameter seen to act linearly is added to instead, so that it can leap, change sign or land on a bound.
     """
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: ParameterVector) -> None:
         self.layout = layout
         self.scalable = np.arange(layout.size) < len(layout.names)
         for index, where in layout.slices.items():

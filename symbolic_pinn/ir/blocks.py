@@ -21,7 +21,7 @@ GROUPS = ("pde", "data", "boundary", "initial")
 
 
 @dataclass(frozen=True, eq=False)
-class Constraint:
+class Block:
     """Expressions that should vanish. With two `sides`, at two sets of points, it is their difference that should.
 
     `index` is the position of the load or the observation in the model, or the periodic axis.
@@ -56,27 +56,25 @@ class Constraint:
         return [scales.size(expr.xreplace(normal)) for expr in self.model.continuous]
 
 
-def constraints_of(model: Model) -> list[Constraint]:
+def constraints_of(model: Model) -> list[Block]:
     by_place: dict[tuple[str, Place], list[Term]] = {}
     for term in (*model.equations, *model.conditions):
         by_place.setdefault((term.group, term.place), []).append(term)
     found = [_of_terms(model, terms) for terms in by_place.values()]
     for index, observation in enumerate(model.observations):
-        found.append(
-            Constraint(model, "data", "data", ((observation.expr,),), (None,), (observation.span,), index=index)
-        )
+        found.append(Block(model, "data", "data", ((observation.expr,),), (None,), (observation.span,), index=index))
     return [*found, *_joins(model), *_periodic(model)]
 
 
-def _of_terms(model: Model, terms: Sequence[Term]) -> Constraint:
+def _of_terms(model: Model, terms: Sequence[Term]) -> Block:
     exprs, labels, spans = zip(*((term.residual, term.label, term.span) for term in terms), strict=True)
-    return Constraint(model, "place", terms[0].group, (exprs,), labels, spans, terms[0].place)
+    return Block(model, "place", terms[0].group, (exprs,), labels, spans, terms[0].place)
 
 
-def _joins(model: Model) -> Iterator[Constraint]:
+def _joins(model: Model) -> Iterator[Block]:
     unnamed = (None,) * len(model.continuous)
     if model.regions and model.continuous:
-        yield Constraint(model, "interface", "boundary", (model.continuous,) * 2, unnamed, unnamed)
+        yield Block(model, "interface", "boundary", (model.continuous,) * 2, unnamed, unnamed)
     symbols = [coordinate.symbol for coordinate in model.coordinates]
     for index, load in enumerate(model.loads):
         after = tuple(expr - jump for expr, jump in zip(model.continuous, load.jumps, strict=True))
@@ -84,10 +82,10 @@ def _joins(model: Model) -> Iterator[Constraint]:
         if not load.position.is_number:  # the points follow the load, and this term carries the gradient of that
             moved = load.position - symbols[load.axis]
             sides = tuple(tuple(e + moved * total_derivative(e, load.axis, symbols) for e in side) for side in sides)
-        yield Constraint(model, "load", "boundary", sides, unnamed, (load.span,) * len(unnamed), index=index)
+        yield Block(model, "load", "boundary", sides, unnamed, (load.span,) * len(unnamed), index=index)
 
 
-def _periodic(model: Model) -> Iterator[Constraint]:
+def _periodic(model: Model) -> Iterator[Block]:
     """A field, and its derivatives below the equations' order, agree on the two faces."""
     for axis, coordinate in enumerate(model.coordinates):
         if not coordinate.periodic:
@@ -100,4 +98,4 @@ def _periodic(model: Model) -> Iterator[Constraint]:
         )
         if exprs:
             spans, place = (coordinate.span,) * len(exprs), Place(((axis, coordinate.low),))
-            yield Constraint(model, "periodic", "boundary", (exprs, exprs), (None,) * len(exprs), spans, place, axis)
+            yield Block(model, "periodic", "boundary", (exprs, exprs), (None,) * len(exprs), spans, place, axis)

@@ -75,7 +75,7 @@ def _splits(orders: Orders) -> Iterator[tuple[Orders, Orders, int]]:
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class CosineExpansion:
     """`ranges` is (arguments, 2). The first coefficient is the constant."""
 
     link: Link
@@ -138,7 +138,7 @@ def _points(arrays: Sequence[np.ndarray]) -> np.ndarray:
 class _Jets:
     """Derivatives at one set of points, each computed once."""
 
-    def __init__(self, basis: Basis, coefficients: np.ndarray, points: np.ndarray) -> None:
+    def __init__(self, basis: CosineExpansion, coefficients: np.ndarray, points: np.ndarray) -> None:
         self.basis, self.coefficients, self.points = basis, coefficients, points
         self._features: dict[Orders, np.ndarray] = {}
         self._linked: dict[tuple[int, Orders], np.ndarray] = {}

@@ -9,20 +9,22 @@ from functools import partial
 import numpy as np
 import sympy
 
-from symbolic_pinn.ir.expansion import Basis, Link
+from symbolic_pinn.ir.expansion import CosineExpansion, Link
 from symbolic_pinn.symbolic.model import Model, Unknown, UnknownFunction
 
 _MILD = 1e-6  # weight of the default penalty, beside rows of size 1
 
 
-class Layout:
+class ParameterVector:
     """Names the entries of a parameter vector. Scalars are in physical units.
 
     `bases` and `slices` are keyed by position in `Model.functions`. `low` and `high` bound the vector; a function's
     own bounds are held by its link, so its coefficients are free.
     """
 
-    def __init__(self, model: Model, bases: Mapping[int, Basis], start: np.ndarray, magnitudes: np.ndarray) -> None:
+    def __init__(
+        self, model: Model, bases: Mapping[int, CosineExpansion], start: np.ndarray, magnitudes: np.ndarray
+    ) -> None:
         self.unknowns = model.unknowns
         self.names = tuple(unknown.name for unknown in model.unknowns)
         self.function_names = {index: model.functions[index].name for index in bases}
@@ -49,7 +51,7 @@ class Layout:
         model: Model,
         ranges: Mapping[str, Sequence[tuple[float, float]]] | None = None,
         magnitudes: Mapping[str, float] | None = None,
-    ) -> Layout:
+    ) -> ParameterVector:
         """`ranges` holds the interval of each argument of each unknown function; `magnitudes` are rough sizes."""
         sizes = {name: abs(size) for name, size in (magnitudes or {}).items() if 0 < abs(size) < math.inf}
         start = [_first_value(unknown, sizes.get(unknown.name, 1.0)) for unknown in model.unknowns]
@@ -61,14 +63,14 @@ class Layout:
             room = min(value - function.low, function.high - value)
             link = Link(function.low, function.high, room if math.isfinite(room) else abs(value) or size)
             intervals = _intervals(model, function, (ranges or {}).get(function.name))
-            bases[index] = Basis(link, intervals, _periodic(model, function))
+            bases[index] = CosineExpansion(link, intervals, _periodic(model, function))
             start += [link.inverse(value), *[0.0] * (bases[index].size - 1)]
         return cls(model, bases, np.array(start, dtype=float), np.array(scales, dtype=float))
 
     @classmethod
-    def restore(cls, model: Model, arrays: Mapping[str, np.ndarray]) -> Layout:
+    def restore(cls, model: Model, arrays: Mapping[str, np.ndarray]) -> ParameterVector:
         bases = {
-            index: Basis(
+            index: CosineExpansion(
                 Link(function.low, function.high, float(arrays[f"scale{index}"][0])),
                 np.array(arrays[f"ranges{index}"]),
                 _periodic(model, function),

@@ -15,7 +15,7 @@ from symbolic_pinn.errors import NonFiniteError, Span, UsageError
 from symbolic_pinn.geometry import Samples
 from symbolic_pinn.lowering.formula import Function
 from symbolic_pinn.lowering.lowered import Lowered
-from symbolic_pinn.lowering.pieces import Pieces, on_host
+from symbolic_pinn.lowering.pieces import Subdomains, on_host
 from symbolic_pinn.networks.field import pinned
 from symbolic_pinn.symbolic import places, printing
 from symbolic_pinn.symbolic.expr.atoms import jet_of
@@ -25,7 +25,7 @@ _RULES = {1: (12, 6), 2: (10, 2), 3: (9, 1)}  # by dimension: the Gauss order, a
 _SCATTERED = 4096  # points of an integral in more dimensions
 
 
-class State(NamedTuple):
+class Inputs(NamedTuple):
     """What expressions depend on. `read(points, plan, slots, pieces)` gives the network's derivatives."""
 
     read: Callable[..., list[Tensor]]
@@ -33,10 +33,10 @@ class State(NamedTuple):
     functions: Sequence[Function]
 
 
-class Setting:
+class Quadratures:
     """What batches of one problem share. `fine` asks for other quadrature rules, to show the first ones' error."""
 
-    def __init__(self, pieces: Pieces, fine: bool = False) -> None:
+    def __init__(self, pieces: Subdomains, fine: bool = False) -> None:
         self.model: Model = pieces.model
         self.pieces, self._fine = pieces, fine
         self._rules: dict[Place, Samples] = {}
@@ -77,7 +77,7 @@ class Batch:
     def __init__(
         self,
         lowered: Lowered,
-        setting: Setting,
+        setting: Quadratures,
         points: Tensor,
         exact: np.ndarray | None = None,
         normals: np.ndarray | None = None,
@@ -102,7 +102,7 @@ class Batch:
                 self.pieces[index] = torch.as_tensor(found, device=points.device)
         self.integrals = [self._quadrature(integrand, place, setting) for integrand, place in lowered.integrals]
 
-    def _quadrature(self, integrand: Lowered, place: Place, setting: Setting) -> Quadrature:
+    def _quadrature(self, integrand: Lowered, place: Place, setting: Quadratures) -> Quadrature:
         rule, time = setting.rule(place), setting.model.time
         nodes, rows = rule.points, np.zeros(len(self.points), int)
         if time is not None:
@@ -115,14 +115,14 @@ class Batch:
         batch = Batch(integrand, setting, self.points.new_tensor(nodes), nodes, normals)
         return Quadrature(batch, self.points.new_tensor(rule.weights), torch.as_tensor(rows, device=self.points.device))
 
-    def values(self, state: State) -> Tensor:
+    def values(self, state: Inputs) -> Tensor:
         """(N, expressions)."""
         return self.stacked(self._trace(state))
 
     def stacked(self, held: Sequence[Any]) -> Tensor:
         return torch.stack([held[index].expand(len(self.points)) for index in self.lowered.formula.outputs], 1)
 
-    def _trace(self, state: State) -> list[Any]:
+    def _trace(self, state: Inputs) -> list[Any]:
         jets = []
         for read, pieces in zip(self.lowered.reads, self.pieces, strict=True):
             jets += state.read(pinned(self.points, read.pins), read.plan, read.slots, pieces)
@@ -144,7 +144,7 @@ class Batch:
             self._lasting = self.lowered.formula.lasting(held)
         return held
 
-    def explain(self, state: State, spans: Sequence[Span | None]) -> NonFiniteError | None:
+    def explain(self, state: Inputs, spans: Sequence[Span | None]) -> NonFiniteError | None:
         """The error that names the first value that is not finite, if there is one. `spans` are by expression."""
         self._lasting = []
         held = self._trace(state)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.errors import NonFiniteError
-from symbolic_pinn.ir.blocks import Constraint
-from symbolic_pinn.lowering.batch import Batch, Setting, State
+from symbolic_pinn.ir.blocks import Block
+from symbolic_pinn.lowering.batch import Batch, Inputs, Quadratures
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Place
 
@@ -21,7 +21,7 @@ _ULPS = 8  # how far to each side of an interface its points lie, so that a piec
 class Draw(NamedTuple):
     """A constraint's points. `regions` is (N, 2) on interfaces; `readings` is (N, 2) values and relative weights."""
 
-    constraint: Constraint
+    constraint: Block
     points: np.ndarray
     normals: np.ndarray | None = None
     regions: np.ndarray | None = None
@@ -32,7 +32,7 @@ class Draw(NamedTuple):
         return Draw(self.constraint, self.points[rows], *extras)  # type: ignore[index]
 
 
-def draw(constraint: Constraint, count: int, rng: np.random.Generator) -> Draw:
+def draw(constraint: Block, count: int, rng: np.random.Generator) -> Draw:
     """About `count` even points of the constraint's place, or all of its readings."""
     if constraint.kind == "data":
         observation = constraint.observation
@@ -49,7 +49,7 @@ def draw(constraint: Constraint, count: int, rng: np.random.Generator) -> Draw:
     return found
 
 
-def _sites(constraint: Constraint, count: int, rng: np.random.Generator) -> Draw:
+def _sites(constraint: Block, count: int, rng: np.random.Generator) -> Draw:
     model = constraint.model
     if constraint.kind == "interface":
         found = places.sample_interfaces(model, count, rng)
@@ -70,10 +70,10 @@ def _sites(constraint: Constraint, count: int, rng: np.random.Generator) -> Draw
     return Draw(constraint, samples.points, samples.normals)
 
 
-class Block:
+class BlockTensors:
     """A draw as tensors in the dtype and on the device of `like`."""
 
-    def __init__(self, found: Draw, setting: Setting, like: Tensor) -> None:
+    def __init__(self, found: Draw, setting: Quadratures, like: Tensor) -> None:
         self.constraint, self.count = found.constraint, len(found.points)
         self.readings = None if found.readings is None else like.new_tensor(found.readings)
         self.batches = []
@@ -82,7 +82,7 @@ class Block:
             regions = None if found.regions is None else found.regions[:, side]
             self.batches.append(Batch(lowered, setting, like.new_tensor(points), points, found.normals, regions))
 
-    def values(self, state: State) -> Tensor:
+    def values(self, state: Inputs) -> Tensor:
         """(N, expressions) residuals in the user's units, with readings weighted by their relative precision."""
         return self.residuals([batch.values(state) for batch in self.batches])
 
@@ -91,12 +91,12 @@ class Block:
             return (sides[0] - self.readings[:, :1]) * self.readings[:, 1:]
         return sides[0] - sides[1] if len(sides) > 1 else sides[0]
 
-    def explain(self, state: State) -> NonFiniteError | None:
+    def explain(self, state: Inputs) -> NonFiniteError | None:
         errors = (batch.explain(state, self.constraint.spans) for batch in self.batches)
         return next((error for error in errors if error), None)
 
 
-def _side(found: Draw, side: int, setting: Setting, eps: float) -> np.ndarray:
+def _side(found: Draw, side: int, setting: Quadratures, eps: float) -> np.ndarray:
     constraint, model, points = found.constraint, setting.model, found.points.copy()
     if constraint.kind == "periodic" and side:
         points[:, constraint.index] = model.coordinates[constraint.index].high

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.ir.blocks import GROUPS, Constraint, constraints_of
-from symbolic_pinn.lowering.batch import Setting, State
-from symbolic_pinn.lowering.collocation import Block, Draw, draw
+from symbolic_pinn.ir.blocks import GROUPS, Block, constraints_of
+from symbolic_pinn.lowering.batch import Inputs, Quadratures
+from symbolic_pinn.lowering.collocation import BlockTensors, Draw, draw
 from symbolic_pinn.symbolic.model import Model
 from symbolic_pinn.symbolic.scaling.scales import Scales, estimate
 
@@ -24,10 +24,10 @@ Weights = Mapping[str, float] | str | None
 INTERIOR, BOUNDARY = 1024, 256  # points for the equations, and for each other constraint
 
 
-class Part(NamedTuple):
+class WeightedBlock(NamedTuple):
     """A block, and for each of its expressions the root of its weight."""
 
-    block: Block
+    block: BlockTensors
     roots: Tensor
 
 
@@ -40,7 +40,7 @@ def require_domain(model: Model, purpose: str) -> None:
         )
 
 
-def weights_by_expression(constraints: Sequence[Constraint], weights: Weights) -> list[list[float]]:
+def weights_by_expression(constraints: Sequence[Block], weights: Weights) -> list[list[float]]:
     """The user's weight for each expression of each constraint: its group's times its label's."""
     if not (weights is None or weights == "auto" or isinstance(weights, Mapping)):
         raise UsageError(f"weights is {weights!r}", fix='pass "auto", or a dict such as {"data": 10}')
@@ -60,14 +60,14 @@ def weights_by_expression(constraints: Sequence[Constraint], weights: Weights) -
 class Loss:
     """Holds the collocation points, and their tensors for the dtype and device last used."""
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Quadratures) -> None:
         require_domain(setting.model, "a loss")
         self.setting, self.constraints = setting, constraints_of(setting.model)
         self.interior, self.boundary = INTERIOR, BOUNDARY
         self.rng = np.random.default_rng(0)
         self._draws: list[Draw] = []
-        self._blocks: tuple[object, list[Block]] = (None, [])
-        self._parts: tuple[object, list[Part]] = (None, [])
+        self._blocks: tuple[object, list[BlockTensors]] = (None, [])
+        self._parts: tuple[object, list[WeightedBlock]] = (None, [])
 
     @cached_property
     def scales(self) -> Scales:
@@ -83,7 +83,7 @@ class Loss:
         ]
         self._blocks, self._parts = (None, []), (None, [])
 
-    def parts(self, like: Tensor, weights: Weights) -> list[Part]:
+    def parts(self, like: Tensor, weights: Weights) -> list[WeightedBlock]:
         """The blocks that have a weight above 0."""
         if not self._draws:
             self.resample()
@@ -91,12 +91,12 @@ class Loss:
         where = (like.dtype, like.device, self.setting.pieces.positions())
         with torch.inference_mode(False):
             if self._blocks[0] != where:
-                self._blocks = (where, [Block(found, self.setting, like) for found in self._draws])
+                self._blocks = (where, [BlockTensors(found, self.setting, like) for found in self._draws])
             if self._parts[0] != (key := (where, factors, weights == "auto")):
                 self._parts = (key, self._weighted(like, factors, weights == "auto"))
         return self._parts[1]
 
-    def _weighted(self, like: Tensor, factors: list[list[float]], scaled: bool) -> list[Part]:
+    def _weighted(self, like: Tensor, factors: list[list[float]], scaled: bool) -> list[WeightedBlock]:
         blocks, totals = self._blocks[1], dict.fromkeys(GROUPS, 0)
         members = [block.count if block.constraint.kind == "data" else bool(block.count) for block in blocks]
         for block, count in zip(blocks, members, strict=True):
@@ -107,11 +107,11 @@ class Loss:
                 shares = np.array(factors[index]) * count / totals[block.constraint.group]
                 # Roots are applied before squaring, so that residuals in large units do not overflow float32.
                 roots = np.sqrt(shares) / (self._sizes[index] if scaled else 1.0)
-                parts.append(Part(block, like.new_tensor(roots)))
+                parts.append(WeightedBlock(block, like.new_tensor(roots)))
         return parts
 
 
-def mean_squares(parts: Sequence[Part], state: State) -> dict[str, Tensor]:
+def mean_squares(parts: Sequence[WeightedBlock], state: Inputs) -> dict[str, Tensor]:
     """The weighted mean square of each group that has any part."""
     found: dict[str, Tensor] = {}
     for block, roots in parts:

@@ -10,7 +10,7 @@ import sympy
 
 from symbolic_pinn.lowering.collapse import collapse
 from symbolic_pinn.lowering.formula import Formula
-from symbolic_pinn.networks.channels import Plan
+from symbolic_pinn.networks.channels import ChannelPlan
 from symbolic_pinn.networks.field import Pins
 from symbolic_pinn.symbolic.expr import atoms, nodes
 from symbolic_pinn.symbolic.expr.atoms import Jet
@@ -21,7 +21,7 @@ class Read(NamedTuple):
     """One pass through the network: at the points with `pins` applied, the (field, channel) pairs of `slots`."""
 
     pins: Pins
-    plan: Plan
+    plan: ChannelPlan
     slots: tuple[tuple[int, int], ...]
 
 
@@ -70,7 +70,7 @@ class Lowered:
         exprs, order = [expr.xreplace(flat) for expr in self.exprs], list[Jet]()
         for places, jets in by_pins.items():
             exprs, channels = collapse(exprs, jets)
-            plan = Plan(channels.values())
+            plan = ChannelPlan(channels.values())
             self.reads.append(Read(places, plan, tuple((j.field, plan.index[c]) for j, c in channels.items())))
             order += channels
         return exprs, order

@@ -6,14 +6,14 @@ import torch
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.lowering.lowered import idle_pins
-from symbolic_pinn.lowering.pieces import Pieces
-from symbolic_pinn.networks.field import FieldNetwork, Frame, perceptron
+from symbolic_pinn.lowering.pieces import Subdomains
+from symbolic_pinn.networks.field import FieldNetwork, Normalization, perceptron
 from symbolic_pinn.symbolic.model import Model
 from symbolic_pinn.symbolic.scaling.scales import Scales
 
 
-def frame_of(model: Model, scales: Scales) -> Frame:
-    return Frame(
+def frame_of(model: Model, scales: Scales) -> Normalization:
+    return Normalization(
         tuple(((model.low + model.high) / 2).tolist()),
         tuple(((model.high - model.low) / 2).tolist()),
         tuple(axis for axis, coordinate in enumerate(model.coordinates) if coordinate.periodic),
@@ -22,14 +22,16 @@ def frame_of(model: Model, scales: Scales) -> Frame:
     )
 
 
-def dressed(body: torch.nn.Module, frame: Frame, pieces: Pieces, additive: torch.Tensor | None = None) -> FieldNetwork:
+def dressed(
+    body: torch.nn.Module, frame: Normalization, pieces: Subdomains, additive: torch.Tensor | None = None
+) -> FieldNetwork:
     pins = [idle_pins(pieces.model, field) for field in range(len(frame.scale))]
     return FieldNetwork(body, frame, pins, pieces if pieces.count > 1 else None, additive)
 
 
 def build(
-    frame: Frame,
-    pieces: Pieces,
+    frame: Normalization,
+    pieces: Subdomains,
     hidden: Sequence[int],
     activation: str = "tanh",
     seed: int = 0,

@@ -16,7 +16,7 @@ from symbolic_pinn.symbolic.model import Model
 from symbolic_pinn.symbolic.places import region_of
 
 
-class Pieces:
+class Subdomains:
     """Numbers the pieces. `unknowns` gives the present values of the scalar unknowns, which may move the loads."""
 
     def __init__(self, model: Model, unknowns: Callable[[], Sequence[float]]) -> None:
@@ -43,7 +43,7 @@ class Pieces:
     def __call__(self, points: Tensor) -> Tensor:
         return eagerly(lambda: torch.as_tensor(self.of(on_host(points)), device=points.device))
 
-    def __deepcopy__(self, memo: Any) -> Pieces:
+    def __deepcopy__(self, memo: Any) -> Subdomains:
         return self  # a copy of a network belongs to the same problem
 
 

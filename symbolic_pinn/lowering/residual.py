@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.lowering.batch import Batch, Setting, State
+from symbolic_pinn.lowering.batch import Batch, Inputs, Quadratures
 from symbolic_pinn.lowering.lowered import Lowered
 from symbolic_pinn.networks.derivatives import eagerly
 from symbolic_pinn.symbolic.expr.algebra import choose
@@ -60,11 +60,11 @@ def narrowed_equations(model: Model) -> list[sympy.Expr]:
 
 
 class Residual:
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Quadratures) -> None:
         self.setting, self.lowered = setting, Lowered(setting.model, narrowed_equations(setting.model))
         self.spans = [term.span for term in setting.model.equations]
 
-    def __call__(self, state: State, points: Tensor) -> Tensor:
+    def __call__(self, state: Inputs, points: Tensor) -> Tensor:
         batch = eagerly(Batch, self.lowered, self.setting, points)
         values = batch.values(state)
         faulty = not torch.compiler.is_compiling() and not torch.isfinite(values.detach().sum())

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from symbolic_pinn.ir.expansion import Link
-from symbolic_pinn.ir.unknowns import Layout
+from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.networks.field import perceptron
 from symbolic_pinn.symbolic.expr.atoms import jet_of
 from symbolic_pinn.symbolic.model import Model, Unknown, UnknownFunction
@@ -102,7 +102,7 @@ class Curve(nn.Module):
 
 def parameters_of(model: Model) -> tuple[list[Scalar], dict[int, Curve]]:
     """The scalar unknowns in order, and the unknown functions by their position in Model.functions."""
-    layout = Layout.of(model)
+    layout = ParameterVector.of(model)
     start = layout.start()
     curves = {i: Curve(model, i, basis.link, float(start[layout.slices[i]][0])) for i, basis in layout.bases.items()}
     return [Scalar(unknown, float(value)) for unknown, value in zip(model.unknowns, start, strict=False)], curves

@@ -57,7 +57,7 @@ def _in_runs(products: Products) -> Products:
     return merged
 
 
-class Plan:
+class ChannelPlan:
     """The wanted channels and those that they depend on. Channel 0 is the value.
 
     Through y = f(z), channel c of y is f'(z) z[c], plus the k-th derivative of f times `products` for each
@@ -108,4 +108,4 @@ class Plan:
         return max(16, math.ceil(numbers / (width * len(self.channels))))
 
 
-VALUES = Plan([single(())])
+VALUES = ChannelPlan([single(())])

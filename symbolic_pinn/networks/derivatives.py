@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.networks.automatic import differentiate
-from symbolic_pinn.networks.channels import Plan
+from symbolic_pinn.networks.channels import ChannelPlan
 from symbolic_pinn.networks.field import FieldNetwork
 from symbolic_pinn.networks.inspection import plain_layers, refuse_random_or_mixing, unaltered
 from symbolic_pinn.networks.propagation import Inputs, Layer, propagate
@@ -57,7 +57,7 @@ class Derivatives:
             )
 
     def __call__(
-        self, points: Tensor, plan: Plan, slots: Sequence[tuple[int, int]], pieces: Tensor | None = None
+        self, points: Tensor, plan: ChannelPlan, slots: Sequence[tuple[int, int]], pieces: Tensor | None = None
     ) -> list[Tensor]:
         """The (N,) values of each (field, index of a channel), in the dtype of the points."""
         given = points if self.weight is None else points.to(self.weight)

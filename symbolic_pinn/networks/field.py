@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.networks.activations import MODULES
-from symbolic_pinn.networks.channels import VALUES, Plan
+from symbolic_pinn.networks.channels import VALUES, ChannelPlan
 from symbolic_pinn.networks.inspection import plain_layers
 from symbolic_pinn.networks.propagation import Inputs, Layer, Trace, forward, point_gradients, propagate
 
@@ -23,7 +23,7 @@ Pins = tuple[tuple[int, float], ...]
 
 
 @dataclass(frozen=True)
-class Frame:
+class Normalization:
     """Inputs are (x - centre)/radius, or a cosine and a sine of pi times that. Outputs are shift + scale*y.
 
     These are plain floats, so that they keep every digit whichever dtype the weights pass through.
@@ -36,10 +36,10 @@ class Frame:
     scale: tuple[float, ...]
 
     @classmethod
-    def neutral(cls, axes: int, fields: int) -> Frame:
+    def neutral(cls, axes: int, fields: int) -> Normalization:
         return cls((0.0,) * axes, (1.0,) * axes, (), (0.0,) * fields, (1.0,) * fields)
 
-    def encode(self, points: Tensor, plan: Plan) -> Inputs:
+    def encode(self, points: Tensor, plan: ChannelPlan) -> Inputs:
         radius, pure = points.new_tensor(self.radius), plan.pure(points)[1:, 1:]
         values, slopes = (points - points.new_tensor(self.centre)) / radius, (pure[0] / radius)[:, None]
         if not self.periodic:
@@ -87,7 +87,7 @@ class FieldNetwork(nn.Module):
     def __init__(
         self,
         body: nn.Module,
-        frame: Frame,
+        frame: Normalization,
         pins: Sequence[Pins],
         locate: Callable[[Tensor], Tensor] | None = None,
         additive: Tensor | None = None,
@@ -104,12 +104,14 @@ class FieldNetwork(nn.Module):
             found[pins] = self._dressed(raw, moved, VALUES, None)[0]
         return torch.stack([found[pins][:, field] for field, pins in enumerate(self.pins)], 1)
 
-    def channels(self, layers: Sequence[Layer], points: Tensor, plan: Plan, pieces: Tensor | None = None) -> Tensor:
+    def channels(
+        self, layers: Sequence[Layer], points: Tensor, plan: ChannelPlan, pieces: Tensor | None = None
+    ) -> Tensor:
         """(channels, N, fields), given the body's plain layers. `pieces` overrides `locate`."""
         return self._dressed(propagate(layers, self.frame.encode(points, plan), plan), points, plan, pieces)
 
     def linearised(
-        self, points: Tensor, plan: Plan, pieces: Tensor | None
+        self, points: Tensor, plan: ChannelPlan, pieces: Tensor | None
     ) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
         """The channels, and a function from a gradient at them to each point's gradient, in `weights` order."""
         layers, tape = self._layers(), list[Trace]()
@@ -138,8 +140,8 @@ class FieldNetwork(nn.Module):
         assert layers is not None
         return layers
 
-    def _polynomials(self, points: Tensor, plan: Plan) -> tuple[Tensor, Tensor, Tensor]:
-        """The additive part's factors: Plan.pure in scaled coordinates, `_legendre`, and (powers, axes, N) powers."""
+    def _polynomials(self, points: Tensor, plan: ChannelPlan) -> tuple[Tensor, Tensor, Tensor]:
+        """The additive part's factors: `plan.pure` in scaled coordinates, `_legendre`, and (powers, axes, N) powers."""
         assert self.additive is not None
         degree, radius = self.additive.shape[1], points.new_tensor(self.frame.radius)
         straight = points.new_tensor([axis not in self.frame.periodic for axis in range(len(radius))])
@@ -151,7 +153,7 @@ class FieldNetwork(nn.Module):
         pure = plan.pure(points)[: plan.order + 1] * rates[:, None]
         return pure, points.new_tensor(_legendre(degree, plan.order)), torch.stack(powers)
 
-    def _dressed(self, raw: Tensor, points: Tensor, plan: Plan, pieces: Tensor | None) -> Tensor:
+    def _dressed(self, raw: Tensor, points: Tensor, plan: ChannelPlan, pieces: Tensor | None) -> Tensor:
         if self.additive is not None:
             pure, table, powers = self._polynomials(points, plan)
             along = torch.einsum("akop,pan->akon", torch.einsum("kpj,ajo->akop", table, self.additive), powers)

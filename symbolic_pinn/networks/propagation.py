@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.networks.activations import RULES
-from symbolic_pinn.networks.channels import Factor, Plan, Products
+from symbolic_pinn.networks.channels import ChannelPlan, Factor, Products
 
 _CACHED = 800_000  # numbers in one layer of a chunk of points: small enough to stay in a CPU's cache
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -44,7 +44,7 @@ class Trace(NamedTuple):
     inputs: Tensor | Inputs
     channels: Tensor | None = None  # before the activation
     slopes: Sequence[Tensor] = ()  # the activation's derivatives
-    sums: Sequence[Tensor] = ()  # one for each of Plan.terms
+    sums: Sequence[Tensor] = ()  # one for each of ChannelPlan.terms
 
 
 def _times(left: Tensor, right: Tensor) -> Tensor:
@@ -101,7 +101,7 @@ def _sum(z: Tensor, products: Products) -> Tensor:
     return total
 
 
-def forward(layers: Sequence[Layer], inputs: Inputs, plan: Plan, tape: list[Trace] | None = None) -> Tensor:
+def forward(layers: Sequence[Layer], inputs: Inputs, plan: ChannelPlan, tape: list[Trace] | None = None) -> Tensor:
     """The (channels, points, outputs) of the last layer. With a `tape`, `adjoints` can follow."""
     h: Tensor | Inputs = inputs
     for layer in layers:
@@ -118,7 +118,7 @@ def forward(layers: Sequence[Layer], inputs: Inputs, plan: Plan, tape: list[Trac
     return h.permute(1, 2, 0)
 
 
-def _activated(z: Tensor, slopes: Sequence[Tensor], sums: Sequence[Tensor], plan: Plan) -> Tensor:
+def _activated(z: Tensor, slopes: Sequence[Tensor], sums: Sequence[Tensor], plan: ChannelPlan) -> Tensor:
     if not plan.order:
         return slopes[0]
     h = z * slopes[1]
@@ -129,7 +129,7 @@ def _activated(z: Tensor, slopes: Sequence[Tensor], sums: Sequence[Tensor], plan
 
 
 def adjoints(
-    layers: Sequence[Layer], tape: Sequence[Trace], gradient: Tensor, plan: Plan
+    layers: Sequence[Layer], tape: Sequence[Trace], gradient: Tensor, plan: ChannelPlan
 ) -> Iterator[tuple[int, Tensor]]:
     """From the last layer to the first: its index, and the gradient at the output of its linear map."""
     g = gradient.permute(2, 0, 1).clone(memory_format=torch.contiguous_format)
@@ -141,7 +141,7 @@ def adjoints(
             g = _mapped(layers[index].weight.T, g)
 
 
-def _through_activation(g: Tensor, trace: Trace, plan: Plan) -> None:
+def _through_activation(g: Tensor, trace: Trace, plan: ChannelPlan) -> None:
     """Changes the gradient after an activation into that before it, in place."""
     z, slopes = trace.channels, trace.slopes
     if z is None or not plan.order:
@@ -172,7 +172,9 @@ def _weight_gradient(h: Tensor | Inputs, g: Tensor) -> Tensor:
     return torch.addmm(g[:, 0] @ h.values, rest, h.derivatives.flatten(0, 1))
 
 
-def point_gradients(layers: Sequence[Layer], tape: Sequence[Trace], gradient: Tensor, plan: Plan) -> list[Tensor]:
+def point_gradients(
+    layers: Sequence[Layer], tape: Sequence[Trace], gradient: Tensor, plan: ChannelPlan
+) -> list[Tensor]:
     """Each point's own gradient: a (points, numbers) block for each weight and bias, in order."""
     blocks: list[Tensor] = []
     for index, adjoint in adjoints(layers, tape, gradient, plan):
@@ -203,7 +205,7 @@ class _Propagation(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, plan: Plan, layers: Sequence[Layer], inputs: Inputs, *tensors: Any) -> Tensor:
+    def forward(ctx: Any, plan: ChannelPlan, layers: Sequence[Layer], inputs: Inputs, *tensors: Any) -> Tensor:
         _keep_freed_memory()
         size = plan.chunk(max(len(layer.weight) for layer in layers), _CACHED * torch.get_num_threads())
         parts = inputs.split(max(1, -(-len(inputs.values) // size))) if inputs.values.is_cpu else [inputs]
@@ -245,7 +247,7 @@ def _by_autograd(ctx: Any, gradient: Tensor) -> list[Tensor | None]:
     return [next(found) if need else None for need in needed]
 
 
-def propagate(layers: Sequence[Layer], inputs: Inputs, plan: Plan) -> Tensor:
+def propagate(layers: Sequence[Layer], inputs: Inputs, plan: ChannelPlan) -> Tensor:
     """`forward`, with the fastest gradient that the situation allows."""
     tensors = [inputs.values, *(tensor for layer in layers for tensor in (layer.weight, layer.bias))]
     plain = (

@@ -13,7 +13,7 @@ from symbolic_pinn import compiler
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.output.points import assemble, refuse_outside
 from symbolic_pinn.solver import evaluation
-from symbolic_pinn.solver.result import Outcome, Record
+from symbolic_pinn.solver.result import Record, SolveResult
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.model import Model, Place, Quantity
@@ -35,11 +35,11 @@ def component_names(expr: str, quantity: Quantity) -> list[str]:
 
 
 class Result:
-    def __init__(self, model: Model, outcome: Outcome) -> None:
+    def __init__(self, model: Model, outcome: SolveResult) -> None:
         self.model, self.outcome = model, outcome
         self._quantity: Callable[[str], Quantity] = lru_cache(maxsize=256)(partial(compiler.quantity, model))
 
-    def __reduce__(self) -> tuple[type, tuple[Model, Outcome]]:
+    def __reduce__(self) -> tuple[type, tuple[Model, SolveResult]]:
         return type(self), (self.model, self.outcome)
 
     @property

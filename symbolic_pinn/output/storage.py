@@ -13,9 +13,9 @@ import safetensors.numpy
 
 from symbolic_pinn import __version__, compiler
 from symbolic_pinn.errors import StorageError
-from symbolic_pinn.inference import Fit, Layout
+from symbolic_pinn.inference import Fit, ParameterVector
 from symbolic_pinn.output.files import MARK, StrPath, write_bytes
-from symbolic_pinn.solver.result import Network, Outcome, Record
+from symbolic_pinn.solver.result import Record, SolvedFields, SolveResult
 from symbolic_pinn.symbolic.model import Model, Source
 
 FORMAT = 1
@@ -27,10 +27,10 @@ Arrays = dict[str, np.ndarray]
 Header = dict[str, Any]
 
 
-def save(model: Model, outcome: Outcome, path: StrPath) -> None:
+def save(model: Model, outcome: SolveResult, path: StrPath) -> None:
     groups = {
         "source": model.source.arrays,
-        "network": outcome.network.arrays(),
+        "network": outcome.fields.arrays(),
         "layout": outcome.layout.arrays(),
         "fit": outcome.fit.arrays() if outcome.fit else {},
         "outcome": {"parameters": outcome.parameters},
@@ -45,7 +45,7 @@ def save(model: Model, outcome: Outcome, path: StrPath) -> None:
         "format": FORMAT,
         "version": __version__,
         "source": {"text": model.source.text, "file": Path(model.source.file).name, "options": model.source.options},
-        "network": outcome.network.kind,
+        "network": outcome.fields.kind,
         "fit": outcome.fit.metadata() if outcome.fit else None,
         "verdict": {name: kind(getattr(outcome, name)) for name, kind in _VERDICT.items()},
         "interrupted": bool(outcome.interrupted),
@@ -56,7 +56,7 @@ def save(model: Model, outcome: Outcome, path: StrPath) -> None:
     write_bytes(path, safetensors.numpy.save(arrays, metadata={_KEY: text}))
 
 
-def load(path: StrPath, functions: Mapping[str, Callable[..., Any]] | None = None) -> tuple[Model, Outcome]:
+def load(path: StrPath, functions: Mapping[str, Callable[..., Any]] | None = None) -> tuple[Model, SolveResult]:
     header, arrays = _read(path)
     try:
         model = compiler.recompile(_source(header, arrays), functions)
@@ -65,7 +65,7 @@ def load(path: StrPath, functions: Mapping[str, Callable[..., Any]] | None = Non
         raise _damaged(path, f"its parts do not fit together: {error!r}") from error
 
 
-def load_start(model: Model, path: StrPath) -> Outcome:
+def load_start(model: Model, path: StrPath) -> SolveResult:
     """The saved outcome, to go on from. It must be of the same problem."""
     header, arrays = _read(path)
     if changed := _difference(_source(header, arrays), model.source):
@@ -132,10 +132,10 @@ def _source(header: Header, arrays: Arrays) -> Source:
     return Source(**header["source"], arrays=_group(arrays, "source"))
 
 
-def _outcome(model: Model, header: Header, arrays: Arrays) -> Outcome:
-    layout = Layout.restore(model, _group(arrays, "layout"))
-    return Outcome(
-        network=_network(header["network"], model, _group(arrays, "network")),
+def _outcome(model: Model, header: Header, arrays: Arrays) -> SolveResult:
+    layout = ParameterVector.restore(model, _group(arrays, "layout"))
+    return SolveResult(
+        fields=_network(header["network"], model, _group(arrays, "network")),
         layout=layout,
         parameters=arrays["outcome/parameters"],
         fit=Fit.restore(layout, _group(arrays, "fit"), header["fit"]) if header["fit"] else None,
@@ -145,14 +145,14 @@ def _outcome(model: Model, header: Header, arrays: Arrays) -> Outcome:
     )
 
 
-def _network(kind: str, model: Model, arrays: Arrays) -> Network:
+def _network(kind: str, model: Model, arrays: Arrays) -> SolvedFields:
     if kind == "deep":
-        from symbolic_pinn.solver.network import DeepNetwork  # imports torch
+        from symbolic_pinn.solver.network import TrainedNetwork  # imports torch
 
-        return DeepNetwork.restore(model, arrays)
-    from symbolic_pinn.solver.spectral.space.fields import CellNetwork
+        return TrainedNetwork.restore(model, arrays)
+    from symbolic_pinn.solver.spectral.space.fields import SpectralFields
 
-    return CellNetwork.restore(model, arrays)
+    return SpectralFields.restore(model, arrays)
 
 
 def _thinned(history: list[Record]) -> list[Record]:

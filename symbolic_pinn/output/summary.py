@@ -95,7 +95,7 @@ def as_json(result: Result) -> str:
         "tol": result.outcome.tol,
         "interrupted": bool(result.outcome.interrupted),
         "message": result.message,
-        "network": result.outcome.network.kind,
+        "network": result.outcome.fields.kind,
         "errors": result.errors,
         "correlation": result.correlation.tolist(),
         "readings": {name: counts | {"noise": noise.get(name)} for name, counts in _counts(result).items()},

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import sympy
 
-from symbolic_pinn.solver.kernels import Kernel, Setting, site_values
-from symbolic_pinn.solver.result import Network, Outcome
+from symbolic_pinn.solver.kernels import Kernel, ParameterValues, site_values
+from symbolic_pinn.solver.result import SolvedFields, SolveResult
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.model import Integral, Model, Quantity
@@ -16,12 +16,12 @@ _CHUNK = 2**17
 _MOST_NODES = 400_000  # of an integral, at one time
 
 
-def evaluate(model: Model, outcome: Outcome, quantity: Quantity, points: np.ndarray) -> np.ndarray:
+def evaluate(model: Model, outcome: SolveResult, quantity: Quantity, points: np.ndarray) -> np.ndarray:
     """(points, components) values."""
     return _reader(model, outcome, quantity).read(quantity.components, points, slopes=False)[..., 0]
 
 
-def stderr(model: Model, outcome: Outcome, quantity: Quantity, points: np.ndarray) -> np.ndarray:
+def stderr(model: Model, outcome: SolveResult, quantity: Quantity, points: np.ndarray) -> np.ndarray:
     """(points, components) standard errors: from the parameters, and from what readings leave open in the fields."""
     if outcome.fit is None:
         return np.zeros((len(points), len(quantity.components)))
@@ -30,16 +30,16 @@ def stderr(model: Model, outcome: Outcome, quantity: Quantity, points: np.ndarra
     return np.hypot(outcome.fit.stderr_of(slopes[..., :size]), np.linalg.norm(slopes[..., size:], axis=-1))
 
 
-def _reader(model: Model, outcome: Outcome, quantity: Quantity) -> "Reader":
+def _reader(model: Model, outcome: SolveResult, quantity: Quantity) -> "Reader":
     model = replace(model, integrals=quantity.integrals, functions=quantity.functions)
-    model = getattr(outcome.network, "fitted", lambda same: same)(model)  # a deep network holds trained `functions=`
-    return Reader(outcome.network, Setting(model, outcome.layout, outcome.parameters), outcome.tol)
+    model = getattr(outcome.fields, "fitted", lambda same: same)(model)  # a deep network holds trained `functions=`
+    return Reader(outcome.fields, ParameterValues(model, outcome.layout, outcome.parameters), outcome.tol)
 
 
 class Reader:
     """Reads expressions off a network. Integrals are refined until they change by much less than `tol`."""
 
-    def __init__(self, network: Network, setting: Setting, tol: float) -> None:
+    def __init__(self, network: SolvedFields, setting: ParameterValues, tol: float) -> None:
         self.network, self.setting, self.model = network, setting, setting.model
         self.tol = tol if tol > 0 else 1e-6
 

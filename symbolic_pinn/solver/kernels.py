@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from symbolic_pinn.inference import Layout
+from symbolic_pinn.inference import ParameterVector
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.atoms import Call, Jet, jet_of, jets_in
 from symbolic_pinn.symbolic.expr.calculus import differentiate, partial_derivative
@@ -31,21 +31,23 @@ def given_functions(model: Model) -> list[Any]:
     return functions
 
 
-class Setting:
+class ParameterValues:
     """One value of every parameter. For continuation, `stretch` multiplies each derivative once per order."""
 
     stretch = 1.0
 
-    def __init__(self, model: Model, layout: Layout, parameters: np.ndarray, given: list[Any] | None = None) -> None:
+    def __init__(
+        self, model: Model, layout: ParameterVector, parameters: np.ndarray, given: list[Any] | None = None
+    ) -> None:
         self.model, self.layout, self.parameters = model, layout, parameters
         self.given = given_functions(model) if given is None else given
         self.scalars = layout.scalars(parameters)
         self.functions = [f or layout.function(index, parameters) for index, f in enumerate(self.given)]
 
-    def at(self, parameters: np.ndarray) -> Setting:
-        return Setting(self.model, self.layout, parameters, self.given)
+    def at(self, parameters: np.ndarray) -> ParameterValues:
+        return ParameterValues(self.model, self.layout, parameters, self.given)
 
-    def stretched(self, stretch: float) -> Setting:
+    def stretched(self, stretch: float) -> ParameterValues:
         setting = self.at(self.parameters)
         setting.stretch = stretch
         return setting
@@ -107,19 +109,19 @@ class Kernel:
             outputs += [_by_call(self.exprs[row], call), *call.arguments]
         return scalars, calls, Program(outputs)
 
-    def bind(self, setting: Setting, site: Values, inputs: Iterable[np.ndarray]) -> Values:
+    def bind(self, setting: ParameterValues, site: Values, inputs: Iterable[np.ndarray]) -> Values:
         return {**site, **setting.scalars, **dict(zip(self.inputs, inputs, strict=True))}
 
-    def values(self, setting: Setting, bound: Values, count: int) -> np.ndarray:
+    def values(self, setting: ParameterValues, bound: Values, count: int) -> np.ndarray:
         """(expressions, points)."""
         return _stacked(self.program(bound, setting.functions), count)
 
-    def linearised(self, setting: Setting, bound: Values, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def linearised(self, setting: ParameterValues, bound: Values, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The values, and a row for each derivative of `by_input`."""
         rows = _stacked(self._linearisation(bound, setting.functions), count)
         return rows[: len(self)], rows[len(self) :]
 
-    def parameter_slopes(self, setting: Setting, bound: Values, count: int) -> np.ndarray | None:
+    def parameter_slopes(self, setting: ParameterValues, bound: Values, count: int) -> np.ndarray | None:
         """(expressions, points, parameters) derivatives with the inputs held fixed; None where all are zero."""
         scalars, calls, program = self._by_parameter
         if not scalars and not calls:
@@ -134,7 +136,7 @@ class Kernel:
             slopes[row, :, columns] += factor[:, None] * block
         return slopes
 
-    def total_slopes(self, setting: Setting, bound: Values, through: np.ndarray) -> np.ndarray:
+    def total_slopes(self, setting: ParameterValues, bound: Values, through: np.ndarray) -> np.ndarray:
         """The same where the inputs move too, by the (points, inputs, parameters) sensitivities `through`."""
         count = len(through)
         slopes = np.zeros((len(self), count, through.shape[2]))
@@ -145,7 +147,7 @@ class Kernel:
                 slopes[row] += factor[:, None] * through[:, column]
         return slopes
 
-    def culprit(self, setting: Setting, bound: Mapping[sympy.Basic, Any], row: int, point: int) -> sympy.Basic:
+    def culprit(self, setting: ParameterValues, bound: Mapping[sympy.Basic, Any], row: int, point: int) -> sympy.Basic:
         """The innermost subexpression that makes an expression non-finite at one of the points."""
         held = self.program.trace(bound, setting.functions)
         values = [np.ravel(value)[point if np.size(value) > 1 else 0] for value in held]

@@ -14,10 +14,10 @@ from symbolic_pinn.solver import distributed
 from symbolic_pinn.symbolic.expr.atoms import Jet
 
 if TYPE_CHECKING:
-    from symbolic_pinn.inference import Fit, Layout
+    from symbolic_pinn.inference import Fit, ParameterVector
 
 
-class Network(Protocol):
+class SolvedFields(Protocol):
     """The solved fields. `kind` is "cells" or "deep"."""
 
     kind: str
@@ -45,11 +45,11 @@ class Record:
 
 
 @dataclass
-class Outcome:
+class SolveResult:
     """A network with the verdict on it. `parameters` is the vector that `layout` describes."""
 
-    network: Network
-    layout: Layout
+    fields: SolvedFields
+    layout: ParameterVector
     parameters: np.ndarray
     converged: bool
     error_estimate: float
@@ -62,7 +62,7 @@ class Outcome:
 
 
 @dataclass
-class Request:
+class SolveOptions:
     """The user's settings for one solve, with its clock and its observers.
 
     `keep` receives each new best outcome, for checkpoints and Ctrl-C. `start` is an earlier outcome to go on from.
@@ -78,9 +78,9 @@ class Request:
     points: int | None = None
     weights: Mapping[str, float] | str | None = None
     progress: Callable[[Record], None] | None = None
-    keep: Callable[[Outcome], None] | None = None
-    start: Outcome | None = None
-    best: Outcome | None = None
+    keep: Callable[[SolveResult], None] | None = None
+    start: SolveResult | None = None
+    best: SolveResult | None = None
     history: list[Record] = field(default_factory=list)
     began: float = field(default_factory=time.perf_counter)
 
@@ -93,7 +93,7 @@ class Request:
         """The same in every process of a job, which must all ask together."""
         return self.max_time is not None and distributed.anyone(self.seconds > self.max_time)
 
-    def offer(self, outcome: Outcome) -> None:
+    def offer(self, outcome: SolveResult) -> None:
         """Notes the best outcome so far."""
         outcome.history, outcome.seconds, self.best = self.history, self.seconds, outcome
         if self.keep:

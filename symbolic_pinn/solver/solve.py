@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.solver.result import Outcome, Request
+from symbolic_pinn.solver.result import SolveOptions, SolveResult
 from symbolic_pinn.symbolic import checks
 from symbolic_pinn.symbolic.model import Model, UserFunction
 
 _MOST_AXES = 7  # beyond this, a cell has too many features
 
 
-def solve(model: Model, request: Request) -> Outcome:
+def solve(model: Model, request: SolveOptions) -> SolveResult:
     """On Ctrl-C, returns the best outcome so far."""
     checks.check(model)
     try:
@@ -25,7 +25,7 @@ def solve(model: Model, request: Request) -> Outcome:
     return replace(outcome, history=request.history, seconds=request.seconds, tol=request.tol)
 
 
-def _needs_deep(model: Model, request: Request) -> bool:
+def _needs_deep(model: Model, request: SolveOptions) -> bool:
     chosen = (request.network, request.steps, request.points, request.weights)
     modules = (entry.function for entry in model.functions if isinstance(entry, UserFunction))
     return (
@@ -33,21 +33,21 @@ def _needs_deep(model: Model, request: Request) -> bool:
         or request.optimizer in ("adam", "lbfgs")
         or len(model.coordinates) > _MOST_AXES
         or any(p.requires_grad for module in modules for p in getattr(module, "parameters", tuple)())
-        or (request.start is not None and request.start.network.kind == "deep")
+        or (request.start is not None and request.start.fields.kind == "deep")
     )
 
 
-def _deep(model: Model, request: Request) -> Outcome:
+def _deep(model: Model, request: SolveOptions) -> SolveResult:
     from symbolic_pinn.solver import network  # torch is slow to import
 
-    def keep(outcome: Outcome) -> None:
+    def keep(outcome: SolveResult) -> None:
         if request.best is None or outcome.error_estimate <= request.best.error_estimate:
             request.offer(outcome)
 
     return network.solve(model, replace(request, keep=keep))
 
 
-def _either(model: Model, request: Request) -> Outcome:
+def _either(model: Model, request: SolveOptions) -> SolveResult:
     """A GPU starts with the deep network, which can use it. Where that falls short, cells on the CPU take over."""
     if str(request.device or "cpu") == "cpu":
         return _escalated(model, request)
@@ -59,31 +59,31 @@ def _either(model: Model, request: Request) -> Outcome:
     )
 
 
-def _better(*outcomes: Outcome) -> Outcome:
+def _better(*outcomes: SolveResult) -> SolveResult:
     return min(outcomes, key=lambda each: (not each.converged, each.error_estimate))
 
 
-def _escalated(model: Model, request: Request) -> Outcome:
+def _escalated(model: Model, request: SolveOptions) -> SolveResult:
     from symbolic_pinn.solver.spectral.driver import Driver  # SciPy is slow to import
 
     driver = Driver(model, request)
     try:
         outcome = driver.solve()
     except KeyboardInterrupt:
-        request.best = request.best or (driver.shop.draft() if driver.shop.draft else None)
+        request.best = request.best or (driver.disc.draft() if driver.disc.draft else None)
         raise
     # Cells fail by their number in many dimensions, where a deep network may not. Elsewhere the problem is at fault.
-    if outcome.converged or request.expired or len(model.coordinates) < 3 or not driver.shop.outgrown:
+    if outcome.converged or request.expired or len(model.coordinates) < 3 or not driver.disc.outgrown:
         return outcome
     return _better(outcome, _deep(model, replace(request, start=None)))
 
 
-def profile(model: Model, outcome: Outcome, name: str, level: float) -> tuple[float, float]:
+def profile(model: Model, outcome: SolveResult, name: str, level: float) -> tuple[float, float]:
     """The profile-likelihood interval of a scalar unknown."""
     from symbolic_pinn.solver.spectral.driver import Driver
 
     if outcome.fit is None or not model.observations:
         raise UsageError(f"{name} was not fitted to readings, so it has no likelihood to profile")
-    if outcome.network.kind != "cells":
+    if outcome.fields.kind != "cells":
         raise UsageError("profiles need the default network", fix="solve without network=, optimizer= and device=")
-    return Driver(model, Request(outcome.tol, start=outcome)).profile(outcome.fit, name, level)
+    return Driver(model, SolveOptions(outcome.tol, start=outcome)).profile(outcome.fit, name, level)

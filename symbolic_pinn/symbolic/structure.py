@@ -13,7 +13,7 @@ Sought = Unknown | UnknownFunction
 
 
 @dataclass(frozen=True)
-class Block:
+class CoupledSystem:
     """Fields that depend on one another, each with its equation. `reach` adds the fields that they drive."""
 
     fields: tuple[int, ...]
@@ -68,7 +68,7 @@ def governing(model: Model, equations: Sequence[Term]) -> dict[int, Term]:
     return {field: equations[row] for field, row in sorted(match(options).items())}
 
 
-def blocks(model: Model, governed: dict[int, Term]) -> list[Block]:
+def blocks(model: Model, governed: dict[int, Term]) -> list[CoupledSystem]:
     """The strongly connected groups of fields, each before those that it drives."""
     drives = np.eye(len(model.fields), dtype=bool)
     for field, equation in governed.items():
@@ -77,7 +77,7 @@ def blocks(model: Model, governed: dict[int, Term]) -> list[Block]:
         drives |= drives[:, middle, None] & drives[middle]
     groups = dict.fromkeys(tuple(np.flatnonzero(drives[f] & drives[:, f]).tolist()) for f in governed)
     found = [
-        Block(group, tuple(governed[f] for f in group), frozenset(np.flatnonzero(drives[group[0]]).tolist()))
+        CoupledSystem(group, tuple(governed[f] for f in group), frozenset(np.flatnonzero(drives[group[0]]).tolist()))
         for group in groups
     ]
     return sorted(found, key=lambda block: -len(block.reach))

@@ -64,18 +64,18 @@ class Builder:
             raise ParseError("expected names of coordinates", subject.span, "write `(x, y) in shape`")
         if len(names) == 1 and isinstance(shape, tree.Vector):
             raise ParseError("an interval has square brackets", shape.span, f"write `{names[0].name} in [low, high]`")
-        return [tree.Region(span, names, shape)]
+        return [tree.RegionLine(span, names, shape)]
 
     def system(self, span: Span, kind: Token, *names: Token) -> list[Node]:
-        return [tree.System(span, str(kind), tuple(map(self._name, names)))]
+        return [tree.SystemLine(span, str(kind), tuple(map(self._name, names)))]
 
-    def signature(self, span: Span, name: Token, *parameters: Token) -> tree.Field:
-        return tree.Field(span, self._name(name).name, tuple(map(self._name, parameters)))
+    def signature(self, span: Span, name: Token, *parameters: Token) -> tree.FieldLine:
+        return tree.FieldLine(span, self._name(name).name, tuple(map(self._name, parameters)))
 
-    def fields(self, span: Span, keyword: Token, *fields: tree.Field) -> list[Node]:
+    def fields(self, span: Span, keyword: Token, *fields: tree.FieldLine) -> list[Node]:
         return [replace(field, complex=keyword.startswith("complex")) for field in fields]
 
-    def unknowns(self, span: Span, *unknowns: tree.Unknown) -> list[Node]:
+    def unknowns(self, span: Span, *unknowns: tree.UnknownLine) -> list[Node]:
         """In `a, b > 0`, the names without restrictions share those that follow them."""
         shared = [unknowns[-1]]
         for unknown in reversed(unknowns[:-1]):
@@ -84,11 +84,11 @@ class Builder:
             shared.append(unknown)
         return [*reversed(shared)]
 
-    def unknown(self, span: Span, signature: tree.Field, *restrictions: dict[str, Node]) -> tree.Unknown:
+    def unknown(self, span: Span, signature: tree.FieldLine, *restrictions: dict[str, Node]) -> tree.UnknownLine:
         merged = {key: node for restriction in restrictions for key, node in restriction.items()}
         if len(merged) < sum(map(len, restrictions)):
             raise ParseError("a guess or a bound is given twice", span, "write `unknown a ~ 1 in [0, 10]`")
-        return tree.Unknown(signature.span, signature.name, signature.parameters, **merged)
+        return tree.UnknownLine(signature.span, signature.name, signature.parameters, **merged)
 
     def guess(self, span: Span, value: Node) -> dict[str, Node]:
         return {"guess": value}
@@ -117,13 +117,13 @@ class Builder:
     def place(self, span: Span, *parts: Any) -> Node:
         *sites, where = parts
         elsewhere = isinstance(sites[0], Token)
-        return tree.Place(span, () if elsewhere else tuple(sites), elsewhere, where)
+        return tree.PlaceClause(span, () if elsewhere else tuple(sites), elsewhere, where)
 
     def part(self, span: Span, where: Node) -> Node:
-        return tree.Place(span, (), False, where)
+        return tree.PlaceClause(span, (), False, where)
 
     def site(self, span: Span, subject: Node, value: Node | None) -> Node:
-        return tree.Site(span, subject, value)
+        return tree.SiteClause(span, subject, value)
 
     def choice(self, span: Span, *parts: Node) -> Node:
         return tree.Choice(span, parts[::2], parts[1::2])
@@ -150,20 +150,20 @@ class Builder:
 
     def operator(self, span: Span, sign: Token, operand: Node) -> Node:
         for name in _OPERATORS["".join(sign.translate(_PLAIN).split())]:
-            operand = tree.Call(span, tree.Operator(span, name), (operand,))
+            operand = tree.Application(span, tree.OperatorName(span, name), (operand,))
         return operand
 
     def advection(self, span: Span, velocity: Node, sign: Token, operand: Node) -> Node:
         if isinstance(velocity, tree.Sum):
             raise ParseError("`·∇` follows a sum", span, "bracket the sum: `((U + V)·∇)U`")
-        gradient = tree.Call(span, tree.Operator(span, "grad"), (operand,))
-        return tree.Call(span, tree.Operator(span, "dot"), (velocity, gradient))
+        gradient = tree.Application(span, tree.OperatorName(span, "grad"), (operand,))
+        return tree.Application(span, tree.OperatorName(span, "dot"), (velocity, gradient))
 
     def power(self, span: Span, base: Node, exponent: Node) -> Node:
         return tree.Power(span, base, exponent)
 
     def call(self, span: Span, function: Node, *parts: Any) -> Node:
-        return tree.Call(span, function, parts[:-1], parts[-1])
+        return tree.Application(span, function, parts[:-1], parts[-1])
 
     def suffix(self, span: Span, operand: Node, letters: Token) -> Node:
         return tree.Suffix(span, operand, letters[1:])

@@ -28,7 +28,7 @@ class Name(Node):
 
 
 @dataclass(frozen=True)
-class Operator(Node):
+class OperatorName(Node):
     """A built-in function written as a sign such as ∇, which no definition can hide."""
 
     name: str
@@ -93,7 +93,7 @@ class Choice(Node):
 
 
 @dataclass(frozen=True)
-class Site(Node):
+class SiteClause(Node):
     """One item after `at` or `on`: `x = 0`, or without a value `boundary` or a shape."""
 
     subject: Node
@@ -101,17 +101,17 @@ class Site(Node):
 
 
 @dataclass(frozen=True)
-class Place(Node):
-    sites: tuple[Site, ...]
+class PlaceClause(Node):
+    sites: tuple[SiteClause, ...]
     elsewhere: bool
     where: Node | None
 
 
 @dataclass(frozen=True)
-class Call(Node):
+class Application(Node):
     function: Node
     arguments: tuple[Node, ...]
-    place: Place | None = None
+    place: PlaceClause | None = None
 
 
 @dataclass(frozen=True)
@@ -151,26 +151,26 @@ class Interval(Node):
 
 
 @dataclass(frozen=True)
-class Region(Node):
+class RegionLine(Node):
     coordinates: tuple[Name, ...]
     shape: Node
 
 
 @dataclass(frozen=True)
-class System(Node):
+class SystemLine(Node):
     kind: str
     coordinates: tuple[Name, ...]
 
 
 @dataclass(frozen=True)
-class Field(Node):
+class FieldLine(Node):
     name: str
     parameters: tuple[Name, ...]
     complex: bool = False
 
 
 @dataclass(frozen=True)
-class Unknown(Node):
+class UnknownLine(Node):
     name: str
     parameters: tuple[Name, ...]
     guess: Node | None = None
@@ -185,7 +185,7 @@ class Equation(Node):
     label: str | None
     left: Node
     right: Node
-    place: Place | None
+    place: PlaceClause | None
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from symbolic_pinn.inference import Layout
+from symbolic_pinn.inference import ParameterVector
 from symbolic_pinn.symbolic.expr.atoms import variable
 from symbolic_pinn.symbolic.model import Coordinate, Model, Source, Unknown, UnknownFunction
 
@@ -21,20 +21,20 @@ def wiggly(layout):
 
 
 def test_no_unknowns():
-    layout = Layout.of(model())
+    layout = ParameterVector.of(model())
     assert layout.size == 0 and layout.start().shape == (0,) and layout.scalars(layout.start()) == {}
     assert layout.penalty(layout.start())[1].shape == (0, 0)
 
 
 def test_start_prefers_guesses_then_magnitudes_within_bounds():
     unknowns = Unknown("a", 3.0), Unknown("b"), Unknown("c", high=0), Unknown("d", low=4, high=100), Unknown("e", low=7)
-    layout = Layout.of(model(*unknowns), magnitudes={"a": 50, "b": 1e-9, "c": 2, "d": math.nan})
+    layout = ParameterVector.of(model(*unknowns), magnitudes={"a": 50, "b": 1e-9, "c": 2, "d": math.nan})
     assert layout.start() == pytest.approx([3, 1e-9, -2, 20, 14])
 
 
 @pytest.mark.parametrize(("low", "high"), BOUNDS)
 def test_function_starts_at_its_guess_and_stays_bounded(low, high):
-    layout = Layout.of(model(functions=(UnknownFunction("k", (X,), 2.0, low, high),)))
+    layout = ParameterVector.of(model(functions=(UnknownFunction("k", (X,), 2.0, low, high),)))
     x = np.linspace(-1e4, 1e4, 999)
     assert layout.function(0, layout.start())((0,), x) == pytest.approx(2)
     values = layout.function(0, wiggly(layout))((0,), x)
@@ -44,7 +44,7 @@ def test_function_starts_at_its_guess_and_stays_bounded(low, high):
 @pytest.mark.parametrize(("low", "high"), BOUNDS)
 @pytest.mark.parametrize("orders", [(0, 0), (1, 0), (1, 1), (2, 1)])
 def test_derivatives_match_differences(low, high, orders):
-    layout = Layout.of(model(Unknown("a"), functions=(UnknownFunction("k", (X, Y), 2.0, low, high),)))
+    layout = ParameterVector.of(model(Unknown("a"), functions=(UnknownFunction("k", (X, Y), 2.0, low, high),)))
     p, h = wiggly(layout), 1e-6
     x, y = np.random.default_rng(1).random((2, 7))
     k = layout.function(0, p)
@@ -57,13 +57,13 @@ def test_derivatives_match_differences(low, high, orders):
 
 
 def test_function_of_a_periodic_coordinate_is_periodic():
-    layout = Layout.of(model(functions=(UnknownFunction("k", (X,)),), periodic=True))
+    layout = ParameterVector.of(model(functions=(UnknownFunction("k", (X,)),), periodic=True))
     k = layout.function(0, wiggly(layout))
     assert k((1,), np.array([0.0])) == pytest.approx(k((1,), np.array([2.0])))
 
 
 def test_restore():
     problem = model(Unknown("a"), functions=(UnknownFunction("k", (X,), low=0),))
-    layout = Layout.of(problem, {"k": [(0.5, 0.7)]}, {"k": 1e5})
-    restored, p, x = Layout.restore(problem, layout.arrays()), wiggly(layout), np.linspace(0, 1, 5)
+    layout = ParameterVector.of(problem, {"k": [(0.5, 0.7)]}, {"k": 1e5})
+    restored, p, x = ParameterVector.restore(problem, layout.arrays()), wiggly(layout), np.linspace(0, 1, 5)
     assert (restored.function(0, p)((0,), x) == layout.function(0, p)((0,), x)).all()

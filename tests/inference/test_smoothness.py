@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.integrate import cumulative_simpson
 
-from symbolic_pinn.inference import Layout, fit, summarize
+from symbolic_pinn.inference import ParameterVector, fit, summarize
 from symbolic_pinn.symbolic.expr.atoms import variable
 from symbolic_pinn.symbolic.model import Coordinate, Model, Observation, Source, Unknown, UnknownFunction
 
@@ -14,7 +14,9 @@ GRID = np.linspace(0, 1, 161)
 
 def layout_of(*functions, unknowns=(), **magnitudes):
     coordinates = (Coordinate("x", 0, 1), Coordinate("y", 0, 1))
-    return Layout.of(Model(Source(""), coordinates, (), (), unknowns=unknowns, functions=functions), {}, magnitudes)
+    return ParameterVector.of(
+        Model(Source(""), coordinates, (), (), unknowns=unknowns, functions=functions), {}, magnitudes
+    )
 
 
 def evaluated(layout, p, *arrays, index=0):

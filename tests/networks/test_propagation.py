@@ -6,9 +6,9 @@ from torch import nn
 
 from symbolic_pinn.networks import propagation
 from symbolic_pinn.networks.activations import MODULES
-from symbolic_pinn.networks.channels import Plan, single
+from symbolic_pinn.networks.channels import ChannelPlan, single
 from symbolic_pinn.networks.derivatives import Derivatives
-from symbolic_pinn.networks.field import FieldNetwork, Frame, perceptron
+from symbolic_pinn.networks.field import FieldNetwork, Normalization, perceptron
 
 NAMES = ["x", "y", "z", "t", "s"]
 derivatives = st.lists(st.integers(0, 2), min_size=1, max_size=4).map(lambda axes: tuple(sorted(axes)))
@@ -23,7 +23,7 @@ def points(count, axes, dtype=torch.float64):
 
 def both_ways(net, at, wanted, fields=2):
     """The channels by propagation and by autograd, which a lambda forces."""
-    plan = Plan(wanted)
+    plan = ChannelPlan(wanted)
     slots = [(field, plan.index[channel]) for channel in wanted for field in range(fields)]
     readers = [Derivatives(n, NAMES[: at.shape[1]], ["u", "v"][:fields]) for n in (net, lambda p: net(p))]
     assert [reader.layers is None for reader in readers] == [False, True]
@@ -48,7 +48,7 @@ def test_values_and_gradients_equal_autograd(wanted, activation, depth, seed):
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(channels, min_size=1, max_size=2), st.sampled_from([(), (1,), (0, 2)]), st.booleans())
 def test_scaled_periodic_and_additive_networks_equal_autograd(wanted, periodic, additive):
-    frame = Frame((0.5, 1.0, -2.0), (0.5, 3.0, 2.0), periodic, (300.0, 0.0), (20.0, 0.1))
+    frame = Normalization((0.5, 1.0, -2.0), (0.5, 3.0, 2.0), periodic, (300.0, 0.0), (20.0, 0.1))
     extra = points(3, 8).reshape(3, 4, 2) if additive else None
     net = FieldNetwork(perceptron([3 + len(periodic), 6, 6, 2], "tanh", 0), frame, [(), ()], additive=extra)
     assert_same_with_gradients(*both_ways(net, points(5, 3), wanted), [*net.parameters()], rtol=1e-8, atol=1e-9)
@@ -57,7 +57,7 @@ def test_scaled_periodic_and_additive_networks_equal_autograd(wanted, periodic, 
 def test_a_laplacian_costs_one_channel_in_float32_and_in_chunks(monkeypatch):
     monkeypatch.setattr(propagation, "_CACHED", 20_000)
     laplacian = tuple(((axis, axis), 1.0) for axis in range(5))
-    assert len(Plan([laplacian]).channels) == 1 + 5 + 1
+    assert len(ChannelPlan([laplacian]).channels) == 1 + 5 + 1
     net = perceptron([5, 40, 40, 1], "tanh", 0).float()
     fast, slow = both_ways(net, points(300, 5, torch.float32), [laplacian, single(())], fields=1)
     assert_same_with_gradients(fast, slow, [*net.parameters()], rtol=1e-4, atol=1e-4)

@@ -67,7 +67,7 @@ def test_a_deep_network_is_saved_too(tmp_path):
     found = solution.solve(model, tol=1e-2, points=64)
     found.save(tmp_path / "deep")
     again, t = spn.load(tmp_path / "deep"), np.linspace(0, 1, 9)
-    assert again.outcome.network.kind == "deep"
+    assert again.outcome.fields.kind == "deep"
     np.testing.assert_array_equal(again.evaluate("y'", t=t), found.evaluate("y'", t=t))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from symbolic_pinn.geometry.quadrature import sweep
-from symbolic_pinn.geometry.quadrature.sweep import Intervals, Spacing, Window
+from symbolic_pinn.geometry.quadrature.sweep import Intervals, Spacing, SweepWindow
 from symbolic_pinn.geometry.samples import Samples, gauss
 from symbolic_pinn.geometry.surfaces import Quadric, Surface, crossings, shadow, with_column
 
@@ -34,7 +34,7 @@ def _gaussian(order: int, probe: np.ndarray | None) -> Spacing:
     return Spacing(count, gauss)
 
 
-def steepness(surface: Surface, window: Window) -> np.ndarray:
+def steepness(surface: Surface, window: SweepWindow) -> np.ndarray:
     """How squarely each axis meets the surface in the window."""
     centre = (np.maximum(window.low, surface.low) + np.minimum(window.high, surface.high)) / 2
     slopes = np.minimum(np.nan_to_num(np.abs(surface.gradient(centre[None])[0])), 1e300)  # room for the sum below
@@ -106,7 +106,7 @@ class Region:
 class Face:
     """The part of a shape's boundary that lies on one surface within a box, as a graph over the other axes."""
 
-    def __init__(self, shape: Shape, surface: Surface, others: list[Surface], window: Window) -> None:
+    def __init__(self, shape: Shape, surface: Surface, others: list[Surface], window: SweepWindow) -> None:
         self.shape, self.surface, self.window = shape, surface, window
         *self.axes, self.height = np.argsort(steepness(surface, window), kind="stable").tolist()
         below = sweep.outlines(surface, self.height, window)
@@ -135,7 +135,7 @@ class Face:
         return self.filled(_gaussian(order, probe.points)) if len(probe.points) else probe
 
 
-def lifted(shape: Shape, surface: Surface, axis: int, lines: Samples, window: Window) -> Samples:
+def lifted(shape: Shape, surface: Surface, axis: int, lines: Samples, window: SweepWindow) -> Samples:
     """Where weighted lines along the axis cross the shape's boundary on a surface."""
     low, high, blur = (each[axis] for each in window)
     roots = sweep.hits(surface, axis, lines.points, window).T

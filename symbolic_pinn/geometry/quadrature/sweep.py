@@ -14,7 +14,7 @@ from symbolic_pinn.geometry.surfaces import Surface, crossings, overlapping, sha
 _FAR = 4.0  # a branch point this many widths from an interval does not slow Gauss's rule
 
 
-class Window(NamedTuple):
+class SweepWindow(NamedTuple):
     """A box, and per axis the distance below which two positions are the same."""
 
     low: np.ndarray
@@ -28,7 +28,7 @@ class Window(NamedTuple):
         return self.overlaps(surface) and surface.meets(self.low - self.blur, self.high + self.blur)
 
 
-class Stage(NamedTuple):
+class SweepStage(NamedTuple):
     axis: int
     surfaces: list[Surface]
 
@@ -50,7 +50,7 @@ class Spacing(NamedTuple):
     bend: bool = True
 
 
-def outlines(surface: Surface, axis: int, window: Window) -> list[Surface]:
+def outlines(surface: Surface, axis: int, window: SweepWindow) -> list[Surface]:
     """Where a surface leaves the window or turns back, seen along the axis."""
     ends = [end for end in (window.low[axis], window.high[axis]) if surface.low[axis] <= end <= surface.high[axis]]
     if surface.axes == [axis]:
@@ -58,14 +58,14 @@ def outlines(surface: Surface, axis: int, window: Window) -> list[Surface]:
     return [surface.fixed(axis, end) for end in ends] + surface.folds(axis, window.low, window.high)
 
 
-def stages(surfaces: list[Surface], axes: Sequence[int], window: Window) -> list[Stage]:
+def stages(surfaces: list[Surface], axes: Sequence[int], window: SweepWindow) -> list[SweepStage]:
     """The surfaces that break each axis, from the outermost axis to the innermost."""
     if not axes:
         return []
     *outer, axis = axes
     own = [s for s in surfaces if axis in s.axes]
     if not outer:
-        return [Stage(axis, own)]
+        return [SweepStage(axis, own)]
     cutting = [s for s in own if window.meets(s)]
     below = [shadow(s, axis) for s in surfaces if axis not in s.axes]
     for surface in cutting:
@@ -73,10 +73,10 @@ def stages(surfaces: list[Surface], axes: Sequence[int], window: Window) -> list
     for i, j in overlapping(cutting):
         if cutting[i].axes != [axis] or cutting[j].axes != [axis]:
             below += crossings(cutting[i], cutting[j], axis, window.low, window.high)
-    return [*stages(below, outer, window), Stage(axis, [s for s in own if s.branch or s in cutting])]
+    return [*stages(below, outer, window), SweepStage(axis, [s for s in own if s.branch or s in cutting])]
 
 
-def hits(surface: Surface, axis: int, points: np.ndarray, window: Window) -> np.ndarray:
+def hits(surface: Surface, axis: int, points: np.ndarray, window: SweepWindow) -> np.ndarray:
     """A surface's roots along the axis, NaN beyond its extent."""
     low, high = window.low[axis], window.high[axis]
     margin = (high - low) * (0.5 if surface.branch else 1e-3)
@@ -96,7 +96,7 @@ def _graded(branches: np.ndarray, width: float) -> np.ndarray:
     return np.hstack([branches[:, :-1, None] - steps, branches[:, 1:, None] + steps]).reshape(len(branches), -1)
 
 
-def intervals(stage: Stage, points: np.ndarray, window: Window) -> Intervals:
+def intervals(stage: SweepStage, points: np.ndarray, window: SweepWindow) -> Intervals:
     """The line through each point, cut at the stage's surfaces."""
     axis, low, high = stage.axis, window.low[stage.axis], window.high[stage.axis]
     roots = [hits(surface, axis, points, window) for surface in stage.surfaces]
@@ -149,7 +149,7 @@ def _unit_nodes(counts: np.ndarray, spacing: Spacing) -> tuple[np.ndarray, np.nd
     return which, t, w
 
 
-def march(outer: Sequence[Stage], window: Window, spacing: Spacing) -> tuple[np.ndarray, np.ndarray]:
+def march(outer: Sequence[SweepStage], window: SweepWindow, spacing: Spacing) -> tuple[np.ndarray, np.ndarray]:
     """Points and weights over the stages' axes. The other coordinates are the window's centre."""
     points, weights = ((window.low + window.high) / 2)[None], np.ones(1)
     for stage in outer:

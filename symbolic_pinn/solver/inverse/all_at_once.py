@@ -1,6 +1,6 @@
 """Fields and parameters in one system: for readings that stand in for conditions, and for spare conditions.
 
-The readings' pull on the fields is lowered until the estimates stop moving, which makes the physics a constraint.
+The readings' weight is lowered until the estimates stop moving, which makes the physics a constraint.
 """
 
 from __future__ import annotations
@@ -14,35 +14,35 @@ import numpy as np
 
 from symbolic_pinn import inference
 from symbolic_pinn.solver.inverse.predictions import Predictor, drift
-from symbolic_pinn.solver.kernels import Setting
+from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.adaptivity import adapt, refined
-from symbolic_pinn.solver.spectral.discretisation import Workshop
+from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.guess import balanced, first_guess
 from symbolic_pinn.solver.spectral.linalg.multifrontal import Factor
 from symbolic_pinn.solver.spectral.newton import Newton
-from symbolic_pinn.solver.spectral.options import Solved, Task
+from symbolic_pinn.solver.spectral.options import NewtonOptions, Solved
 from symbolic_pinn.solver.spectral.refinement import Marks
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.mesh import Mesh
-from symbolic_pinn.solver.spectral.trajectory import Run
+from symbolic_pinn.solver.spectral.trajectory import Trajectory
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 
 _STEEPEST = 3.0  # the prior's slope of a field, as a multiple of its typical one
 _PROBES, _DRAWS = 16, 48
-_WEAK = 0.05  # a pull below which the physics hardly bends
+_WEAK = 0.05  # a data_weight below which the physics hardly bends
 DRIFT = 0.3  # standard errors; what the fields are free to take from the readings depends a little on the cells
 _MANY = 10_000  # readings
 
 
-class Joint:
-    """`sigma` is each reading's noise, and `pull` the readings' weight beside the equations.
+class AllAtOnce:
+    """`sigma` is each reading's noise, and `data_weight` the readings' weight beside the equations.
 
     `misfit` is relative to the readings' spread; `noise` is what it would be at new points (cross-validation).
     """
 
-    def __init__(self, shop: Workshop, setting: Setting) -> None:
-        self.shop, self.setting, self.observations = shop, setting, shop.model.observations
-        self.read, self.pull = Predictor(shop.request.tol), 1.0
+    def __init__(self, disc: Discretisation, setting: ParameterValues) -> None:
+        self.disc, self.setting, self.observations = disc, setting, disc.model.observations
+        self.read, self.data_weight = Predictor(disc.request.tol), 1.0
         self.values = np.concatenate([each.values for each in self.observations] or [np.zeros(0)])
         self.edges = np.cumsum([0, *(len(each.values) for each in self.observations)])
         self.sizes = np.array([self._size(each.label) for each in self.observations])
@@ -52,11 +52,11 @@ class Joint:
         self.fit: inference.Fit | None = None
         # Where no reading holds a field it may run wild, which must not inflate its scale and so soften the physics.
         seen = {jet.field for each in self.observations for jet in jets_in(each.expr) if each.expr.is_Symbol}
-        self._most = np.array([size if field in seen else math.inf for field, size in enumerate(shop.first_scales)])
+        self._most = np.array([size if field in seen else math.inf for field, size in enumerate(disc.first_scales)])
 
     @cached_property
     def _steepest(self) -> np.ndarray:
-        return _STEEPEST * np.array([self.shop.scales.size(slope) for slope in self.shop.statement.slopes.exprs])
+        return _STEEPEST * np.array([self.disc.scales.size(slope) for slope in self.disc.statement.slopes.exprs])
 
     def _size(self, label: str) -> float:
         values = np.concatenate([each.values for each in self.observations if each.label == label])
@@ -68,19 +68,19 @@ class Joint:
     @property
     def unit(self) -> float:
         """The weighted residual that one unit of chi-square is worth."""
-        return self.pull / float(np.linalg.norm(self._precisions() * self.sizes))
+        return self.data_weight / float(np.linalg.norm(self._precisions() * self.sizes))
 
-    def task(self, setting: Setting, target: float) -> Task:
+    def task(self, setting: ParameterValues, target: float) -> NewtonOptions:
         """A weak prior on slopes keeps what the readings cannot see from following their noise."""
         layout = setting.layout
         smoothing = np.abs(layout.penalty(setting.parameters)[1]).sum(axis=0) if layout.bases else 0.0
         if not self.observations:
-            return Task(setting, target, free=bool(layout.size), smoothing=smoothing)
+            return NewtonOptions(setting, target, free=bool(layout.size), smoothing=smoothing)
         trust = self.unit * self._precisions()
-        if prior := self.noise > 0.01 * self.shop.request.tol:
+        if prior := self.noise > 0.01 * self.disc.request.tol:
             trust = np.append(trust, self.unit / self._steepest)
-        smoothing = self.unit * self.fit.prior if self.fit and layout.bases else self.pull * smoothing
-        return Task(
+        smoothing = self.unit * self.fit.prior if self.fit and layout.bases else self.data_weight * smoothing
+        return NewtonOptions(
             setting,
             target,
             most=self._most,
@@ -93,20 +93,20 @@ class Joint:
 
     def first(self, basis: Basis) -> Solved:
         """Fields that follow the readings, and the parameters that suit them."""
-        shop, task = self.shop, replace(self.task(self.setting, 1e-3), steps=25)
-        mesh = shop.first_mesh(shop.model.low, shop.model.high, shop.landmarks.at(self.setting)[0])
+        disc, task = self.disc, replace(self.task(self.setting, 1e-3), steps=25)
+        mesh = disc.first_mesh(disc.model.low, disc.model.high, disc.breakpoints.at(self.setting)[0])
         guess = first_guess(
-            shop,
+            disc,
             self._seeded(mesh, basis) if self.observations and (task.free or len(self.values) > _MANY) else mesh,
             basis,
             task,
         )
         if task.free and not self.observations:
-            task = replace(task, setting=balanced(shop, guess, task))
+            task = replace(task, setting=balanced(disc, guess, task))
         if task.free:
             led = replace(task, free=False, steps=3, trust=None if task.trust is None else 30 * task.trust)
-            guess = Newton(shop, guess, led).run().window
-        return Newton(shop, guess, task).run()
+            guess = Newton(disc, guess, led).run().slab
+        return Newton(disc, guess, task).run()
 
     def _seeded(self, mesh: Mesh, basis: Basis) -> Mesh:
         """Halves cells that hold more readings than their features could follow."""
@@ -124,12 +124,12 @@ class Joint:
 
         return mesh.refined(dict.fromkeys(range(len(mesh)), cutter))
 
-    def summary(self, solved: Solved, task: Task) -> inference.Fit:
+    def summary(self, solved: Solved, task: NewtonOptions) -> inference.Fit:
         """The statistics at a solution. They set the noise for the next solve."""
-        predicted, jacobian = self.read(Run([solved]))
+        predicted, jacobian = self.read(Trajectory([solved]))
         residuals, layout, parameters = predicted - self.values, solved.setting.layout, solved.setting.parameters
         used = self._used = self._freedom(solved, task) if self.observations else 0.0
-        tol = self.shop.request.tol
+        tol = self.disc.request.tol
         self.fit = inference.summarize(
             layout,
             self.observations,
@@ -148,49 +148,47 @@ class Joint:
             self._white = inference.looks_like_noise(self.observations, residuals)
             self.noise = self.misfit / max(1 - used / len(residuals), 1e-3)
         estimates = {name: estimate.value for name, estimate in self.fit.estimates.items()}
-        self.shop.request.report("fitting", losses=solved.losses, unknowns=estimates)
+        self.disc.request.report("fitting", losses=solved.losses, unknowns=estimates)
         return self.fit
 
-    def _probed(self, solved: Solved, task: Task, kinds: Sequence[str], count: int) -> tuple[Newton, Factor]:
+    def _probed(self, solved: Solved, task: NewtonOptions, kinds: Sequence[str], count: int) -> tuple[Newton, Factor]:
         """The system's response to unit noise, of random signs, on the rows of some kinds."""
-        newton = Newton(
-            self.shop, solved.window, replace(task, setting=solved.setting, scales=solved.scales, free=False)
-        )
+        newton = Newton(self.disc, solved.slab, replace(task, setting=solved.setting, scales=solved.scales, free=False))
         state, system = newton.linearised(), newton.system
         rows = np.flatnonzero(np.isin(system.group_kind, kinds)[system.row_group])
         probes = np.zeros((system.rows, count))
         probes[rows] = np.random.default_rng(0).choice([-1.0, 1.0], (len(rows), count)) / newton.rows[rows, None]
         return newton, newton.factorise(state, probes)
 
-    def _freedom(self, solved: Solved, task: Task) -> float:
+    def _freedom(self, solved: Solved, task: NewtonOptions) -> float:
         """How many degrees of freedom the fields take from the readings: a trace, by Hutchinson's estimator."""
         if len(self.values) > 10 * _MANY:
             return 0.0
         root = self._probed(solved, task, ["data"], _PROBES)[1].root
         return max(len(self.values) - float((root**2).sum()) / _PROBES, 0.0)
 
-    def with_draws(self, solved: Solved, task: Task) -> tuple[Solved, float]:
+    def with_draws(self, solved: Solved, task: NewtonOptions) -> tuple[Solved, float]:
         """Adds draws of what the readings leave open in the fields, and returns their relative size."""
         count = _DRAWS if len(self.values) < 10 * _MANY else 8
         newton, factor = self._probed(solved, task, ["data", "prior"], count)
         draws = newton.system.unpacked(factor.solve(np.eye(count))) * self.unit / math.sqrt(count)
-        stage, window, fields = newton.stage, solved.window, len(self.shop.model.fields)
+        stage, slab, fields = newton.stage, solved.slab, len(self.disc.model.fields)
         squares = sum(stage.values(draws[..., draw]) ** 2 for draw in range(count)) @ stage.inside.weights
         size = np.sqrt(squares / stage.inside.weights.sum()) / np.maximum(solved.spread.deviation, 1e-300)
-        slopes = draws if window.slopes is None else np.concatenate([window.slopes, draws], axis=3)
-        return replace(solved, window=replace(window, slopes=slopes)), float(size[:fields].max())
+        slopes = draws if slab.slopes is None else np.concatenate([slab.slopes, draws], axis=3)
+        return replace(solved, slab=replace(slab, slopes=slopes)), float(size[:fields].max())
 
-    def settle(self, solved: Solved, target: float) -> tuple[Solved, Task]:
+    def settle(self, solved: Solved, target: float) -> tuple[Solved, NewtonOptions]:
         """Refines while that explains more of the readings. What is left is noise, which must not bend the physics."""
-        shop, tol = self.shop, self.shop.request.tol
-        knots = shop.landmarks.at(solved.setting)[1]
-        if self.observations and self.pull == 1:
+        disc, tol = self.disc, self.disc.request.tol
+        knots = disc.breakpoints.at(solved.setting)[1]
+        if self.observations and self.data_weight == 1:
             solved = self._follow(solved, target, knots)
         if not self.observations or (
-            self.pull == 1 and self.misfit < 3 * tol and (solved.score <= target or not self._white)
+            self.data_weight == 1 and self.misfit < 3 * tol and (solved.score <= target or not self._white)
         ):
             task = replace(self.task(solved.setting, target), scales=solved.scales)
-            solved = adapt(shop, solved.window, task, knots)[0]
+            solved = adapt(disc, solved.slab, task, knots)[0]
             self.summary(solved, task)
             return solved, task
         moved = math.inf
@@ -198,38 +196,38 @@ class Joint:
             before = solved.setting.parameters
             # What cells leave of the equations weighs against the readings, so it must be a few units of chi-square.
             goal = self._bending(solved)
-            if self.pull > _WEAK or goal > target or (moved > 1 and self.pull > _WEAK / 5):
-                self.pull /= 5
+            if self.data_weight > _WEAK or goal > target or (moved > 1 and self.data_weight > _WEAK / 5):
+                self.data_weight /= 5
             elif moved < math.inf:
                 break
             task = replace(
                 self.task(solved.setting, min(self._bending(solved), max(target, goal / 5))), scales=solved.scales
             )
-            solved = adapt(shop, solved.window, replace(task, steps=15), knots, patience=3)[0]
+            solved = adapt(disc, solved.slab, replace(task, steps=15), knots, patience=3)[0]
             moved = drift(before, self.summary(solved, task), tol, DRIFT)
-            if shop.exhausted or solved.score > 10 * task.target:
+            if disc.exhausted or solved.score > 10 * task.target:
                 break
         return solved, task
 
     def _bending(self, solved: Solved) -> float:
-        """The score that noise alone accounts for at the present pull."""
+        """The score that noise alone accounts for at the present data_weight."""
         return self.unit * math.sqrt(20 + 2 * self._used) * math.sqrt(np.mean(solved.importance**2))
 
     def _follow(self, solved: Solved, target: float, knots: list[np.ndarray]) -> Solved:
-        shop, best, strikes = self.shop, solved, 0
+        disc, best, strikes = self.disc, solved, 0
         least = self.noise
         while (
             strikes < 2
             and not self._white
-            and not shop.exhausted
-            and (solved.score > target or self.misfit > 3 * shop.request.tol)
+            and not disc.exhausted
+            and (solved.score > target or self.misfit > 3 * disc.request.tol)
         ):
             goal = min(target, 0.3 * solved.score) if solved.score < target else target
             task = replace(self.task(solved.setting, goal), scales=solved.scales)
-            shop.note(partial(list, [solved.window]), solved.setting)
-            if (finer := refined(shop, Marks(shop, solved, goal), knots)) is None:
+            disc.note(partial(list, [solved.slab]), solved.setting)
+            if (finer := refined(disc, Marks(disc, solved, goal), knots)) is None:
                 break
-            solved = Newton(shop, finer, replace(task, steps=12)).run()
+            solved = Newton(disc, finer, replace(task, steps=12)).run()
             self.summary(solved, task)
             best, least, strikes = (solved, self.noise, 0) if self.noise < 0.85 * least else (best, least, strikes + 1)
         if strikes < 2:

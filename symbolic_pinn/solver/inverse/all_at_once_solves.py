@@ -9,89 +9,89 @@ from functools import partial
 import numpy as np
 
 from symbolic_pinn import inference
-from symbolic_pinn.solver.inverse.all_at_once import DRIFT, Joint
+from symbolic_pinn.solver.inverse.all_at_once import DRIFT, AllAtOnce
 from symbolic_pinn.solver.inverse.predictions import drift
-from symbolic_pinn.solver.kernels import Setting
-from symbolic_pinn.solver.result import Outcome
-from symbolic_pinn.solver.spectral.discretisation import Workshop
+from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.result import SolveResult
+from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.error import Pair, converge
 from symbolic_pinn.solver.spectral.forward import enriched
 from symbolic_pinn.solver.spectral.newton import Newton
-from symbolic_pinn.solver.spectral.space.fields import CellNetwork, Window
-from symbolic_pinn.solver.spectral.trajectory import Run, finished
+from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
+from symbolic_pinn.solver.spectral.trajectory import Trajectory, finished
 
 
-def first_estimate(shop: Workshop, setting: Setting) -> np.ndarray:
+def first_estimate(disc: Discretisation, setting: ParameterValues) -> np.ndarray:
     """Parameters from following the readings. No forward solve is needed, so an oscillation cannot trap it."""
-    joint = Joint(shop, setting)
-    solved = joint.first(shop.first_basis(1e-3))
+    joint = AllAtOnce(disc, setting)
+    solved = joint.first(disc.first_basis(1e-3))
     for _ in range(2 * bool(setting.layout.bases)):  # an unknown function needs its smoothness chosen first
         joint.summary(solved, joint.task(solved.setting, 1e-3))
-        solved = Newton(shop, solved.window, replace(joint.task(solved.setting, 1e-3), steps=10)).run()
+        solved = Newton(disc, solved.slab, replace(joint.task(solved.setting, 1e-3), steps=10)).run()
     return solved.setting.parameters
 
 
-def solve_joint(shop: Workshop, setting: Setting, start: Sequence[Window]) -> Outcome:
-    joint, tol = Joint(shop, setting), shop.request.tol
+def solve_joint(disc: Discretisation, setting: ParameterValues, start: Sequence[Slab]) -> SolveResult:
+    joint, tol = AllAtOnce(disc, setting), disc.request.tol
     first = joint.task(setting, tol)
-    solved = Newton(shop, start[0], first).run() if len(start) == 1 else joint.first(shop.first_basis(tol))
+    solved = Newton(disc, start[0], first).run() if len(start) == 1 else joint.first(disc.first_basis(tol))
     joint.summary(solved, first)
 
     def attempt(target: float, last: Pair | None) -> Pair:
         nonlocal solved
         solved, task = joint.settle(solved, target)
-        coarse, fit = finished(shop, solved, max(task.target, target)), joint.fit
-        if shop.request.expired or solved.score > max(1e3 * task.target, 1e-2):
+        coarse, fit = finished(disc, solved, max(task.target, target)), joint.fit
+        if disc.request.expired or solved.score > max(1e3 * task.target, 1e-2):
             return Pair(coarse, None, fit)
         nudge = 0.0 if task.prior else min(30 * tol, 0.1)
         moved = solved.setting.parameters * (1 + nudge * (not joint.observations))
         layout = setting.layout
         task = replace(task, setting=setting.at(np.clip(moved, layout.low, layout.high)), scales=solved.scales)
-        fine = enriched(shop, task, coarse.windows, nudge)
+        fine = enriched(disc, task, coarse.slabs, nudge)
         noise, final = joint.noise, joint.summary(fine.parts[0], task)
         moves = partial(drift, solved.setting.parameters, final, tol)
         if not joint.observations or joint.noise < 0.7 * noise:  # the misfit still comes from a lack of features
             return Pair(coarse, fine, final, drift=moves())
         part, unsure = joint.with_draws(fine.parts[0], task)
         if joint.noise < 0.01 * tol:
-            return Pair(coarse, Run([part]), final, drift=moves(), floor=unsure)
+            return Pair(coarse, Trajectory([part]), final, drift=moves(), floor=unsure)
         notes = [f"the readings leave the fields open by about {unsure:.0%} of their spread"] * (unsure > 0.1)
         final = replace(final, notes=[*final.notes, *notes])
-        return Pair(coarse, Run([part]), final, max(2 * unsure, joint.noise), moves(DRIFT))
+        return Pair(coarse, Trajectory([part]), final, max(2 * unsure, joint.noise), moves(DRIFT))
 
-    return converge(shop, attempt)
+    return converge(disc, attempt)
 
 
-def refitted(shop: Workshop, setting: Setting, first: Outcome) -> Outcome:
+def refitted(disc: Discretisation, setting: ParameterValues, first: SolveResult) -> SolveResult:
     """An outcome from a share of the readings, brought up to all of them on the same cells."""
-    assert first.fit and isinstance(first.network, CellNetwork)
-    joint, window, size = Joint(shop, setting), first.network.windows[0], setting.layout.size
-    joint.pull, joint.fit = 0.01, first.fit
+    assert first.fit and isinstance(first.fields, SpectralFields)
+    joint, slab, size = AllAtOnce(disc, setting), first.fields.slabs[0], setting.layout.size
+    joint.data_weight, joint.fit = 0.01, first.fit
     joint.sigma = np.concatenate(
         [
             np.full(len(each.values), first.fit.noise[each.label]) if each.sigma is None else each.sigma
             for each in joint.observations
         ]
     )
-    task = joint.task(setting, shop.request.tol)
-    solved = Newton(shop, window, task).run()
+    task = joint.task(setting, disc.request.tol)
+    solved = Newton(disc, slab, task).run()
     fit = joint.summary(solved, task)
-    if window.slopes is not None and window.slopes.shape[3] > size:
+    if slab.slopes is not None and slab.slopes.shape[3] > size:
         solved, _ = joint.with_draws(solved, task)
-    network, parameters = Run([solved]).network(), solved.setting.parameters
-    return replace(first, network=network, parameters=parameters, fit=fit, converged=first.converged and fit.settled)
+    network, parameters = Trajectory([solved]).fields(), solved.setting.parameters
+    return replace(first, fields=network, parameters=parameters, fit=fit, converged=first.converged and fit.settled)
 
 
-def joint_predictions(shop: Workshop, setting: Setting, window: Window) -> inference.Predict:
+def joint_predictions(disc: Discretisation, setting: ParameterValues, slab: Slab) -> inference.Predict:
     """Predictions for fixed parameters, with the fields refitted to the readings on the same cells."""
-    joint = Joint(shop, setting)
-    task = joint.task(setting, shop.request.tol)
-    solved = Newton(shop, window, replace(task, free=False, slopes=True)).run()
+    joint = AllAtOnce(disc, setting)
+    task = joint.task(setting, disc.request.tol)
+    solved = Newton(disc, slab, replace(task, free=False, slopes=True)).run()
     joint.summary(solved, task)
-    solved, task = joint.settle(solved, shop.request.tol)
+    solved, task = joint.settle(solved, disc.request.tol)
 
     def predict(parameters: np.ndarray, rough: bool) -> tuple[np.ndarray, np.ndarray]:
         fixed = replace(task, setting=setting.at(parameters), free=False, slopes=True, smoothing=0.0)
-        return joint.read(Run([Newton(shop, solved.window, fixed).run()]))
+        return joint.read(Trajectory([Newton(disc, solved.slab, fixed).run()]))
 
     return predict

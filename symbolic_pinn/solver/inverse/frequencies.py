@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import sympy
 
-from symbolic_pinn.solver.kernels import Setting
+from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Observation
@@ -15,7 +15,7 @@ _PEAKS = 2
 _READINGS = 1000
 
 
-def tuned_starts(exprs: Sequence[sympy.Basic], setting: Setting) -> list[np.ndarray]:
+def tuned_starts(exprs: Sequence[sympy.Basic], setting: ParameterValues) -> list[np.ndarray]:
     """The parameters with one unknown moved so that a sine matches a strong frequency in the readings."""
     model, layout, starts = setting.model, setting.layout, {}
     for axis, rate in _rates(exprs, setting):
@@ -32,7 +32,7 @@ def tuned_starts(exprs: Sequence[sympy.Basic], setting: Setting) -> list[np.ndar
     return list(starts.values())
 
 
-def _rates(exprs: Sequence[sympy.Basic], setting: Setting) -> Iterator[tuple[int, sympy.Expr]]:
+def _rates(exprs: Sequence[sympy.Basic], setting: ParameterValues) -> Iterator[tuple[int, sympy.Expr]]:
     """Each sine's angular frequency along an axis, where unknowns alone set it."""
     phases = {node.args[0] for expr in exprs for node in expr.atoms(sympy.sin, sympy.cos)}
     for phase in sorted(phases, key=sympy.default_sort_key):

@@ -8,7 +8,7 @@ from symbolic_pinn.inference import Fit
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.evaluation import Reader
 from symbolic_pinn.solver.kernels import Kernel
-from symbolic_pinn.solver.spectral.trajectory import Run
+from symbolic_pinn.solver.spectral.trajectory import Trajectory
 
 
 class Predictor:
@@ -16,9 +16,9 @@ class Predictor:
         self.tol = tol
         self._kernels: list[Kernel] = []
 
-    def __call__(self, run: Run, slopes: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, run: Trajectory, slopes: bool = True) -> tuple[np.ndarray, np.ndarray]:
         setting = run.parts[-1].setting
-        reader, observations = Reader(run.network(), setting, self.tol), setting.model.observations
+        reader, observations = Reader(run.fields(), setting, self.tol), setting.model.observations
         self._kernels = self._kernels or [reader.kernel([each.expr]) for each in observations]
         shares = [each.points[distributed.share(len(each.points))] for each in observations]
         mine = [reader.run(kernel, points, slopes)[:, 0] for kernel, points in zip(self._kernels, shares, strict=True)]

@@ -22,7 +22,7 @@ from symbolic_pinn.networks.channels import VALUES
 from symbolic_pinn.networks.field import FieldNetwork, pinned
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.network.gauss_newton import Normal, Rows, back_substituted, factored, normal_equations
-from symbolic_pinn.solver.network.iterate import Iterate
+from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.jacobian import Columns, block_rows
 from symbolic_pinn.solver.network.network import jet_rows
 from symbolic_pinn.solver.network.sampling import Sheet
@@ -71,7 +71,7 @@ class Assessor:
 
     def __init__(
         self,
-        iterate: Iterate,
+        iterate: Trainable,
         tangents: Sequence[FieldNetwork],
         points: np.ndarray,
         floating: Sequence[int],

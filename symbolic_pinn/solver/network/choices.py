@@ -13,9 +13,9 @@ from torch import nn
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.lowering.lowered import idle_pins
 from symbolic_pinn.lowering.network import build
-from symbolic_pinn.lowering.pieces import Pieces
+from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.networks.derivatives import Derivatives
-from symbolic_pinn.networks.field import FieldNetwork, Frame
+from symbolic_pinn.networks.field import FieldNetwork, Normalization
 from symbolic_pinn.networks.inspection import plain_layers, unaltered
 
 _MANY_AXES = 5  # from here on a network has an additive part, and a first layer sized by the dimension
@@ -45,7 +45,7 @@ def device_of(given: Any) -> torch.device:
 
 
 def default_network(
-    frame: Frame, pieces: Pieces, rung: int, device: torch.device, seed: int, sharp: bool
+    frame: Normalization, pieces: Subdomains, rung: int, device: torch.device, seed: int, sharp: bool
 ) -> FieldNetwork:
     """Each rung has about twice the weights of the one before. A GPU starts two rungs up."""
     axes, growth = len(frame.centre), 1.4 ** (rung + 2 * (device.type == "cuda"))
@@ -55,7 +55,7 @@ def default_network(
     return build(frame, pieces, [min(width + 4, round(growth * (4 + 400 / axes))), width], seed=seed, degree=_DEGREE)
 
 
-def spare_network(frame: Frame, pieces: Pieces, own: nn.Module | None, seed: int) -> FieldNetwork:
+def spare_network(frame: Normalization, pieces: Subdomains, own: nn.Module | None, seed: int) -> FieldNetwork:
     """Features that the iterate lacks, for judging it. Without the iterate's `own` they must do the whole job."""
     axes = len(frame.centre)
     width = min(16 + 4 * len(frame.scale) * pieces.count, 32) + (8 if own is None else 0)
@@ -65,7 +65,7 @@ def spare_network(frame: Frame, pieces: Pieces, own: nn.Module | None, seed: int
     return build(frame, pieces, [min(width, 4 + 200 // axes), width], seed=seed, degree=0 if additive else _DEGREE)
 
 
-def chosen_network(given: Any, frame: Frame, pieces: Pieces, seed: int) -> nn.Module:
+def chosen_network(given: Any, frame: Normalization, pieces: Subdomains, seed: int) -> nn.Module:
     """The user's choice. A module is copied, and a plain one is wrapped so that it gives its own Jacobian."""
     if isinstance(given, nn.Module):
         net = copy.deepcopy(given).eval()
@@ -75,7 +75,7 @@ def chosen_network(given: Any, frame: Frame, pieces: Pieces, seed: int) -> nn.Mo
             model = pieces.model
             Derivatives(net, [c.name for c in model.coordinates], [f.name for f in model.fields])  # checks its widths
             pins = [idle_pins(model, field) for field in range(len(model.fields))]
-            return FieldNetwork(net, Frame.neutral(len(frame.centre), len(pins)), pins)
+            return FieldNetwork(net, Normalization.neutral(len(frame.centre), len(pins)), pins)
         if not any(parameter.requires_grad for parameter in net.parameters()):
             raise UsageError("the network has no weights to train", fix=_FORMS)
         return net

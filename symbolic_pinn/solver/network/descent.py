@@ -7,7 +7,7 @@ from torch import Tensor
 
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.network.gauss_newton import Rows
-from symbolic_pinn.solver.network.iterate import Iterate
+from symbolic_pinn.solver.network.iterate import Trainable
 
 _RATE = 3e-3
 
@@ -15,7 +15,7 @@ _RATE = 3e-3
 class _Descent:
     small_blocks = False
 
-    def __init__(self, iterate: Iterate) -> None:
+    def __init__(self, iterate: Trainable) -> None:
         self.iterate = iterate
         self.shadow = iterate.vector.clone().requires_grad_()  # the iterate's tensors as one parameter
 
@@ -38,7 +38,7 @@ class Adam(_Descent):
     name = "adam"
     stride = 100
 
-    def __init__(self, iterate: Iterate, steps: int) -> None:
+    def __init__(self, iterate: Trainable, steps: int) -> None:
         super().__init__(iterate)
         self.optimizer = torch.optim.Adam([self.shadow], _RATE)
         self.steps, self.taken = steps, 0

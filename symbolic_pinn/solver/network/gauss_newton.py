@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.solver import distributed
-from symbolic_pinn.solver.network.iterate import Iterate
+from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.jacobian import Columns, block_rows
 from symbolic_pinn.solver.network.sampling import Sheet
 
@@ -27,13 +27,13 @@ class Rows(NamedTuple):
     sheets: Sequence[Sheet]
     prior: Tensor
 
-    def residuals(self, iterate: Iterate) -> Tensor:
+    def residuals(self, iterate: Trainable) -> Tensor:
         """This process's rows."""
         state = iterate.state()
         parts = [(block.values(state) * roots).flatten() for block, roots in self.sheets]
         return torch.cat([*parts, self._own_prior() * iterate.physical()])
 
-    def linearised(self, iterate: Iterate, columns: Columns) -> Iterator[tuple[Tensor, Tensor]]:
+    def linearised(self, iterate: Trainable, columns: Columns) -> Iterator[tuple[Tensor, Tensor]]:
         """The same rows in blocks, each with its Jacobian."""
         for block, roots in self.sheets:
             values, rows = block_rows(block, iterate, columns)
@@ -88,7 +88,7 @@ class GaussNewton:
     name = "gauss-newton"
     stride = 5  # steps on one set of points
 
-    def __init__(self, iterate: Iterate) -> None:
+    def __init__(self, iterate: Trainable) -> None:
         self.iterate, self.damping = iterate, 1e-1
         self.columns = Columns([iterate.tangent] if iterate.tangent else [], [*iterate.hidden, *iterate.extras])
         self.small_blocks = bool(self.columns.opaque)

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from symbolic_pinn.inference import Layout
-from symbolic_pinn.ir.expansion import Basis
-from symbolic_pinn.lowering.batch import State
+from symbolic_pinn.inference import ParameterVector
+from symbolic_pinn.ir.expansion import CosineExpansion
+from symbolic_pinn.lowering.batch import Inputs
 from symbolic_pinn.lowering.formula import Function
 from symbolic_pinn.lowering.functions import Called, Interpolated, in_double, trainable
 from symbolic_pinn.lowering.pieces import on_host
@@ -27,7 +27,9 @@ class _Expansion(torch.autograd.Function):
     """An unknown function's basis. Every row of `coefficients` is the same, and gets its own point's gradient."""
 
     @staticmethod
-    def forward(ctx: Any, basis: Basis, orders: Sequence[int], coefficients: Tensor, *arguments: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, basis: CosineExpansion, orders: Sequence[int], coefficients: Tensor, *arguments: Tensor
+    ) -> Tensor:
         ctx.basis, ctx.orders = basis, orders
         ctx.coefficients, ctx.arrays = on_host(coefficients[0]).copy(), [on_host(x) for x in arguments]
         return coefficients.new_tensor(basis.values(ctx.coefficients, orders, *ctx.arrays))
@@ -46,7 +48,7 @@ class _Expansion(torch.autograd.Function):
         return tuple(found)
 
 
-def _expanded(basis: Basis, coefficients: Tensor, orders: Sequence[int], *arguments: Tensor) -> Tensor:
+def _expanded(basis: CosineExpansion, coefficients: Tensor, orders: Sequence[int], *arguments: Tensor) -> Tensor:
     return _Expansion.apply(basis, orders, coefficients.expand(len(arguments[0]), -1), *arguments)
 
 
@@ -61,13 +63,15 @@ def _trained(module: nn.Module) -> list[Tensor]:
     return [parameter for parameter in module.parameters() if parameter.requires_grad]
 
 
-class Iterate:
+class Trainable:
     """The network, then the users' modules, then the unknowns, in float64 on one device.
 
     `net` is taken over; the modules in the model are copied.
     """
 
-    def __init__(self, model: Model, layout: Layout, net: nn.Module, start: np.ndarray, device: torch.device) -> None:
+    def __init__(
+        self, model: Model, layout: ParameterVector, net: nn.Module, start: np.ndarray, device: torch.device
+    ) -> None:
         self.model, self.layout, self.net = model, layout, net.to(device=device, dtype=torch.float64).eval()
         self.given = {
             i: in_double(f.function, device) for i, f in enumerate(model.functions) if isinstance(f, UserFunction)
@@ -104,11 +108,11 @@ class Iterate:
             slopes = [torch.autograd.grad(scalar.tensor, scalar.raw)[0][None] for scalar in self._scalars]
         return torch.cat([*slopes, torch.ones_like(self._coefficients)])
 
-    def state(self, physical: Tensor | None = None) -> State:
+    def state(self, physical: Tensor | None = None) -> Inputs:
         """`physical` may have a row for each point."""
         physical = self.physical() if physical is None else physical
         fitted = {
             i: partial(_expanded, basis, physical[..., self.layout.slices[i]]) for i, basis in self.layout.bases.items()
         }
         functions = [self._known.get(index) or fitted[index] for index in range(len(self.model.functions))]
-        return State(self.read, physical[..., : len(self._scalars)].unbind(-1), functions)
+        return Inputs(self.read, physical[..., : len(self._scalars)].unbind(-1), functions)

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.lowering.batch import Batch
-from symbolic_pinn.lowering.collocation import Block
+from symbolic_pinn.lowering.collocation import BlockTensors
 from symbolic_pinn.lowering.lowered import Read
 from symbolic_pinn.networks.derivatives import select
 from symbolic_pinn.networks.field import FieldNetwork, pinned
-from symbolic_pinn.solver.network.iterate import Iterate
+from symbolic_pinn.solver.network.iterate import Trainable
 
 _Pull = Callable[[Tensor], list[Tensor]]
 
@@ -32,7 +32,7 @@ class Columns(NamedTuple):
         return sum(tensor.numel() for tangent in self.tangents for tensor in tangent.weights())
 
 
-def block_rows(block: Block, iterate: Iterate, columns: Columns) -> tuple[Tensor, Tensor]:
+def block_rows(block: BlockTensors, iterate: Trainable, columns: Columns) -> tuple[Tensor, Tensor]:
     """(N, expressions) residuals, and their (N, expressions, columns) derivatives."""
     sides = [_batch_rows(batch, iterate, columns) for batch in block.batches]
     values, rows = block.residuals([found for found, _ in sides]), sides[0][1]
@@ -46,7 +46,7 @@ def block_rows(block: Block, iterate: Iterate, columns: Columns) -> tuple[Tensor
     return values, rows
 
 
-def _opaque_rows(block: Block, iterate: Iterate, tensors: Sequence[Tensor]) -> Tensor:
+def _opaque_rows(block: BlockTensors, iterate: Trainable, tensors: Sequence[Tensor]) -> Tensor:
     """A backward pass for each row. Its cost is quadratic in the block's size, so such blocks are small."""
     with torch.enable_grad():
         values = block.values(iterate.state())
@@ -62,7 +62,7 @@ def _opaque_rows(block: Block, iterate: Iterate, tensors: Sequence[Tensor]) -> T
 
 
 def _channels(
-    points: Tensor, read: Read, pieces: Tensor | None, iterate: Iterate, columns: Columns
+    points: Tensor, read: Read, pieces: Tensor | None, iterate: Trainable, columns: Columns
 ) -> tuple[Tensor, list[_Pull]]:
     """The iterate's (channels, N, fields), and the way back to the weights of each tangent network."""
     linearised = [tangent.linearised(points, read.plan, pieces) for tangent in columns.tangents]
@@ -78,7 +78,7 @@ def _channels(
 
 
 @torch.no_grad()
-def _batch_rows(batch: Batch, iterate: Iterate, columns: Columns) -> tuple[Tensor, Tensor]:
+def _batch_rows(batch: Batch, iterate: Trainable, columns: Columns) -> tuple[Tensor, Tensor]:
     count, reads = len(batch.points), batch.lowered.reads
     passes = [
         _channels(pinned(batch.points, read.pins), read, pieces, iterate, columns)

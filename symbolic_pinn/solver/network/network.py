@@ -15,11 +15,11 @@ from torch import Tensor, nn
 from symbolic_pinn.errors import StorageError, UsageError
 from symbolic_pinn.lowering.functions import in_double, trainable
 from symbolic_pinn.lowering.lowered import idle_pins, varies
-from symbolic_pinn.lowering.pieces import Pieces
+from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.networks.activations import MODULES
-from symbolic_pinn.networks.channels import Plan, derivative_of, single
+from symbolic_pinn.networks.channels import ChannelPlan, derivative_of, single
 from symbolic_pinn.networks.derivatives import Derivatives
-from symbolic_pinn.networks.field import FieldNetwork, Frame, Pins, pinned
+from symbolic_pinn.networks.field import FieldNetwork, Normalization, Pins, pinned
 from symbolic_pinn.networks.inspection import plain_layers
 from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.model import Model, UserFunction
@@ -32,7 +32,7 @@ _NUMBERS = 2048  # points times channels in one pass
 def jet_rows(tangents: Sequence[FieldNetwork], points: Tensor, jet: Jet) -> Tensor:
     """(N, weights) derivatives of one jet with respect to the networks' weights."""
     channel = single(derivative_of(jet.orders))
-    plan, blocks = Plan([channel]), []
+    plan, blocks = ChannelPlan([channel]), []
     for tangent in tangents:
         moved = pinned(points, tangent.pins[jet.field])
         channels, pull = tangent.linearised(moved, plan, tangent.locate(moved) if tangent.locate else None)
@@ -42,7 +42,7 @@ def jet_rows(tangents: Sequence[FieldNetwork], points: Tensor, jet: Jet) -> Tens
     return torch.cat(blocks, 1)
 
 
-class DeepNetwork:
+class TrainedNetwork:
     """Float64 copies on the CPU. `functions` are the trained copies of the users' modules, by name.
 
     A change of the parameters moves the fields as `response`, (weights, parameters), moves the weights of `tangents`.
@@ -68,7 +68,7 @@ class DeepNetwork:
         for parameter in net.parameters():
             parameter.data = parameter.data.clone()  # no longer a view of the iterate's vector
         if isinstance(net, FieldNetwork) and net.locate is not None:
-            net.locate = Pieces(self.model, self.unknowns.copy)
+            net.locate = Subdomains(self.model, self.unknowns.copy)
         return net
 
     def fitted(self, model: Model) -> Model:
@@ -79,7 +79,9 @@ class DeepNetwork:
     def module(self) -> nn.Module:
         """A copy that maps (N, coordinates) float64 points to (N, fields). The user's own module comes back bare."""
         net = self.net
-        bare = isinstance(net, FieldNetwork) and net.frame == Frame.neutral(len(net.frame.centre), len(net.pins))
+        bare = isinstance(net, FieldNetwork) and net.frame == Normalization.neutral(
+            len(net.frame.centre), len(net.pins)
+        )
         return copy.deepcopy(net.body if isinstance(net, FieldNetwork) and bare and _plainly(net) else net)
 
     def _passes(self, jets: Sequence[Jet]) -> Iterator[tuple[Pins, list[int]]]:
@@ -95,7 +97,7 @@ class DeepNetwork:
         read = Derivatives(self.net, [c.name for c in model.coordinates], [field.name for field in model.fields])
         for pins, columns in self._passes(jets):
             channels = [single(derivative_of(jets[column].orders)) for column in columns]
-            plan = Plan(channels)
+            plan = ChannelPlan(channels)
             slots = [(jets[column].field, plan.index[c]) for column, c in zip(columns, channels, strict=True)]
             for rows, some in _chunks(points, max(256, 4 * _NUMBERS // len(plan.channels))):
                 result[rows, columns] = torch.stack(read(pinned(some, pins), plan, slots), 1).numpy()
@@ -119,9 +121,9 @@ class DeepNetwork:
         return arrays | {"networks": np.frombuffer(json.dumps(described).encode(), np.uint8)}
 
     @classmethod
-    def restore(cls, model: Model, arrays: Mapping[str, np.ndarray]) -> DeepNetwork:
+    def restore(cls, model: Model, arrays: Mapping[str, np.ndarray]) -> TrainedNetwork:
         unknowns = arrays["unknowns"].tolist()
-        pieces = Pieces(model, unknowns.copy)
+        pieces = Subdomains(model, unknowns.copy)
         described = json.loads(arrays["networks"].tobytes())
         net, *tangents = (_restored(entry, f"net{index}", arrays, pieces) for index, entry in enumerate(described))
         functions = {
@@ -154,7 +156,9 @@ def _stored(net: nn.Module, prefix: str, arrays: dict[str, np.ndarray]) -> dict[
     return {"frame": asdict(net.frame), "split": net.locate is not None, "layers": [x.activation for x in layers]}
 
 
-def _restored(entry: Mapping[str, Any], prefix: str, arrays: Mapping[str, np.ndarray], pieces: Pieces) -> FieldNetwork:
+def _restored(
+    entry: Mapping[str, Any], prefix: str, arrays: Mapping[str, np.ndarray], pieces: Subdomains
+) -> FieldNetwork:
     def stored(name: str) -> nn.Parameter | None:
         return nn.Parameter(torch.tensor(arrays[key])) if (key := f"{prefix}.{name}") in arrays else None
 
@@ -165,7 +169,7 @@ def _restored(entry: Mapping[str, Any], prefix: str, arrays: Mapping[str, np.nda
         for name in ("weight", "bias"):
             linear.register_parameter(name, stored(f"{name}{index}"))
         body.extend([linear, MODULES[activation]()] if activation else [linear])
-    frame = Frame(**{name: tuple(values) for name, values in entry["frame"].items()})
+    frame = Normalization(**{name: tuple(values) for name, values in entry["frame"].items()})
     pins = [idle_pins(pieces.model, field) for field in range(len(frame.scale))]
     return FieldNetwork(body, frame, pins, pieces if entry["split"] else None, stored("additive"))
 

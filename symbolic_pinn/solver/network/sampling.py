@@ -11,12 +11,12 @@ import sympy
 import torch
 from torch import Tensor
 
-from symbolic_pinn.ir.blocks import Constraint
-from symbolic_pinn.lowering.batch import Setting
-from symbolic_pinn.lowering.collocation import Block, Draw, draw
+from symbolic_pinn.ir.blocks import Block
+from symbolic_pinn.lowering.batch import Quadratures
+from symbolic_pinn.lowering.collocation import BlockTensors, Draw, draw
 from symbolic_pinn.lowering.pieces import on_host
 from symbolic_pinn.solver import distributed
-from symbolic_pinn.solver.network.iterate import Iterate
+from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.symbolic import places
 
 _POOL = 4  # candidates for each point that is chosen by its residual
@@ -27,7 +27,7 @@ _NEAREST = 1e-4  # the least fraction of the way that is left
 class Sheet(NamedTuple):
     """A block, and the factors, (N, expressions), that turn its residuals into rows."""
 
-    block: Block
+    block: BlockTensors
     roots: Tensor
 
     @property
@@ -42,14 +42,14 @@ class Drawn(NamedTuple):
     importance: np.ndarray
 
 
-class Sampler:
+class PointSampler:
     """`roots` holds, for each constraint, the root of each expression's weight over its size.
 
     Every process draws the same points and keeps its share, so their number does not change the answer.
     """
 
     def __init__(
-        self, roots: dict[Constraint, np.ndarray], setting: Setting, iterate: Iterate, rng: np.random.Generator
+        self, roots: dict[Block, np.ndarray], setting: Quadratures, iterate: Trainable, rng: np.random.Generator
     ) -> None:
         self.roots, self.setting, self.iterate, self.rng = roots, setting, iterate, rng
         self.model = setting.model
@@ -118,10 +118,10 @@ class Sampler:
             size = self._block_size(found.constraint, small)
             for start in range(mine.start, mine.stop, size):
                 rows = slice(start, min(start + size, mine.stop))
-                sheets.append(Sheet(Block(found.take(rows), self.setting, like), like.new_tensor(roots[rows])))
+                sheets.append(Sheet(BlockTensors(found.take(rows), self.setting, like), like.new_tensor(roots[rows])))
         return sheets
 
-    def _block_size(self, constraint: Constraint, small: bool) -> int:
+    def _block_size(self, constraint: Block, small: bool) -> int:
         lowered, roomy = constraint.lowered[0], 1 if self.iterate.vector.is_cpu else 32
         if small or (lowered.integrals and self.model.time is not None):
             return 64 * math.isqrt(roomy)

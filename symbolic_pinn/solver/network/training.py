@@ -16,10 +16,10 @@ from symbolic_pinn.solver.network import choices
 from symbolic_pinn.solver.network.assessment import Assessment
 from symbolic_pinn.solver.network.descent import Adam, Lbfgs
 from symbolic_pinn.solver.network.gauss_newton import GaussNewton, Rows
-from symbolic_pinn.solver.network.network import DeepNetwork
-from symbolic_pinn.solver.network.task import Task
+from symbolic_pinn.solver.network.network import TrainedNetwork
+from symbolic_pinn.solver.network.task import TrainingProblem
 from symbolic_pinn.solver.network.weighting import group_losses
-from symbolic_pinn.solver.result import Outcome, Request
+from symbolic_pinn.solver.result import SolveOptions, SolveResult
 from symbolic_pinn.symbolic.model import Model
 
 _Optimizer = GaussNewton | Adam | Lbfgs
@@ -34,14 +34,14 @@ _MOST_WEIGHTS = 12_000  # for Gauss-Newton, whose matrix is their number squared
 _FEW_WEIGHTS = {True: 4000, False: 1500}  # up to here it is the default, for plain networks and for others
 
 
-def solve(model: Model, request: Request) -> Outcome:
+def solve(model: Model, request: SolveOptions) -> SolveResult:
     """The best outcome that was judged. `request.keep` has had it already if this is interrupted."""
     with torch.inference_mode(False), torch.no_grad():
-        return _Training(Task(model, request)).run()
+        return _Training(TrainingProblem(model, request)).run()
 
 
 class _Training:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: TrainingProblem) -> None:
         self.task, self.request = task, task.request
         self.iterate = task.first_iterate()
         self.steps, self.work, self.reserve = 0, 0.0, 0.0
@@ -49,7 +49,7 @@ class _Training:
         self.best = self._outcome(Assessment(math.inf), False)
         self._offer(self.best)
 
-    def run(self) -> Outcome:
+    def run(self) -> SolveResult:
         for optimizer, steps in self._stages():
             self._train(optimizer, steps)
             if self.best.converged or self._exhausted():
@@ -171,7 +171,7 @@ class _Training:
         self.reserve = self.request.seconds - began
         return assessment.error
 
-    def _offer(self, outcome: Outcome) -> None:
+    def _offer(self, outcome: SolveResult) -> None:
         self.best = outcome
         if self.request.keep:
             self.request.keep(copy.copy(outcome))
@@ -179,13 +179,13 @@ class _Training:
     def _modules(self) -> dict[str, nn.Module]:
         return {self.task.model.functions[index].name: module for index, module in self.iterate.modules.items()}
 
-    def _outcome(self, found: Assessment, converged: bool) -> Outcome:
+    def _outcome(self, found: Assessment, converged: bool) -> SolveResult:
         task, request, p = self.task, self.request, self.iterate.parameters()
         tangents = () if found.response is None else task.tangents(self.iterate)
         scalars = p[: len(task.layout.names)].tolist()
-        network = DeepNetwork(task.model, self.iterate.net, scalars, self._modules(), tangents, found.response)
+        network = TrainedNetwork(task.model, self.iterate.net, scalars, self._modules(), tangents, found.response)
         message = self._verdict(found, converged)
-        return Outcome(
+        return SolveResult(
             network,
             task.layout,
             p,

@@ -11,10 +11,10 @@ import sympy
 import torch
 
 from symbolic_pinn.inference import Fit
-from symbolic_pinn.ir.blocks import GROUPS, Constraint
+from symbolic_pinn.ir.blocks import GROUPS, Block
 from symbolic_pinn.lowering.loss import Weights, weights_by_expression
 from symbolic_pinn.solver import distributed
-from symbolic_pinn.solver.network.iterate import Iterate
+from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.sampling import Sheet
 from symbolic_pinn.symbolic.expr import nodes
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
@@ -25,7 +25,7 @@ _FAINT = 1e-4  # a weight of the readings at which their noise no longer bends t
 
 
 @torch.no_grad()
-def group_losses(sheets: Sequence[Sheet], iterate: Iterate) -> dict[str, float]:
+def group_losses(sheets: Sequence[Sheet], iterate: Trainable) -> dict[str, float]:
     """Each group's sum of squared rows, over all processes."""
     state, sums = iterate.state(), iterate.vector.new_zeros(len(GROUPS))
     for block, roots in sheets:
@@ -33,7 +33,7 @@ def group_losses(sheets: Sequence[Sheet], iterate: Iterate) -> dict[str, float]:
     return {group: loss for group, loss in zip(GROUPS, distributed.total(sums).tolist(), strict=True) if loss}
 
 
-def anchored(constraint: Constraint) -> Constraint:
+def anchored(constraint: Block) -> Block:
     """With an unknown on every term, as in c*u_t = k*u_xx, shrinking them all would shrink the residual for free.
 
     Such an equation is divided by the coefficient of its highest derivative, in time if it has one.
@@ -54,7 +54,7 @@ def anchored(constraint: Constraint) -> Constraint:
 class Weighting:
     """A user's weights multiply the solver's own, and a weight given for "data" is kept as it is."""
 
-    def __init__(self, constraints: Sequence[Constraint], scales: Scales, given: Weights, tol: float) -> None:
+    def __init__(self, constraints: Sequence[Block], scales: Scales, given: Weights, tol: float) -> None:
         factors = weights_by_expression(constraints, given)
         self.sizes = {c: np.array(c.sizes(scales)) for c in constraints}
         self._factors = {c: np.array(found, dtype=float) for c, found in zip(constraints, factors, strict=True)}
@@ -63,7 +63,7 @@ class Weighting:
         self._noise = {c: self._precision(c, None) for c in constraints if c.kind == "data"}
         self._prior: np.ndarray | None = None
 
-    def roots(self, judging: bool = False) -> dict[Constraint, np.ndarray]:
+    def roots(self, judging: bool = False) -> dict[Block, np.ndarray]:
         """For a Sampler. Judging ignores the user's weights, and takes the physics as a constraint."""
         roots = {}
         for constraint, sizes in self.sizes.items():
@@ -81,7 +81,7 @@ class Weighting:
         weight = min(self.data, self.faint) / 10 if judging else self.data
         return math.sqrt(weight) * min(noise / self.sizes[c][0] for c, noise in self._noise.items())
 
-    def _precision(self, constraint: Constraint, fit: Fit | None) -> float:
+    def _precision(self, constraint: Block, fit: Fit | None) -> float:
         """The noise of a reading whose relative weight is 1. Until it is known, it is a share of the signal."""
         observation, size = constraint.observation, float(self.sizes[constraint][0])
         if observation.sigma is not None:
@@ -89,7 +89,7 @@ class Weighting:
         noise = fit.noise[observation.label] if fit else math.nan
         return max(noise, 1e-4 * size) if math.isfinite(noise) else 0.05 * size
 
-    def prior(self, iterate: Iterate, judging: bool = False) -> torch.Tensor:
+    def prior(self, iterate: Trainable, judging: bool = False) -> torch.Tensor:
         """The weight of each parameter against 0: mild, until the readings have chosen the smoothness."""
         if self._prior is None or not self._noise:
             return iterate.vector.new_tensor(np.linalg.norm(iterate.layout.penalty(iterate.parameters())[1], axis=0))

@@ -1,4 +1,4 @@
-"""Solve, look at the misfit, refine, and solve again, until one window reaches its target."""
+"""Solve, look at the misfit, refine, and solve again, until one slab reaches its target."""
 
 from __future__ import annotations
 
@@ -8,25 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symbolic_pinn.solver.spectral.discretisation import Workshop
+from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.newton import Newton
-from symbolic_pinn.solver.spectral.options import Solved, Task
+from symbolic_pinn.solver.spectral.options import NewtonOptions, Solved
 from symbolic_pinn.solver.spectral.refinement import Marks
 from symbolic_pinn.solver.spectral.space.basis import Basis
-from symbolic_pinn.solver.spectral.space.fields import Window
+from symbolic_pinn.solver.spectral.space.fields import Slab
 
 
 class _Try(NamedTuple):
     score: float
     misfit: float
-    pieces: int
+    elements: int
     size: int
     settled: bool
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """The limits of a window in a march along `axis`.
+    """The limits of a slab in a march along `axis`.
 
     It may be cut along that axis while it has fewer than `room` cells. `rejected` is the misfit of a longer try.
     """
@@ -37,28 +37,33 @@ class Bounds:
 
 
 def adapt(
-    shop: Workshop, guess: Window, task: Task, knots: list[np.ndarray], bounds: Bounds | None = None, patience: int = 7
+    disc: Discretisation,
+    guess: Slab,
+    task: NewtonOptions,
+    knots: list[np.ndarray],
+    bounds: Bounds | None = None,
+    patience: int = 7,
 ) -> tuple[Solved, bool]:
-    """The last solution found, and whether it fell short because the window is too long."""
+    """The last solution found, and whether it fell short because the slab is too long."""
     tries: list[_Try] = []
-    lean = 2.0 if shop.statement.dimension > 3 else 1.0  # there, more windows cost far less than more features
+    lean = 2.0 if disc.statement.dimension > 3 else 1.0  # there, more slabs cost far less than more features
     while True:
-        solved = Newton(shop, guess, task).run()
+        solved = Newton(disc, guess, task).run()
         tries.append(
-            _Try(solved.score, float(solved.misfits.max()), len(guess.pieces), guess.weights.size, solved.settled)
+            _Try(solved.score, float(solved.misfits.max()), len(guess.elements), guess.weights.size, solved.settled)
         )
-        if solved.score <= task.target or shop.exhausted:
+        if solved.score <= task.target or disc.exhausted:
             return solved, False
-        marks = Marks(shop, solved, task.target)
-        frozen = bounds.axis if bounds and len(guess.pieces) >= bounds.room else None
+        marks = Marks(disc, solved, task.target)
+        frozen = bounds.axis if bounds and len(guess.elements) >= bounds.room else None
         if bounds and frozen is not None and _too_long(tries, marks.share(frozen) * lean, bounds.rejected):
             return solved, True
         if _futile(tries, patience):
             return solved, False
         if bounds is None:
-            shop.note(partial(list, [solved.window]), solved.setting)
-            shop.request.report("refining", error=solved.score, losses=solved.losses)
-        if (finer := refined(shop, marks, knots, frozen)) is None:
+            disc.note(partial(list, [solved.slab]), solved.setting)
+            disc.request.report("refining", error=solved.score, losses=solved.losses)
+        if (finer := refined(disc, marks, knots, frozen)) is None:
             return solved, frozen is not None
         guess, task = finer, replace(task, scales=solved.scales, setting=solved.setting)
 
@@ -70,7 +75,7 @@ def _too_long(tries: list[_Try], share: float, rejected: float) -> bool:
         return True
     if len(tries) == 1:
         return share > 0.7 * now.score and now.misfit < 0.4 * rejected
-    grown = now.size > 1.4 * tries[-2].size and (now.pieces > 12 or now.size > 400 * now.pieces)
+    grown = now.size > 1.4 * tries[-2].size and (now.elements > 12 or now.size > 400 * now.elements)
     dear = grown and now.misfit > 0.45 * tries[-2].misfit
     return share > (0.05 if dear else 0.7) * now.score
 
@@ -85,45 +90,47 @@ def _futile(tries: list[_Try], patience: int) -> bool:
     return idle >= 4 * patience or (idle >= patience and tries[-1].size > 2 ** (patience / 2 + 1) * tries[best].size)
 
 
-def refined(shop: Workshop, marks: Marks, knots: list[np.ndarray], frozen: int | None = None) -> Window | None:
+def refined(disc: Discretisation, marks: Marks, knots: list[np.ndarray], frozen: int | None = None) -> Slab | None:
     """The solution carried over to more features or more cells, if there can be more."""
-    window = marks.solved.window
-    basis, richer = window.basis, _richer(shop, marks, frozen)
-    if richer is not basis and shop.affordable(window.pieces, richer):
-        return window.raised(richer)
-    pieces = shop.sampler.pieces(marks.refined(knots, frozen))
-    if len(pieces.mesh) == len(window.pieces.mesh):
+    slab = marks.solved.slab
+    basis, richer = slab.basis, _richer(disc, marks, frozen)
+    if richer is not basis and disc.affordable(slab.elements, richer):
+        return slab.raised(richer)
+    elements = disc.sampler.elements(marks.refined(knots, frozen))
+    if len(elements.mesh) == len(slab.elements.mesh):
         return None
-    if not shop.raising and shop.raised and basis is shop.raised[1]:
-        basis = shop.raised[0]
-    shop.raised = None
-    if shop.affordable(pieces, basis):
-        return window.onto(pieces, basis)
+    if not disc.raising and disc.raised and basis is disc.raised[1]:
+        basis = disc.raised[0]
+    disc.raised = None
+    if disc.affordable(elements, basis):
+        return slab.onto(elements, basis)
     # Short of memory, any smaller step is better than none.
-    if shop.affordable(window.pieces, window.basis.richer()):
-        return window.raised(window.basis.richer())
+    if disc.affordable(slab.elements, slab.basis.richer()):
+        return slab.raised(slab.basis.richer())
     marks.flagged &= marks.scores >= np.quantile(marks.scores[marks.flagged], 0.7)
-    pieces = shop.sampler.pieces(marks.refined(knots, frozen))
-    return window.onto(pieces, basis) if len(pieces) > len(window.pieces) and shop.affordable(pieces, basis) else None
+    elements = disc.sampler.elements(marks.refined(knots, frozen))
+    return (
+        slab.onto(elements, basis) if len(elements) > len(slab.elements) and disc.affordable(elements, basis) else None
+    )
 
 
-def _richer(shop: Workshop, marks: Marks, frozen: int | None) -> Basis:
+def _richer(disc: Discretisation, marks: Marks, frozen: int | None) -> Basis:
     """The basis for the next try. Each added dimension makes cutting dearer, and raising the degree more attractive."""
-    window = marks.solved.window
-    basis, dimension = window.basis, window.basis.dimension
-    step = 1 if dimension > 3 else 2 if dimension == 3 or len(window.pieces) > 1 else 4
-    most = 4000 if dimension > 3 else 1500 if shop.statement.readings and shop.statement.linear else 600
-    if shop.raised and basis is shop.raised[1] and marks.solved.score > 0.35 * shop.raised[2] and dimension <= 3:
-        shop.raising = False  # it did not pay
+    slab = marks.solved.slab
+    basis, dimension = slab.basis, slab.basis.dimension
+    step = 1 if dimension > 3 else 2 if dimension == 3 or len(slab.elements) > 1 else 4
+    most = 4000 if dimension > 3 else 1500 if disc.statement.readings and disc.statement.linear else 600
+    if disc.raised and basis is disc.raised[1] and marks.solved.score > 0.35 * disc.raised[2] and dimension <= 3:
+        disc.raising = False  # it did not pay
     if (
-        not shop.raising
+        not disc.raising
         or dimension == 1
         or (dimension == 2 and frozen is not None)
-        or basis.raised(step).size * shop.statement.fields > most
+        or basis.raised(step).size * disc.statement.fields > most
     ):
         return basis
-    young = dimension > 3 and len(window.pieces) == 1 and (len(shop.model.space) > 3 or basis.size < 1500)
+    young = dimension > 3 and len(slab.elements) == 1 and (len(disc.model.space) > 3 or basis.size < 1500)
     if not (young or marks.smooth()):
         return basis
-    shop.raised = basis, basis.raised(step), marks.solved.score
+    disc.raised = basis, basis.raised(step), marks.solved.score
     return basis.raised(step)

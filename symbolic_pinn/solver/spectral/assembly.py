@@ -1,4 +1,4 @@
-"""One window's rows as functions of its weights: residual, Jacobian, and the scales that make rows comparable."""
+"""One slab's rows as functions of its weights: residual, Jacobian, and the scales that make rows comparable."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from symbolic_pinn.solver.kernels import Setting, Values, site_values
-from symbolic_pinn.solver.spectral.linalg.multifrontal import Plan
-from symbolic_pinn.solver.spectral.rows import Block, Part
+from symbolic_pinn.solver.kernels import ParameterValues, Values, site_values
+from symbolic_pinn.solver.spectral.linalg.multifrontal import EliminationTree
+from symbolic_pinn.solver.spectral.rows import Part, RowBlock
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.design import Design, Orders
-from symbolic_pinn.solver.spectral.space.fields import Pieces
+from symbolic_pinn.solver.spectral.space.fields import Elements
 from symbolic_pinn.solver.spectral.statement import Statement
 
 _BATCH = 300_000  # entries of the Jacobian that are formed at a time, to stay in cache
-_BOOST, _MOST_BOOST = 10, 1e3  # the weight of a mean, for a cell as large as its window and at most
+_BOOST, _MOST_BOOST = 10, 1e3  # the weight of a mean, for a cell as large as its slab and at most
 
 
 @dataclass
@@ -34,27 +34,27 @@ class Linearisation:
     sizes: np.ndarray
 
 
-class Site:
-    """A part with its points in the order of their pieces, and the run of entries that it fills."""
+class PartAtPoints:
+    """A part with its points in the order of their elements, and the run of entries that it fills."""
 
-    def __init__(self, system: System, block: Block, part: Part, start: int) -> None:
-        pieces, order = system.pieces, np.argsort(part.spots.pieces, kind="stable")
-        self.block, self.kernel, self.spots, self.count = block, part.kernel, part.spots.take(order), len(order)
+    def __init__(self, system: Assembly, block: RowBlock, part: Part, start: int) -> None:
+        elements, order = system.elements, np.argsort(part.nodes.elements, kind="stable")
+        self.block, self.kernel, self.nodes, self.count = block, part.kernel, part.nodes.take(order), len(order)
         self.rows = order if part.rows is None else part.rows[order]
         self.factor = part.factor[order] if isinstance(part.factor, np.ndarray) else np.full(self.count, part.factor)
         self.entries = slice(start, start + block.outputs * self.count)
-        points, owners, _, normals, _ = self.spots
-        self.values = site_values(system.statement.model, points, pieces.region[owners], normals)
-        self.design = Design(pieces, system.basis, points, owners)
+        points, owners, _, normals, _ = self.nodes
+        self.values = site_values(system.statement.model, points, elements.region[owners], normals)
+        self.design = Design(elements, system.basis, points, owners)
         self.waves = {orders: (system.waves**orders).prod(axis=1)[owners] for _, orders, _ in self.kernel.jets}
 
-    def bound(self, weights: np.ndarray, setting: Setting) -> Values:
+    def bound(self, weights: np.ndarray, setting: ParameterValues) -> Values:
         jets = [self.design.values(orders, weights[:, field]) for field, orders, _ in self.kernel.jets]
         if setting.stretch != 1:
             jets = [each * setting.stretch ** sum(jet.orders) for each, jet in zip(jets, self.kernel.jets, strict=True)]
         return self.kernel.bind(setting, self.values, jets)
 
-    def linearised(self, bound: Values, setting: Setting) -> tuple[np.ndarray, np.ndarray]:
+    def linearised(self, bound: Values, setting: ParameterValues) -> tuple[np.ndarray, np.ndarray]:
         values, factors = self.kernel.linearised(setting, bound, self.count)
         if setting.stretch != 1:
             for _, _, orders, factor in self.terms(factors):
@@ -67,16 +67,16 @@ class Site:
             yield output, self.kernel.jets[column].field, self.kernel.jets[column].orders, factor
 
 
-class System:
-    """Entries are kernels' values at spots; rows are sums of entries; a slot is a row's share in one piece.
+class Assembly:
+    """Entries are kernels' values at nodes; rows are sums of entries; a slot is a row's share in one element.
 
     Each group of rows has one more row, its mean. An error in a mean is a leak that spreads over the whole domain,
     however small the cell, so means count for more.
     """
 
-    def __init__(self, statement: Statement, pieces: Pieces, basis: Basis, blocks: list[Block]) -> None:
-        self.statement, self.pieces, self.basis, self.blocks = statement, pieces, basis, blocks
-        size = (pieces.mesh.highs - pieces.mesh.lows)[pieces.cell]
+    def __init__(self, statement: Statement, elements: Elements, basis: Basis, blocks: list[RowBlock]) -> None:
+        self.statement, self.elements, self.basis, self.blocks = statement, elements, basis, blocks
+        size = (elements.mesh.highs - elements.mesh.lows)[elements.cell]
         # Derivatives are scaled by the wave number of a cell's higher features, less so where orders are high.
         orders = statement.orders.max(axis=0)
         self.waves = (
@@ -88,21 +88,23 @@ class System:
             [0, *self.free.sum(axis=1).cumsum().tolist()],
             [bool(own.all()) for own in self.free],
         )
-        self.sites: list[Site] = []
+        self.sites: list[PartAtPoints] = []
         self.runs: list[slice] = []  # each block's rows, without the means
         self._index(*self._number())
 
     def _number(self) -> tuple[np.ndarray, ...]:
-        """For each entry its row, piece and factor; notes each row's group, weight and kind on the way."""
+        """For each entry its row, element and factor; notes each row's group, weight and kind on the way."""
         entries, rows = [], []
         row = group = entry = 0
         for index, block in enumerate(self.blocks):
             count, output = len(block.weights), np.arange(block.outputs)[:, None]
             for part in block.parts:
-                self.sites.append(site := Site(self, block, part, entry))
+                self.sites.append(site := PartAtPoints(self, block, part, entry))
                 entry = site.entries.stop
                 own = (row + count * output + site.rows).ravel()
-                entries.append([own, *(np.concatenate([a] * block.outputs) for a in (site.spots.pieces, site.factor))])
+                entries.append(
+                    [own, *(np.concatenate([a] * block.outputs) for a in (site.nodes.elements, site.factor))]
+                )
             groups = (group + block.groups * output + block.group).ravel()
             rows.append([groups, np.tile(block.weights, block.outputs), np.full(len(groups), index)])
             self.runs.append(slice(row, row + len(groups)))
@@ -114,8 +116,8 @@ class System:
         self.soft = (self.group_kind == "data") | (self.group_kind == "prior")  # rows that need not vanish
         return tuple(map(np.concatenate, zip(*entries, strict=True)))
 
-    def _index(self, row: np.ndarray, piece: np.ndarray, factor: np.ndarray) -> None:
-        self._entry_row, self._entry_piece, self._entry_factor = row, piece, factor
+    def _index(self, row: np.ndarray, element: np.ndarray, factor: np.ndarray) -> None:
+        self._entry_row, self._entry_element, self._entry_factor = row, element, factor
         self._entry_group = group = self.row_group[row]
         self._entry_share = np.abs(factor) * self._row_weight[row]
         self._root = np.sqrt(self._row_weight)
@@ -124,17 +126,17 @@ class System:
         self._averaged = np.flatnonzero(averaged)
         self.rows = self.plain_rows + len(self._averaged)
         mean_row, twice = self.plain_rows + averaged.cumsum() - 1, np.flatnonzero(averaged[group])
-        rows, pieces = np.concatenate([row, mean_row[group[twice]]]), np.concatenate([piece, piece[twice]])
+        rows, elements = np.concatenate([row, mean_row[group[twice]]]), np.concatenate([element, element[twice]])
         factors = np.concatenate([factor * self._root[row], (factor * self._row_weight[row])[twice]])
-        keys, slot = np.unique(pieces * self.rows + rows, return_inverse=True)
-        slot_piece, self._slot_row = np.divmod(keys, self.rows)
-        # Entries are renumbered so that each batch of pieces has a run of them, as it has of slots.
-        per_piece = np.bincount(piece, minlength=len(self.pieces))
-        self._entries_before = per_piece.cumsum() - per_piece
+        keys, slot = np.unique(elements * self.rows + rows, return_inverse=True)
+        slot_element, self._slot_row = np.divmod(keys, self.rows)
+        # Entries are renumbered so that each batch of elements has a run of them, as it has of slots.
+        per_element = np.bincount(element, minlength=len(self.elements))
+        self._entries_before = per_element.cumsum() - per_element
         batch = self._entries_before * self._columns[-1] // _BATCH
         self._batches = [*np.flatnonzero(np.diff(batch, prepend=-1)).tolist(), len(batch)]
         position = np.empty(len(row), dtype=int)
-        position[np.argsort(batch[piece], kind="stable")] = np.arange(len(row))
+        position[np.argsort(batch[element], kind="stable")] = np.arange(len(row))
         order = np.argsort(slot, kind="stable")
         self._shares = factors[order], np.concatenate([position, position[twice]])[order], slot[order]
         self._share_edges = np.searchsorted(slot[order], np.arange(len(keys) + 1))
@@ -142,16 +144,16 @@ class System:
         self._first_slot = np.zeros(self.rows, dtype=int)
         self._first_slot[self._slot_row] = np.arange(len(keys))
         self._emphasis = self._boosts(counts)
-        seams, cells = np.array([*self.pieces.mesh.seams, 0]), self.pieces.cell
-        depths = np.where(cells[1:] > cells[:-1], np.minimum.reduceat(seams, cells)[:-1], len(seams) + 99)
-        self.plan = Plan(slot_piece, self._slot_row, depths, int(self._columns[-1]))
+        facets, cells = np.array([*self.elements.mesh.facets, 0]), self.elements.cell
+        depths = np.where(cells[1:] > cells[:-1], np.minimum.reduceat(facets, cells)[:-1], len(facets) + 99)
+        self.plan = EliminationTree(slot_element, self._slot_row, depths, int(self._columns[-1]))
 
     def _boosts(self, counts: np.ndarray) -> np.ndarray:
         """The extra weight of each row: large for means, and for rows that stand alone."""
-        mesh = self.pieces.mesh
-        thin = ((mesh.high - mesh.low) / (mesh.highs - mesh.lows)).max(axis=1)[self.pieces.cell]
+        mesh = self.elements.mesh
+        thin = ((mesh.high - mesh.low) / (mesh.highs - mesh.lows)).max(axis=1)[self.elements.cell]
         self._thinness = np.zeros(self.groups)
-        np.maximum.at(self._thinness, self._entry_group, thin[self._entry_piece])
+        np.maximum.at(self._thinness, self._entry_group, thin[self._entry_element])
         boost = np.minimum(_BOOST * self._thinness, _MOST_BOOST if self.basis.dimension > 1 else 1e6)
         alone = (counts == 1) & ~self.soft
         return np.concatenate([np.where(alone, boost, 1.0)[self.row_group], boost[self._averaged]])
@@ -160,7 +162,7 @@ class System:
         plain = (np.bincount(self._entry_row, self._entry_factor * entries, self.plain_rows) - targets) * self._root
         return np.concatenate([plain, np.bincount(self.row_group, plain * self._root)[self._averaged]])
 
-    def residual(self, weights: np.ndarray, setting: Setting, targets: np.ndarray) -> np.ndarray:
+    def residual(self, weights: np.ndarray, setting: ParameterValues, targets: np.ndarray) -> np.ndarray:
         """`targets` holds what each row should equal in its first column, then its derivatives by the parameters."""
         entries = [site.kernel.values(setting, site.bound(weights, setting), site.count).ravel() for site in self.sites]
         with np.errstate(all="ignore"):
@@ -170,7 +172,7 @@ class System:
         """The rows without their quadrature weights, as `targets` has them."""
         return residual[: self.plain_rows] / np.maximum(self._root, 1e-300)
 
-    def linearised(self, weights: np.ndarray, setting: Setting, targets: np.ndarray) -> Linearisation:
+    def linearised(self, weights: np.ndarray, setting: ParameterValues, targets: np.ndarray) -> Linearisation:
         count, parameters = len(self._entry_row), targets.shape[1] - 1
         entries, found = np.empty(count), []
         squares, slopes = np.zeros((self.statement.fields, count)), np.zeros((parameters, count))
@@ -190,8 +192,8 @@ class System:
             return Linearisation(residual, found, columns.reshape(-1, self.rows).T, np.array(sizes).T)
 
     def local_scales(self, sizes: np.ndarray, scales: np.ndarray) -> np.ndarray:
-        """(pieces, fields) scales. A field is not small where every equation weighs it against much larger terms."""
-        local = np.tile(scales, (len(self.pieces), 1))
+        """(elements, fields) scales. A field is not small where every equation weighs it against much larger terms."""
+        local = np.tile(scales, (len(self.elements), 1))
         if len(scales) > 1:
             groups, first = np.unique(self._entry_group, return_index=True)
             inner = self.group_kind[groups] == "pde"
@@ -201,7 +203,7 @@ class System:
             balance = np.full(local.shape, np.inf)
             np.minimum.at(
                 balance,
-                self._entry_piece[first[inner]],
+                self._entry_element[first[inner]],
                 np.divide(others, own, np.full_like(own, np.inf), where=own > 0),
             )
             local = np.maximum(local, 0.1 * np.where(np.isfinite(balance), balance, 0.0))
@@ -210,7 +212,7 @@ class System:
     def group_weights(self, state: Linearisation, local: np.ndarray) -> np.ndarray:
         """One over the size of each group's terms."""
         owner = np.zeros(self.groups, dtype=int)
-        owner[self._entry_group] = self._entry_piece
+        owner[self._entry_group] = self._entry_element
         sizes = np.linalg.norm(state.sizes * local[owner], axis=1)
         if not sizes.all():
             misfit = np.sqrt(np.bincount(self.row_group, state.residual[: self.plain_rows] ** 2))
@@ -221,27 +223,27 @@ class System:
         return np.concatenate([group_weights[self.row_group], group_weights[self._averaged]]) * self._emphasis
 
     def weighted(
-        self, state: Linearisation, row_weights: np.ndarray, sides: np.ndarray, pieces: range
+        self, state: Linearisation, row_weights: np.ndarray, sides: np.ndarray, elements: range
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The slots of each of the pieces: their Jacobian, and the rows' `sides`, which go to one slot each."""
+        """The slots of each of the elements: their Jacobian, and the rows' `sides`, which go to one slot each."""
         weights = row_weights * self._chain  # links split a row's weight, so restore it
         placed = np.zeros((len(self._slot_row), sides.shape[1]))
         placed[self._first_slot] = sides * weights[:, None]
         factors, columns, slots = self._shares
         factors, edges = factors * weights[self._slot_row][slots], self.plan.edges.tolist()
         for start, stop in pairwise(self._batches):
-            if stop <= pieces.start or start >= pieces.stop:
+            if stop <= elements.start or start >= elements.stop:
                 continue
             entries, pointers = self._entries(state, start, stop), self._share_edges[edges[start] : edges[stop] + 1]
             run = slice(pointers[0], pointers[-1])
             shares = factors[run], columns[run] - self._entries_before[start], pointers - pointers[0]
             matrix = sparse.csr_array(shares, shape=(len(pointers) - 1, len(entries))) @ entries
-            for low, high in pairwise(edges[max(start, pieces.start) : min(stop, pieces.stop) + 1]):
+            for low, high in pairwise(edges[max(start, elements.start) : min(stop, elements.stop) + 1]):
                 yield matrix[low - edges[start] : high - edges[start]], placed[low:high]
 
     def _entries(self, state: Linearisation, start: int, stop: int) -> np.ndarray:
-        """The Jacobian of the entries in a batch of pieces."""
-        runs = [slice(*site.spots.pieces.searchsorted((start, stop)).tolist()) for site in self.sites]
+        """The Jacobian of the entries in a batch of elements."""
+        runs = [slice(*site.nodes.elements.searchsorted((start, stop)).tolist()) for site in self.sites]
         sizes = [(run.stop - run.start) * site.block.outputs for site, run in zip(self.sites, runs, strict=True)]
         matrix, row = np.zeros((sum(sizes), self.plan.width)), 0
         for site, factors, run, size in zip(self.sites, state.factors, runs, sizes, strict=True):
@@ -254,11 +256,11 @@ class System:
         return matrix
 
     def gradient(self, state: Linearisation, row_weights: np.ndarray, residual: np.ndarray) -> np.ndarray:
-        """(pieces, width): the slope of half the weighted squares of a residual."""
+        """(elements, width): the slope of half the weighted squares of a residual."""
         pulls, means = row_weights**2 * residual, np.zeros(self.groups)
         means[self._averaged] = pulls[self.plain_rows :]
         pulls = pulls[: self.plain_rows] * self._root + means[self.row_group] * self._row_weight
-        pulls, total = pulls[self._entry_row] * self._entry_factor, np.zeros((len(self.pieces), *self.free.shape))
+        pulls, total = pulls[self._entry_row] * self._entry_factor, np.zeros((len(self.elements), *self.free.shape))
         for site, factors in zip(self.sites, state.factors, strict=True):
             own = pulls[site.entries].reshape(-1, site.count)
             sums: dict[tuple[int, Orders], np.ndarray] = {}
@@ -269,21 +271,21 @@ class System:
         return total[:, self.free]
 
     def unpacked(self, columns: np.ndarray) -> np.ndarray:
-        """From (pieces, width, ...) to (pieces, fields, features, ...)."""
+        """From (elements, width, ...) to (elements, fields, features, ...)."""
         weights = np.zeros((len(columns), *self.free.shape, *columns.shape[2:]))
         weights[:, self.free] = columns
         return weights
 
     def misfits(self, residual: np.ndarray, group_weights: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
-        """Each piece's scaled residual, without the readings, and the mean square of each kind of row."""
+        """Each element's scaled residual, without the readings, and the mean square of each kind of row."""
         squares = np.bincount(self.row_group, residual[: self.plain_rows] ** 2) * group_weights**2
         kinds = {str(kind): float(squares[self.group_kind == kind].mean()) for kind in set(self.group_kind.tolist())}
         squares[self.soft] = 0.0
         if (
             self.basis.dimension == 1 and not self.statement.march
         ):  # a kink tilts the whole line, however small its cells
-            squares *= np.where(self.group_kind == "seam", np.maximum(0.01 * self._thinness, 1.0) ** 2, 1.0)
+            squares *= np.where(self.group_kind == "facet", np.maximum(0.01 * self._thinness, 1.0) ** 2, 1.0)
         shares = (
             self._entry_share / np.maximum(np.bincount(self._entry_group, self._entry_share), 1e-300)[self._entry_group]
         )
-        return np.sqrt(np.bincount(self._entry_piece, shares * squares[self._entry_group], len(self.pieces))), kinds
+        return np.sqrt(np.bincount(self._entry_element, shares * squares[self._entry_group], len(self.elements))), kinds

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import sympy
 
-from symbolic_pinn.solver.kernels import Setting
+from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.space.basis import gauss
 from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.symbolic.expr.atoms import Call
@@ -42,7 +42,7 @@ def _crossings(function: Probe, grid: np.ndarray) -> np.ndarray:
     return (low + high) / 2
 
 
-class Landmarks:
+class Breakpoints:
     """Finds, for each axis, the `breaks` at which cells must end and the `knots` at which they had better."""
 
     def __init__(self, statement: Statement) -> None:
@@ -69,10 +69,10 @@ class Landmarks:
         symbols = {symbol for node in nodes for symbol in node.free_symbols}
         return [index for index, unknown in enumerate(self.model.unknowns) if unknown.symbol in symbols]
 
-    def loads(self, setting: Setting) -> list[float]:
+    def loads(self, setting: ParameterValues) -> list[float]:
         return [float(position) for position in Program([load.position for load in self.model.loads])(setting.scalars)]
 
-    def at(self, setting: Setting) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    def at(self, setting: ParameterValues) -> tuple[list[np.ndarray], list[np.ndarray]]:
         breaks: list[list[float]] = [[] for _ in self._axis]
         knots: list[list[float]] = [[] for _ in self._axis]
         for load, position in zip(self.model.loads, self.loads(setting), strict=True):
@@ -92,7 +92,7 @@ class Landmarks:
         found = np.unique([p for p in positions if low + gap < p < high - gap])
         return found[np.diff(found, prepend=-np.inf) > gap]
 
-    def _probe(self, expr: sympy.Expr, setting: Setting) -> tuple[list[int], Probe]:
+    def _probe(self, expr: sympy.Expr, setting: ParameterValues) -> tuple[list[int], Probe]:
         """The axes that an expression depends on, and its values along them. There are none if it needs a field."""
         symbols = sorted(expr.free_symbols - self._unknowns, key=lambda symbol: symbol.name)
         program = Program([expr])
@@ -103,7 +103,7 @@ class Landmarks:
 
         return [self._axis[s] for s in symbols] if all(s in self._axis for s in symbols) else [], run
 
-    def _marks(self, node: sympy.Basic, setting: Setting) -> Iterator[tuple[int, Sequence[float], bool]]:
+    def _marks(self, node: sympy.Basic, setting: ParameterValues) -> Iterator[tuple[int, Sequence[float], bool]]:
         low, high = self.model.low, self.model.high
         if isinstance(node, (*_JUMPS, sympy.Abs, sympy.Min, sympy.Max)):
             for switch in _switches(node):
@@ -119,7 +119,7 @@ class Landmarks:
             if len(axes) in _PROBES:
                 yield from ((axes[k], [position], True) for k, position in _around_peaks(run, low[axes], high[axes]))
 
-    def _table_marks(self, call: Call, setting: Setting) -> Iterator[tuple[int, Sequence[float], bool]]:
+    def _table_marks(self, call: Call, setting: ParameterValues) -> Iterator[tuple[int, Sequence[float], bool]]:
         table = self.model.functions[call.index]
         axes, run = self._probe(call.arguments[0], setting)
         if len(axes) == 1 and isinstance(table, Table):

@@ -8,15 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from symbolic_pinn.solver.kernels import Setting
-from symbolic_pinn.solver.result import Outcome, Request
+from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.result import SolveOptions, SolveResult
 from symbolic_pinn.solver.spectral import rows
-from symbolic_pinn.solver.spectral.assembly import System
-from symbolic_pinn.solver.spectral.breakpoints import Landmarks
+from symbolic_pinn.solver.spectral.assembly import Assembly
+from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
 from symbolic_pinn.solver.spectral.space.basis import Basis, basis_of
-from symbolic_pinn.solver.spectral.space.collocation import Sampler
+from symbolic_pinn.solver.spectral.space.collocation import Collocator
 from symbolic_pinn.solver.spectral.space.design import Design
-from symbolic_pinn.solver.spectral.space.fields import CellNetwork, Pieces, Window
+from symbolic_pinn.solver.spectral.space.fields import Elements, Slab, SpectralFields
 from symbolic_pinn.solver.spectral.space.mesh import Mesh, grow
 from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.symbolic import places
@@ -25,25 +25,29 @@ from symbolic_pinn.symbolic.scaling.scales import Scales
 
 # The budget is counted in operations, not seconds, so that a run repeats exactly. It is a few minutes of one core.
 _BUDGET = 4e12
-_CALL = 2e7  # the operations that the overhead of a factorisation is worth, and a twentieth of that for each piece
+_CALL = 2e7  # the operations that the overhead of a factorisation is worth, and a twentieth of that for each element
 _MOST_ENTRIES = 2.5e8  # of one factorisation, which keeps a solve under 2 GB
 _KEPT_ENTRIES = 8e6  # of the stages kept for reuse
 
 
 class Stage:
-    """The system on some pieces, with the points inside them at which fields are measured."""
+    """The system on some elements, with the points inside them at which fields are measured."""
 
-    def __init__(self, shop: Workshop, pieces: Pieces, basis: Basis, loads: list[float], prior: bool) -> None:
-        statement = shop.statement
-        inside = shop.sampler.on(pieces, basis, Place())
-        self.pieces, self.basis, self.inside = pieces, basis, inside.take(np.argsort(inside.pieces, kind="stable"))
-        blocks = rows.blocks(statement, shop.sampler, pieces, basis, loads)
-        blocks += rows.reading_blocks(statement, shop.sampler, pieces)
-        self.system = System(statement, pieces, basis, blocks + [rows.prior_block(statement, self.inside)] * prior)
-        self.design = Design(pieces, basis, self.inside.points, self.inside.pieces)
-        self.volumes = np.bincount(self.inside.pieces, self.inside.weights, len(pieces))
-        self.importance = shop.importance(pieces)
-        self.work = self.system.plan.work() + _CALL * (1 + len(pieces) / 20)
+    def __init__(self, disc: Discretisation, elements: Elements, basis: Basis, loads: list[float], prior: bool) -> None:
+        statement = disc.statement
+        inside = disc.sampler.on(elements, basis, Place())
+        self.elements, self.basis, self.inside = (
+            elements,
+            basis,
+            inside.take(np.argsort(inside.elements, kind="stable")),
+        )
+        blocks = rows.blocks(statement, disc.sampler, elements, basis, loads)
+        blocks += rows.reading_blocks(statement, disc.sampler, elements)
+        self.system = Assembly(statement, elements, basis, blocks + [rows.prior_block(statement, self.inside)] * prior)
+        self.design = Design(elements, basis, self.inside.points, self.inside.elements)
+        self.volumes = np.bincount(self.inside.elements, self.inside.weights, len(elements))
+        self.importance = disc.importance(elements)
+        self.work = self.system.plan.work() + _CALL * (1 + len(elements) / 20)
         self.entries = self.system.rows * (20 + min(basis.size, 200))
 
     def values(self, weights: np.ndarray) -> np.ndarray:
@@ -52,16 +56,16 @@ class Stage:
 
     def norm(self, weights: np.ndarray, scales: np.ndarray) -> float:
         """The size of a change, on the same footing as a score of misfits."""
-        squares = ((self.values(weights) / scales[self.inside.pieces].T) ** 2).sum(axis=0) * self.inside.weights
-        return math.sqrt(np.bincount(self.inside.pieces, squares) / self.volumes @ self.importance**2)
+        squares = ((self.values(weights) / scales[self.inside.elements].T) ** 2).sum(axis=0) * self.inside.weights
+        return math.sqrt(np.bincount(self.inside.elements, squares) / self.volumes @ self.importance**2)
 
 
-class Workshop:
-    def __init__(self, statement: Statement, request: Request, scales: Scales) -> None:
+class Discretisation:
+    def __init__(self, statement: Statement, request: SolveOptions, scales: Scales) -> None:
         self.statement, self.model, self.request, self.scales = statement, statement.model, request, scales
-        self.sampler, self.landmarks = Sampler(self.model), Landmarks(statement)
+        self.sampler, self.breakpoints = Collocator(self.model), Breakpoints(statement)
         self.spent, self.budget = 0.0, _BUDGET
-        self.draft: Callable[[], Outcome] | None = None
+        self.draft: Callable[[], SolveResult] | None = None
         self._drafted = -math.inf
         self.outgrown, self.raising = False, True
         self.gram = 2  # how many more times normal equations may fail before QR takes over
@@ -75,36 +79,38 @@ class Workshop:
     def exhausted(self) -> bool:
         return self.spent > self.budget or self.request.expired
 
-    def note(self, windows: Callable[[], Sequence[Window]], setting: Setting) -> None:
+    def note(self, slabs: Callable[[], Sequence[Slab]], setting: ParameterValues) -> None:
         """Keeps unfinished work within reach of checkpoints and Ctrl-C, until there is a judged outcome."""
 
-        def draft() -> Outcome:
+        def draft() -> SolveResult:
             network, message = (
-                CellNetwork(self.model, windows()),
+                SpectralFields(self.model, slabs()),
                 "not converged: stopped before the first error estimate",
             )
-            return Outcome(network, setting.layout, setting.parameters, False, math.inf, message, tol=self.request.tol)
+            return SolveResult(
+                network, setting.layout, setting.parameters, False, math.inf, message, tol=self.request.tol
+            )
 
         self.draft = draft
         if self.request.keep and self.request.best is None and self.request.seconds > self._drafted + 0.5:
             self._drafted = self.request.seconds
             self.request.keep(draft())
 
-    def stage(self, window: Window, setting: Setting, prior: bool = False) -> Stage:
-        loads = self.landmarks.loads(setting)
-        if (key := (window.pieces, window.basis, *loads, prior)) not in self._stages:
-            stage = Stage(self, window.pieces, window.basis, loads, prior)
+    def stage(self, slab: Slab, setting: ParameterValues, prior: bool = False) -> Stage:
+        loads = self.breakpoints.loads(setting)
+        if (key := (slab.elements, slab.basis, *loads, prior)) not in self._stages:
+            stage = Stage(self, slab.elements, slab.basis, loads, prior)
             self._kept += stage.entries + 2e4
             if self._kept > _KEPT_ENTRIES:
                 self._stages, self._kept = {}, stage.entries
             self._stages[key] = stage
         return self._stages[key]
 
-    def affordable(self, pieces: Pieces, basis: Basis) -> bool:
+    def affordable(self, elements: Elements, basis: Basis) -> bool:
         """Whether the check with richer features, which follows every solve, would fit in memory."""
-        richer, count = basis.richer(), len(pieces)
+        richer, count = basis.richer(), len(elements)
         width, dimension = richer.size * len(self.model.fields), richer.dimension
-        # The factors hold a triangle and a coupling for each piece, and the fronts grow with the faces' size.
+        # The factors hold a triangle and a coupling for each element, and the fronts grow with the faces' size.
         face = width * self.statement.orders.mean() / np.mean(richer.degrees) * (1.2 + dimension / 10)
         fronts = (
             0.0 if count == 1 else 20 * (face * count ** (1 - 1 / max(dimension - bool(self.statement.march), 1))) ** 2
@@ -114,21 +120,21 @@ class Workshop:
         self.outgrown |= not fits
         return fits
 
-    def importance(self, pieces: Pieces) -> np.ndarray:
-        """How much of a piece's misfit reaches the error norm. Errors travel, so it falls slower than an L2 share."""
-        model, mesh = self.model, pieces.mesh
+    def importance(self, elements: Elements) -> np.ndarray:
+        """The share of an element's residual in the error. Errors travel, so it falls slower than its L2 share."""
+        model, mesh = self.model, elements.mesh
         power = {1: 0.2, 2: 0.4}.get(len(model.low), 0.5)
         lows, highs = mesh.lows.copy(), mesh.highs.copy()
-        if self.statement.march and len(model.low) > 1:  # errors pile up from window to window, since the last break
+        if self.statement.march and len(model.low) > 1:  # errors pile up from slab to slab, since the last break
             axis, sign = self.statement.march
-            marks = np.sort(np.append(self.landmarks.latest[axis], [model.low[axis], model.high[axis]]))
+            marks = np.sort(np.append(self.breakpoints.latest[axis], [model.low[axis], model.high[axis]]))
             after = np.searchsorted(marks, (lows[:, axis] + highs[:, axis]) / 2)
             (lows if sign > 0 else highs)[:, axis] = marks[after - (sign > 0)]
         shares = (highs - lows) / (model.high - model.low)
         for axis, (positions, ranks) in enumerate(self._crowding):
             crowd = np.interp(highs[:, axis], positions, ranks) - np.interp(lows[:, axis], positions, ranks)
             shares[:, axis] = np.maximum(shares[:, axis], crowd)
-        return (shares.prod(axis=1) ** power)[pieces.cell]
+        return (shares.prod(axis=1) ** power)[elements.cell]
 
     @cached_property
     def _crowding(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -162,7 +168,7 @@ class Workshop:
         digits, dimension = -math.log10(tol), self.statement.dimension
         degree = {1: 10 + digits, 2: 5 + digits, 3: 3.6 + 0.7 * digits}.get(dimension, 3)
         extra = np.maximum(self.statement.orders.max(axis=0) - 2, 0)
-        if self.statement.march and dimension == 3:  # short windows cost less than the features that they save
+        if self.statement.march and dimension == 3:  # short slabs cost less than the features that they save
             extra[self.statement.march[0]] -= (
                 min(2, max(round(degree) - 5, 0)) if self.statement.orders[:, self.statement.march[0]].max() < 2 else 0
             )

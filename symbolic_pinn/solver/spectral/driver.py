@@ -10,17 +10,17 @@ import sympy
 
 from symbolic_pinn import inference
 from symbolic_pinn.errors import IllPosedError
-from symbolic_pinn.inference import Layout
+from symbolic_pinn.inference import ParameterVector
 from symbolic_pinn.solver.evaluation import Reader
 from symbolic_pinn.solver.inverse.all_at_once_solves import first_estimate, joint_predictions, refitted, solve_joint
 from symbolic_pinn.solver.inverse.frequencies import tuned_starts
 from symbolic_pinn.solver.inverse.reduced import ForwardModel, solve_constrained
-from symbolic_pinn.solver.kernels import Setting, given_functions
-from symbolic_pinn.solver.result import Outcome, Request
+from symbolic_pinn.solver.kernels import ParameterValues, given_functions
+from symbolic_pinn.solver.result import SolveOptions, SolveResult
 from symbolic_pinn.solver.spectral.direct import solve_direct
-from symbolic_pinn.solver.spectral.discretisation import Workshop
+from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.linalg.threads import one_thread
-from symbolic_pinn.solver.spectral.space.fields import CellNetwork, Window
+from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
 from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.solver.spectral.undefined import Undefined
 from symbolic_pinn.symbolic import places
@@ -36,13 +36,15 @@ _EXACT = 1e-6
 
 
 class Driver:
-    def __init__(self, model: Model, request: Request, layout: Layout | None = None) -> None:
+    def __init__(self, model: Model, request: SolveOptions, layout: ParameterVector | None = None) -> None:
         given, self.given, self.readings = given_functions(model), model, model.observations
         self.request, self.scales, start = request, scales.estimate(model, given), request.start
         layout = (
-            start.layout if start else layout or Layout.of(model, _ranges(model, self.scales), self.scales.unknowns)
+            start.layout
+            if start
+            else layout or ParameterVector.of(model, _ranges(model, self.scales), self.scales.unknowns)
         )
-        model = _constraints_as_readings(Setting(model, layout, layout.start(), given))
+        model = _constraints_as_readings(ParameterValues(model, layout, layout.start(), given))
         analysis = posedness.analyse(Probe(model))
         observed = {jet.field for each in model.observations for jet in atoms.jets_in(each.expr) if not any(jet.orders)}
         floating = [field for field in analysis.floating if field not in observed]
@@ -52,20 +54,18 @@ class Driver:
         self.joint = bool(gaps and model.observations) or (
             fitted and (analysis.spare > 0 or analysis.surplus or not model.observations)
         )
-        self.shop = Workshop(Statement(model, with_data=self.joint), request, self.scales)
-        if self.joint and (moving := self.shop.landmarks.moving):  # it would stay at its start, and look converged
+        self.disc = Discretisation(Statement(model, with_data=self.joint), request, self.scales)
+        if self.joint and (moving := self.disc.breakpoints.moving):  # it would stay at its start, and look converged
             raise IllPosedError(
                 f"`{model.unknowns[moving[0]].name}` places a load or a step, which can be fitted only to readings "
                 "and where the conditions alone fix the fields",
                 model.unknowns[moving[0]].span,
                 "state exactly the conditions that the fields need, or spread the load over a narrow Gaussian",
             )
-        self.setting = Setting(model, layout, start.parameters if start else layout.start(), given)
-        self.windows: Sequence[Window] = (
-            start.network.windows if start and isinstance(start.network, CellNetwork) else ()
-        )
+        self.setting = ParameterValues(model, layout, start.parameters if start else layout.start(), given)
+        self.slabs: Sequence[Slab] = start.fields.slabs if start and isinstance(start.fields, SpectralFields) else ()
 
-    def solve(self) -> Outcome:
+    def solve(self) -> SolveResult:
         with one_thread(), np.errstate(all="ignore"):  # trial steps may overflow, and are then rejected
             outcome = self._solved()
         if (fit := outcome.fit) and len(self.model.observations) > len(self.readings):
@@ -74,44 +74,44 @@ class Driver:
             return replace(outcome, fit=replace(fit, noise=noise, residuals=residuals))
         return outcome
 
-    def _solved(self) -> Outcome:
-        setting, windows, search = self.setting, self.windows, True
+    def _solved(self) -> SolveResult:
+        setting, slabs, search = self.setting, self.slabs, True
         if sum(len(each.values) for each in self.readings) > 2 * _FEW_READINGS and not self.request.start:
             first = Driver(_thinned(self.given), replace(self.request, keep=None), setting.layout).solve()
-            assert isinstance(first.network, CellNetwork)
-            setting, windows, search = setting.at(first.parameters), first.network.windows, False
+            assert isinstance(first.fields, SpectralFields)
+            setting, slabs, search = setting.at(first.parameters), first.fields.slabs, False
             if self.joint:
-                return refitted(self.shop, setting, first)
+                return refitted(self.disc, setting, first)
         if self.joint:
-            return solve_joint(self.shop, setting, windows)
+            return solve_joint(self.disc, setting, slabs)
         if self.model.observations:
             return solve_constrained(
-                self.shop, setting, self._starts() if search else [setting.parameters], windows, search
+                self.disc, setting, self._starts() if search else [setting.parameters], slabs, search
             )
-        return solve_direct(self.shop, setting, windows)
+        return solve_direct(self.disc, setting, slabs)
 
     def _starts(self) -> list[np.ndarray]:
         starts, model = [self.setting.parameters], self.model
-        starts += tuned_starts(self.shop.statement.expressions, self.setting)
+        starts += tuned_starts(self.disc.statement.expressions, self.setting)
         if (
             len(model.coordinates) > 1
             or not self.setting.layout.size
             or self.request.start
-            or self.shop.landmarks.moving
+            or self.disc.breakpoints.moving
         ):
             return starts
-        shop = Workshop(Statement(model, with_data=True), self.request, self.scales)
+        disc = Discretisation(Statement(model, with_data=True), self.request, self.scales)
         try:
-            return [*(first_estimate(shop, self.setting.at(start)) for start in starts), *starts]
+            return [*(first_estimate(disc, self.setting.at(start)) for start in starts), *starts]
         except Undefined:
             return starts
 
     def profile(self, fit: inference.Fit, name: str, level: float) -> tuple[float, float]:
         with one_thread(), np.errstate(all="ignore"):
             if self.joint:
-                predict = joint_predictions(self.shop, self.setting, self.windows[0])
+                predict = joint_predictions(self.disc, self.setting, self.slabs[0])
             else:
-                predict = ForwardModel(self.shop, self.setting, self.windows).predict
+                predict = ForwardModel(self.disc, self.setting, self.slabs).predict
             observations, tol = self.model.observations, self.request.tol
             return inference.profile_interval(predict, self.setting.layout, observations, fit, name, level, tol=tol)
 
@@ -129,7 +129,7 @@ def _thinned(model: Model) -> Model:
     return replace(model, observations=tuple(map(some, model.observations)))
 
 
-def _constraints_as_readings(setting: Setting) -> Model:
+def _constraints_as_readings(setting: ParameterValues) -> Model:
     """A condition on the unknowns alone, such as k(0) = 1, is a reading with next to no noise."""
     model, kept, readings = setting.model, [], []
     for term in model.conditions:
@@ -138,7 +138,7 @@ def _constraints_as_readings(setting: Setting) -> Model:
             continue
         varies = any(c.symbol in term.residual.free_symbols for c in model.coordinates)
         points = places.sample(model, term.place, 32 if varies else 1, np.random.default_rng(0)).points
-        reader = Reader(CellNetwork(model, []), setting, 1e-6)
+        reader = Reader(SpectralFields(model, []), setting, 1e-6)
         size = np.abs(reader.read(sympy.Add.make_args(term.residual), points, slopes=False)).max() or 1.0
         zeros, label = np.zeros(len(points)), f"the condition on line {term.span.line if term.span else 0}"
         readings.append(Observation(term.residual, label, points, zeros, zeros + _EXACT * size, span=term.span))

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from symbolic_pinn.inference import Fit
-from symbolic_pinn.solver.result import Outcome
-from symbolic_pinn.solver.spectral.discretisation import Workshop
+from symbolic_pinn.solver.result import SolveResult
+from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.options import Spread
-from symbolic_pinn.solver.spectral.trajectory import Run
+from symbolic_pinn.solver.spectral.trajectory import Trajectory
 from symbolic_pinn.solver.spectral.undefined import point_text
 from symbolic_pinn.symbolic.model import Place
 
@@ -43,8 +43,8 @@ class Pair:
     a multiple of what they may. `floor` is the error that rounding in readings without noise is amplified to.
     """
 
-    coarse: Run
-    fine: Run | None
+    coarse: Trajectory
+    fine: Trajectory | None
     fit: Fit | None = None
     allowance: float = 0.0
     drift: float = 0.0
@@ -52,61 +52,63 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Gap:
+class Difference:
     size: float
     field: str
     point: np.ndarray
 
 
-def gap_between(shop: Workshop, coarse: Run, fine: Run) -> Gap:
+def gap_between(disc: Discretisation, coarse: Trajectory, fine: Trajectory) -> Difference:
     """The largest L2 difference of a field, relative to that field's standard deviation."""
-    fields, spread, rows, anchors = len(shop.model.fields), Spread(), [], []
-    for poor, rich in zip(coarse.windows, fine.windows, strict=True):
-        spots = shop.sampler.on(rich.pieces, rich.basis, Place())
-        values, others = (w.values(spots.points, spots.pieces, w.plain[:fields]).T for w in (rich, poor))
-        spread = spread.plus(values, spots.weights)
-        rows.append([np.bincount(spots.pieces, spots.weights * d**2, len(rich.pieces)) for d in values - others])
-        anchors.append(rich.pieces.anchor)
+    fields, spread, rows, anchors = len(disc.model.fields), Spread(), [], []
+    for poor, rich in zip(coarse.slabs, fine.slabs, strict=True):
+        nodes = disc.sampler.on(rich.elements, rich.basis, Place())
+        values, others = (w.values(nodes.points, nodes.elements, w.plain[:fields]).T for w in (rich, poor))
+        spread = spread.plus(values, nodes.weights)
+        rows.append([np.bincount(nodes.elements, nodes.weights * d**2, len(rich.elements)) for d in values - others])
+        anchors.append(rich.elements.anchor)
     squares = np.concatenate(rows, axis=1)
     gaps, deviation, level = np.sqrt(squares.sum(axis=1) / spread.volume), spread.deviation, np.abs(spread.mean)
     # A field that varies by no more than its own error is constant, and is measured against its size.
-    sizes = np.maximum(level, 1e-2 * np.maximum(shop.scales.field_scale, fine.parts[-1].local.min(axis=0)[:fields]))
+    sizes = np.maximum(level, 1e-2 * np.maximum(disc.scales.field_scale, fine.parts[-1].local.min(axis=0)[:fields]))
     constant = (deviation <= 2 * gaps) | (deviation <= 1e-12 * sizes)
     relative = gaps / np.where(constant, np.maximum(sizes, deviation), deviation)
     worst = int(np.nan_to_num(relative, nan=np.inf).argmax())
-    return Gap(float(relative[worst]), shop.model.fields[worst].name, np.concatenate(anchors)[squares[worst].argmax()])
+    return Difference(
+        float(relative[worst]), disc.model.fields[worst].name, np.concatenate(anchors)[squares[worst].argmax()]
+    )
 
 
-def first_target(shop: Workshop, tol: float) -> float:
+def first_target(disc: Discretisation, tol: float) -> float:
     """In one dimension accuracy costs next to nothing, and errors have a long way to grow."""
-    return max(tol * {1: 0.02, 2: 2, 3: 5.0}.get(shop.statement.dimension, 8.0), _LEAST_TARGET)
+    return max(tol * {1: 0.02, 2: 2, 3: 5.0}.get(disc.statement.dimension, 8.0), _LEAST_TARGET)
 
 
-def converge(shop: Workshop, attempt: Callable[[float, Pair | None], Pair]) -> Outcome:
+def converge(disc: Discretisation, attempt: Callable[[float, Pair | None], Pair]) -> SolveResult:
     """`attempt(target, last)` solves to a target score, going on from its last pair."""
-    tol = shop.request.tol
-    target = first_target(shop, tol)
+    tol = disc.request.tol
+    target = first_target(disc, tol)
     stalls = 0
     pair: Pair | None = None
-    best: Outcome | None = None
+    best: SolveResult | None = None
     for _ in range(_ROUNDS):
         last, pair = pair, attempt(target, pair)
-        outcome, excess = _judged(shop, pair)
+        outcome, excess = _judged(disc, pair)
         stalled = best is not None and 0.8 * best.error_estimate < outcome.error_estimate and pair.drift <= 1
         # Without a march no error is amplified, so a much smaller residual that does not help never will.
         stalls += stalled * (
-            3 if last and not shop.statement.march and pair.coarse.score < last.coarse.score / 100 else 1
+            3 if last and not disc.statement.march and pair.coarse.score < last.coarse.score / 100 else 1
         )
         if best is None or outcome.converged or outcome.error_estimate <= best.error_estimate:
             best = outcome
-            shop.request.offer(best)
-        shop.request.report(
+            disc.request.offer(best)
+        disc.request.report(
             "checking", error=outcome.error_estimate, losses=(pair.fine or pair.coarse).parts[-1].losses
         )
-        if outcome.converged or shop.exhausted or target <= _LEAST_TARGET or _hopeless(pair, last, tol) or stalls > 2:
+        if outcome.converged or disc.exhausted or target <= _LEAST_TARGET or _hopeless(pair, last, tol) or stalls > 2:
             break
         reached = min(target, pair.coarse.score) if len(pair.coarse.parts) == 1 else target
-        least = 1e-3 if shop.statement.dimension < 3 else 0.05  # overshooting is dear in three dimensions
+        least = 1e-3 if disc.statement.dimension < 3 else 0.05  # overshooting is dear in three dimensions
         target = max(reached * min(max(0.4 / excess, least), 0.03 if stalled else 0.4), _LEAST_TARGET)
     assert best
     return best
@@ -124,27 +126,27 @@ def _hopeless(pair: Pair, last: Pair | None, tol: float) -> bool:
     return bool(pair.coarse.trouble) or all(flawed)
 
 
-def _judged(shop: Workshop, pair: Pair) -> tuple[Outcome, float]:
+def _judged(disc: Discretisation, pair: Pair) -> tuple[SolveResult, float]:
     """The outcome of a pair, and by what factor it misses."""
-    tol, run = shop.request.tol, pair.fine or pair.coarse
+    tol, run = disc.request.tol, pair.fine or pair.coarse
     if pair.fine is None:
         estimate = excess = math.inf
-        message = _advice(shop, pair.coarse.trouble or "there was no time left to estimate the error")
+        message = _advice(disc, pair.coarse.trouble or "there was no time left to estimate the error")
     elif flaw := _flaw(pair.coarse, pair.fine, tol):
         estimate, excess, message = math.inf, 30.0, f"not converged: {flaw}"
     else:
-        gap = gap_between(shop, pair.coarse, pair.fine)
-        estimate, excess = _estimate(pair, gap.size, tol, bool(shop.statement.readings))
-        place = point_text(shop.model, gap.point)
+        gap = gap_between(disc, pair.coarse, pair.fine)
+        estimate, excess = _estimate(pair, gap.size, tol, bool(disc.statement.readings))
+        place = point_text(disc.model, gap.point)
         where = f"the error of {gap.field} is about {estimate:.1e}, above tol = {tol:g}, and largest near {place}"
         cause = where if excess > pair.drift else "the estimates still depend on the cells"
         cause = f"the readings fix the fields only to about {pair.floor:.0e}" if pair.floor > tol else cause
-        excess, message = max(excess, pair.drift), _advice(shop, pair.coarse.trouble or cause)
+        excess, message = max(excess, pair.drift), _advice(disc, pair.coarse.trouble or cause)
     converged = excess <= 1 and (pair.fit is None or pair.fit.settled)
     if excess <= 1:
         message = "converged" if converged else f"not converged: {_UNSETTLED}"
     setting = run.parts[-1].setting
-    outcome = Outcome(run.network(), setting.layout, setting.parameters, converged, estimate, message, pair.fit)
+    outcome = SolveResult(run.fields(), setting.layout, setting.parameters, converged, estimate, message, pair.fit)
     return replace(outcome, tol=tol), excess
 
 
@@ -160,13 +162,13 @@ def _estimate(pair: Pair, gap: float, tol: float, by_readings: bool) -> tuple[fl
     estimate = gap * 1.3 * ratio / (1 - ratio)
     if gap <= pair.allowance:
         gap = estimate = min(gap, score)
-    # A window whose iteration stalled may not have moved, so its agreement says nothing.
+    # A slab whose iteration stalled may not have moved, so its agreement says nothing.
     estimate = max(estimate, 1e-15, pair.floor, *(part.score for part in pair.fine.parts if not part.settled))
     bound = max(estimate, gap * min(ratio, 0.5), score / 10)
     return (estimate if bound <= tol else bound), bound / tol
 
 
-def _flaw(coarse: Run, fine: Run, tol: float) -> str:
+def _flaw(coarse: Trajectory, fine: Trajectory, tol: float) -> str:
     """Why agreement between two runs proves nothing here, if it does not."""
     poor, rich = coarse.parts[0], fine.parts[0]
     if any(part.backward for part in fine.parts):
@@ -176,10 +178,10 @@ def _flaw(coarse: Run, fine: Run, tol: float) -> str:
     return _UNBALANCED if rich.leak > max(tol, 0.7 * poor.leak) else ""
 
 
-def _advice(shop: Workshop, trouble: str) -> str:
-    if shop.request.expired:
+def _advice(disc: Discretisation, trouble: str) -> str:
+    if disc.request.expired:
         return f"not converged within max_time: {trouble}. Allow more time, or a larger tol."
     hints = ["check that the problem has exactly one solution", "try a larger tol"]
-    if not shop.statement.linear and not shop.statement.march:
+    if not disc.statement.linear and not disc.statement.march:
         hints.insert(1, "add a `guess` line")
     return f"not converged: {trouble}. {', '.join(hints[:-1]).capitalize()}, or {hints[-1]}."

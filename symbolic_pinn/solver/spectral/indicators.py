@@ -4,37 +4,42 @@ import math
 
 import numpy as np
 
-from symbolic_pinn.solver.kernels import Setting, site_values
-from symbolic_pinn.solver.spectral.assembly import Linearisation, System
-from symbolic_pinn.solver.spectral.discretisation import Stage, Workshop
+from symbolic_pinn.solver.kernels import ParameterValues, site_values
+from symbolic_pinn.solver.spectral.assembly import Assembly, Linearisation
+from symbolic_pinn.solver.spectral.discretisation import Discretisation, Stage
 from symbolic_pinn.solver.spectral.linalg.multifrontal import Factor
 
 
-def crossed_poles(shop: Workshop, stage: Stage, weights: np.ndarray, setting: Setting) -> np.ndarray | float:
-    """A misfit for pieces in which a denominator changes sign, since the points may all have missed the pole."""
-    kernel, spots, pieces = shop.statement.poles, stage.inside, stage.pieces
+def crossed_poles(
+    disc: Discretisation, stage: Stage, weights: np.ndarray, setting: ParameterValues
+) -> np.ndarray | float:
+    """A misfit for elements in which a denominator changes sign, since the points may all have missed the pole."""
+    kernel, nodes, elements = disc.statement.poles, stage.inside, stage.elements
     if not len(kernel):
         return 0.0
     jets = [stage.design.values(jet.orders, weights[:, jet.field]) for jet in kernel.jets]
-    bound = kernel.bind(setting, site_values(shop.model, spots.points, pieces.region[spots.pieces], None), jets)
-    values, starts = kernel.values(setting, bound, len(spots.points)), np.searchsorted(spots.pieces, range(len(pieces)))
+    bound = kernel.bind(setting, site_values(disc.model, nodes.points, elements.region[nodes.elements], None), jets)
+    values, starts = (
+        kernel.values(setting, bound, len(nodes.points)),
+        np.searchsorted(nodes.elements, range(len(elements))),
+    )
     crossed = (np.minimum.reduceat(values, starts, axis=1) < 0) & (np.maximum.reduceat(values, starts, axis=1) > 0)
-    # It shrinks with the piece, so a pole that the numerator cancels is passed in the end.
-    return crossed.any(axis=0) * ((pieces.high - pieces.low) / (shop.model.high - shop.model.low)).min(axis=1)
+    # It shrinks with the element, so a pole that the numerator cancels is passed in the end.
+    return crossed.any(axis=0) * ((elements.high - elements.low) / (disc.model.high - disc.model.low)).min(axis=1)
 
 
 def slack(stage: Stage, factor: Factor, local: np.ndarray) -> float:
     """About one over the least singular value, by a step of inverse iteration. Huge where fields are not unique."""
-    system, owners, rng = stage.system, stage.inside.pieces, np.random.default_rng(0)
+    system, owners, rng = stage.system, stage.inside.elements, np.random.default_rng(0)
     shares = np.sqrt(stage.inside.weights / stage.volumes[owners]) * stage.importance[owners]
-    push = np.zeros((len(stage.pieces), *system.free.shape))
+    push = np.zeros((len(stage.elements), *system.free.shape))
     for own in push.transpose(1, 0, 2):
         stage.design.add_transposed((0,) * stage.basis.dimension, shares * rng.normal(size=len(shares)), own)
     with np.errstate(all="ignore"):
         return math.sqrt(stage.norm(system.unpacked(factor.descend((push / local[..., None])[:, system.free])), local))
 
 
-def leak(system: System, state: Linearisation, residual: np.ndarray, scales: np.ndarray) -> float:
+def leak(system: Assembly, state: Linearisation, residual: np.ndarray, scales: np.ndarray) -> float:
     """The cells' mean residuals beside the equations' size over the whole domain.
 
     A cell's own scale grows as it shrinks, so refining would hide sources and fluxes that do not balance.
@@ -43,16 +48,16 @@ def leak(system: System, state: Linearisation, residual: np.ndarray, scales: np.
     waves = np.pi / (model.high - model.low)
     for site, factors in zip(system.sites, state.factors, strict=True):
         if site.block.kind == "pde":
-            sizes, weights = np.zeros(site.block.outputs), site.spots.weights
+            sizes, weights = np.zeros(site.block.outputs), site.nodes.weights
             for output, field, orders, factor in site.terms(factors):
                 sizes[output] += np.abs(factor) @ weights * scales[field] * (waves**orders).prod()
             own = rows[system.runs[system.blocks.index(site.block)]].reshape(len(sizes), -1)[:, site.rows]
-            sums = np.array([np.abs(np.bincount(site.spots.pieces, each * weights)).sum() for each in own])
+            sums = np.array([np.abs(np.bincount(site.nodes.elements, each * weights)).sum() for each in own])
             worst = max(worst, float((sums / np.maximum(sizes, 1e-300)).max()))
     return worst
 
 
-def runs_backward(system: System, state: Linearisation) -> bool:
+def runs_backward(system: Assembly, state: Linearisation) -> bool:
     """Whether the march makes the finest details grow fastest. Polynomials leave those out, and so look converged."""
     if not system.statement.march or system.statement.dimension == 1:
         return False

@@ -1,4 +1,4 @@
-"""One window on its way to a solution: its targets, its scales, and the factors of its linearisation."""
+"""One slab on its way to a solution: its targets, its scales, and the factors of its linearisation."""
 
 from __future__ import annotations
 
@@ -6,40 +6,40 @@ from functools import partial
 
 import numpy as np
 
-from symbolic_pinn.solver.spectral.assembly import Linearisation, Site
-from symbolic_pinn.solver.spectral.discretisation import Workshop
+from symbolic_pinn.solver.spectral.assembly import Linearisation, PartAtPoints
+from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.linalg.cholesky import GramFactor
 from symbolic_pinn.solver.spectral.linalg.multifrontal import Factor
-from symbolic_pinn.solver.spectral.options import Task
-from symbolic_pinn.solver.spectral.space.fields import Window
+from symbolic_pinn.solver.spectral.options import NewtonOptions
+from symbolic_pinn.solver.spectral.space.fields import Slab
 from symbolic_pinn.solver.spectral.undefined import diagnose
 
 _LARGE = 1e8  # operations of a factorisation, above which normal equations pay
 
 
-def rest_state(shop: Workshop, window: Window) -> np.ndarray:
+def rest_state(disc: Discretisation, slab: Slab) -> np.ndarray:
     """Weights that hold every field at its typical value."""
-    weights = np.zeros_like(window.weights)
-    weights[:, : len(shop.model.fields), 0] = shop.scales.field_shift
+    weights = np.zeros_like(slab.weights)
+    weights[:, : len(disc.model.fields), 0] = disc.scales.field_shift
     return weights
 
 
 class Iterate:
     """The current weights and parameters, with the scales that they imply."""
 
-    def __init__(self, shop: Workshop, guess: Window, task: Task) -> None:
-        self.shop, self.task, self.guess = shop, task, guess
-        self.stage = shop.stage(guess, task.setting, task.prior)
+    def __init__(self, disc: Discretisation, guess: Slab, task: NewtonOptions) -> None:
+        self.disc, self.task, self.guess = disc, task, guess
+        self.stage = disc.stage(guess, task.setting, task.prior)
         self.system, self.setting = self.stage.system, task.setting
         self.weights = guess.weights * self.system.free
-        self.scales = shop.first_scales if task.scales is None else task.scales
+        self.scales = disc.first_scales if task.scales is None else task.scales
         self.targets = self._targets()
         self.damping = 0.0
 
     def _targets(self) -> np.ndarray:
         task, system = self.task, self.system
         targets = np.zeros((system.plain_rows, 1 + (task.slopes or task.free) * task.setting.layout.size))
-        readings = iter(self.shop.model.observations)
+        readings = iter(self.disc.model.observations)
         for block, run in zip(system.blocks, system.runs, strict=True):
             if block.kind == "data":
                 targets[run, 0] = next(readings).values
@@ -47,9 +47,12 @@ class Iterate:
                 self._take_over(next(site for site in system.sites if site.block is block), task.before, targets[run])
         return targets
 
-    def _take_over(self, site: Site, before: Window, targets: np.ndarray) -> None:
-        points, regions = site.spots.points, self.guess.pieces.region[site.spots.pieces]
-        owners, found = before.pieces.find(points, regions), np.zeros((len(site.kernel), site.count, targets.shape[1]))
+    def _take_over(self, site: PartAtPoints, before: Slab, targets: np.ndarray) -> None:
+        points, regions = site.nodes.points, self.guess.elements.region[site.nodes.elements]
+        owners, found = (
+            before.elements.find(points, regions),
+            np.zeros((len(site.kernel), site.count, targets.shape[1])),
+        )
         for kernel, sign in [(site.kernel, 1), *site.block.kicks]:
             bound = kernel.bind(self.setting, site.values, before.values(points, owners, kernel.jets).T)
             found[:, site.rows, 0] += sign * kernel.values(self.setting, bound, site.count)
@@ -64,7 +67,7 @@ class Iterate:
         found = np.maximum(spread.deviation, (spread.high - spread.low) / 10)
         rounding = 1e-13 * np.abs(spread.mean)
         self.scales = np.where(found > np.maximum(1e-11 * self.scales, rounding), found, self.scales)
-        least = np.maximum(rounding / self.task.target, np.maximum(self.task.least, self.shop.least_scales))
+        least = np.maximum(rounding / self.task.target, np.maximum(self.task.least, self.disc.least_scales))
         self.scales = np.maximum(np.minimum(self.scales, self.task.most), least)
 
     def weigh(self, state: Linearisation) -> None:
@@ -77,20 +80,20 @@ class Iterate:
     def factorise(self, state: Linearisation, sides: np.ndarray, smooth: float = 0.0) -> Factor:
         """The least damping only pins features that no row can see. `smooth` adds more, to all but the mean."""
         stage, roughness = self.stage, self.stage.basis.roughness
-        large = stage.work > _LARGE and (len(stage.pieces) > 1 or stage.basis.dimension > 2)
-        gram = large and self.shop.gram > 0 and self.task.target > 1e-9
+        large = stage.work > _LARGE and (len(stage.elements) > 1 or stage.basis.dimension > 2)
+        gram = large and self.disc.gram > 0 and self.task.target > 1e-9
         least = (
-            np.where(stage.pieces.cut, (1e-9 if self.shop.gram > 1 else 1e-7) if gram else 1e-12, 1e-14)[:, None]
+            np.where(stage.elements.cut, (1e-9 if self.disc.gram > 1 else 1e-7) if gram else 1e-12, 1e-14)[:, None]
             * roughness
         )
         damping = least + self.damping * np.sqrt(roughness) + smooth * (roughness**2 - 0.99)
         damping = (damping[:, None] / self.local[..., None])[:, self.system.free]
-        self.shop.spent += stage.work / (4 if gram else 1)
+        self.disc.spent += stage.work / (4 if gram else 1)
         slots = partial(self.system.weighted, state, self.rows, sides)
         try:
             return (GramFactor if gram else Factor)(self.system.plan, slots, sides.shape[1], damping)
         except np.linalg.LinAlgError:
-            self.shop.gram -= 1
+            self.disc.gram -= 1
             return self.factorise(state, sides, smooth)
 
     def linearised(self) -> Linearisation:

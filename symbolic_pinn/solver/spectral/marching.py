@@ -1,4 +1,4 @@
-"""An initial-value problem, solved one window after another."""
+"""An initial-value problem, solved one slab after another."""
 
 from __future__ import annotations
 
@@ -9,38 +9,38 @@ from dataclasses import replace
 import numpy as np
 
 from symbolic_pinn.solver.spectral.adaptivity import Bounds, adapt
-from symbolic_pinn.solver.spectral.discretisation import Workshop
+from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.guess import first_guess
-from symbolic_pinn.solver.spectral.options import Solved, Task
+from symbolic_pinn.solver.spectral.options import NewtonOptions, Solved
 from symbolic_pinn.solver.spectral.refinement import Marks, snapped, tails
 from symbolic_pinn.solver.spectral.space.basis import Basis
-from symbolic_pinn.solver.spectral.space.fields import Window
+from symbolic_pinn.solver.spectral.space.fields import Slab
 from symbolic_pinn.solver.spectral.space.mesh import Mesh
-from symbolic_pinn.solver.spectral.trajectory import Run, after, light, stuck
+from symbolic_pinn.solver.spectral.trajectory import Trajectory, after, light, stuck
 from symbolic_pinn.solver.spectral.undefined import Undefined
 
-_ROOM = 256  # cells in a window of a linear ODE; any other window is one cell long
+_ROOM = 256  # cells in a slab of a linear ODE; any other slab is one cell long
 _GROWTH = 1e3  # least squares would sooner drop a start than follow it through more growth than this
 
 
-def marched(shop: Workshop, task: Task, basis: Basis, hints: Sequence[Window]) -> Run:
-    """Early windows of a PDE are judged against the spread that the fields will have, which only a run can confirm."""
-    if shop.statement.dimension == 1:
-        return _March(shop, task, basis, hints).run()
+def marched(disc: Discretisation, task: NewtonOptions, basis: Basis, hints: Sequence[Slab]) -> Trajectory:
+    """Early slabs of a PDE are judged against the spread that the fields will have, which only a run can confirm."""
+    if disc.statement.dimension == 1:
+        return _March(disc, task, basis, hints).run()
     for _ in range(3):
-        least = shop.expected
-        run = _March(shop, replace(task, least=least), basis, hints).run()
+        least = disc.expected
+        run = _March(disc, replace(task, least=least), basis, hints).run()
         if not run.whole:
             break
         found = run.parts[-1].spread.deviation
-        shop.expected, hints = np.where(found > 1e-9 * least, found, least), run.windows
-        if (least <= 10 * shop.expected).all():
+        disc.expected, hints = np.where(found > 1e-9 * least, found, least), run.slabs
+        if (least <= 10 * disc.expected).all():
             break
     return run
 
 
 class _Backoff:
-    """Merging cells that the next window only cuts again is waste, so each such time doubles the wait."""
+    """Merging cells that the next slab only cuts again is waste, so each such time doubles the wait."""
 
     def __init__(self) -> None:
         self._before, self._pause, self._wait = math.inf, 0, 0
@@ -56,27 +56,27 @@ class _Backoff:
 
 
 class _March:
-    """Each window is as long as one cell's features can follow, and starts from the state that the last one left."""
+    """Each slab is as long as one cell's features can follow, and starts from the state that the last one left."""
 
-    def __init__(self, shop: Workshop, task: Task, basis: Basis, hints: Sequence[Window]) -> None:
-        assert shop.statement.march
-        self.shop, self.basis, self.task = shop, basis, replace(task, steps=8)
+    def __init__(self, disc: Discretisation, task: NewtonOptions, basis: Basis, hints: Sequence[Slab]) -> None:
+        assert disc.statement.march
+        self.disc, self.basis, self.task = disc, basis, replace(task, steps=8)
         self.target = task.target
-        self.axis, self.sign = axis, sign = shop.statement.march
-        self.first, self.last = (shop.model.low[axis], shop.model.high[axis])[::sign]
-        self.breaks, self.knots = shop.landmarks.at(task.setting)
-        self.room = _ROOM if shop.statement.dimension == 1 and shop.statement.linear else 1
-        self.hints = {self._ends(window)[0]: window for window in hints}
+        self.axis, self.sign = axis, sign = disc.statement.march
+        self.first, self.last = (disc.model.low[axis], disc.model.high[axis])[::sign]
+        self.breaks, self.knots = disc.breakpoints.at(task.setting)
+        self.room = _ROOM if disc.statement.dimension == 1 and disc.statement.linear else 1
+        self.hints = {self._ends(slab)[0]: slab for slab in hints}
         self.position, self.length = self.first, abs(self.last - self.first)
         self.mesh: Mesh | None = None
         self.rejected, self.retry = math.inf, 0.0
         self.merging = _Backoff()
         self.parts: list[Solved] = []
 
-    def _ends(self, window: Window) -> tuple[float, float]:
-        return (window.pieces.mesh.low[self.axis], window.pieces.mesh.high[self.axis])[:: self.sign]
+    def _ends(self, slab: Slab) -> tuple[float, float]:
+        return (slab.elements.mesh.low[self.axis], slab.elements.mesh.high[self.axis])[:: self.sign]
 
-    def run(self) -> Run:
+    def run(self) -> Trajectory:
         failures, trouble, cause = 0, "", ""
         while self.position != self.last:
             shortest = 1e-11 * abs(self.position) + 1e-25 * abs(self.last - self.first)
@@ -86,40 +86,40 @@ class _March:
                 if error.certain or (not self.parts and self.length < 1e-6 * abs(self.last - self.first)):
                     raise
                 solved, too_long, cause = None, True, f"; {error.cause}"
-            if self.length < shortest or self.shop.exhausted or (solved and not too_long and self._lost(solved)):
+            if self.length < shortest or self.disc.exhausted or (solved and not too_long and self._lost(solved)):
                 return self._give_up(solved, cause)
             if too_long or solved is None:
                 failures += 1
                 self._shorten(solved, failures)
             else:
-                trouble = trouble or (stuck(self.shop, solved) if solved.score > self.target else "")
+                trouble = trouble or (stuck(self.disc, solved) if solved.score > self.target else "")
                 self._accept(solved, grow=not failures)
                 failures, cause = 0, ""
-        return Run(self.parts, trouble)
+        return Trajectory(self.parts, trouble)
 
     def _lost(self, solved: Solved) -> bool:
         return solved.score > 100 * self.target or bool(
-            (solved.scales > self.shop.ceiling * self.shop.first_scales).any()
+            (solved.scales > self.disc.ceiling * self.disc.first_scales).any()
         )
 
     def _attempt(self) -> tuple[Solved, bool]:
         guess = self.hints.pop(self.position, None) or self._guess()
         self.length = abs(self._ends(guess)[1] - self.position)
-        solved, too_long = adapt(self.shop, guess, self.task, self.knots, Bounds(self.axis, self.room, self.rejected))
-        # Where it took more cells, not a shorter window, to mend a rejected try, that length deserves another.
-        mended = len(solved.window.pieces) > len(guess.pieces) and self.rejected < math.inf
+        solved, too_long = adapt(self.disc, guess, self.task, self.knots, Bounds(self.axis, self.room, self.rejected))
+        # Where it took more cells, not a shorter slab, to mend a rejected try, that length deserves another.
+        mended = len(solved.slab.elements) > len(guess.elements) and self.rejected < math.inf
         self.retry = self.length if too_long else self.retry * mended
         self.rejected = float(solved.misfits.max()) if too_long and solved.settled else math.inf
         return solved, too_long or self._outgrown(solved)
 
     def _outgrown(self, solved: Solved) -> bool:
-        if self.room == 1 or len(solved.window.pieces) == 1:
+        if self.room == 1 or len(solved.slab.elements) == 1:
             return False
-        sizes = np.linalg.norm(solved.window.weights / solved.scales[:, None], axis=(1, 2))[:: self.sign]
+        sizes = np.linalg.norm(solved.slab.weights / solved.scales[:, None], axis=(1, 2))[:: self.sign]
         return bool(sizes.max() > _GROWTH * sizes[0] or solved.score > self.task.target)
 
     def _stop(self) -> float:
-        """The end of the next window: at a hint, at a break if it holds any, and never leaving a sliver."""
+        """The end of the next slab: at a hint, at a break if it holds any, and never leaving a sliver."""
         hints = (start for start in self.hints if self.sign * (start - self.position) > 0)
         limit = min([self.last, *hints], key=lambda mark: self.sign * mark)
         breaks = self.breaks[self.axis][:: self.sign]
@@ -130,16 +130,16 @@ class _March:
         length = min(self.length, abs(marks[0] - self.position) / 2)
         return snapped(self.position + self.sign * length, 0.3 * length, self.knots[self.axis])
 
-    def _guess(self) -> Window:
-        shop, before, ends = self.shop, self.task.before, (self.position, self._stop())
+    def _guess(self) -> Slab:
+        disc, before, ends = self.disc, self.task.before, (self.position, self._stop())
         if self.mesh is None or self.room > 1:
-            box = Mesh(shop.model.low, shop.model.high).moved(self.axis, ends)
-            mesh = shop.first_mesh(box.low, box.high, self.breaks)
+            box = Mesh(disc.model.low, disc.model.high).moved(self.axis, ends)
+            mesh = disc.first_mesh(box.low, box.high, self.breaks)
         else:
             mesh = self.mesh.moved(self.axis, ends)
         if before is None:
-            return first_guess(shop, mesh, self.basis, self.task)
-        return before.onto(shop.sampler.pieces(mesh), self.basis, self._held)
+            return first_guess(disc, mesh, self.basis, self.task)
+        return before.onto(disc.sampler.elements(mesh), self.basis, self._held)
 
     def _held(self, points: np.ndarray) -> np.ndarray:
         points = points.copy()
@@ -150,7 +150,7 @@ class _March:
         if solved is None or not solved.settled:
             self.length *= 0.3
             return
-        self.mesh, self.basis = solved.window.pieces.mesh, solved.window.basis
+        self.mesh, self.basis = solved.slab.elements.mesh, solved.slab.basis
         ideal = (0.3 * self.task.target / solved.score) ** (1 / self.basis.degrees[self.axis])
         self.length *= (
             min(max(ideal, 0.2), 0.7) if failures < 2 else min(ideal, 0.4 / failures) if self.room == 1 else 0.4
@@ -158,29 +158,29 @@ class _March:
 
     def _accept(self, solved: Solved, grow: bool) -> None:
         self.parts.append(light(solved))
-        self.task, self.position = after(self.task, solved), self._ends(solved.window)[1]
-        self.mesh, self.basis = solved.window.pieces.mesh, solved.window.basis
+        self.task, self.position = after(self.task, solved), self._ends(solved.slab)[1]
+        self.mesh, self.basis = solved.slab.elements.mesh, solved.slab.basis
         if (
-            self.shop.statement.dimension > 2
-        ):  # accuracy is cheap in a window with few cells, so it leaves more to the others
-            share = len(self.mesh) / max(len(part.window.pieces.mesh) for part in self.parts)
+            self.disc.statement.dimension > 2
+        ):  # accuracy is cheap in a slab with few cells, so it leaves more to the others
+            share = len(self.mesh) / max(len(part.slab.elements.mesh) for part in self.parts)
             self.task = replace(self.task, target=self.target * max(0.2, math.sqrt(share)))
-        self.shop.note(self._so_far, solved.setting)
+        self.disc.note(self._so_far, solved.setting)
         if self.position == self.last or self.position in self.hints:
             return
-        own = Marks(self.shop, solved, self.task.target).share(self.axis)
+        own = Marks(self.disc, solved, self.task.target).share(self.axis)
         ideal = (0.3 * self.task.target / max(own, 1e-300)) ** (1 / self.basis.degrees[self.axis])
         self.length *= min(max(ideal, 0.8) * (1.15 if grow else 1.0), 4.0 if grow else 2.0) if self.room == 1 else 2.0
         self.length = max(self.length, min(self.retry, 3 * self.length))
         if self.room == 1 and self.merging.due(len(self.mesh)):
             self.mesh = self._coarsened(solved)
-            self.merging.done(len(solved.window.pieces.mesh), len(self.mesh))
+            self.merging.done(len(solved.slab.elements.mesh), len(self.mesh))
         fraction = (self.position - self.first) / (self.last - self.first)
-        self.shop.request.report("marching", fraction=fraction, losses=solved.losses)
+        self.disc.request.report("marching", fraction=fraction, losses=solved.losses)
 
     def _coarsened(self, solved: Solved) -> Mesh:
-        """Merges twin cells where the state that the window leaves would still be resolved."""
-        mesh, old, shop = solved.window.pieces.mesh, solved.window.pieces, self.shop
+        """Merges twin cells where the state that the slab leaves would still be resolved."""
+        mesh, old, disc = solved.slab.elements.mesh, solved.slab.elements, self.disc
         calm = solved.misfits * solved.importance < 0.3 * self.task.target / math.sqrt(len(old))
         calm &= ~old.cut | (solved.misfits * solved.importance < 0.003 * self.task.target)
         busy = old.anchor[~calm]
@@ -188,39 +188,39 @@ class _March:
             taken = set(mesh.locate(busy).tolist())
             if not (twins := [cell for cell in mesh.twins if not {cell, cell + 1} & taken]):
                 break
-            pieces = shop.sampler.pieces(merged := mesh.merged(set(twins)))
-            state = solved.window.onto(pieces, self.basis, self._held)
-            sizes = np.linalg.norm(tails(state, np.tile(solved.scales, (len(pieces), 1))), axis=1) * shop.importance(
-                pieces
+            elements = disc.sampler.elements(merged := mesh.merged(set(twins)))
+            state = solved.slab.onto(elements, self.basis, self._held)
+            sizes = np.linalg.norm(tails(state, np.tile(solved.scales, (len(elements), 1))), axis=1) * disc.importance(
+                elements
             )
-            rough = set(pieces.cell[(sizes > 0.3 * self.task.target) & ~pieces.cut].tolist())
+            rough = set(elements.cell[(sizes > 0.3 * self.task.target) & ~elements.cut].tolist())
             cells = merged.locate((mesh.lows[twins] + mesh.highs[twins]) / 2)
             if not (kept := {twin for twin, cell in zip(twins, cells.tolist(), strict=True) if cell not in rough}):
                 break
             mesh = mesh.merged(kept)
         return mesh
 
-    def _give_up(self, solved: Solved | None, cause: str) -> Run:
-        name = self.shop.model.coordinates[self.axis].name
+    def _give_up(self, solved: Solved | None, cause: str) -> Trajectory:
+        name = self.disc.model.coordinates[self.axis].name
         if solved is not None and solved.undefined:
             cause = f"; {solved.undefined.cause}"
         trouble = f"the solution could not be continued past {name} = {self.position:.6g}{cause}"
-        if not self.shop.exhausted and not cause:
+        if not self.disc.exhausted and not cause:
             trouble += ", where it may blow up or form a jump"
         last = self.parts[-1] if self.parts else solved
         if last is None:
             raise Undefined(trouble)
-        return Run(
-            [*self.parts, replace(last, window=self._rest(last.window), stage=None)],
+        return Trajectory(
+            [*self.parts, replace(last, slab=self._rest(last.slab), stage=None)],
             trouble,
             (self.position - self.first) / (self.last - self.first),
         )
 
-    def _rest(self, last: Window) -> Window:
+    def _rest(self, last: Slab) -> Slab:
         """The last state held to the end, so that what was solved can be read."""
-        pieces = self.shop.sampler.pieces(last.pieces.mesh.moved(self.axis, (self.position, self.last)))
-        return last.onto(pieces, last.basis, self._held)
+        elements = self.disc.sampler.elements(last.elements.mesh.moved(self.axis, (self.position, self.last)))
+        return last.onto(elements, last.basis, self._held)
 
-    def _so_far(self) -> list[Window]:
-        windows = [part.window for part in self.parts]
-        return windows if self._ends(windows[-1])[1] == self.last else [*windows, self._rest(windows[-1])]
+    def _so_far(self) -> list[Slab]:
+        slabs = [part.slab for part in self.parts]
+        return slabs if self._ends(slabs[-1])[1] == self.last else [*slabs, self._rest(slabs[-1])]

@@ -1,4 +1,4 @@
-"""Damped Gauss-Newton on one window, with its factors reused for as long as they keep the steps shrinking."""
+"""Damped Gauss-Newton on one slab, with its factors reused for as long as they keep the steps shrinking."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from symbolic_pinn.solver.kernels import Setting
+from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral import indicators
 from symbolic_pinn.solver.spectral.iterate import Iterate
 from symbolic_pinn.solver.spectral.linalg.cholesky import GramFactor
@@ -37,22 +37,22 @@ class Newton(Iterate):
             self.weigh(self.state)
             # Rows were weighed, and slopes taken, at the start of the step.
             fresh = np.ptp(np.log10(self.local / local)) < 1 and not (slopes.size and moved > 1e-3)
-            if self.shop.statement.linear and len(gains) > 1 and not (settled or self.task.free):
-                self.shop.gram *= not isinstance(self.factor, GramFactor)  # exact factors would have been done by now
-            if (settled and fresh) or self._stalled(gains) or self.shop.exhausted:
+            if self.disc.statement.linear and len(gains) > 1 and not (settled or self.task.free):
+                self.disc.gram *= not isinstance(self.factor, GramFactor)  # exact factors would have been done by now
+            if (settled and fresh) or self._stalled(gains) or self.disc.exhausted:
                 break
         return self._result(settled, slopes if slopes.size else None)
 
     def _result(self, settled: bool, slopes: np.ndarray | None) -> Solved:
-        shop, stage, system = self.shop, self.stage, self.system
+        disc, stage, system = self.disc, self.stage, self.system
         misfits, losses = system.misfits(self.residual, self.groups)
         first = self.task.before is None and self.task.trust is None
-        steady = first and not shop.statement.march
+        steady = first and not disc.statement.march
         return Solved(
-            window=replace(self.guess, weights=self.weights, slopes=slopes),
+            slab=replace(self.guess, weights=self.weights, slopes=slopes),
             stage=stage,
             setting=self.setting,
-            misfits=np.maximum(misfits, indicators.crossed_poles(shop, stage, self.weights, self.setting)),
+            misfits=np.maximum(misfits, indicators.crossed_poles(disc, stage, self.weights, self.setting)),
             importance=stage.importance,
             losses=losses,
             scales=self.scales,
@@ -71,7 +71,7 @@ class Newton(Iterate):
         patience = 6 if self.task.free or self.damping else 3
         return len(gains) > patience and min(gains[-patience:]) > (0.999 if self.task.free else 0.9)
 
-    def _cost(self, residual: np.ndarray, setting: Setting) -> float:
+    def _cost(self, residual: np.ndarray, setting: ParameterValues) -> float:
         with np.errstate(all="ignore"):
             cost = float(np.linalg.norm(np.append(self.rows * residual, self.task.smoothing * setting.parameters)))
         return cost if math.isfinite(cost) else math.inf
@@ -138,7 +138,7 @@ class Newton(Iterate):
             bend = self._correction(residual - (1 - share) * self.residual)
         return nearer
 
-    def _moved(self, change: np.ndarray) -> Setting:
+    def _moved(self, change: np.ndarray) -> ParameterValues:
         return self.setting.at(self.setting.parameters + change) if change.any() else self.setting
 
     def _polish(self, size: float) -> bool:
@@ -167,13 +167,13 @@ class Newton(Iterate):
         with np.errstate(all="ignore"):
             return self.system.unpacked(self.factor.descend(self.system.gradient(self.state, self.rows, residual)))
 
-    def _trial(self, weights: np.ndarray, setting: Setting) -> tuple[np.ndarray, np.ndarray, Setting]:
+    def _trial(self, weights: np.ndarray, setting: ParameterValues) -> tuple[np.ndarray, np.ndarray, ParameterValues]:
         residual = self.system.residual(weights, setting, self.targets)
         if self.undefined is None and np.isfinite(weights).all() and np.isnan(residual).any():
             self.undefined = diagnose(self.system, weights, setting)
         return weights, residual, setting
 
-    def _accept(self, weights: np.ndarray, residual: np.ndarray, setting: Setting, limit: float) -> bool:
+    def _accept(self, weights: np.ndarray, residual: np.ndarray, setting: ParameterValues, limit: float) -> bool:
         if accepted := self._cost(residual, setting) <= limit:
             self.weights, self.residual, self.setting = weights, residual, setting
         return accepted

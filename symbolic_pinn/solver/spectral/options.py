@@ -1,4 +1,4 @@
-"""What one window is solved for, and what comes of it."""
+"""What one slab is solved for, and what comes of it."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from symbolic_pinn.solver.kernels import Setting
+from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.discretisation import Stage
-from symbolic_pinn.solver.spectral.space.fields import Window
+from symbolic_pinn.solver.spectral.space.fields import Slab
 from symbolic_pinn.solver.spectral.undefined import Undefined
 
 
@@ -36,14 +36,14 @@ class Spread:
 
 
 @dataclass(frozen=True)
-class Task:
-    setting: Setting
+class NewtonOptions:
+    setting: ParameterValues
     target: float  # the score to reach
     steps: int = 40
     slopes: bool = False  # whether the sensitivities to the parameters are wanted
 
-    # What earlier windows left, and bounds on the scales that are measured from the fields.
-    before: Window | None = None
+    # What earlier slabs left, and bounds on the scales that are measured from the fields.
+    before: Slab | None = None
     spread: Spread = field(default_factory=Spread)
     scales: np.ndarray | None = None
     least: np.ndarray | float = 0.0
@@ -59,14 +59,14 @@ class Task:
 
 @dataclass(frozen=True)
 class Solved:
-    window: Window
-    stage: Stage | None  # dropped once the window is final, since it is large
-    setting: Setting
-    misfits: np.ndarray  # each piece's scaled residual
+    slab: Slab
+    stage: Stage | None  # dropped once the slab is final, since it is large
+    setting: ParameterValues
+    misfits: np.ndarray  # each element's scaled residual
     importance: np.ndarray
     losses: dict[str, float]
     scales: np.ndarray
-    local: np.ndarray  # each piece's scales
+    local: np.ndarray  # each element's scales
     spread: Spread
     settled: bool
     smooth: bool  # whether every step was taken whole

@@ -7,17 +7,17 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from symbolic_pinn.solver.spectral.discretisation import Workshop
+from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.options import Solved
 from symbolic_pinn.solver.spectral.space.basis import Basis, gauss
-from symbolic_pinn.solver.spectral.space.fields import Window
+from symbolic_pinn.solver.spectral.space.fields import Slab
 from symbolic_pinn.solver.spectral.space.mesh import Cutter, Mesh
 
 
-def tails(window: Window, local: np.ndarray) -> np.ndarray:
-    """(pieces, axes): the scaled size of the highest features, shared out by their degree along each axis."""
-    modes = (window.basis.modes[window.basis.shell] / np.array(window.basis.degrees)) ** 4
-    energy = ((window.weights[:, :, window.basis.shell] / local[..., None]) ** 2).sum(axis=1)
+def tails(slab: Slab, local: np.ndarray) -> np.ndarray:
+    """(elements, axes): the scaled size of the highest features, shared out by their degree along each axis."""
+    modes = (slab.basis.modes[slab.basis.shell] / np.array(slab.basis.degrees)) ** 4
+    energy = ((slab.weights[:, :, slab.basis.shell] / local[..., None]) ** 2).sum(axis=1)
     return np.sqrt(energy @ (modes / modes.sum(axis=1, keepdims=True)))
 
 
@@ -35,11 +35,11 @@ def _neighbours(basis: Basis, axis: int) -> tuple[np.ndarray, np.ndarray]:
     return first, second
 
 
-def _leanings(window: Window, local: np.ndarray) -> np.ndarray:
-    """(pieces, axes) from -1 to 1: the side to which the unresolved part lies. Weights of one sign say high."""
-    scaled, columns = window.weights / local[..., None], []
-    for axis in range(window.basis.dimension):
-        first, second = (scaled[:, :, index] for index in _neighbours(window.basis, axis))
+def _leanings(slab: Slab, local: np.ndarray) -> np.ndarray:
+    """(elements, axes) from -1 to 1: the side to which the unresolved part lies. Weights of one sign say high."""
+    scaled, columns = slab.weights / local[..., None], []
+    for axis in range(slab.basis.dimension):
+        first, second = (scaled[:, :, index] for index in _neighbours(slab.basis, axis))
         columns.append(
             2 * (first * second).sum(axis=(1, 2)) / np.maximum((first**2 + second**2).sum(axis=(1, 2)), 1e-300)
         )
@@ -47,12 +47,12 @@ def _leanings(window: Window, local: np.ndarray) -> np.ndarray:
 
 
 class Marks:
-    """The `flagged` pieces should be cut, along the axes that have the largest `tails`."""
+    """The `flagged` elements should be cut, along the axes that have the largest `tails`."""
 
-    def __init__(self, shop: Workshop, solved: Solved, target: float) -> None:
-        self.shop, self.solved, self.target = shop, solved, target
-        self.tails = tails(solved.window, solved.local) + 1e-30
-        cut, sizes = solved.window.pieces.cut, np.linalg.norm(self.tails, axis=1)
+    def __init__(self, disc: Discretisation, solved: Solved, target: float) -> None:
+        self.disc, self.solved, self.target = disc, solved, target
+        self.tails = tails(solved.slab, solved.local) + 1e-30
+        cut, sizes = solved.slab.elements.cut, np.linalg.norm(self.tails, axis=1)
         if cut.any():
             self.tails[cut] = self._cut_tails()[cut]
         # Least squares spreads a misfit to innocent neighbours, whose own features have long since decayed.
@@ -64,19 +64,19 @@ class Marks:
         self.flagged = (blame >= 0.15 * blame.max()) & (self.scores > 0.5 * target / math.sqrt(len(cut)))
         self.flagged[self.scores.argmax()] = True
         # Each derivative that the equations take along an axis magnifies what is missing there.
-        self.tails[~cut] *= 2.0 ** shop.statement.orders.max(axis=0)
+        self.tails[~cut] *= 2.0 ** disc.statement.orders.max(axis=0)
 
     def _cut_tails(self) -> np.ndarray:
         """Weights say little where a frame reaches outside the material, so go by the cell's shape and the values."""
-        solved, model, stage = self.solved, self.shop.model, self.solved.stage
+        solved, model, stage = self.solved, self.disc.model, self.solved.stage
         assert stage
-        sizes = (stage.pieces.mesh.highs - stage.pieces.mesh.lows)[stage.pieces.cell]
+        sizes = (stage.elements.mesh.highs - stage.elements.mesh.lows)[stage.elements.cell]
         found = (sizes > 0.6 * sizes[:, model.space].max(axis=1, keepdims=True)) * solved.misfits[:, None]
         if model.time is not None:
             nodes, shares = gauss(order := stage.basis.order(model.time))
-            rows = stage.pieces.cut[stage.inside.pieces]
-            owners, degree = stage.inside.pieces[rows][::order], stage.basis.degrees[model.time]
-            values = stage.values(solved.window.weights)[:, rows].reshape(len(solved.scales), -1, order)
+            rows = stage.elements.cut[stage.inside.elements]
+            owners, degree = stage.inside.elements[rows][::order], stage.basis.degrees[model.time]
+            values = stage.values(solved.slab.weights)[:, rows].reshape(len(solved.scales), -1, order)
             top = np.polynomial.legendre.legvander(nodes, degree)[:, -2:] * shares[:, None] * math.sqrt(2 * degree)
             squares = ((values @ top / solved.local[owners].T[..., None]) ** 2).sum(axis=(0, 2))
             counts = np.maximum(np.bincount(owners, minlength=len(sizes)), 1)
@@ -90,33 +90,35 @@ class Marks:
 
     def smooth(self) -> bool:
         """Whether the misfit is everywhere and falls fast with the degree, so that more features beat more cells."""
-        window = self.solved.window
-        if window.pieces.cut.any() or self.flagged.mean() < 0.7:
+        slab = self.solved.slab
+        if slab.elements.cut.any() or self.flagged.mean() < 0.7:
             return False
         return not self._slow[self.flagged].any()
 
     @cached_property
     def _slow(self) -> np.ndarray:
-        """The pieces whose highest features are not much smaller than the next highest, as near a singularity."""
-        window = self.solved.window
-        energy = ((window.weights / self.solved.local[..., None]) ** 2).sum(axis=1)
-        return energy[:, window.basis.shell].sum(axis=1) > 0.2**2 * energy[:, window.basis.inner_shell].sum(axis=1)
+        """The elements whose highest features are not much smaller than the next highest, as near a singularity."""
+        slab = self.solved.slab
+        energy = ((slab.weights / self.solved.local[..., None]) ** 2).sum(axis=1)
+        return energy[:, slab.basis.shell].sum(axis=1) > 0.2**2 * energy[:, slab.basis.inner_shell].sum(axis=1)
 
     def refined(self, knots: list[np.ndarray], frozen: int | None = None) -> Mesh:
         """The mesh with the wanted cuts, except along the axis `frozen`."""
-        pieces, mesh = self.solved.window.pieces, self.solved.window.pieces.mesh
-        leanings = _leanings(self.solved.window, self.solved.local) * ~pieces.cut[:, None]
-        smallest = 1e-11 * np.maximum(-mesh.lows, mesh.highs) + (1e-8 if self.shop.sampler.materials else 1e-30) * (
+        elements, mesh = self.solved.slab.elements, self.solved.slab.elements.mesh
+        leanings = _leanings(self.solved.slab, self.solved.local) * ~elements.cut[:, None]
+        smallest = 1e-11 * np.maximum(-mesh.lows, mesh.highs) + (1e-8 if self.disc.sampler.materials else 1e-30) * (
             mesh.high - mesh.low
         )
-        allowed = self.tails * (mesh.highs - mesh.lows > smallest)[pieces.cell] * (np.arange(len(mesh.low)) != frozen)
+        allowed = self.tails * (mesh.highs - mesh.lows > smallest)[elements.cell] * (np.arange(len(mesh.low)) != frozen)
         wanted = self.flagged[:, None] & (allowed > 0.3 * allowed.max(axis=1, keepdims=True))
         cutters = {}
-        for piece in np.argsort(self.scores):
-            if (axes := np.flatnonzero(wanted[piece])).size:
-                sides = np.sign(leanings[piece]) * (np.abs(leanings[piece]) > (0.33 if self._slow[piece] else 0.8))
-                depth = 1 + (self.scores[piece] > 10 * self.target) + (self.scores[piece] > 300 * self.target)
-                cell = pieces.cell[piece]
+        for element in np.argsort(self.scores):
+            if (axes := np.flatnonzero(wanted[element])).size:
+                sides = np.sign(leanings[element]) * (
+                    np.abs(leanings[element]) > (0.33 if self._slow[element] else 0.8)
+                )
+                depth = 1 + (self.scores[element] > 10 * self.target) + (self.scores[element] > 300 * self.target)
+                cell = elements.cell[element]
                 cutters[cell] = _cutter(mesh.lows[cell], mesh.highs[cell], axes, sides, depth, knots)
         return mesh.refined(cutters)
 

@@ -1,4 +1,4 @@
-"""The rows of one window's least-squares problem: equations, conditions, seams between pieces, and readings."""
+"""The rows of one slab's least-squares problem: equations, conditions, facets between elements, and readings."""
 
 from __future__ import annotations
 
@@ -12,26 +12,26 @@ import numpy as np
 from symbolic_pinn.errors import Span
 from symbolic_pinn.solver.kernels import Kernel
 from symbolic_pinn.solver.spectral.space.basis import Basis
-from symbolic_pinn.solver.spectral.space.collocation import Sampler, Spots
-from symbolic_pinn.solver.spectral.space.fields import Pieces
+from symbolic_pinn.solver.spectral.space.collocation import CollocationPoints, Collocator
+from symbolic_pinn.solver.spectral.space.fields import Elements
 from symbolic_pinn.solver.spectral.statement import Requirement, Statement, Total
 from symbolic_pinn.symbolic.model import Model
 
 
 class Part(NamedTuple):
-    """Adds `factor` times the kernel's value at each spot to that spot's row."""
+    """Adds `factor` times the kernel's value at each node to that node's row."""
 
     kernel: Kernel
-    spots: Spots
+    nodes: CollocationPoints
     factor: np.ndarray | float = 1.0
-    rows: np.ndarray | None = None  # one row a spot, if None
+    rows: np.ndarray | None = None  # one row a node, if None
 
 
 @dataclass(eq=False)
-class Block:
+class RowBlock:
     """A row for each expression of the parts' kernels and each of `weights`. Rows of a `group` are scaled alike.
 
-    `kind` is a term's group, "seam", "start" (the state that a window takes over) "data" or "prior".
+    `kind` is a term's group, "facet", "start" (the state that a slab takes over) "data" or "prior".
     """
 
     kind: str
@@ -48,44 +48,46 @@ class Block:
         self.outputs = len(self.parts[0].kernel)
 
 
-def _block(kind: str, *parts: Part) -> Block:
-    return Block(kind, list(parts), parts[0].spots.weights, parts[0].spots.group)
+def _block(kind: str, *parts: Part) -> RowBlock:
+    return RowBlock(kind, list(parts), parts[0].nodes.weights, parts[0].nodes.group)
 
 
-def blocks(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis, loads: list[float]) -> list[Block]:
-    """`loads` are the positions of the model's loads. A window that begins late in the march gets a "start" block."""
-    found = [_required(requirement, sampler, pieces, basis) for requirement in statement.requirements]
-    found += [_total(statement, total, sampler, pieces, basis) for total in statement.totals]
-    found += [*_seams(statement, sampler, pieces, basis, loads), *_start(statement, sampler, pieces, basis, loads)]
+def blocks(
+    statement: Statement, sampler: Collocator, elements: Elements, basis: Basis, loads: list[float]
+) -> list[RowBlock]:
+    """`loads` are the positions of the model's loads. A slab that begins late in the march gets a "start" block."""
+    found = [_required(requirement, sampler, elements, basis) for requirement in statement.requirements]
+    found += [_total(statement, total, sampler, elements, basis) for total in statement.totals]
+    found += [*_facets(statement, sampler, elements, basis, loads), *_start(statement, sampler, elements, basis, loads)]
     return [block for block in found if len(block.weights) and block.outputs]
 
 
-def reading_blocks(statement: Statement, sampler: Sampler, pieces: Pieces) -> Iterator[Block]:
+def reading_blocks(statement: Statement, sampler: Collocator, elements: Elements) -> Iterator[RowBlock]:
     """One block, of one group, for each observation."""
     for kernel, observation in zip(statement.readings, statement.model.observations, strict=False):
         points, zeros = observation.points, np.zeros(len(observation.points), dtype=int)
         weights = np.ones(len(points)) if observation.sigma is None else observation.sigma**-2.0
-        owners = pieces.find(points, sampler.regions(points))
-        yield _block("data", Part(kernel, Spots(points, owners, weights, np.zeros_like(points), zeros)))
+        owners = elements.find(points, sampler.regions(points))
+        yield _block("data", Part(kernel, CollocationPoints(points, owners, weights, np.zeros_like(points), zeros)))
 
 
-def prior_block(statement: Statement, inside: Spots) -> Block:
+def prior_block(statement: Statement, inside: CollocationPoints) -> RowBlock:
     """The slope of every field along every axis, as one group each."""
     return _block("prior", Part(statement.slopes, inside._replace(group=0 * inside.group)))
 
 
-def _required(requirement: Requirement, sampler: Sampler, pieces: Pieces, basis: Basis) -> Block:
-    block = _block(requirement.group, Part(requirement.kernel, sampler.on(pieces, basis, requirement.place)))
+def _required(requirement: Requirement, sampler: Collocator, elements: Elements, basis: Basis) -> RowBlock:
+    block = _block(requirement.group, Part(requirement.kernel, sampler.on(elements, basis, requirement.place)))
     block.spans = [term.span for term in requirement.terms]
     return block
 
 
-def _total(statement: Statement, total: Total, sampler: Sampler, pieces: Pieces, basis: Basis) -> Block:
-    spots, shares = sampler.slices(pieces, basis, total.place)
-    mean = spots.weights / np.bincount(spots.group, spots.weights)[spots.group]
+def _total(statement: Statement, total: Total, sampler: Collocator, elements: Elements, basis: Basis) -> RowBlock:
+    nodes, shares = sampler.slices(elements, basis, total.place)
+    mean = nodes.weights / np.bincount(nodes.group, nodes.weights)[nodes.group]
     value = statement.kernel([statement.plain(total.field)])
-    parts = [Part(total.integrand, spots, spots.weights, spots.group), Part(value, spots, -mean, spots.group)]
-    return Block("seam", parts, shares, np.zeros(len(shares), dtype=int))
+    parts = [Part(total.integrand, nodes, nodes.weights, nodes.group), Part(value, nodes, -mean, nodes.group)]
+    return RowBlock("facet", parts, shares, np.zeros(len(shares), dtype=int))
 
 
 def _at_loads(model: Model, loads: list[float], axis: int, positions: np.ndarray) -> np.ndarray:
@@ -96,7 +98,9 @@ def _at_loads(model: Model, loads: list[float], axis: int, positions: np.ndarray
     return np.array(near, dtype=bool).reshape(len(loads), len(positions))
 
 
-def _seams(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis, loads: list[float]) -> Iterator[Block]:
+def _facets(
+    statement: Statement, sampler: Collocator, elements: Elements, basis: Basis, loads: list[float]
+) -> Iterator[RowBlock]:
     model = statement.model
     at_loads = partial(_at_loads, model, loads)
 
@@ -107,33 +111,42 @@ def _seams(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis,
         return at_loads(axis, positions).sum(axis=0) > 0
 
     for axis in range(statement.dimension):
-        if len(pieces) == 1 and not model.coordinates[axis].periodic:
+        if len(elements) == 1 and not model.coordinates[axis].periodic:
             continue
-        if sides := sampler.faces(pieces, basis, axis, partial(plain, axis)):
-            yield _block("seam", Part(statement.carried(axis), sides[1]), Part(statement.carried(axis), sides[0], -1.0))
-        if loads and (sides := sampler.faces(pieces, basis, axis, partial(loaded, axis))):
+        if sides := sampler.faces(elements, basis, axis, partial(plain, axis)):
+            yield _block(
+                "facet", Part(statement.carried(axis), sides[1]), Part(statement.carried(axis), sides[0], -1.0)
+            )
+        if loads and (sides := sampler.faces(elements, basis, axis, partial(loaded, axis))):
             present = at_loads(axis, sides[0].points[:, axis])
             jumps = [Part(kernel, sides[0], -1.0 * on) for kernel, on in zip(statement.jumps, present, strict=True)]
-            yield _block("seam", Part(statement.interface, sides[1]), Part(statement.interface, sides[0], -1.0), *jumps)
+            yield _block(
+                "facet", Part(statement.interface, sides[1]), Part(statement.interface, sides[0], -1.0), *jumps
+            )
     if model.regions:
-        near, far = sampler.interfaces(pieces, basis)
+        near, far = sampler.interfaces(elements, basis)
         free = np.ones(len(near.points), dtype=bool)
         for axis in model.space:
             free &= ~at_loads(axis, near.points[:, axis]).any(axis=0)
         yield _block(
-            "seam", Part(statement.interface, far.take(free)), Part(statement.interface, near.take(free), -1.0)
+            "facet", Part(statement.interface, far.take(free)), Part(statement.interface, near.take(free), -1.0)
         )
 
 
-def _start(statement: Statement, sampler: Sampler, pieces: Pieces, basis: Basis, loads: list[float]) -> Iterator[Block]:
-    mesh, model = pieces.mesh, statement.model
+def _start(
+    statement: Statement, sampler: Collocator, elements: Elements, basis: Basis, loads: list[float]
+) -> Iterator[RowBlock]:
+    mesh, model = elements.mesh, statement.model
     if not statement.march:
         return
     axis, sign = statement.march
     start, first = (mesh.low[axis], model.low[axis]) if sign > 0 else (mesh.high[axis], model.high[axis])
     if start != first:
-        spots, present = sampler.flat(pieces, basis, [(axis, start)]), _at_loads(model, loads, axis, np.array([start]))
-        spots.normals[:, axis] = 1.0
-        block = _block("start", Part(statement.interface if present.any() else statement.carried(axis), spots))
+        nodes, present = (
+            sampler.flat(elements, basis, [(axis, start)]),
+            _at_loads(model, loads, axis, np.array([start])),
+        )
+        nodes.normals[:, axis] = 1.0
+        block = _block("start", Part(statement.interface if present.any() else statement.carried(axis), nodes))
         block.kicks = [(kernel, sign) for kernel, on in zip(statement.jumps, present, strict=True) if on]
         yield block

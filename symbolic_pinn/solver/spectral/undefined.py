@@ -4,8 +4,8 @@ import numpy as np
 import sympy
 
 from symbolic_pinn.errors import NonFiniteError
-from symbolic_pinn.solver.kernels import Setting
-from symbolic_pinn.solver.spectral.assembly import System
+from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.spectral.assembly import Assembly
 from symbolic_pinn.symbolic import printing
 from symbolic_pinn.symbolic.checks.missing import location
 from symbolic_pinn.symbolic.expr.atoms import jets_in
@@ -22,7 +22,7 @@ def point_text(model: Model, point: np.ndarray) -> str:
     return location(model, point, range(len(point)))
 
 
-def diagnose(system: System, weights: np.ndarray, setting: Setting) -> Undefined:
+def diagnose(system: Assembly, weights: np.ndarray, setting: ParameterValues) -> Undefined:
     model = setting.model
     for site in system.sites:
         bound = site.bound(weights, setting)
@@ -33,7 +33,7 @@ def diagnose(system: System, weights: np.ndarray, setting: Setting) -> Undefined
         node = site.kernel.culprit(setting, bound, row, point)
         certain = node.free_symbols <= {c.symbol for c in model.coordinates}
         own = all(jet.field < len(model.fields) for jet in jets_in(node)) and isinstance(node, sympy.Expr)
-        part, place = printing.text(model, node) if own else "a term", point_text(model, site.spots.points[point])
+        part, place = printing.text(model, node) if own else "a term", point_text(model, site.nodes.points[point])
         error = Undefined(
             f"{part} is not finite at {place}",
             site.block.spans[row] if site.block.spans else None,

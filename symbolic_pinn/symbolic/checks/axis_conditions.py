@@ -9,7 +9,7 @@ import sympy
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.checks.boundary_conditions import transported
 from symbolic_pinn.symbolic.checks.classification import Operator
-from symbolic_pinn.symbolic.checks.missing import Gap, Given, location, missing
+from symbolic_pinn.symbolic.checks.missing import Given, MissingCondition, location, missing
 from symbolic_pinn.symbolic.model import Place
 from symbolic_pinn.symbolic.probing import Probe
 from symbolic_pinn.symbolic.structure import match
@@ -34,7 +34,7 @@ class Slot(NamedTuple):
 class Count(NamedTuple):
     """`used` counts the single-number conditions taken up. `borrowed` says whether a driven field's was among them."""
 
-    gaps: list[Gap]
+    gaps: list[MissingCondition]
     used: int
     surplus: bool
     borrowed: bool
@@ -149,7 +149,7 @@ class AxisCount:
             any(entries[i].given.fields.isdisjoint(ranked[row].operator.block.fields) for i, row in owner.items()),
         )
 
-    def _gap(self, slot: Slot, entries: Sequence[Entry], line: int) -> Gap:
+    def _gap(self, slot: Slot, entries: Sequence[Entry], line: int) -> MissingCondition:
         operator, model, axis = slot.operator, self.model, self.axis
         own = [e for e in entries if self._serves(e, operator) and e.given.fields & set(operator.block.fields)]
         present = [[entry.given for entry in own if entry.side == side] for side in (0, 1)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.checks.classification import Operator
-from symbolic_pinn.symbolic.checks.missing import Gap, Given, location, missing
+from symbolic_pinn.symbolic.checks.missing import Given, MissingCondition, location, missing
 from symbolic_pinn.symbolic.model import Model, Place
 from symbolic_pinn.symbolic.probing import Sites
 
@@ -20,7 +20,7 @@ def transported(operator: Operator) -> dict[int, int]:
     return {axis: entry for axis, entry in entries.items() if entry is not None and operator.signed([entry])}
 
 
-def inflow_gaps(operator: Operator, givens: Sequence[Given]) -> list[Gap]:
+def inflow_gaps(operator: Operator, givens: Sequence[Given]) -> list[MissingCondition]:
     """The field must be given where it is carried in. Without time, either direction of travel will do."""
     entries = transported(operator)
     sites = operator.probe.sites(BOUNDARY) if entries else None
@@ -53,7 +53,7 @@ def _senses(operator: Operator, givens: Sequence[Given], values: np.ndarray) -> 
     return [forward] if times <= {clock.low} else [-forward] if times == {clock.high} else [forward, -forward]
 
 
-def shape_gaps(operator: Operator, givens: Sequence[Given]) -> tuple[list[Gap], bool]:
+def shape_gaps(operator: Operator, givens: Sequence[Given]) -> tuple[list[MissingCondition], bool]:
     """On a shape, half of the block's order is needed at each point. Also says whether some point has more."""
     model, sites = operator.model, operator.probe.sites(BOUNDARY)
     own = [given for given in givens if given.fields & set(operator.block.fields)]

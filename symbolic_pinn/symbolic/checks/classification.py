@@ -10,7 +10,7 @@ from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Place
 from symbolic_pinn.symbolic.probing import Probe, Sites, scatter
-from symbolic_pinn.symbolic.structure import Block, fields_in, heaviest_pairing
+from symbolic_pinn.symbolic.structure import CoupledSystem, fields_in, heaviest_pairing
 
 _ABSENT = -1000.0  # the order of a field in an equation that lacks it
 
@@ -18,7 +18,7 @@ _ABSENT = -1000.0  # the order of a field in an equation that lacks it
 class Operator:
     """`entries` are the (equation, jet) pairs of the block's own fields; `orders` is (equation, field, axis)."""
 
-    def __init__(self, probe: Probe, block: Block) -> None:
+    def __init__(self, probe: Probe, block: CoupledSystem) -> None:
         self.probe, self.block, self.model = probe, block, probe.model
         size, model = len(block.fields), probe.model
         self.axes = {axis for index in block.fields for axis in model.fields[index].axes}

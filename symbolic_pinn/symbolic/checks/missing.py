@@ -14,7 +14,7 @@ from symbolic_pinn.symbolic.structure import all_jets
 
 
 @dataclass(frozen=True)
-class Gap:
+class MissingCondition:
     """Something that the conditions leave open. Readings of any of `reach` may stand in for it.
 
     One that is not `certain` is a common way to state a problem whose fields of interest still come out right.
@@ -63,7 +63,7 @@ def location(model: Model, point: np.ndarray, axes: Sequence[int]) -> str:
     return ", ".join(f"{model.coordinates[axis].name} = {point[axis]:.6g}" for axis in axes)
 
 
-def missing(operator: Operator, axis: int, where: str, present: Sequence[Given], flat: bool = True) -> Gap:
+def missing(operator: Operator, axis: int, where: str, present: Sequence[Given], flat: bool = True) -> MissingCondition:
     """The gap at one side of an axis, naming the lowest derivative that the conditions there leave out."""
     model, fields = operator.model, operator.block.fields
     tops = [max(jet.orders[axis] for jet in given.jets) for given in present]
@@ -80,7 +80,7 @@ def missing(operator: Operator, axis: int, where: str, present: Sequence[Given],
         name = model.fields[index].name
         names = [(name, f"dn({name})")[k] for k in open_orders if k < 2] or [f"a higher derivative of {name}"]
     kind = "an initial" if axis == model.time else "a boundary"
-    return Gap(
+    return MissingCondition(
         f"{kind} condition is missing: nothing gives {' or '.join(names)} {where}",
         f"add a condition on {names[0]} there, or give data that stand in for it",
         operator.block.equations[fields.index(index)].span,

@@ -16,7 +16,7 @@ from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.checks.axis_conditions import AxisCount
 from symbolic_pinn.symbolic.checks.boundary_conditions import inflow_gaps, shape_gaps
 from symbolic_pinn.symbolic.checks.classification import Operator
-from symbolic_pinn.symbolic.checks.missing import Gap, Given, location
+from symbolic_pinn.symbolic.checks.missing import Given, MissingCondition, location
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.model import Model, Place, Term
@@ -35,7 +35,7 @@ class Analysis:
 
     errors: list[Error] = field(default_factory=list)
     operators: list[Operator] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list[MissingCondition] = field(default_factory=list)
     floating: list[int] = field(default_factory=list)
     spare: int = 0
     surplus: bool = False
@@ -196,11 +196,11 @@ def _feels_level(model: Model, expr: sympy.Expr, group: tuple[int, ...]) -> bool
     return False
 
 
-def _floating(model: Model, operator: Operator, group: tuple[int, ...]) -> Gap:
+def _floating(model: Model, operator: Operator, group: tuple[int, ...]) -> MissingCondition:
     index, names = group[0], " and ".join(model.fields[i].name for i in group)
     name = model.fields[index].name
     mean = f", or add `mean({name}) = 0`" if model.space else ""
-    return Gap(
+    return MissingCondition(
         f"nothing fixes the level of {names}: adding any constant gives another solution",
         f"give the value of {name} at one place{mean}",
         operator.block.equations[operator.block.fields.index(index)].span,

@@ -40,7 +40,7 @@ def named(expand: Expander, node: tree.Name) -> Value:
     return _applied(expand, node.name, [expand(tree.Name(node.span, name)) for name in parameters])
 
 
-def called(expand: Expander, node: tree.Call) -> Value:
+def called(expand: Expander, node: tree.Application) -> Value:
     function, scope = node.function, expand.scope
     if isinstance(function, tree.Name):
         if _parameters(expand, function.name) is not None:
@@ -98,7 +98,7 @@ def _function_of_one(expand: Expander, node: tree.Node) -> str | None:
 
 
 def _is_derivative(node: tree.Node) -> bool:
-    if isinstance(node, tree.Call):
+    if isinstance(node, tree.Application):
         return isinstance(node.function, tree.Name) and node.function.name == "diff"
     return isinstance(node, tree.Prime | tree.Suffix | tree.Derivative)
 

@@ -56,7 +56,7 @@ def compute(scope: Scope, expr: sympy.Expr, arrays: Arrays, path: str) -> np.nda
     return result
 
 
-def table(expand: Expander, node: tree.Call) -> sympy.Expr:
+def table(expand: Expander, node: tree.Application) -> sympy.Expr:
     scope, (path, *sides) = expand.scope, node.arguments[:3]
     if len(expand.bound) != 1 or not isinstance(path, tree.Text):
         raise CompileError(

@@ -23,7 +23,7 @@ from symbolic_pinn.syntax import tree
 def open_scope(names: Names, sources: Sources, functions: Mapping[str, Callable[..., Any]]) -> Scope:
     """A scope in which every definition is expanded, the unused ones too."""
     coordinates = _coordinates(names)
-    frame = read_frame(names.lines(tree.System), coordinates)
+    frame = read_frame(names.lines(tree.SystemLine), coordinates)
     scope = Scope(names, sources, coordinates, _fields(names), frame)
     expand = Expander(scope)
     declared = [line for line in names.unknowns.values() if line.parameters]
@@ -38,7 +38,7 @@ def open_scope(names: Names, sources: Sources, functions: Mapping[str, Callable[
                 tree.Name(definition.span, names.coordinates[0]),
             )
             own = [replace(argument, name=p) if p in expand else argument for p in definition.parameters]
-            expand(tree.Call(definition.span, name, tuple(own)))
+            expand(tree.Application(definition.span, name, tuple(own)))
     for index, line in enumerate(declared):
         scope.functions[index] = replace(scope.functions[index], **_restrictions(expand, line))
     return scope
@@ -50,7 +50,7 @@ def _has_table(body: tree.Node) -> bool:
 
 def _coordinates(names: Names) -> tuple[Coordinate, ...]:
     lines = {line.coordinate.name: line for line in names.lines(tree.Interval)}
-    spans = {name.name: line.span for line in names.lines(tree.Region) for name in line.coordinates}
+    spans = {name.name: line.span for line in names.lines(tree.RegionLine) for name in line.coordinates}
     coordinates: list[Coordinate] = []
     for name in names.coordinates:
         flags, span = (lines[name].flags, lines[name].span) if name in lines else ((), spans.get(name))
@@ -74,7 +74,7 @@ def _fields(names: Names) -> tuple[Field, ...]:
     return tuple(fields)
 
 
-def _arguments(expand: Expander, line: tree.Unknown) -> tuple[Any, ...]:
+def _arguments(expand: Expander, line: tree.UnknownLine) -> tuple[Any, ...]:
     names = expand.scope.names
     for parameter in line.parameters:
         if parameter.name not in names.coordinates and parameter.name not in names.fields:
@@ -86,7 +86,7 @@ def _arguments(expand: Expander, line: tree.Unknown) -> tuple[Any, ...]:
     return arguments
 
 
-def _restrictions(expand: Expander, line: tree.Unknown) -> dict[str, Any]:
+def _restrictions(expand: Expander, line: tree.UnknownLine) -> dict[str, Any]:
     guess = expand.checked(line.guess, values.constant, "a guess") if line.guess else None
     low, high = _bound(expand, line.low, -math.inf), _bound(expand, line.high, math.inf)
     if not low < high:

@@ -17,7 +17,7 @@ def read_domain(scope: Scope) -> None:
     """Give the scope's coordinates their bounds, and the scope its shape."""
     expand = Expander(scope)
     _set_bounds(scope, {line.coordinate.name: _interval(expand, line) for line in scope.names.lines(tree.Interval)})
-    for line in scope.names.lines(tree.Region):
+    for line in scope.names.lines(tree.RegionLine):
         with located(line.span):
             shape = _region(expand, line)
             low, high = (corner.tolist() for corner in shape.bounds)
@@ -39,7 +39,7 @@ def _interval(expand: Expander, line: tree.Interval) -> tuple[float, float]:
     return low, high
 
 
-def _region(expand: Expander, line: tree.Region) -> geometry.Shape:
+def _region(expand: Expander, line: tree.RegionLine) -> geometry.Shape:
     scope = expand.scope
     space = [scope.names.coordinates[axis] for axis in scope.space]
     if [name.name for name in line.coordinates] != space and not (section_axes(scope) and len(line.coordinates) == 2):

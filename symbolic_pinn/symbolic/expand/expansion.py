@@ -83,7 +83,7 @@ class Expander:
                 return self._choice(node)
             case tree.Comparison() | tree.Logic() | tree.Not():
                 return self._test(node)
-            case tree.Call():
+            case tree.Application():
                 return self._call(node)
             case tree.Suffix(operand=operand, letters=letters):
                 if (by := split_letters(letters, self.scope.names.coordinates)) is None:
@@ -139,9 +139,11 @@ class Expander:
         known = (self.bound, names.fields, names.definitions, names.unknowns, names.coordinates)
         return any(name in group for group in known) or any(name == entry.name for entry in self.scope.functions)
 
-    def _call(self, node: tree.Call) -> Value:
+    def _call(self, node: tree.Application) -> Value:
         function = node.function
-        if isinstance(function, tree.Operator) or (isinstance(function, tree.Name) and self._is_builtin(function.name)):
+        if isinstance(function, tree.OperatorName) or (
+            isinstance(function, tree.Name) and self._is_builtin(function.name)
+        ):
             return functions.call(self, function.name, node)
         if node.place:
             raise CompileError("only `integral` and `mean` take a place", node.place.span, "move it after the equation")

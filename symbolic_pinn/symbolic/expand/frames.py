@@ -45,7 +45,7 @@ class Frame:
             raise CompileError("there is no coordinate in space", fix="declare one, as in `x in [0, 1]`")
 
 
-def read_frame(lines: Sequence[tree.System], coordinates: Sequence[Coordinate]) -> Frame:
+def read_frame(lines: Sequence[tree.SystemLine], coordinates: Sequence[Coordinate]) -> Frame:
     space = {c.name: axis for axis, c in enumerate(coordinates) if not c.time}
     if not lines:
         return _cartesian(space)
@@ -71,7 +71,7 @@ def _cartesian(space: dict[str, int]) -> Frame:
     return Frame("cartesian", tuple(space[n] for n in names), (S.One,) * len(names), misnamed=next(iter(others), None))
 
 
-def _cylindrical(names: list[str], space: dict[str, int], line: tree.System) -> Frame:
+def _cylindrical(names: list[str], space: dict[str, int], line: tree.SystemLine) -> Frame:
     radius = variable(names[0])
     angles = [name for name in names[1:] if name in _THETA + _PHI]
     heights = [name for name in names[1:] if _CARTESIAN.fullmatch(name)]
@@ -82,7 +82,7 @@ def _cylindrical(names: list[str], space: dict[str, int], line: tree.System) -> 
     return Frame("cylindrical", axes, (S.One, radius, S.One)[: len(axes)], radius * (1 if angles else 2 * S.Pi))
 
 
-def _spherical(names: list[str], space: dict[str, int], line: tree.System) -> Frame:
+def _spherical(names: list[str], space: dict[str, int], line: tree.SystemLine) -> Frame:
     if len(names) > 1 and (names[1] in _PHI or any(map(_CARTESIAN.fullmatch, names[1:]))):
         fix = "write `spherical r, theta, phi`, with theta measured from the pole and phi around it"
         raise CompileError("books disagree on which angle this is", line.span, fix)

@@ -42,7 +42,7 @@ _OVER_SPACE = {"grad": operators.grad, "div": operators.div, "curl": operators.c
 _OVER_SPACE |= {"laplace": operators.laplace, "Δ": operators.laplace}
 
 
-def call(expand: Expander, name: str, node: tree.Call) -> Value:
+def call(expand: Expander, name: str, node: tree.Application) -> Value:
     _check_call(name, node)
     scope, first = expand.scope, node.arguments[0]
     if name in ELEMENTARY:
@@ -64,7 +64,7 @@ def call(expand: Expander, name: str, node: tree.Call) -> Value:
     return {"diff": _diff, "column": _column, "table": table, "inside": inside}[name](expand, node)
 
 
-def _check_call(name: str, node: tree.Call) -> None:
+def _check_call(name: str, node: tree.Application) -> None:
     fewest, most = FUNCTIONS[name]
     if not fewest <= len(node.arguments) <= most:
         count = f"{fewest} argument{'s' * (fewest > 1)}" + (" or more" if most > fewest else "")
@@ -92,11 +92,11 @@ def _whole_number(expand: Expander, node: tree.Node, what: str, lowest: int) -> 
     return int(number)
 
 
-def _column(expand: Expander, node: tree.Call) -> Value:
+def _column(expand: Expander, node: tree.Application) -> Value:
     return expand.column(_whole_number(expand, node.arguments[0], "a column's position", 1))
 
 
-def _diff(expand: Expander, node: tree.Call) -> Value:
+def _diff(expand: Expander, node: tree.Application) -> Value:
     by: list[str] = []
     repeatable = False
     for argument in node.arguments[1:]:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from symbolic_pinn.symbolic.expand.expansion import Expander
 
 
-def integrate(expand: Expander, node: tree.Call, mean: bool) -> values.Value:
+def integrate(expand: Expander, node: tree.Application, mean: bool) -> values.Value:
     scope = expand.scope
     place = read_place(expand, node.place)
     if not scope.space or scope.time in dict(place.pinned) or (node.place and node.place.elsewhere):

@@ -78,7 +78,7 @@ def shape_value(expand: Expander, node: tree.Node, reach: float = 1.0) -> geomet
 def section_axes(scope: Scope) -> list[int]:
     """The two axes of the domain's cross-section, where the third in space has an interval of its own."""
     names = scope.names
-    section = [names.coordinates.index(one.name) for line in names.lines(tree.Region) for one in line.coordinates]
+    section = [names.coordinates.index(one.name) for line in names.lines(tree.RegionLine) for one in line.coordinates]
     rest = [scope.coordinates[axis] for axis in scope.space if axis not in section]
     fits = len(section) == 2 and section == [axis for axis in scope.space if axis in section]
     return section if fits and len(rest) == 1 and rest[0].span and not rest[0].periodic else []
@@ -96,10 +96,10 @@ def _drawn_out(shape: geometry.Shape, column: int, low: float, high: float) -> g
     raise CompileError("a polygon or an ellipse cannot be drawn out along a third coordinate", fix=fix)
 
 
-def inside(expand: Expander, node: tree.Call) -> sympy.Expr:
+def inside(expand: Expander, node: tree.Application) -> sympy.Expr:
     scope, (argument,) = expand.scope, node.arguments
     point = [scope.symbols[axis] for axis in scope.space]
     directions = [axis for axis in scope.frame.axes if axis is not None]
-    if directions != sorted(directions) and not scope.names.lines(tree.Region):
+    if directions != sorted(directions) and not scope.names.lines(tree.RegionLine):
         raise CompileError("the order of this shape's coordinates has two readings", fix="declare x before y and z")
     return Inside(Held(shape_value(expand, argument), argument.source), *point)

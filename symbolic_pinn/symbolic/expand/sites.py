@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _ROUND_OFF = 1e-9  # of a coordinate's extent
 
 
-def read_place(expand: Expander, node: tree.Place | None) -> Place:
+def read_place(expand: Expander, node: tree.PlaceClause | None) -> Place:
     """`elsewhere` is read as the whole boundary: what it leaves out is known only once all conditions are."""
     if node is None:
         return Place()

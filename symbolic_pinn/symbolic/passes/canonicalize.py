@@ -17,7 +17,7 @@ from symbolic_pinn.symbolic.model import Integral, Load, Observation, Place, Ter
 from symbolic_pinn.symbolic.passes.materials import by_region
 
 
-class Finisher:
+class Canonicalizer:
     """Collects the integrals and the unknowns of the expressions that pass through it."""
 
     def __init__(self, scope: Scope, integrals: Sequence[Integral] = ()) -> None:

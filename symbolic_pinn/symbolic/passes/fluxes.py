@@ -30,7 +30,7 @@ class Flux:
     factor: sympy.Expr
 
 
-class Balance:
+class FluxBalance:
     """The continuous quantities of a system, across surfaces whose normal lies along `axes`."""
 
     def __init__(self, scope: Scope, residuals: Sequence[sympy.Expr], axes: Sequence[int]) -> None:

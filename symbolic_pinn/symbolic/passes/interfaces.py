@@ -15,7 +15,7 @@ from symbolic_pinn.symbolic.expr.algebra import apply, is_constant, multiply, po
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, Slope, facts, find, has, jets
 from symbolic_pinn.symbolic.model import Load, Term
-from symbolic_pinn.symbolic.passes.fluxes import Balance, Flux
+from symbolic_pinn.symbolic.passes.fluxes import Flux, FluxBalance
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _balance(
 ) -> tuple[list[sympy.Expr], dict[_Push, tuple[int, sympy.Expr]]]:
     """The continuous quantities, and for each push the index of the one that it raises and by how much."""
     residuals = [resolved(scope, term.residual) if scope.time in axes else term.residual for term in equations]
-    balance = Balance(scope, residuals, axes)
+    balance = FluxBalance(scope, residuals, axes)
     for term, residual in zip(equations, residuals, strict=True):
         with located(term.span):
             _check_whole(scope, term, axes)
@@ -132,7 +132,7 @@ def _check_position(scope: Scope, axis: int, position: sympy.Expr) -> None:
         raise CompileError(cause, fix="move it inside; a load on the edge belongs in the condition there")
 
 
-def _rise(scope: Scope, balance: Balance, flux: Flux | None, push: _Push) -> sympy.Expr:
+def _rise(scope: Scope, balance: FluxBalance, flux: Flux | None, push: _Push) -> sympy.Expr:
     symbol = scope.symbols[push.axis]
     if flux is None:
         fix = f"a load belongs in the equation with the highest derivative along `{symbol}`"

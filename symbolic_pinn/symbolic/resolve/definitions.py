@@ -26,7 +26,7 @@ def candidate(statement: Node) -> Definition | None:
     match statement.left:
         case tree.Name(name=name):
             return Definition(name, (), statement.right, statement.left.span)
-        case tree.Call(function=tree.Name(name=name), arguments=arguments, place=None):
+        case tree.Application(function=tree.Name(name=name), arguments=arguments, place=None):
             names = tuple(argument.name for argument in arguments if isinstance(argument, tree.Name))
             if len(set(names)) == len(arguments):
                 return Definition(name, names, statement.right, statement.left.span)
@@ -118,7 +118,9 @@ class Sorter:
 
     def _takes_a_field(self, name: str) -> bool:
         """Whether a call such as `k(u)` or `k'(u)` shows the name to be a function."""
-        for call in (part for line in self._statements for part in tree.walk(line) if isinstance(part, tree.Call)):
+        for call in (
+            part for line in self._statements for part in tree.walk(line) if isinstance(part, tree.Application)
+        ):
             function = call.function.operand if isinstance(call.function, tree.Prime) else call.function
             arguments = [argument.name for argument in call.arguments if isinstance(argument, tree.Name)]
             fields = [argument for argument in arguments if self._is_field(argument) and argument not in self._plain]

@@ -64,7 +64,7 @@ def _quotient(above: Node, below: Node, coordinates: Collection[str], defined: C
     if len(operands) > 1 or len(brackets) > 1:
         raise CompileError("this derivative has more than one operand", span, "write `diff(expr, x)`")
     derivative = tree.Derivative(span, operands[0], by)
-    return tree.Call(span, derivative, brackets[0]) if brackets else derivative
+    return tree.Application(span, derivative, brackets[0]) if brackets else derivative
 
 
 def _denominator(side: _Side, coordinates: Collection[str], node: Node) -> tuple[tree.Name, ...] | None:
@@ -86,12 +86,12 @@ def _side(node: Node) -> _Side | None:
             return _Side(name, order)
         case tree.Name(name=name) if name.startswith("d"):
             return _Side(name[1:])
-        case tree.Call(function=tree.Name() | tree.Power() as function, arguments=arguments, place=None):
+        case tree.Application(function=tree.Name() | tree.Power() as function, arguments=arguments, place=None):
             side = _side(function)
             return side and replace(side, arguments=arguments)
         case tree.Power(base=tree.Name(name=name), exponent=exponent) if name.startswith("d"):
             arguments = tuple[Node, ...]()
-            if isinstance(exponent, tree.Call):  # the brackets of `dx^2(u)` were read as part of the exponent
+            if isinstance(exponent, tree.Application):  # the brackets of `dx^2(u)` were read as part of the exponent
                 arguments, exponent = exponent.arguments, exponent.function
             if isinstance(exponent, tree.Number) and exponent.digits.isdigit() and 0 < int(exponent.digits) < 100:
                 return _Side(name[1:], int(exponent.digits), arguments)

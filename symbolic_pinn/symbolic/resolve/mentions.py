@@ -37,9 +37,9 @@ def _differentiated(node: Node) -> Iterable[Node]:
     match node:
         case tree.Prime(operand=operand) | tree.Suffix(operand=operand) | tree.Derivative(operand=operand):
             pass
-        case tree.Call(function=tree.Name(name="diff"), arguments=(operand, *_)):
+        case tree.Application(function=tree.Name(name="diff"), arguments=(operand, *_)):
             pass
-        case tree.Call(function=tree.Name(name=name) | tree.Operator(name=name), arguments=(operand,)):
+        case tree.Application(function=tree.Name(name=name) | tree.OperatorName(name=name), arguments=(operand,)):
             if name not in SPATIAL:
                 return ()
         case _:
@@ -60,7 +60,7 @@ def implied_coordinates(nodes: Iterable[Node], candidates: Collection[str], know
                 used.update(split_letters(part.letters, candidates, part.span) or ())
             elif isinstance(part, tree.Prime):
                 used.add("t")
-            spatial |= isinstance(part, tree.Operator) and part.name in SPATIAL
+            spatial |= isinstance(part, tree.OperatorName) and part.name in SPATIAL
     if spatial and not used & (set(candidates) - {"t"}):
         used.add("x")
     return tuple(name for name in candidates if name in used)

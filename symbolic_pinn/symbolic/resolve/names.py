@@ -18,10 +18,10 @@ class Names:
     """`statements` are all but the definitions, with their quotients such as du/dt read as derivatives."""
 
     coordinates: tuple[str, ...]
-    fields: Mapping[str, tree.Field]
+    fields: Mapping[str, tree.FieldLine]
     fields_inferred: bool
     definitions: Mapping[str, Definition]
-    unknowns: Mapping[str, tree.Unknown]
+    unknowns: Mapping[str, tree.UnknownLine]
     unused: Mapping[str, Span]  # the definitions and declared unknowns that nothing mentions
     statements: tuple[Node, ...]
 
@@ -32,13 +32,13 @@ class Names:
 def resolve(
     statements: Sequence[Node],
     coordinates: Sequence[str] | None,
-    fields: Sequence[tree.Field] | None,
+    fields: Sequence[tree.FieldLine] | None,
     constants: Mapping[str, Node],
     functions: Collection[str],
 ) -> Names:
     """The arguments after the statements are what the caller gave beside the text."""
     declared_fields = _declared_fields(statements, fields)
-    unknowns = {line.name: line for line in statements if isinstance(line, tree.Unknown)}
+    unknowns = {line.name: line for line in statements if isinstance(line, tree.UnknownLine)}
     stated = _stated_coordinates(statements, coordinates)
     _check_distinct(statements, stated, declared_fields, constants, functions)
     declared = {*declared_fields, *unknowns, *constants, *functions}
@@ -64,8 +64,8 @@ def resolve(
     return names
 
 
-def _declared_fields(statements: Sequence[Node], given: Sequence[tree.Field] | None) -> dict[str, tree.Field]:
-    written = {line.name: line for line in statements if isinstance(line, tree.Field)}
+def _declared_fields(statements: Sequence[Node], given: Sequence[tree.FieldLine] | None) -> dict[str, tree.FieldLine]:
+    written = {line.name: line for line in statements if isinstance(line, tree.FieldLine)}
     if given is None:
         return written
     if written and set(written) != {field.name for field in given}:
@@ -77,7 +77,7 @@ def _coordinate_names(statements: Sequence[Node]) -> list[tree.Name]:
     groups = (
         (line.coordinate,) if isinstance(line, tree.Interval) else line.coordinates
         for line in statements
-        if isinstance(line, tree.Interval | tree.Region)
+        if isinstance(line, tree.Interval | tree.RegionLine)
     )
     return [name for group in groups for name in group]
 
@@ -93,8 +93,8 @@ def _stated_coordinates(statements: Sequence[Node], given: Sequence[str] | None)
 
 
 def _possible_coordinates(statements: Sequence[Node], taken: Collection[str]) -> tuple[str, ...]:
-    curved = [name for line in statements if isinstance(line, tree.System) for name in line.coordinates]
-    slots = [name for line in statements if isinstance(line, tree.Field) for name in line.parameters]
+    curved = [name for line in statements if isinstance(line, tree.SystemLine) for name in line.coordinates]
+    slots = [name for line in statements if isinstance(line, tree.FieldLine) for name in line.parameters]
     unusual = [name.name for name in curved + slots if name.name not in USUAL]
     return tuple(name for name in dict.fromkeys([*unusual, *USUAL]) if name not in taken)
 
@@ -106,7 +106,7 @@ def _check_distinct(
     constants: Collection[str],
     functions: Collection[str],
 ) -> None:
-    written = [line for line in statements if isinstance(line, tree.Field | tree.Unknown)]
+    written = [line for line in statements if isinstance(line, tree.FieldLine | tree.UnknownLine)]
     lines: dict[str, Span] = {}
     for line in [*_coordinate_names(statements), *written]:
         if line.name in lines:
@@ -114,7 +114,7 @@ def _check_distinct(
                 f"`{line.name}` is already declared on line {lines[line.name].line}", line.span, "keep one"
             )
         lines[line.name] = line.span
-    unknowns = [line.name for line in written if isinstance(line, tree.Unknown) and line.name not in constants]
+    unknowns = [line.name for line in written if isinstance(line, tree.UnknownLine) and line.name not in constants]
     everything = [*coordinates, *fields, *unknowns, *constants, *functions]
     if len(set(everything)) < len(everything):
         twice = next(name for name in everything if everything.count(name) > 1)
@@ -145,7 +145,7 @@ def _uses(
 def _constants(
     constants: Mapping[str, Node],
     definitions: Mapping[str, Definition],
-    unknowns: Mapping[str, tree.Unknown],
+    unknowns: Mapping[str, tree.UnknownLine],
     used: Collection[str],
 ) -> dict[str, Definition]:
     given = {}
@@ -163,7 +163,7 @@ def _constants(
 
 def _infer_fields(
     uses: Sequence[Mention], definitions: Mapping[str, Definition], declared: Collection[str], others: Sequence[Node]
-) -> dict[str, tree.Field]:
+) -> dict[str, tree.FieldLine]:
     """The undefined names that carry a derivative, themselves or as the components of a vector."""
     plain = {use.base for use in uses if not use.name.startswith(LAPLACIAN)}
     carriers = {use.base: use.span for use in reversed(uses) if use.carries and use.base in plain}
@@ -173,7 +173,7 @@ def _infer_fields(
         if isinstance(body := definitions[name].body, tree.Vector):
             carriers |= {item.name: item.span for item in body.items if isinstance(item, tree.Name)}
     free = [name for name in carriers if name not in definitions and name not in declared and name != "pi"]
-    return {name: tree.Field(carriers[name], name, ()) for name in sorted(free, key=lambda n: (n.casefold(), n))}
+    return {name: tree.FieldLine(carriers[name], name, ()) for name in sorted(free, key=lambda n: (n.casefold(), n))}
 
 
 def _check_complete(names: Names, uses: Sequence[Mention]) -> None:

@@ -58,8 +58,10 @@ class Options:
     def as_json(self, reads: Mapping[str, Any]) -> dict[str, Any]:
         return {**asdict(self), "reads": dict(reads)}
 
-    def field_lines(self) -> list[tree.Field] | None:
-        return None if self.fields is None else [tree.Field(_span("fields", name), name, ()) for name in self.fields]
+    def field_lines(self) -> list[tree.FieldLine] | None:
+        return (
+            None if self.fields is None else [tree.FieldLine(_span("fields", name), name, ()) for name in self.fields]
+        )
 
     def constant_trees(self) -> dict[str, tree.Node]:
         return {name: parse_expression(text, f"<{name}>") for name, text in self.constants.items()}

@@ -8,7 +8,7 @@ from symbolic_pinn.symbolic.expr.atoms import jet_of
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Observation
 from symbolic_pinn.symbolic.probing import Sites
-from symbolic_pinn.symbolic.scaling.state import State, typical
+from symbolic_pinn.symbolic.scaling.state import StandIn, typical
 
 _READINGS = 1000
 _BINS = 40
@@ -21,7 +21,7 @@ def thinned(observation: Observation) -> tuple[np.ndarray, np.ndarray]:
     return observation.points[rows], observation.values[rows]
 
 
-def field_readings(state: State) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+def field_readings(state: StandIn) -> dict[int, tuple[np.ndarray, np.ndarray]]:
     """Points and values for each field that is observed, directly or through a monotone function such as log."""
     found: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
     for observation in state.model.observations:
@@ -36,7 +36,7 @@ def field_readings(state: State) -> dict[int, tuple[np.ndarray, np.ndarray]]:
     return {f: (np.concatenate([p for p, _ in got]), np.concatenate([v for _, v in got])) for f, got in found.items()}
 
 
-def _inverted(state: State, observation: Observation, values: np.ndarray) -> np.ndarray | None:
+def _inverted(state: StandIn, observation: Observation, values: np.ndarray) -> np.ndarray | None:
     positive = np.logspace(-30, 30, 1200)
     program = Program([observation.expr])
     for ladder in (np.concatenate([-positive[::-1], positive]), positive):

@@ -16,9 +16,9 @@ from symbolic_pinn.symbolic.expr.program import Function, Program
 from symbolic_pinn.symbolic.model import Model, Place, Term
 from symbolic_pinn.symbolic.probing import Sites
 from symbolic_pinn.symbolic.scaling.readings import field_readings, slopes, thinned
-from symbolic_pinn.symbolic.scaling.state import Linearized, State, typical
+from symbolic_pinn.symbolic.scaling.state import Linearized, StandIn, typical
 from symbolic_pinn.symbolic.scaling.unknowns import settle_unknowns
-from symbolic_pinn.symbolic.structure import Block, blocks, governing
+from symbolic_pinn.symbolic.structure import CoupledSystem, blocks, governing
 
 _SWEEPS = 40
 _ROUND_OFF = 1e-13
@@ -32,7 +32,7 @@ class Scales:
     field_scale: np.ndarray
     lengths: np.ndarray
     unknowns: Mapping[str, float]
-    _state: State = field(repr=False)
+    _state: StandIn = field(repr=False)
 
     def size(self, expr: sympy.Expr, place: Place | None = None) -> float:
         """By how much the expression changes as the fields vary by their scales; its own size if it has no field."""
@@ -44,14 +44,14 @@ class Scales:
 
 def estimate(model: Model, functions: Sequence[Function | None] | None = None) -> Scales:
     """`functions` evaluate `model.functions` on arrays; without them a user's own function counts as 1."""
-    state = State(model, functions)
+    state = StandIn(model, functions)
     state.unknowns = {variable(u.name): abs(u.guess) for u in state.sought if u.guess}
     with np.errstate(all="ignore"):
         _Estimator(state).run()
     return Scales(state.shift, state.scale, state.lengths, _within_bounds(state), state)
 
 
-def _within_bounds(state: State) -> dict[str, float]:
+def _within_bounds(state: StandIn) -> dict[str, float]:
     sizes = {}
     for unknown in state.sought:
         least, most = max(unknown.low, -unknown.high, 0.0), max(unknown.high, -unknown.low)
@@ -62,7 +62,7 @@ def _within_bounds(state: State) -> dict[str, float]:
 
 
 class _Estimator:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: StandIn) -> None:
         self.state, model = state, state.model
         self.readings = field_readings(state)
         self.equations = {term: self._linearized(term) for term in model.equations}
@@ -168,7 +168,7 @@ class _Estimator:
             if usable and not self.measured.issuperset(block.fields):
                 self._settle(block, usable)
 
-    def _settle(self, block: Block, terms: Sequence[Linearized]) -> None:
+    def _settle(self, block: CoupledSystem, terms: Sequence[Linearized]) -> None:
         """Slopes of nonlinear terms depend on the scales themselves, hence a damped iteration."""
         scale, members = self.state.scale, list(block.fields)
         linear = all(term.linear for term in terms)
@@ -181,7 +181,7 @@ class _Estimator:
             first = np.where(first > 0, first, np.where(old > 0, old, new))
         scale[members] = first  # a field that feeds itself has no balance to settle at
 
-    def _responses(self, block: Block, terms: Sequence[Linearized]) -> np.ndarray:
+    def _responses(self, block: CoupledSystem, terms: Sequence[Linearized]) -> np.ndarray:
         """How far each field of the block must vary to answer its conditions, its sources and the other fields."""
         state, members = self.state, list(block.fields)
         held, driven = self.spread[members], np.zeros(len(members))

@@ -21,7 +21,7 @@ def typical(values: np.ndarray) -> float:
     return float(finite.sum() / finite.size) if finite.size else 0.0
 
 
-class State:
+class StandIn:
     """Each field as shift ± scale, and each unknown as its magnitude. A scale of 0 is one that is not known yet.
 
     `rates[field, axis]` is the share of its scale by which a field changes per unit of a coordinate.
@@ -78,7 +78,7 @@ class State:
 class Linearized:
     """An expression with its slopes against each derivative of a field."""
 
-    def __init__(self, state: State, expr: sympy.Expr, sites: Sites) -> None:
+    def __init__(self, state: StandIn, expr: sympy.Expr, sites: Sites) -> None:
         self.state, self.sites, self.expr = state, sites, state.localized(expr)
         self.jets = jets_in(self.expr)
         slopes = [partial_derivative(self.expr, jet.symbol) for jet in self.jets]

@@ -10,10 +10,10 @@ import sympy
 from symbolic_pinn.symbolic.expr.atoms import jet_of, jets_in
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.probing import Sites
-from symbolic_pinn.symbolic.scaling.state import Linearized, State
+from symbolic_pinn.symbolic.scaling.state import Linearized, StandIn
 
 
-class Balance(NamedTuple):
+class TermBalance(NamedTuple):
     """`part` holds the unknowns `symbols`, and is to be as large as `rest`."""
 
     symbols: frozenset[sympy.Symbol]
@@ -21,7 +21,7 @@ class Balance(NamedTuple):
     rest: sympy.Expr
 
 
-def settle_unknowns(state: State, terms: Sequence[Linearized]) -> bool:
+def settle_unknowns(state: StandIn, terms: Sequence[Linearized]) -> bool:
     """Gives magnitudes to the unknowns that can have them now, and says whether there were any.
 
     Several unknowns in one term, as in (k1 + k2)*y, are taken to be equal, but only once no other way is left.
@@ -39,7 +39,7 @@ def settle_unknowns(state: State, terms: Sequence[Linearized]) -> bool:
     return False
 
 
-def _balances(state: State, expr: sympy.Basic) -> Iterator[Balance]:
+def _balances(state: StandIn, expr: sympy.Basic) -> Iterator[TermBalance]:
     """The innermost balances, so that the b of a*(1 + b*u) is settled before its a."""
     if expr.is_Atom or not (symbols := state.unsettled(expr)):
         return
@@ -54,9 +54,9 @@ def _balances(state: State, expr: sympy.Basic) -> Iterator[Balance]:
         rest = groups.pop(frozenset(), [])
         for held, parts in groups.items():
             if rest and not held & claimed:
-                yield Balance(held, sympy.Add(*parts), sympy.Add(*rest))
+                yield TermBalance(held, sympy.Add(*parts), sympy.Add(*rest))
     elif not symbols & claimed and (pure := _dimensionless(expr)) is not None and state.unsettled(pure):
-        yield Balance(frozenset(state.unsettled(pure)), pure, sympy.S.One)
+        yield TermBalance(frozenset(state.unsettled(pure)), pure, sympy.S.One)
 
 
 def _dimensionless(expr: sympy.Basic) -> sympy.Expr | None:
@@ -68,7 +68,7 @@ def _dimensionless(expr: sympy.Basic) -> sympy.Expr | None:
     return expr.args[0] if single else None
 
 
-def _solve(state: State, balance: Balance, sites: Sites) -> float | None:
+def _solve(state: StandIn, balance: TermBalance, sites: Sites) -> float | None:
     """The logarithm of the unknowns' value, supposing that the part is a power of it."""
     program = Program([balance.part, balance.rest])
     given = _steepened(state, state.values(program, sites), sites)
@@ -83,7 +83,7 @@ def _solve(state: State, balance: Balance, sites: Sites) -> float | None:
     return float(np.clip((math.log(rest) - math.log(part)) / power, -200, 200))
 
 
-def _steepened(state: State, given: dict, sites: Sites) -> dict:
+def _steepened(state: StandIn, given: dict, sites: Sites) -> dict:
     """Along a radius that spans decades, a field varies over the radius itself rather than over the domain."""
     low, high = state.probe.low, state.probe.high
     for axis in np.flatnonzero((low > 0) & (high > 100 * low)):

@@ -5,8 +5,8 @@ from torch import nn
 
 import symbolic_pinn as spn
 from symbolic_pinn.solver.network.gauss_newton import GaussNewton, Rows, normal_equations
-from symbolic_pinn.solver.network.task import Task
-from symbolic_pinn.solver.result import Request
+from symbolic_pinn.solver.network.task import TrainingProblem
+from symbolic_pinn.solver.result import SolveOptions
 
 X = np.linspace(0.1, 0.9, 5)
 READINGS = {"x": X, "t": X[::-1], "u": np.sin(X)}
@@ -45,7 +45,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_jacobian_equals_autograd(case):
     text, options, network = CASES[case]
-    task = Task(spn.compile(text, **options).model, Request(network=network))
+    task = TrainingProblem(spn.compile(text, **options).model, SolveOptions(network=network))
     iterate = task.first_iterate()
     iterate.vector.add_(0.05 * torch.randn(len(iterate.vector), generator=torch.Generator().manual_seed(0)))
     sampler = task.sampler(iterate)

@@ -9,7 +9,7 @@ from torch import nn
 import symbolic_pinn as spn
 from symbolic_pinn.errors import ConvergenceWarning, LimitError, NonFiniteError, StorageError, UsageError
 from symbolic_pinn.solver import network
-from symbolic_pinn.solver.result import Request
+from symbolic_pinn.solver.result import SolveOptions
 from symbolic_pinn.symbolic.expr.atoms import Jet
 
 pytestmark = pytest.mark.filterwarnings("ignore::symbolic_pinn.errors.ConvergenceWarning")
@@ -84,7 +84,7 @@ def test_twelve_dimensions_go_to_the_deep_solver():
     ],
 )
 def test_a_small_loss_is_not_taken_for_convergence(text):
-    outcome = network.solve(spn.compile(text).model, Request(network=SMALL, steps=40, tol=1e-3))
+    outcome = network.solve(spn.compile(text).model, SolveOptions(network=SMALL, steps=40, tol=1e-3))
     assert not outcome.converged and outcome.error_estimate > 1e-2
 
 
@@ -125,7 +125,7 @@ def test_estimates_standard_errors_and_bands_are_the_classical_ones(tmp_path):
     loaded, value = spn.load(tmp_path / "decay.safetensors"), [Jet(0, (0,))]
     assert np.array_equal(loaded.evaluate("y'", t=T), solution.evaluate("y'", t=T))
     slopes = np.exp(-best[1] * T)[:, None] * np.column_stack([np.ones_like(T), -best[0] * T])
-    np.testing.assert_allclose(loaded.outcome.network.sensitivities(T[:, None], value)[:, 0], slopes, atol=2e-3)
+    np.testing.assert_allclose(loaded.outcome.fields.sensitivities(T[:, None], value)[:, 0], slopes, atol=2e-3)
 
 
 def test_an_estimate_ends_on_its_bound():
@@ -161,10 +161,10 @@ def test_the_same_seed_gives_the_same_answer_and_no_global_state_changes():
 
 def test_a_solve_stops_in_time_and_goes_on_from_where_it_was():
     model, kept = spn.compile(DECAY).model, []
-    late = network.solve(model, Request(max_time=1e-9, keep=kept.append))
+    late = network.solve(model, SolveOptions(max_time=1e-9, keep=kept.append))
     assert not late.converged and "max_time" in late.message and kept
-    rough = network.solve(model, Request(network=SMALL, steps=15, tol=1e-9))
-    assert network.solve(model, Request(steps=3, tol=1e-9, start=rough)).error_estimate < rough.error_estimate
+    rough = network.solve(model, SolveOptions(network=SMALL, steps=15, tol=1e-9))
+    assert network.solve(model, SolveOptions(steps=3, tol=1e-9, start=rough)).error_estimate < rough.error_estimate
 
 
 def test_ctrl_c_keeps_the_best_so_far():
@@ -200,7 +200,7 @@ def test_wrong_settings_are_refused(settings, raised):
 
 def test_an_undefined_equation_is_explained():
     with pytest.raises(NonFiniteError, match=r"sqrt\(.*\) is undefined at t = "):
-        network.solve(spn.compile("t in [0, 1]\ny' = sqrt(-1 - y^2)\ny(0) = 1").model, Request(network=SMALL))
+        network.solve(spn.compile("t in [0, 1]\ny' = sqrt(-1 - y^2)\ny(0) = 1").model, SolveOptions(network=SMALL))
 
 
 def test_code_is_never_saved(tmp_path):

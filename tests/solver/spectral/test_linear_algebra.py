@@ -8,40 +8,45 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from symbolic_pinn import compiler
-from symbolic_pinn.solver.result import Request
+from symbolic_pinn.solver.result import SolveOptions
 from symbolic_pinn.solver.spectral.driver import Driver
 from symbolic_pinn.solver.spectral.guess import first_guess
 from symbolic_pinn.solver.spectral.iterate import Iterate
 from symbolic_pinn.solver.spectral.linalg.cholesky import GramFactor
-from symbolic_pinn.solver.spectral.linalg.multifrontal import Factor, Plan
-from symbolic_pinn.solver.spectral.options import Task
+from symbolic_pinn.solver.spectral.linalg.multifrontal import EliminationTree, Factor
+from symbolic_pinn.solver.spectral.options import NewtonOptions
 from symbolic_pinn.solver.spectral.space.basis import Features, basis_of
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
 
 
 @quick
-@given(seed=st.integers(0, 10**6), pieces=st.integers(1, 12), kind=st.sampled_from([Factor, GramFactor]))
-def test_elimination_solves_the_dense_least_squares_problem(seed, pieces, kind):
+@given(seed=st.integers(0, 10**6), elements=st.integers(1, 12), kind=st.sampled_from([Factor, GramFactor]))
+def test_elimination_solves_the_dense_least_squares_problem(seed, elements, kind):
     rng, width = np.random.default_rng(seed), 4
-    touched = [[piece] for piece in range(pieces) for _ in range(width + 1)]
-    touched += [rng.choice(pieces, rng.integers(1, min(pieces, 4) + 1), replace=False) for _ in range(8 * pieces)]
-    piece, row = np.array(sorted((p, r) for r, some in enumerate(touched) for p in some)).T
+    touched = [[element] for element in range(elements) for _ in range(width + 1)]
+    touched += [rng.choice(elements, rng.integers(1, min(elements, 4) + 1), replace=False) for _ in range(8 * elements)]
+    element, row = np.array(sorted((p, r) for r, some in enumerate(touched) for p in some)).T
     slots, sides = rng.normal(size=(len(row), width)), rng.normal(size=(len(touched), 2))
-    dense = np.zeros((len(touched), pieces, width))
-    dense[row, piece] = slots
+    dense = np.zeros((len(touched), elements, width))
+    dense[row, element] = slots
     dense, chain = dense.reshape(len(touched), -1), np.sqrt(np.bincount(row))[row, None]
     placed = sides[row] * np.isin(np.arange(len(row)), np.unique(row, return_index=True)[1])[:, None]
 
     def rows(wanted):
-        return (((slots * chain)[piece == p], (placed * chain)[piece == p]) for p in wanted)
+        return (((slots * chain)[element == p], (placed * chain)[element == p]) for p in wanted)
 
-    factor = kind(Plan(piece, row, rng.integers(0, 5, pieces - 1), width), rows, 2, np.full((pieces, width), 1e-12))
+    factor = kind(
+        EliminationTree(element, row, rng.integers(0, 5, elements - 1), width),
+        rows,
+        2,
+        np.full((elements, width), 1e-12),
+    )
     best = -np.linalg.lstsq(dense, sides)[0]
     left = dense @ best + sides
     assert factor.solve(np.eye(2)).reshape(-1, 2) == pytest.approx(best, abs=1e-9)
     assert factor.root.T @ factor.root == pytest.approx(left.T @ left, abs=1e-8)
-    assert factor.descend((sides[:, 0] @ dense).reshape(pieces, width)).ravel() == pytest.approx(best[:, 0], abs=1e-9)
+    assert factor.descend((sides[:, 0] @ dense).reshape(elements, width)).ravel() == pytest.approx(best[:, 0], abs=1e-9)
 
 
 @quick
@@ -65,14 +70,14 @@ def test_contracting_one_axis_at_a_time_equals_the_matrix(seed, degrees):
     ],
 )
 def test_the_gradient_is_that_of_the_residual(text):
-    driver, rng = Driver(compiler.compile_model(text.replace("; ", "\n")), Request()), np.random.default_rng(0)
-    shop, task = driver.shop, Task(driver.setting, 1e-4)
-    mesh = shop.first_mesh(shop.model.low, shop.model.high, shop.landmarks.at(driver.setting)[0])
-    iterate = Iterate(shop, first_guess(shop, mesh, shop.first_basis(1e-2), task), task)
+    driver, rng = Driver(compiler.compile_model(text.replace("; ", "\n")), SolveOptions()), np.random.default_rng(0)
+    disc, task = driver.disc, NewtonOptions(driver.setting, 1e-4)
+    mesh = disc.first_mesh(disc.model.low, disc.model.high, disc.breakpoints.at(driver.setting)[0])
+    iterate = Iterate(disc, first_guess(disc, mesh, disc.first_basis(1e-2), task), task)
     system = iterate.system
     iterate.weights = iterate.weights + 0.01 * rng.normal(size=iterate.weights.shape) * system.free
     state = iterate.linearised()
-    direction = rng.normal(size=(len(system.pieces), system.plan.width))
+    direction = rng.normal(size=(len(system.elements), system.plan.width))
 
     def cost(step):
         residual = system.residual(iterate.weights + step * system.unpacked(direction), task.setting, iterate.targets)

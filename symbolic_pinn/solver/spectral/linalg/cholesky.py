@@ -1,6 +1,6 @@
 """The same elimination by Cholesky, several times cheaper on large fronts.
 
-Normal equations square the condition number. Gauss-Newton's next step repairs a modest loss, a piece that would lose
+Normal equations square the condition number. Gauss-Newton's next step repairs a modest loss, an element that would lose
 too much takes QR, and a front that fails raises LinAlgError. What is left of a front is the upper half of a symmetric
 matrix.
 """
@@ -12,12 +12,12 @@ from scipy.linalg import blas, lapack
 
 from symbolic_pinn.solver.spectral.linalg.multifrontal import Factor, Front, Parts, parted, triangle_of
 
-# The condition number of a piece's normal equations above which it takes QR. Links lose digits again, so allow less.
+# The condition number of an element's normal equations above which it takes QR. Links lose digits again, so allow less.
 _WORST, _WORST_ALONE = 1e10, 1e14
 
 
 class GramFactor(Factor):
-    def _piece(self, front: Front, matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> Parts:
+    def _element(self, front: Front, matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> Parts:
         assert front.links is not None and front.signs is not None
         own, links = len(front.own), len(front.rest)
         worst = _WORST if links else _WORST_ALONE
@@ -54,7 +54,7 @@ class GramFactor(Factor):
 
 
 def _cholesky(matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray, worst: float) -> Parts | None:
-    """The piece's triangle, the sides projected on it, and the Gram matrix of what that leaves of them."""
+    """The element's triangle, the sides projected on it, and the Gram matrix of what that leaves of them."""
     gram = blas.dsyrk(1.0, matrix.T)
     sizes = np.sqrt(np.diag(gram) + damping**2)
     np.fill_diagonal(gram, sizes**2)
@@ -79,8 +79,8 @@ def _add_upper(parts: Parts, block: np.ndarray, columns: np.ndarray) -> None:
     runs = [(slice(a, b), int(columns[a]), b - a) for a, b in pairwise(edges)]
     for index, (rows, top, height) in enumerate(runs):
         for source, side, width in runs[index:]:
-            piece, i, j = (block[rows, source], top, side) if top <= side else (block[rows, source].T, side, top)
+            element, i, j = (block[rows, source], top, side) if top <= side else (block[rows, source].T, side, top)
             target = parts[(i >= own) + (j >= own)]
             i, j = i - own * (i >= own), j - own * (j >= own)
             m, n = (height, width) if top <= side else (width, height)
-            target[i : i + m, j : j + n] += piece
+            target[i : i + m, j : j + n] += element

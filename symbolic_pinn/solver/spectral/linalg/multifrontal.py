@@ -1,8 +1,8 @@
 """Sparse least squares by QR along the tree of cells.
 
-A row that touches several pieces is split into one slot per piece, chained by link variables: minimising
-(a + l)² + (b - l)² over l leaves (a + b)²/2. Each piece then eliminates its own weights, and only links, which are far
-fewer, go up the tree. Orthogonal factors keep the accuracy that normal equations would square away.
+A row that touches several elements is split into one slot per element, chained by link variables: minimising
+(a + l)² + (b - l)² over l leaves (a + b)²/2. Each element then eliminates its own weights, and only links, which are
+far fewer, go up the tree. Orthogonal factors keep the accuracy that normal equations would square away.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,9 +22,9 @@ Parts = tuple[np.ndarray, np.ndarray, np.ndarray]  # a front's own triangle, its
 
 @dataclass
 class Front:
-    """Eliminates the variables `own`, leaving a triangle over `rest`. A piece's front has `slots` and no children."""
+    """Eliminates the variables `own`, leaving a triangle over `rest`. A leaf has `slots` and no children."""
 
-    pieces: range
+    elements: range
     own: np.ndarray
     rest: np.ndarray
     slots: slice | None = None
@@ -33,26 +33,26 @@ class Front:
     children: list[tuple[int, np.ndarray]] = field(default_factory=list)  # a front, and the columns of its rest
 
 
-class Plan:
-    """The order of elimination. Slots are sorted by piece; `seams[i]` is the depth of the cut after piece i."""
+class EliminationTree:
+    """The order of elimination. Slots are sorted by element; `facets[i]` is the depth of the cut after element i."""
 
-    def __init__(self, slot_piece: np.ndarray, slot_row: np.ndarray, seams: np.ndarray, width: int) -> None:
-        self.width, self.count = width, len(seams) + 1
+    def __init__(self, slot_element: np.ndarray, slot_row: np.ndarray, facets: np.ndarray, width: int) -> None:
+        self.width, self.count = width, len(facets) + 1
         order = np.argsort(slot_row, kind="stable")
         chained = slot_row[order[1:]] == slot_row[order[:-1]]
         first, second = order[:-1][chained], order[1:][chained]
-        # Links between the same two pieces are numbered together, so they stay together in every front.
-        order = np.lexsort((slot_piece[second], slot_piece[first]))
+        # Links between the same two elements are numbered together, so they stay together in every front.
+        order = np.lexsort((slot_element[second], slot_element[first]))
         first, second = first[order], second[order]
         self.first_link = self.count * width
         self.variables = self.first_link + len(first)
-        self._ends = slot_piece[first], slot_piece[second]
-        self.edges = np.searchsorted(slot_piece, np.arange(self.count + 1))
-        self._leaves = self._piece_fronts(first, second)
+        self._ends = slot_element[first], slot_element[second]
+        self.edges = np.searchsorted(slot_element, np.arange(self.count + 1))
+        self._leaves = self._element_fronts(first, second)
         self.fronts: list[Front] = []
-        self._merge(self._subtree(0, self.count, seams), 0, self.count)
+        self._merge(self._subtree(0, self.count, facets), 0, self.count)
 
-    def _piece_fronts(self, first: np.ndarray, second: np.ndarray) -> list[Front]:
+    def _element_fronts(self, first: np.ndarray, second: np.ndarray) -> list[Front]:
         slots = np.concatenate([first, second])
         owners = np.concatenate(self._ends)
         order = np.lexsort((np.tile(np.arange(len(first)), 2), owners))
@@ -63,20 +63,20 @@ class Plan:
             self.edges.tolist(),
             [],
         )
-        for piece in range(self.count):
-            a, b = bounds[piece : piece + 2]
-            own = np.arange(piece * self.width, (piece + 1) * self.width)
-            run = slice(edges[piece], edges[piece + 1])
-            fronts.append(Front(range(piece, piece + 1), own, links[a:b], run, slots[a:b] - run.start, signs[a:b]))
+        for element in range(self.count):
+            a, b = bounds[element : element + 2]
+            own = np.arange(element * self.width, (element + 1) * self.width)
+            run = slice(edges[element], edges[element + 1])
+            fronts.append(Front(range(element, element + 1), own, links[a:b], run, slots[a:b] - run.start, signs[a:b]))
         return fronts
 
-    def _subtree(self, start: int, stop: int, seams: np.ndarray) -> list[int]:
-        """The fronts of these pieces that no other front has taken in yet."""
+    def _subtree(self, start: int, stop: int, facets: np.ndarray) -> list[int]:
+        """The fronts of these elements that no other front has taken in yet."""
         if stop - start == 1:
             self.fronts.append(self._leaves[start])  # in this order, few fronts wait for their parent at once
             return [len(self.fronts) - 1]
-        middle = start + 1 + int(seams[start : stop - 1].argmin())
-        waiting = self._subtree(start, middle, seams) + self._subtree(middle, stop, seams)
+        middle = start + 1 + int(facets[start : stop - 1].argmin())
+        waiting = self._subtree(start, middle, facets) + self._subtree(middle, stop, facets)
         if sum(len(self.fronts[child].rest) for child in waiting) < _SMALL:
             return waiting
         return self._merge(waiting, start, stop)
@@ -119,12 +119,12 @@ def parted(triangle: np.ndarray, own: int) -> Parts:
 class Factor:
     """The factors of min |matrix x + sides y|² + |damping x|² over x, for any y.
 
-    `slots(pieces)` yields each piece's rows of the matrix and of the k `sides`, and `damping` is (pieces, width).
+    `slots(elements)` yields each element's rows of the matrix and of the k `sides`, and `damping` is (elements, width).
     `root` is a (k, k) matrix with
     |root y| the residual that is left.
     """
 
-    def __init__(self, plan: Plan, slots: Slots, sides: int, damping: np.ndarray) -> None:
+    def __init__(self, plan: EliminationTree, slots: Slots, sides: int, damping: np.ndarray) -> None:
         self.plan, self.sides = plan, sides
         mine = range(plan.count)[distributed.share(plan.count)]
         rows = slots(mine)
@@ -132,7 +132,7 @@ class Factor:
         left: dict[int, Any] = {}
         # Each process eliminates the subtrees that lie within its share, and all finish the top of the tree.
         for index, front in enumerate(plan.fronts):
-            if front.pieces.start >= mine.start and front.pieces.stop <= mine.stop:
+            if front.elements.start >= mine.start and front.elements.stop <= mine.stop:
                 self._eliminate(index, rows, damping, parts, left)
         for more_parts, more_left in distributed.gather((parts, left)):
             parts, left = parts | more_parts, left | more_left
@@ -151,13 +151,13 @@ class Factor:
         front = self.plan.fronts[index]
         if front.slots:
             matrix, sides = next(rows)
-            found: Parts | None = self._piece(front, matrix, sides, damping[front.pieces.start])
+            found: Parts | None = self._element(front, matrix, sides, damping[front.elements.start])
         else:
             blocks = [(left.pop(child), columns) for child, columns in front.children]
             found = None if any(block is None for block, _ in blocks) else self._merge(front, blocks)
         parts[index], left[index] = (found[:2], found[2]) if found else ((None, None), None)
 
-    def _piece(self, front: Front, matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> Parts:
+    def _element(self, front: Front, matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> Parts:
         own, size = len(front.own), len(front.own) + len(front.rest)
         dense = np.zeros((len(matrix), size + self.sides), order="F")
         dense[:, :own], dense[:, size:] = matrix, sides
@@ -177,7 +177,7 @@ class Factor:
         return left
 
     def solve(self, y: np.ndarray) -> np.ndarray:
-        """The (pieces, width, m) minimisers for the m columns of y."""
+        """The (elements, width, m) minimisers for the m columns of y."""
         x = np.zeros((self.plan.variables, y.shape[1]))
         for front, own, coupling in zip(self.plan.fronts[::-1], self._own[::-1], self._coupling[::-1], strict=True):
             if len(own):
@@ -185,7 +185,7 @@ class Factor:
         return x[: self.plan.first_link].reshape(self.plan.count, self.plan.width, -1)
 
     def descend(self, gradient: np.ndarray) -> np.ndarray:
-        """The step for another residual, from its (pieces, width) gradient, without a new factorisation."""
+        """The step for another residual, from its (elements, width) gradient, without a new factorisation."""
         x = np.zeros(self.plan.variables)
         x[: self.plan.first_link] = -gradient.ravel()
         fronts = [each for each in zip(self.plan.fronts, self._own, self._coupling, strict=True) if len(each[1])]

@@ -1,4 +1,4 @@
-"""Collocation points on the pieces of a mesh: inside them, on places, on shared faces and on interfaces."""
+"""Collocation points on the elements of a mesh: inside them, on places, on shared faces and on interfaces."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from symbolic_pinn.geometry import Samples
 from symbolic_pinn.solver.spectral.space.basis import GRIDDED, Basis, gauss
-from symbolic_pinn.solver.spectral.space.fields import Pieces
+from symbolic_pinn.solver.spectral.space.fields import Elements
 from symbolic_pinn.solver.spectral.space.mesh import Mesh
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Model, Place
@@ -18,23 +18,23 @@ from symbolic_pinn.symbolic.model import Model, Place
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-class Spots(NamedTuple):
-    """Points with their pieces, quadrature weights and normals. Points of a `group` lie on one patch."""
+class CollocationPoints(NamedTuple):
+    """Points with their elements, quadrature weights and normals. Points of a `group` lie on one patch."""
 
     points: np.ndarray
-    pieces: np.ndarray
+    elements: np.ndarray
     weights: np.ndarray
     normals: np.ndarray
     group: np.ndarray
 
-    def take(self, rows: np.ndarray) -> Spots:
-        return Spots(*(column[rows] for column in self))
+    def take(self, rows: np.ndarray) -> CollocationPoints:
+        return CollocationPoints(*(column[rows] for column in self))
 
 
-def _joined(parts: Sequence[Spots], renumber: bool = False) -> Spots:
+def _joined(parts: Sequence[CollocationPoints], renumber: bool = False) -> CollocationPoints:
     if renumber:
         parts = [part._replace(group=part.group * len(parts) + index) for index, part in enumerate(parts)]
-    return parts[0] if len(parts) == 1 else Spots(*map(np.concatenate, zip(*parts, strict=True)))
+    return parts[0] if len(parts) == 1 else CollocationPoints(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _thinned(rule: Samples, most: float) -> Samples:
@@ -47,7 +47,7 @@ def _thinned(rule: Samples, most: float) -> Samples:
     return rule.take(kept)._replace(weights=weights * rule.weights.sum() / weights.sum())
 
 
-class Sampler:
+class Collocator:
     """Remembers what the shapes said about each box, since most cells outlive a refinement.
 
     An `exact` sampler keeps its rules whole, for integrals.
@@ -71,20 +71,20 @@ class Sampler:
     def is_cut(self, low: np.ndarray, high: np.ndarray) -> bool:
         return any(self._ask("classify", region, low, high) == "cut" for region in range(len(self.materials)))
 
-    def pieces(self, mesh: Mesh) -> Pieces:
+    def elements(self, mesh: Mesh) -> Elements:
         if not self.materials:
             zeros, centres = np.zeros(len(mesh), dtype=int), (mesh.lows + mesh.highs) / 2
-            return Pieces(mesh, np.arange(len(mesh)), zeros, mesh.lows, mesh.highs, centres, zeros.astype(bool))
+            return Elements(mesh, np.arange(len(mesh)), zeros, mesh.lows, mesh.highs, centres, zeros.astype(bool))
         found = (
             (cell, region, *frame)
             for cell, (low, high) in enumerate(zip(mesh.lows, mesh.highs, strict=True))
             for region in range(len(self.materials))
             if (frame := self._frame(region, low, high))
         )
-        return Pieces(mesh, *map(np.array, zip(*found, strict=True)))
+        return Elements(mesh, *map(np.array, zip(*found, strict=True)))
 
     def _frame(self, region: int, low: np.ndarray, high: np.ndarray) -> tuple[Any, ...] | None:
-        """Features on a tight frame stay distinct, however little of its cell a piece fills."""
+        """Features on a tight frame stay distinct, however little of its cell an element fills."""
         verdict, anchor, size = self._ask("classify", region, low, high), (low + high) / 2, (high - low)[self.space]
         if verdict != "cut":
             return (low, high, anchor, False) if verdict == "inside" else None
@@ -103,14 +103,14 @@ class Sampler:
 
     def _boxes(
         self,
-        pieces: Pieces,
+        elements: Elements,
         basis: Basis,
         owners: np.ndarray,
         low: np.ndarray,
         high: np.ndarray,
         flat: Sequence[int],
         cut: np.ndarray,
-    ) -> Spots:
+    ) -> CollocationPoints:
         """Rules on boxes that are flat along the same axes. Each is a group, numbered as given."""
         free = tuple(axis for axis in range(self.dimension) if axis not in flat)
         local, weights = basis.rule(free)
@@ -119,9 +119,9 @@ class Sampler:
         points = (low[whole, None] + (local + 1) / 2 * size[:, None]).reshape(-1, self.dimension)
         group = np.repeat(whole, len(local))
         weights = (size[:, free].prod(axis=1)[:, None] * weights).ravel()
-        parts = [Spots(points, owners[group], weights, np.zeros_like(points), group)]
+        parts = [CollocationPoints(points, owners[group], weights, np.zeros_like(points), group)]
         for box in np.flatnonzero(cut).tolist():
-            found = self._ask("rule", pieces.region[owners[box]], low[box], high[box], self._order(basis))
+            found = self._ask("rule", elements.region[owners[box]], low[box], high[box], self._order(basis))
             grid = self._order(basis) ** len(set(self.space) - set(flat))
             found = found if self.exact else _thinned(found, (2.0 if self.dimension < 3 else 1.4) * grid)
             parts.append(self._in_time(found, basis, low[box], high[box], owners[box], box))
@@ -131,8 +131,8 @@ class Sampler:
         return max(basis.order(axis) for axis in self.space) + (self.dimension <= 2)
 
     def _in_time(
-        self, found: Samples, basis: Basis, low: np.ndarray, high: np.ndarray, piece: int, group: int
-    ) -> Spots:
+        self, found: Samples, basis: Basis, low: np.ndarray, high: np.ndarray, element: int, group: int
+    ) -> CollocationPoints:
         points, weights = found.points, found.weights
         normals = np.zeros_like(points) if found.normals is None else found.normals
         if (time := self.model.time) is not None:
@@ -142,32 +142,34 @@ class Sampler:
             points = np.insert(np.repeat(points, len(nodes), axis=0), time, times, axis=1)
             normals = np.insert(np.repeat(normals, len(nodes), axis=0), time, 0.0, axis=1)
             weights = np.outer(weights, shares * (duration or 1.0)).ravel()
-        return Spots(points, np.full(len(points), piece), weights, normals, np.full(len(points), group))
+        return CollocationPoints(points, np.full(len(points), element), weights, normals, np.full(len(points), group))
 
-    def _pinned(self, pieces: Pieces, pins: Sequence[tuple[int, float]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The pieces whose cells reach the pinned values, and those cells made flat there."""
-        low, high = pieces.mesh.lows[pieces.cell], pieces.mesh.highs[pieces.cell]
-        reached = np.ones(len(pieces), dtype=bool)
+    def _pinned(
+        self, elements: Elements, pins: Sequence[tuple[int, float]]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The elements whose cells reach the pinned values, and those cells made flat there."""
+        low, high = elements.mesh.lows[elements.cell], elements.mesh.highs[elements.cell]
+        reached = np.ones(len(elements), dtype=bool)
         for axis, value in pins:
             value = min(max(value, self.model.low[axis]), self.model.high[axis])
             reached &= (low[:, axis] <= value) & (value <= high[:, axis])
             low[:, axis] = high[:, axis] = value
         return np.flatnonzero(reached), low[reached], high[reached]
 
-    def flat(self, pieces: Pieces, basis: Basis, pins: Sequence[tuple[int, float]]) -> Spots:
-        owners, low, high = self._pinned(pieces, pins)
-        spots = self._boxes(pieces, basis, owners, low, high, [axis for axis, _ in pins], pieces.cut[owners])
+    def flat(self, elements: Elements, basis: Basis, pins: Sequence[tuple[int, float]]) -> CollocationPoints:
+        owners, low, high = self._pinned(elements, pins)
+        nodes = self._boxes(elements, basis, owners, low, high, [axis for axis, _ in pins], elements.cut[owners])
         for axis, value in pins:
             if axis != self.model.time:
-                spots.normals[:, axis] = np.where(value > pieces.anchor[spots.pieces, axis], 1.0, -1.0)
-        return spots
+                nodes.normals[:, axis] = np.where(value > elements.anchor[nodes.elements, axis], 1.0, -1.0)
+        return nodes
 
-    def on(self, pieces: Pieces, basis: Basis, place: Place) -> Spots:
+    def on(self, elements: Elements, basis: Basis, place: Place) -> CollocationPoints:
         if not place.boundary or any(axis != self.model.time for axis, _ in place.pinned):
-            spots = self.flat(pieces, basis, place.pinned)
+            nodes = self.flat(elements, basis, place.pinned)
         elif self.materials:
-            edge, beyond = self._edges(pieces, basis, place.pinned)
-            spots = edge.take(~places.contains(self.model, beyond, 0.0))
+            edge, beyond = self._edges(elements, basis, place.pinned)
+            nodes = edge.take(~places.contains(self.model, beyond, 0.0))
         else:
             ends = [
                 (a, end)
@@ -175,35 +177,37 @@ class Sampler:
                 if not self.model.coordinates[a].periodic
                 for end in (self.model.low[a], self.model.high[a])
             ]
-            spots = _joined([self.flat(pieces, basis, [*place.pinned, end]) for end in ends], renumber=True)
+            nodes = _joined([self.flat(elements, basis, [*place.pinned, end]) for end in ends], renumber=True)
         if place.on is not None or place.without or place.where != True:  # noqa: E712
-            spots = spots.take(
-                places.selects(self.model, place, spots.points, spots.normals if place.boundary else None)
+            nodes = nodes.take(
+                places.selects(self.model, place, nodes.points, nodes.normals if place.boundary else None)
             )
-        return spots
+        return nodes
 
-    def _edges(self, pieces: Pieces, basis: Basis, pins: Sequence[tuple[int, float]] = ()) -> tuple[Spots, np.ndarray]:
-        """Points on the edge of each piece's material, and points just beyond them."""
-        owners, low, high = self._pinned(pieces, pins)
+    def _edges(
+        self, elements: Elements, basis: Basis, pins: Sequence[tuple[int, float]] = ()
+    ) -> tuple[CollocationPoints, np.ndarray]:
+        """Points on the edge of each element's material, and points just beyond them."""
+        owners, low, high = self._pinned(elements, pins)
         # On a curved surface the features' degrees add up, so it needs more points than a flat face.
         order = self._order(basis) * (3 if len(self.space) == 3 else 2) // 2
-        parts = [self.flat(pieces, basis, ()).take(np.zeros(0, dtype=int))]
-        for piece, bottom, top in zip(owners, low, high, strict=True):
-            found = self._ask("boundary_rule", pieces.region[piece], bottom, top, order)
+        parts = [self.flat(elements, basis, ()).take(np.zeros(0, dtype=int))]
+        for element, bottom, top in zip(owners, low, high, strict=True):
+            found = self._ask("boundary_rule", elements.region[element], bottom, top, order)
             if len(found.points):
                 found = found if self.exact else _thinned(found, 6 * self._order(basis) ** (len(self.space) - 1))
-                parts.append(self._in_time(found, basis, bottom, top, piece, piece))
+                parts.append(self._in_time(found, basis, bottom, top, element, element))
         edge = _joined(parts)
         # Sides that face different ways are different patches.
         way = np.abs(edge.normals).argmax(axis=1)
         edge = edge._replace(
             group=(edge.group * self.dimension + way) * 2 + (edge.normals[np.arange(len(way)), way] > 0)
         )
-        return edge, self._wrapped(edge.points + self._step(pieces, edge.pieces) * edge.normals)
+        return edge, self._wrapped(edge.points + self._step(elements, edge.elements) * edge.normals)
 
-    def _step(self, pieces: Pieces, owners: np.ndarray) -> np.ndarray:
+    def _step(self, elements: Elements, owners: np.ndarray) -> np.ndarray:
         """A distance that is past round-off but well within a cell."""
-        size = (pieces.mesh.highs - pieces.mesh.lows)[pieces.cell[owners]][:, self.space].min(axis=1)
+        size = (elements.mesh.highs - elements.mesh.lows)[elements.cell[owners]][:, self.space].min(axis=1)
         return np.maximum(1e-7 * size, 1e-11 * np.abs([self.model.low, self.model.high])[:, self.space].max())[:, None]
 
     def _wrapped(self, points: np.ndarray) -> np.ndarray:
@@ -211,26 +215,26 @@ class Sampler:
         periodic = np.array([c.periodic for c in self.model.coordinates])
         return points + periodic * (high - low) * ((points < low).astype(int) - (points > high))
 
-    def interfaces(self, pieces: Pieces, basis: Basis) -> tuple[Spots, Spots]:
+    def interfaces(self, elements: Elements, basis: Basis) -> tuple[CollocationPoints, CollocationPoints]:
         """The two sides of the points at which materials meet."""
-        edge, beyond = self._edges(pieces, basis)
+        edge, beyond = self._edges(elements, basis)
         inner = places.contains(self.model, beyond, 0.0)
         edge, beyond = edge.take(inner), beyond[inner]
-        other = pieces.find(beyond, places.region_of(self.model, beyond))
-        points = beyond - self._step(pieces, edge.pieces) * edge.normals
-        near, far = pieces.region[edge.pieces], pieces.region[other]
+        other = elements.find(beyond, places.region_of(self.model, beyond))
+        points = beyond - self._step(elements, edge.elements) * edge.normals
+        near, far = elements.region[edge.elements], elements.region[other]
         # Both sides find each interface. The smaller cell's points suit both polynomials.
-        volume = (pieces.mesh.highs - pieces.mesh.lows).prod(axis=1)[pieces.cell]
-        gain = volume[other] / volume[edge.pieces]
+        volume = (elements.mesh.highs - elements.mesh.lows).prod(axis=1)[elements.cell]
+        gain = volume[other] / volume[edge.elements]
         kept = (near != far) & ((gain > 1.01) | ((gain > 1 / 1.01) & (near < far)))
-        edge = edge._replace(group=edge.group * len(pieces) + other)
-        return edge.take(kept), edge._replace(points=points, pieces=other).take(kept)
+        edge = edge._replace(group=edge.group * len(elements) + other)
+        return edge.take(kept), edge._replace(points=points, elements=other).take(kept)
 
     def faces(
-        self, pieces: Pieces, basis: Basis, axis: int, wanted: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    ) -> tuple[Spots, Spots] | None:
+        self, elements: Elements, basis: Basis, axis: int, wanted: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> tuple[CollocationPoints, CollocationPoints] | None:
         """The lower and upper sides of faces across an axis. `wanted(positions, same material)` picks among them."""
-        low, high = pieces.mesh.lows[pieces.cell], pieces.mesh.highs[pieces.cell]
+        low, high = elements.mesh.lows[elements.cell], elements.mesh.highs[elements.cell]
         starts, c = low[:, axis], self.model.coordinates[axis]
         below, above = np.nonzero(
             high[:, axis, None] == (np.where(starts == c.low, c.high, starts) if c.periodic else starts)
@@ -238,21 +242,21 @@ class Sampler:
         bottom, top = np.maximum(low[below], low[above]), np.minimum(high[below], high[above])
         bottom[:, axis] = top[:, axis] = high[below, axis]
         kept = ((top - bottom > 1e-9 * (high - low)[below]).sum(axis=1) == self.dimension - 1) & wanted(
-            top[:, axis], pieces.region[below] == pieces.region[above]
+            top[:, axis], elements.region[below] == elements.region[above]
         )
         if not kept.any():
             return None
         below, above, bottom, top = below[kept], above[kept], bottom[kept], top[kept]
-        cut = pieces.cut[below] & pieces.cut[above] | (pieces.cut[below] | pieces.cut[above]) & bool(
+        cut = elements.cut[below] & elements.cut[above] | (elements.cut[below] | elements.cut[above]) & bool(
             len(self.space) > 1
         )
-        lower = self._boxes(pieces, basis, below, bottom, top, [axis], cut)
+        lower = self._boxes(elements, basis, below, bottom, top, [axis], cut)
         lower.normals[:, axis] = 1.0
-        upper = lower._replace(points=lower.points.copy(), pieces=above[lower.group])
-        upper.points[:, axis] = low[upper.pieces, axis]
+        upper = lower._replace(points=lower.points.copy(), elements=above[lower.group])
+        upper.points[:, axis] = low[upper.elements, axis]
         if cut.any() and axis != self.model.time:  # a face may run on along the edge of the material
-            step = self._step(pieces, lower.pieces) * lower.normals
-            inside = self._holds(pieces, lower, -step) & self._holds(pieces, upper, step)
+            step = self._step(elements, lower.elements) * lower.normals
+            inside = self._holds(elements, lower, -step) & self._holds(elements, upper, step)
             lower, upper = lower.take(inside), upper.take(inside)
         if 3 <= self.dimension <= GRIDDED or cut.any():
             kept, weights = self._unisolvent(lower, basis, axis, bottom, top, cut)
@@ -260,7 +264,7 @@ class Sampler:
         return lower, upper
 
     def _unisolvent(
-        self, face: Spots, basis: Basis, axis: int, low: np.ndarray, high: np.ndarray, cut: np.ndarray
+        self, face: CollocationPoints, basis: Basis, axis: int, low: np.ndarray, high: np.ndarray, cut: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Every point of a face is a link in the factorisation, so keep no more than fix a polynomial there."""
         rows, weights, whole = [np.zeros(0, dtype=int)], [np.zeros(0)], None
@@ -276,33 +280,33 @@ class Sampler:
             weights.append(total * shares)
         return np.concatenate(rows), np.concatenate(weights)
 
-    def _holds(self, pieces: Pieces, spots: Spots, step: np.ndarray) -> np.ndarray:
-        held, points = ~pieces.cut[spots.pieces], (spots.points + step)[:, self.space]
+    def _holds(self, elements: Elements, nodes: CollocationPoints, step: np.ndarray) -> np.ndarray:
+        held, points = ~elements.cut[nodes.elements], (nodes.points + step)[:, self.space]
         for region, material in enumerate(self.materials):
-            rows = np.flatnonzero(~held & (pieces.region[spots.pieces] == region))
+            rows = np.flatnonzero(~held & (elements.region[nodes.elements] == region))
             held[rows] = material.contains(points[rows])
         return held
 
-    def slices(self, pieces: Pieces, basis: Basis, place: Place) -> tuple[Spots, np.ndarray]:
+    def slices(self, elements: Elements, basis: Basis, place: Place) -> tuple[CollocationPoints, np.ndarray]:
         """Rules over the place's extent in space. Each group is one instant; returns the instants' weights too."""
         if not self.exact:
             whole = copy(self)
             whole.exact = True
-            return whole.slices(pieces, basis, place)
+            return whole.slices(elements, basis, place)
         time = self.model.time
         if time is None or time in dict(place.pinned):
-            spots = self.on(pieces, basis, place)
-            return spots._replace(group=0 * spots.group), np.ones(1)
-        edges = np.unique([pieces.mesh.lows[:, time], pieces.mesh.highs[:, time]])
-        nodes, shares = gauss(basis.order(time))
+            nodes = self.on(elements, basis, place)
+            return nodes._replace(group=0 * nodes.group), np.ones(1)
+        edges = np.unique([elements.mesh.lows[:, time], elements.mesh.highs[:, time]])
+        instants, shares = gauss(basis.order(time))
         parts = []
         for index, (start, stop) in enumerate(zip(edges, edges[1:], strict=False)):
             middle = Place(
                 (*place.pinned, (time, (start + stop) / 2)), place.boundary, place.on, place.where, place.without
             )
-            spots = self.on(pieces, basis, middle)
-            for node, position in enumerate(start + (nodes + 1) / 2 * (stop - start)):
-                points = spots.points.copy()
+            nodes = self.on(elements, basis, middle)
+            for node, position in enumerate(start + (instants + 1) / 2 * (stop - start)):
+                points = nodes.points.copy()
                 points[:, time] = position
-                parts.append(spots._replace(points=points, group=np.full(len(points), index * len(nodes) + node)))
+                parts.append(nodes._replace(points=points, group=np.full(len(points), index * len(instants) + node)))
         return _joined(parts), np.outer(np.diff(edges), shares).ravel()

@@ -39,13 +39,13 @@ def grow(low: np.ndarray, high: np.ndarray, cutter: Cutter) -> Cut | None:
 
 
 class Mesh:
-    """Cells are numbered depth first, so every subtree is a run. `seams[i]` is the depth of the cut after cell i."""
+    """Cells are numbered depth first, so every subtree is a run. `facets[i]` is the depth of the cut after cell i."""
 
     def __init__(self, low: np.ndarray, high: np.ndarray, root: Cut | None = None) -> None:
         self.low, self.high, self.root = low, high, root
         self._boxes: list[tuple[np.ndarray, np.ndarray]] = []
         self._nodes: list[list[float]] = []
-        self.seams: list[int] = []
+        self.facets: list[int] = []
         self.twins: list[int] = []  # cells that can merge with the next one
         self._walk(root, low, high, 0)
         self.lows, self.highs = (np.array(corners) for corners in zip(*self._boxes, strict=True))
@@ -64,7 +64,7 @@ class Mesh:
         if node.below is None and node.above is None and not node.kept:
             self.twins.append(len(self._boxes))
         below = self._walk(node.below, low, top, depth + 1)
-        self.seams.append(depth)
+        self.facets.append(depth)
         self._nodes[row] += [below, self._walk(node.above, bottom, high, depth + 1), node.kept]
         return row
 

@@ -4,13 +4,13 @@ import numpy as np
 import torch
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.solver.spectral.space.fields import CellNetwork, Window
+from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
 
 
-class CellModule(torch.nn.Module):
+class SpectralModule(torch.nn.Module):
     """From (N, coordinates) to (N, fields). Finding a point's cell needs no gradient, so NumPy does it."""
 
-    def __init__(self, network: CellNetwork) -> None:
+    def __init__(self, network: SpectralFields) -> None:
         super().__init__()
         self.network = network
 
@@ -23,15 +23,15 @@ class CellModule(torch.nn.Module):
         wrapped = self.network.wrapped(plain)
         moved = points.double() + torch.as_tensor(wrapped - plain, device=points.device)
         result = moved.new_zeros(len(points), len(model.fields))
-        for window, rows, pieces in self.network.located(wrapped):
+        for slab, rows, elements in self.network.located(wrapped):
             index = torch.as_tensor(rows, device=points.device)
-            result = result.index_add(0, index, _values(window, moved[index], pieces, len(model.fields)))
+            result = result.index_add(0, index, _values(slab, moved[index], elements, len(model.fields)))
         return result.to(points.dtype)
 
 
-def _values(window: Window, points: torch.Tensor, pieces: np.ndarray, fields: int) -> torch.Tensor:
-    low, high = points.new_tensor(window.pieces.low[pieces]), points.new_tensor(window.pieces.high[pieces])
-    local, modes = 2 * (points - low) / (high - low) - 1, window.basis.modes
+def _values(slab: Slab, points: torch.Tensor, elements: np.ndarray, fields: int) -> torch.Tensor:
+    low, high = points.new_tensor(slab.elements.low[elements]), points.new_tensor(slab.elements.high[elements])
+    local, modes = 2 * (points - low) / (high - low) - 1, slab.basis.modes
     table = [torch.ones_like(local), local]
     for n in range(2, int(modes.max()) + 1):
         table.append(((2 * n - 1) * local * table[-1] - (n - 1) * table[-2]) / n)
@@ -39,4 +39,4 @@ def _values(window: Window, points: torch.Tensor, pieces: np.ndarray, fields: in
     features = points.new_tensor(np.sqrt(2 * modes + 1).prod(axis=1))
     for axis, degrees in enumerate(modes.T.tolist()):
         features = features * polynomials[:, axis, degrees]
-    return torch.einsum("pn,pfn->pf", features, points.new_tensor(window.weights[pieces, :fields]))
+    return torch.einsum("pn,pfn->pf", features, points.new_tensor(slab.weights[elements, :fields]))
