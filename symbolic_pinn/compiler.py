@@ -90,6 +90,8 @@ def _compile(text: str, file: str, options: Options, sources: Sources, functions
         shape=scope.shape,
         regions=regions,
         system=scope.frame.system,
+        directions=scope.frame.axes,
+        volume=scope.frame.volume,
         vectors=declarations.named_vectors(scope),
         scope=scope,
         **finished,

@@ -14,6 +14,8 @@ from torch import Tensor, nn
 
 from symbolic_pinn import compiler
 from symbolic_pinn.errors import UsageError
+from symbolic_pinn.ir.build import build
+from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering import network, source
 from symbolic_pinn.lowering.batch import Inputs, Quadratures
 from symbolic_pinn.lowering.formula import Function
@@ -26,6 +28,7 @@ from symbolic_pinn.networks.derivatives import Derivatives, eagerly
 from symbolic_pinn.networks.field import FieldNetwork
 from symbolic_pinn.symbolic import printing
 from symbolic_pinn.symbolic.model import Model, Table, UserFunction
+from symbolic_pinn.symbolic.structure import sought
 
 if TYPE_CHECKING:
     from symbolic_pinn.solution import Solution
@@ -43,7 +46,7 @@ class Problem(nn.Module):
         self.model = model
         self.coordinates = tuple(coordinate.name for coordinate in model.coordinates)
         self.fields = tuple(field.name for field in model.fields)
-        scalars, curves = parameters_of(model)
+        scalars, curves = parameters_of(self.form) if sought(model) else ([], {})
         self._scalars, self._curves = scalars, curves
         self.unknowns: dict[str, Scalar | Curve] = {scalar.name: scalar for scalar in scalars}
         self.unknowns |= {model.functions[index].name: curve for index, curve in curves.items()}
@@ -97,7 +100,7 @@ class Problem(nn.Module):
     def network(self, hidden: Sequence[int] = (32, 32, 32), activation: str = "tanh", seed: int = 0) -> FieldNetwork:
         """A new network with the problem's scales, periodicity and materials built in."""
         require_domain(self.model, "network()")
-        frame = network.frame_of(self.model, self._loss.scales)
+        frame = network.frame_of(self.form, self.form.scales)
         return network.build(frame, self._setting.pieces, hidden, activation, seed).to(self._like)
 
     def solve(self, **settings: Any) -> Solution:
@@ -117,7 +120,7 @@ class Problem(nn.Module):
 
     def torch_source(self) -> str:
         """The residual as readable, standalone torch code."""
-        return source.torch_source(self.model, {scalar.name: scalar.value for scalar in self._scalars})
+        return source.torch_source(self.form, {scalar.name: scalar.value for scalar in self._scalars})
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy lowers itself afresh, so that nothing in it refers to the original's unknowns."""
@@ -143,16 +146,21 @@ class Problem(nn.Module):
         return [scalar.value for scalar in self._scalars]
 
     @cached_property
+    def form(self) -> Form:
+        """The intermediate representation, which the loss is lowered from."""
+        return build(self.model)
+
+    @cached_property
     def _setting(self) -> Quadratures:
-        return Quadratures(Subdomains(self.model, self._values))
+        return Quadratures(Subdomains(self.form, self._values))
 
     @cached_property
     def _residual(self) -> Residual:
-        return Residual(self._setting)
+        return Residual(self.form, self._setting)
 
     @cached_property
     def _loss(self) -> Loss:
-        return Loss(self._setting)
+        return Loss(self.form, self._setting)
 
     @cached_property
     def _functions(self) -> list[Function]:

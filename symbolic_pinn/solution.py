@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 Observer = Callable[[Record], None]
 
 _OPTIMIZERS = ("adam", "lbfgs", "gauss-newton")
+_METHODS = ("auto", "spectral", "network")
 _QUIET_SECONDS = 1.0  # a solve that ends sooner shows no progress unless asked
 
 
@@ -106,6 +107,7 @@ def solve(
     tol: float = 1e-4,
     seed: int = 0,
     max_time: float | None = None,
+    method: str = "auto",
     device: Any = None,
     progress: bool | Observer | None = None,
     checkpoint: StrPath | None = None,
@@ -118,12 +120,22 @@ def solve(
 ) -> Solution:
     """Solves to the relative error `tol`, or warns and returns the best solution found.
 
+    `method` is "spectral", "network", or "auto", which takes a network only where the problem or a setting needs one.
     `progress` is True, False or a function of each `Record`; by default a terminal or a notebook shows it.
     `checkpoint` is a file that holds the best solution so far, and `resume=True` goes on from it if it exists.
     `resume` may also name another saved solution of the same problem.
     """
     request = SolveOptions(
-        tol, seed, max_time, device, network=network, optimizer=optimizer, steps=steps, points=points, weights=weights
+        tol,
+        seed,
+        max_time,
+        method,
+        device,
+        network=network,
+        optimizer=optimizer,
+        steps=steps,
+        points=points,
+        weights=weights,
     )
     _validate(request)
     request.start = _start(model, checkpoint, resume)
@@ -176,6 +188,7 @@ def _in_turn(observers: list[Observer]) -> Observer:
 def _validate(request: SolveOptions) -> None:
     _require("tol", request.tol, numbers.Real, lambda tol: 0 < tol < 1, "a relative error between 0 and 1, like 1e-4")
     _require("seed", request.seed, numbers.Integral, lambda seed: 0 <= seed < 2**63, "a whole number, 0 or more")
+    _require("method", request.method, str, _METHODS.__contains__, f"one of {', '.join(_METHODS)}")
     if request.max_time is not None:
         _require("max_time", request.max_time, numbers.Real, lambda time: time > 0, "a positive number of seconds")
     for name, count in (("steps", request.steps), ("points", request.points)):

@@ -79,7 +79,10 @@ def check(file: Path, constants: dict[str, str], plot: bool, out: Path | None) -
 @click.option("--tol", type=float, default=1e-4, show_default=True, help="Wanted relative error of each field.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same result.")
 @click.option("--max-time", type=float, metavar="SECONDS", help="Stop with the best solution so far.")
-@click.option("--device", help="A torch device, such as cuda.")
+@click.option(
+    "--method", type=click.Choice(["auto", "spectral", "network"]), default="auto", help="The solver.  [default: auto]"
+)
+@click.option("--device", help="Where a network trains, such as cuda.")
 @_constants
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint or solution in the folder.")
 @click.option("--json", "as_json", is_flag=True, help="Print only the summary, as JSON.")

@@ -10,7 +10,7 @@ import numpy as np
 import sympy
 
 from symbolic_pinn.ir.expansion import CosineExpansion, Link
-from symbolic_pinn.symbolic.model import Model, Unknown, UnknownFunction
+from symbolic_pinn.symbolic.model import Context, Unknown, UnknownFunction
 
 _MILD = 1e-6  # weight of the default penalty, beside rows of size 1
 
@@ -18,12 +18,12 @@ _MILD = 1e-6  # weight of the default penalty, beside rows of size 1
 class ParameterVector:
     """Names the entries of a parameter vector. Scalars are in physical units.
 
-    `bases` and `slices` are keyed by position in `Model.functions`. `low` and `high` bound the vector; a function's
+    `bases` and `slices` are keyed by position in `Context.functions`. `low` and `high` bound the vector; a function's
     own bounds are held by its link, so its coefficients are free.
     """
 
     def __init__(
-        self, model: Model, bases: Mapping[int, CosineExpansion], start: np.ndarray, magnitudes: np.ndarray
+        self, model: Context, bases: Mapping[int, CosineExpansion], start: np.ndarray, magnitudes: np.ndarray
     ) -> None:
         self.unknowns = model.unknowns
         self.names = tuple(unknown.name for unknown in model.unknowns)
@@ -48,7 +48,7 @@ class ParameterVector:
     @classmethod
     def of(
         cls,
-        model: Model,
+        model: Context,
         ranges: Mapping[str, Sequence[tuple[float, float]]] | None = None,
         magnitudes: Mapping[str, float] | None = None,
     ) -> ParameterVector:
@@ -68,7 +68,7 @@ class ParameterVector:
         return cls(model, bases, np.array(start, dtype=float), np.array(scales, dtype=float))
 
     @classmethod
-    def restore(cls, model: Model, arrays: Mapping[str, np.ndarray]) -> ParameterVector:
+    def restore(cls, model: Context, arrays: Mapping[str, np.ndarray]) -> ParameterVector:
         bases = {
             index: CosineExpansion(
                 Link(function.low, function.high, float(arrays[f"scale{index}"][0])),
@@ -93,7 +93,7 @@ class ParameterVector:
         return {unknown.symbol: float(p[i]) for i, unknown in enumerate(self.unknowns)}
 
     def function(self, index: int, p: np.ndarray) -> Callable[..., np.ndarray]:
-        """`Model.functions[index]` as `function(orders, *arrays)`."""
+        """`Context.functions[index]` as `function(orders, *arrays)`."""
         return partial(self.bases[index].values, np.array(p[self.slices[index]]))
 
     def function_jacobian(
@@ -121,7 +121,7 @@ class ParameterVector:
         return jacobian @ p, jacobian
 
 
-def _unknown_functions(model: Model) -> dict[int, UnknownFunction]:
+def _unknown_functions(model: Context) -> dict[int, UnknownFunction]:
     return {index: f for index, f in enumerate(model.functions) if isinstance(f, UnknownFunction)}
 
 
@@ -140,12 +140,12 @@ def _first_value(unknown: Unknown | UnknownFunction, size: float) -> float:
     return math.copysign(math.sqrt(low * high), low) if low * high > 0 else (low + high) / 2
 
 
-def _periodic(model: Model, function: UnknownFunction) -> tuple[bool, ...]:
+def _periodic(model: Context, function: UnknownFunction) -> tuple[bool, ...]:
     periodic = {coordinate.symbol for coordinate in model.coordinates if coordinate.periodic}
     return tuple(argument in periodic for argument in function.arguments)
 
 
-def _intervals(model: Model, function: UnknownFunction, given: Sequence[tuple[float, float]] | None) -> np.ndarray:
+def _intervals(model: Context, function: UnknownFunction, given: Sequence[tuple[float, float]] | None) -> np.ndarray:
     """(arguments, 2) ranges of positive width. Without `given`, coordinates span the domain and fields [-1, 1]."""
     domain = {c.symbol: (c.low, c.high) for c in model.coordinates if math.isfinite(c.high - c.low)}
     intervals = np.array([domain.get(argument, (-1.0, 1.0)) for argument in function.arguments], dtype=float)

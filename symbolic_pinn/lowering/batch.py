@@ -19,7 +19,7 @@ from symbolic_pinn.lowering.pieces import Subdomains, on_host
 from symbolic_pinn.networks.field import pinned
 from symbolic_pinn.symbolic import places, printing
 from symbolic_pinn.symbolic.expr.atoms import jet_of
-from symbolic_pinn.symbolic.model import Model, Place
+from symbolic_pinn.symbolic.model import Context, Place
 
 _RULES = {1: (12, 6), 2: (10, 2), 3: (9, 1)}  # by dimension: the Gauss order, and cells along each axis
 _SCATTERED = 4096  # points of an integral in more dimensions
@@ -37,7 +37,7 @@ class Quadratures:
     """What batches of one problem share. `fine` asks for other quadrature rules, to show the first ones' error."""
 
     def __init__(self, pieces: Subdomains, fine: bool = False) -> None:
-        self.model: Model = pieces.model
+        self.model: Context = pieces.model
         self.pieces, self._fine = pieces, fine
         self._rules: dict[Place, Samples] = {}
 

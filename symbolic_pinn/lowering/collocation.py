@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.errors import NonFiniteError
-from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.lowering.batch import Batch, Inputs, Quadratures
+from symbolic_pinn.lowering.constraints import Constraint
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Place
 
@@ -21,7 +21,7 @@ _ULPS = 8  # how far to each side of an interface its points lie, so that a piec
 class Draw(NamedTuple):
     """A constraint's points. `regions` is (N, 2) on interfaces; `readings` is (N, 2) values and relative weights."""
 
-    constraint: Block
+    constraint: Constraint
     points: np.ndarray
     normals: np.ndarray | None = None
     regions: np.ndarray | None = None
@@ -32,7 +32,7 @@ class Draw(NamedTuple):
         return Draw(self.constraint, self.points[rows], *extras)  # type: ignore[index]
 
 
-def draw(constraint: Block, count: int, rng: np.random.Generator) -> Draw:
+def draw(constraint: Constraint, count: int, rng: np.random.Generator) -> Draw:
     """About `count` even points of the constraint's place, or all of its readings."""
     if constraint.kind == "data":
         observation = constraint.observation
@@ -49,7 +49,7 @@ def draw(constraint: Block, count: int, rng: np.random.Generator) -> Draw:
     return found
 
 
-def _sites(constraint: Block, count: int, rng: np.random.Generator) -> Draw:
+def _sites(constraint: Constraint, count: int, rng: np.random.Generator) -> Draw:
     model = constraint.model
     if constraint.kind == "interface":
         found = places.sample_interfaces(model, count, rng)
@@ -60,7 +60,7 @@ def _sites(constraint: Block, count: int, rng: np.random.Generator) -> Draw:
             np.concatenate([empty, *(samples.normals for _, _, samples in found)]),  # type: ignore[misc]
             np.array([(a, b) for a, b, samples in found for _ in samples.points], dtype=int).reshape(-1, 2),
         )
-    if constraint.kind == "load":
+    if constraint.kind == "jump":
         load = model.loads[constraint.index]
         along = model.coordinates[load.axis]
         position = float(load.position) if load.position.is_number else (along.low + along.high) / 2
@@ -100,9 +100,9 @@ def _side(found: Draw, side: int, setting: Quadratures, eps: float) -> np.ndarra
     constraint, model, points = found.constraint, setting.model, found.points.copy()
     if constraint.kind == "periodic" and side:
         points[:, constraint.index] = model.coordinates[constraint.index].high
-    if constraint.kind == "load":
+    if constraint.kind == "jump":
         points[:, model.loads[constraint.index].axis] = setting.pieces.positions()[constraint.index]
-    if constraint.kind in ("load", "interface") and found.normals is not None:
+    if constraint.kind in ("jump", "interface") and found.normals is not None:
         ahead = bool(side) == (constraint.kind == "interface")
         points += (1 if ahead else -1) * _ULPS * eps * np.maximum(abs(model.low), abs(model.high)) * found.normals
     return points

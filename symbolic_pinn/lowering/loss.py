@@ -13,11 +13,12 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.ir.blocks import GROUPS, Block, constraints_of
+from symbolic_pinn.ir.blocks import GROUPS
+from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.batch import Inputs, Quadratures
 from symbolic_pinn.lowering.collocation import BlockTensors, Draw, draw
-from symbolic_pinn.symbolic.model import Model
-from symbolic_pinn.symbolic.scaling.scales import Scales, estimate
+from symbolic_pinn.lowering.constraints import Constraint, constraints_of
+from symbolic_pinn.symbolic.model import Context
 
 Weights = Mapping[str, float] | str | None
 
@@ -31,7 +32,7 @@ class WeightedBlock(NamedTuple):
     roots: Tensor
 
 
-def require_domain(model: Model, purpose: str) -> None:
+def require_domain(model: Context, purpose: str) -> None:
     missing = [c.name for c in model.coordinates if not math.isfinite(c.high - c.low)]
     if missing:
         raise UsageError(
@@ -40,7 +41,7 @@ def require_domain(model: Model, purpose: str) -> None:
         )
 
 
-def weights_by_expression(constraints: Sequence[Block], weights: Weights) -> list[list[float]]:
+def weights_by_expression(constraints: Sequence[Constraint], weights: Weights) -> list[list[float]]:
     """The user's weight for each expression of each constraint: its group's times its label's."""
     if not (weights is None or weights == "auto" or isinstance(weights, Mapping)):
         raise UsageError(f"weights is {weights!r}", fix='pass "auto", or a dict such as {"data": 10}')
@@ -60,9 +61,9 @@ def weights_by_expression(constraints: Sequence[Block], weights: Weights) -> lis
 class Loss:
     """Holds the collocation points, and their tensors for the dtype and device last used."""
 
-    def __init__(self, setting: Quadratures) -> None:
-        require_domain(setting.model, "a loss")
-        self.setting, self.constraints = setting, constraints_of(setting.model)
+    def __init__(self, form: Form, setting: Quadratures) -> None:
+        require_domain(form, "a loss")
+        self.setting, self.constraints = setting, constraints_of(form, divided=True)
         self.interior, self.boundary = INTERIOR, BOUNDARY
         self.rng = np.random.default_rng(0)
         self._draws: list[Draw] = []
@@ -70,12 +71,8 @@ class Loss:
         self._parts: tuple[object, list[WeightedBlock]] = (None, [])
 
     @cached_property
-    def scales(self) -> Scales:
-        return estimate(self.setting.model)
-
-    @cached_property
     def _sizes(self) -> list[list[float]]:
-        return [constraint.sizes(self.scales) for constraint in self.constraints]
+        return [constraint.sizes() for constraint in self.constraints]
 
     def resample(self) -> None:
         self._draws = [

@@ -14,7 +14,7 @@ from symbolic_pinn.networks.channels import ChannelPlan
 from symbolic_pinn.networks.field import Pins
 from symbolic_pinn.symbolic.expr import atoms, nodes
 from symbolic_pinn.symbolic.expr.atoms import Jet
-from symbolic_pinn.symbolic.model import Model, Place
+from symbolic_pinn.symbolic.model import Context, Place
 
 
 class Read(NamedTuple):
@@ -25,13 +25,13 @@ class Read(NamedTuple):
     slots: tuple[tuple[int, int], ...]
 
 
-def idle_pins(model: Model, field: int) -> Pins:
+def idle_pins(model: Context, field: int) -> Pins:
     """A field that lacks a coordinate is read in the middle of it, which makes any network independent of it."""
     idle = [(axis, c) for axis, c in enumerate(model.coordinates) if axis not in model.fields[field].axes]
     return tuple((axis, (c.low + c.high) / 2) for axis, c in idle if math.isfinite(c.low + c.high))
 
 
-def varies(model: Model, jet: Jet) -> bool:
+def varies(model: Context, jet: Jet) -> bool:
     """False for a derivative along a coordinate that the field lacks."""
     return all(axis in model.fields[jet.field].axes for axis, order in enumerate(jet.orders) if order)
 
@@ -42,7 +42,7 @@ class Lowered:
     The kinds are "axis", "normal", "region", "unknown", "jet" (counting through the reads' slots) and "integral".
     """
 
-    def __init__(self, model: Model, exprs: Sequence[sympy.Expr]) -> None:
+    def __init__(self, model: Context, exprs: Sequence[sympy.Expr]) -> None:
         self.model, self.exprs = model, tuple(exprs)
         self.reads: list[Read] = []
         known = {c.symbol: ("axis", axis) for axis, c in enumerate(model.coordinates)}

@@ -8,11 +8,11 @@ from symbolic_pinn.errors import UsageError
 from symbolic_pinn.lowering.lowered import idle_pins
 from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.networks.field import FieldNetwork, Normalization, perceptron
-from symbolic_pinn.symbolic.model import Model
+from symbolic_pinn.symbolic.model import Context
 from symbolic_pinn.symbolic.scaling.scales import Scales
 
 
-def frame_of(model: Model, scales: Scales) -> Normalization:
+def frame_of(model: Context, scales: Scales) -> Normalization:
     return Normalization(
         tuple(((model.low + model.high) / 2).tolist()),
         tuple(((model.high - model.low) / 2).tolist()),

@@ -12,14 +12,14 @@ from torch import Tensor
 
 from symbolic_pinn.networks.derivatives import eagerly
 from symbolic_pinn.symbolic.expr.program import Program
-from symbolic_pinn.symbolic.model import Model
+from symbolic_pinn.symbolic.model import Context
 from symbolic_pinn.symbolic.places import region_of
 
 
 class Subdomains:
     """Numbers the pieces. `unknowns` gives the present values of the scalar unknowns, which may move the loads."""
 
-    def __init__(self, model: Model, unknowns: Callable[[], Sequence[float]]) -> None:
+    def __init__(self, model: Context, unknowns: Callable[[], Sequence[float]]) -> None:
         self.model, self.unknowns = model, unknowns
         self._axes = [load.axis for load in model.loads]
         self._program = Program([load.position for load in model.loads])

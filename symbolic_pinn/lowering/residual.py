@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.errors import UsageError
+from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.batch import Batch, Inputs, Quadratures
 from symbolic_pinn.lowering.lowered import Lowered
 from symbolic_pinn.networks.derivatives import eagerly
 from symbolic_pinn.symbolic.expr.algebra import choose
-from symbolic_pinn.symbolic.model import Model
 
 
 def as_points(points: Any, names: Sequence[str]) -> Tensor:
@@ -49,20 +49,19 @@ def _stacked(columns: Mapping[str, Any], names: Sequence[str]) -> Tensor:
     return torch.stack(torch.broadcast_tensors(*flat), 1)
 
 
-def narrowed_equations(model: Model) -> list[sympy.Expr]:
+def narrowed_equations(model: Form) -> list[sympy.Expr]:
     """An equation narrowed by `where` has residual 0 outside its part of the domain."""
     return [
-        term.residual
-        if term.place.where is sympy.true
-        else choose([(term.residual, term.place.where), (sympy.S.Zero, sympy.true)])
-        for term in model.equations
+        expr if block.place.where is sympy.true else choose([(expr, block.place.where), (sympy.S.Zero, sympy.true)])
+        for block in model.of_kind("equation")
+        for expr in block.residuals
     ]
 
 
 class Residual:
-    def __init__(self, setting: Quadratures) -> None:
-        self.setting, self.lowered = setting, Lowered(setting.model, narrowed_equations(setting.model))
-        self.spans = [term.span for term in setting.model.equations]
+    def __init__(self, form: Form, setting: Quadratures) -> None:
+        self.setting, self.lowered = setting, Lowered(form, narrowed_equations(form))
+        self.spans = [block.span for block in form.of_kind("equation") for _ in block.residuals]
 
     def __call__(self, state: Inputs, points: Tensor) -> Tensor:
         batch = eagerly(Batch, self.lowered, self.setting, points)

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 
 import sympy
 
+from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering import operations
 from symbolic_pinn.lowering.formula import Formula
 from symbolic_pinn.lowering.lowered import idle_pins
@@ -20,7 +21,7 @@ from symbolic_pinn.networks.channels import Derivative, derivative_of
 from symbolic_pinn.networks.field import Pins
 from symbolic_pinn.symbolic import printing, tables
 from symbolic_pinn.symbolic.expr.atoms import REGION, Jet, jet_of
-from symbolic_pinn.symbolic.model import Model, Table
+from symbolic_pinn.symbolic.model import Table
 
 _ATOM, _POWER, _PRODUCT, _SUM, _TEST = range(5)  # how loosely a piece of code binds
 _LEVELS = {"Pow": _POWER, "Mul": _PRODUCT, "Add": _SUM}
@@ -65,7 +66,7 @@ def _number(value: float) -> tuple[str, int]:
 class _Writer:
     """Users' names appear only after they are reduced to identifiers that nothing else uses."""
 
-    def __init__(self, model: Model, values: Mapping[str, float]) -> None:
+    def __init__(self, model: Form, values: Mapping[str, float]) -> None:
         self.model, self.values = model, values
         self.formula = Formula(narrowed_equations(model))
         self.taken = set(_TAKEN)
@@ -204,7 +205,7 @@ def _infix(kind: str, operands: Sequence[tuple[str, int]]) -> tuple[str, int]:
     return (INFIX[kind][0] if kind == "Pow" else f" {INFIX[kind][0]} ").join(texts), level
 
 
-def torch_source(model: Model, values: Mapping[str, float]) -> str:
+def torch_source(model: Form, values: Mapping[str, float]) -> str:
     """A module that defines `residual(net, points)`. `values` are the scalar unknowns' defaults."""
     writer = _Writer(model, values)
     outputs = ", ".join(writer.outputs())

@@ -1,19 +1,16 @@
 """A problem's unknowns as torch parameters, for a training loop."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from symbolic_pinn.ir.expansion import Link
+from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.networks.field import perceptron
-from symbolic_pinn.symbolic.expr.atoms import jet_of
-from symbolic_pinn.symbolic.model import Model, Unknown, UnknownFunction
-from symbolic_pinn.symbolic.scaling.scales import Scales, estimate
+from symbolic_pinn.symbolic.model import Unknown, UnknownFunction
 
 _OFF_BOUND = 1e-3  # a link reaches a bound only at infinity, so a guess on one starts this far inside
 
@@ -61,36 +58,16 @@ class Scalar(nn.Module):
         return f"{self.name} = {self.value:g}"
 
 
-def argument_ranges(model: Model, function: UnknownFunction, scales: Callable[[], Scales]) -> list[tuple[float, float]]:
-    """The rough interval of each argument of an unknown function."""
-    domain = {c.symbol: (c.low, c.high) for c in model.coordinates}
-    ranges = []
-    for argument in function.arguments:
-        jet = jet_of(argument) if argument.is_Symbol else None
-        if argument in domain or not np.isfinite(model.low).all():
-            low, high = domain.get(argument, (-1.0, 1.0))
-        else:
-            centre = scales().field_shift[jet.field] if jet and not any(jet.orders) else 0.0
-            radius = scales().field_scale[jet.field] if jet and not any(jet.orders) else scales().size(argument)
-            low, high = centre - radius, centre + radius
-        ranges.append((float(low), float(high)) if math.isfinite(high - low) else (-1.0, 1.0))
-    return ranges
-
-
 class Curve(nn.Module):
     """An unknown function: a small network that starts constant and cannot leave the bounds."""
 
-    def __init__(self, model: Model, index: int, link: Link, origin: float) -> None:
+    def __init__(self, model: Form, index: int, link: Link, origin: float) -> None:
         super().__init__()
         function = model.functions[index]
         assert isinstance(function, UnknownFunction)
-        self._model, self._function, self._link, self._origin = model, function, link, origin
+        self._ranges, self._link, self._origin = model.vector.bases[index].ranges.tolist(), link, origin
         self.body = perceptron([len(function.arguments), 20, 20, 1], "tanh", index).to(torch.get_default_dtype())
         nn.init.zeros_(self.body.get_parameter("4.weight"))
-
-    @cached_property
-    def _ranges(self) -> list[tuple[float, float]]:
-        return argument_ranges(self._model, self._function, lambda: estimate(self._model))
 
     def forward(self, *arguments: Tensor | Sequence[float] | float) -> Tensor:
         """The physical values, in the broadcast shape of the arguments."""
@@ -100,8 +77,8 @@ class Curve(nn.Module):
         return _linked(self._link, self.body(torch.stack(scaled, -1))[..., 0] + self._origin)
 
 
-def parameters_of(model: Model) -> tuple[list[Scalar], dict[int, Curve]]:
-    """The scalar unknowns in order, and the unknown functions by their position in Model.functions."""
+def parameters_of(model: Form) -> tuple[list[Scalar], dict[int, Curve]]:
+    """The scalar unknowns in order, and the unknown functions by their position in Form.functions."""
     layout = ParameterVector.of(model)
     start = layout.start()
     curves = {i: Curve(model, i, basis.link, float(start[layout.slices[i]][0])) for i, basis in layout.bases.items()}

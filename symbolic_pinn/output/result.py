@@ -51,6 +51,11 @@ class Result:
         return tuple(field.name for field in self.model.fields)
 
     @property
+    def method(self) -> str:
+        """The solver that was used: "spectral" or "network"."""
+        return self.outcome.method
+
+    @property
     def converged(self) -> bool:
         """Whether the tolerance is believed to be met."""
         return bool(self.outcome.converged)

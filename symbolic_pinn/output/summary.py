@@ -95,6 +95,7 @@ def as_json(result: Result) -> str:
         "tol": result.outcome.tol,
         "interrupted": bool(result.outcome.interrupted),
         "message": result.message,
+        "method": result.method,
         "network": result.outcome.fields.kind,
         "errors": result.errors,
         "correlation": result.correlation.tolist(),

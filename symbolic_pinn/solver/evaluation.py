@@ -10,18 +10,18 @@ from symbolic_pinn.solver.kernels import Kernel, ParameterValues, site_values
 from symbolic_pinn.solver.result import SolvedFields, SolveResult
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr import atoms
-from symbolic_pinn.symbolic.model import Integral, Model, Quantity
+from symbolic_pinn.symbolic.model import Context, Integral, Quantity
 
 _CHUNK = 2**17
 _MOST_NODES = 400_000  # of an integral, at one time
 
 
-def evaluate(model: Model, outcome: SolveResult, quantity: Quantity, points: np.ndarray) -> np.ndarray:
+def evaluate(model: Context, outcome: SolveResult, quantity: Quantity, points: np.ndarray) -> np.ndarray:
     """(points, components) values."""
     return _reader(model, outcome, quantity).read(quantity.components, points, slopes=False)[..., 0]
 
 
-def stderr(model: Model, outcome: SolveResult, quantity: Quantity, points: np.ndarray) -> np.ndarray:
+def stderr(model: Context, outcome: SolveResult, quantity: Quantity, points: np.ndarray) -> np.ndarray:
     """(points, components) standard errors: from the parameters, and from what readings leave open in the fields."""
     if outcome.fit is None:
         return np.zeros((len(points), len(quantity.components)))
@@ -30,7 +30,7 @@ def stderr(model: Model, outcome: SolveResult, quantity: Quantity, points: np.nd
     return np.hypot(outcome.fit.stderr_of(slopes[..., :size]), np.linalg.norm(slopes[..., size:], axis=-1))
 
 
-def _reader(model: Model, outcome: SolveResult, quantity: Quantity) -> "Reader":
+def _reader(model: Context, outcome: SolveResult, quantity: Quantity) -> "Reader":
     model = replace(model, integrals=quantity.integrals, functions=quantity.functions)
     model = getattr(outcome.fields, "fitted", lambda same: same)(model)  # a deep network holds trained `functions=`
     return Reader(outcome.fields, ParameterValues(model, outcome.layout, outcome.parameters), outcome.tol)

@@ -14,13 +14,13 @@ from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.atoms import Call, Jet, jet_of, jets_in
 from symbolic_pinn.symbolic.expr.calculus import differentiate, partial_derivative
 from symbolic_pinn.symbolic.expr.program import Program
-from symbolic_pinn.symbolic.model import Model, UnknownFunction, UserFunction
+from symbolic_pinn.symbolic.model import Context, UnknownFunction, UserFunction
 from symbolic_pinn.symbolic.tables import known_functions
 
 Values = dict[sympy.Basic, Any]
 
 
-def given_functions(model: Model) -> list[Any]:
+def given_functions(model: Context) -> list[Any]:
     """Tables and users' functions on arrays, with None for those that are to be fitted."""
     functions = known_functions(model)
     for index, entry in enumerate(model.functions):
@@ -37,7 +37,7 @@ class ParameterValues:
     stretch = 1.0
 
     def __init__(
-        self, model: Model, layout: ParameterVector, parameters: np.ndarray, given: list[Any] | None = None
+        self, model: Context, layout: ParameterVector, parameters: np.ndarray, given: list[Any] | None = None
     ) -> None:
         self.model, self.layout, self.parameters = model, layout, parameters
         self.given = given_functions(model) if given is None else given
@@ -53,7 +53,7 @@ class ParameterValues:
         return setting
 
 
-def site_values(model: Model, points: np.ndarray, regions: Any, normals: np.ndarray | None) -> Values:
+def site_values(model: Context, points: np.ndarray, regions: Any, normals: np.ndarray | None) -> Values:
     """The symbols that depend on the place alone."""
     values: Values = {c.symbol: points[:, axis] for axis, c in enumerate(model.coordinates)}
     if normals is not None:
@@ -67,7 +67,7 @@ class Kernel:
     `inputs` are the symbols that the caller differentiates through: the jets, then any `extra`.
     """
 
-    def __init__(self, model: Model, exprs: Sequence[sympy.Expr], extra: Sequence[sympy.Symbol] = ()) -> None:
+    def __init__(self, model: Context, exprs: Sequence[sympy.Expr], extra: Sequence[sympy.Symbol] = ()) -> None:
         self.model, self.exprs = model, list(exprs)
         self.jets: list[Jet] = jets_in(*exprs)
         self.inputs = [*(jet.symbol for jet in self.jets), *extra]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class SolvedFields(Protocol):
-    """The solved fields. `kind` is "cells" or "deep"."""
+    """The solved fields. `kind` names the representation in saved files: "cells" or "deep"."""
 
     kind: str
 
@@ -60,6 +60,10 @@ class SolveResult:
     tol: float = math.nan
     interrupted: bool = False
 
+    @property
+    def method(self) -> str:
+        return "network" if self.fields.kind == "deep" else "spectral"
+
 
 @dataclass
 class SolveOptions:
@@ -71,6 +75,7 @@ class SolveOptions:
     tol: float = 1e-4
     seed: int = 0
     max_time: float | None = None
+    method: str = "auto"
     device: Any = None
     network: Any = None
     optimizer: str | None = None

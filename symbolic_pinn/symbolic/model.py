@@ -29,8 +29,12 @@ class Coordinate:
     low: float = math.nan
     high: float = math.nan
     periodic: bool = False
-    time: bool = False
+    role: Literal["space", "time", "parameter"] = "space"
     span: Span | None = None
+
+    @property
+    def time(self) -> bool:
+        return self.role == "time"
 
     @property
     def symbol(self) -> sympy.Symbol:
@@ -191,32 +195,28 @@ class Source:
         return list(self.options.get("reads", {}).get("zeros", []))
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
-    """A whole problem, or a bare equation.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Context:
+    """What the symbols of an expression refer to, and the domain on which it is read.
 
-    `shape` lies over the axes `space` (every coordinate but time, in order). It is None where the coordinates'
-    own intervals are the domain. `regions` partition space into materials, over the same axes, and is empty
-    for one material; expressions tell them apart through `atoms.REGION`. Between materials and across loads,
-    each of `continuous` (over jets, REGION and the normal) has one value from both sides, apart from a load's jump.
+    `shape` lies over the axes `space`, in order. It is None where the coordinates' own intervals are the domain.
+    `regions` partition space into materials, over the same axes, and is empty for one material; expressions tell
+    them apart through `atoms.REGION`. `directions` holds the axis of each direction of a vector, where it has one,
+    and `volume` is the volume element of curved coordinates.
     """
 
-    source: Source
     coordinates: tuple[Coordinate, ...]
-    fields: tuple[Field, ...]
-    equations: tuple[Term, ...]
-    conditions: tuple[Term, ...] = ()
+    fields: tuple[Field, ...] = ()
     unknowns: tuple[Unknown, ...] = ()
     functions: tuple[Table | UnknownFunction | UserFunction, ...] = ()
     integrals: tuple[Integral, ...] = ()
-    observations: tuple[Observation, ...] = ()
     shape: Shape | None = None
     regions: tuple[Shape, ...] = ()
-    continuous: tuple[sympy.Expr, ...] = ()
     loads: tuple[Load, ...] = ()
     system: Literal["cartesian", "cylindrical", "spherical"] = "cartesian"
+    directions: tuple[int | None, ...] = ()
+    volume: sympy.Expr = sympy.S.One
     vectors: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # U = (u, v), as field indices
-    scope: Any = None  # what `compiler.quantity` needs to read further expressions
 
     @property
     def time(self) -> int | None:
@@ -224,7 +224,7 @@ class Model:
 
     @property
     def space(self) -> list[int]:
-        return [axis for axis, c in enumerate(self.coordinates) if not c.time]
+        return [axis for axis, c in enumerate(self.coordinates) if c.role == "space"]
 
     @property
     def low(self) -> np.ndarray:
@@ -233,3 +233,19 @@ class Model:
     @property
     def high(self) -> np.ndarray:
         return np.array([c.high for c in self.coordinates])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model(Context):
+    """A whole problem, or a bare equation, as its text states it.
+
+    Between materials and across loads, each of `continuous` (over jets, REGION and the normal) has one value from
+    both sides, apart from a load's jump.
+    """
+
+    source: Source
+    equations: tuple[Term, ...]
+    conditions: tuple[Term, ...] = ()
+    observations: tuple[Observation, ...] = ()
+    continuous: tuple[sympy.Expr, ...] = ()
+    scope: Any = None  # what `compiler.quantity` needs to read further expressions

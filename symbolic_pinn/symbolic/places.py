@@ -19,7 +19,7 @@ from symbolic_pinn.geometry.quadrature.rules import SWEPT
 from symbolic_pinn.geometry.quadrature.scattered import enough
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.program import Program
-from symbolic_pinn.symbolic.model import Model, Place
+from symbolic_pinn.symbolic.model import Context, Place
 from symbolic_pinn.symbolic.tables import known_functions
 
 _ON = 1e-12  # how near to a place a point must be, relative to the coordinates
@@ -29,15 +29,15 @@ _NO_SPACE = Samples(np.empty((1, 0)), np.ones(1))
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def _limits(model: Model) -> tuple[np.ndarray, np.ndarray]:
+def _limits(model: Context) -> tuple[np.ndarray, np.ndarray]:
     return np.where(np.isnan(model.low), 0.0, model.low), np.where(np.isnan(model.high), 1.0, model.high)
 
 
-def _reach(model: Model) -> np.ndarray:
+def _reach(model: Context) -> np.ndarray:
     return _ON * np.abs(_limits(model)).max(axis=0)
 
 
-def space_shape(model: Model) -> Shape | None:
+def space_shape(model: Context) -> Shape | None:
     """The domain over the axes `model.space`; None if time is the only coordinate."""
     if model.shape is not None or not model.space:
         return model.shape
@@ -45,7 +45,7 @@ def space_shape(model: Model) -> Shape | None:
     return Box(low[model.space], high[model.space])
 
 
-def contains(model: Model, points: np.ndarray, slack: float = 1e-9) -> np.ndarray:
+def contains(model: Context, points: np.ndarray, slack: float = 1e-9) -> np.ndarray:
     """Which points are in the domain, give or take `slack` of its size."""
     low, high = model.low, model.high
     margin = slack * (high - low)
@@ -60,13 +60,13 @@ def _within(shape: Shape, regions: tuple[Shape, ...]) -> tuple[Shape, ...]:
     return tuple(shape & region for region in regions) or (shape,)
 
 
-def materials(model: Model) -> tuple[Shape, ...]:
+def materials(model: Context) -> tuple[Shape, ...]:
     """Each region's part of the domain, or the whole domain where there is one material."""
     shape = space_shape(model)
     return () if shape is None else _within(shape, model.regions)
 
 
-def region_of(model: Model, points: np.ndarray) -> np.ndarray:
+def region_of(model: Context, points: np.ndarray) -> np.ndarray:
     """Each point's index into `model.regions`: the first on an interface, and the nearest outside the domain."""
     if not model.regions:
         return np.zeros(len(points), int)
@@ -78,7 +78,7 @@ def region_of(model: Model, points: np.ndarray) -> np.ndarray:
     return found
 
 
-def selects(model: Model, place: Place, points: np.ndarray, normals: np.ndarray | None = None) -> np.ndarray:
+def selects(model: Context, place: Place, points: np.ndarray, normals: np.ndarray | None = None) -> np.ndarray:
     """Which of some points of the domain are in the place. Normals, if given, are those of boundary points."""
     chosen, reach = np.ones(len(points), bool), _reach(model)
     for axis, value in place.pinned:
@@ -94,25 +94,25 @@ def selects(model: Model, place: Place, points: np.ndarray, normals: np.ndarray 
     return chosen
 
 
-def normals_at(model: Model, points: np.ndarray) -> np.ndarray:
+def normals_at(model: Context, points: np.ndarray) -> np.ndarray:
     normals = np.zeros_like(points)
     if (shape := space_shape(model)) is not None:
         normals[:, model.space] = shape.normals(points[:, model.space])
     return normals
 
 
-def _seams(model: Model) -> list[tuple[int, float]]:
+def _seams(model: Context) -> list[tuple[int, float]]:
     """Faces of the coordinates' box that are inside the body: periodic ones, a centre, an axis, and the poles."""
     seams = [(axis, end) for axis, c in enumerate(model.coordinates) if c.periodic for end in (c.low, c.high)]
     if model.system != "cartesian":
-        radius, angle = model.scope.frame.axes[:2]
-        seams.append((radius, 0.0))
+        radius, angle = model.directions[:2]
+        seams.append((radius or 0, 0.0))
         if model.system == "spherical" and angle is not None:
             seams += [(angle, 0.0), (angle, np.pi)]
     return seams
 
 
-def _on_boundary(model: Model, points: np.ndarray, normals: np.ndarray | None) -> np.ndarray:
+def _on_boundary(model: Context, points: np.ndarray, normals: np.ndarray | None) -> np.ndarray:
     shape, seams, reach = space_shape(model), _seams(model), _reach(model)
     if shape is None:
         return np.zeros(len(points), bool)
@@ -129,7 +129,7 @@ def _program(test: sympy.Basic) -> Program:
     return Program([test])
 
 
-def _holds(model: Model, test: sympy.Basic, points: np.ndarray, normals: np.ndarray | None) -> np.ndarray:
+def _holds(model: Context, test: sympy.Basic, points: np.ndarray, normals: np.ndarray | None) -> np.ndarray:
     program = _program(test)
     values = {c.symbol: points[:, axis] for axis, c in enumerate(model.coordinates)}
     if atoms.REGION in program.inputs:
@@ -157,7 +157,7 @@ def _limit(test: sympy.Basic) -> _Limit | None:
     return _Limit(symbol, float(-gap.subs(symbol, 0) / slope), bool(slope > 0))
 
 
-def _box(model: Model, place: Place) -> tuple[np.ndarray, np.ndarray]:
+def _box(model: Context, place: Place) -> tuple[np.ndarray, np.ndarray]:
     """A box around the place, flat along the axes that it pins. A narrow `where` would starve without it."""
     (low, high), reach = _limits(model), _reach(model)
     axes = {c.symbol: axis for axis, c in enumerate(model.coordinates)}
@@ -170,11 +170,11 @@ def _box(model: Model, place: Place) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
-def _pins_space(model: Model, place: Place) -> bool:
+def _pins_space(model: Context, place: Place) -> bool:
     return any(axis != model.time for axis, _ in place.pinned)
 
 
-def _widened(model: Model, found: Samples) -> Samples:
+def _widened(model: Context, found: Samples) -> Samples:
     """Samples over space, with a zero column for time."""
     if model.time is None:
         return found
@@ -189,7 +189,7 @@ def _ranks(points: np.ndarray) -> np.ndarray:
     return np.argsort(np.lexsort((unit[:, 0], *strips.T)))
 
 
-def _in_time(model: Model, place: Place, found: Samples, n: int, rng: np.random.Generator) -> Samples:
+def _in_time(model: Context, place: Place, found: Samples, n: int, rng: np.random.Generator) -> Samples:
     """Samples over space, spread over the place's times. Where space has only a few points, they are repeated."""
     found, (low, high) = _widened(model, found), _box(model, place)
     if (time := model.time) is None or not len(found.points):
@@ -207,7 +207,7 @@ def _in_time(model: Model, place: Place, found: Samples, n: int, rng: np.random.
     return found._replace(weights=found.weights * (duration or 1.0) / repeats)
 
 
-def _narrowed(model: Model, place: Place, found: Samples) -> Samples:
+def _narrowed(model: Context, place: Place, found: Samples) -> Samples:
     """Those of the samples that the place selects, with normals where it pins a part of the boundary."""
     if _pins_space(model, place):
         normals = normals_at(model, found.points)
@@ -215,7 +215,7 @@ def _narrowed(model: Model, place: Place, found: Samples) -> Samples:
     return found.take(selects(model, place, found.points, found.normals))
 
 
-def sample(model: Model, place: Place, n: int, rng: np.random.Generator) -> Samples:
+def sample(model: Context, place: Place, n: int, rng: np.random.Generator) -> Samples:
     """n even points of a place, fewer where it has only a few, and none where it selects nothing.
 
     Weights sum to its measure in space and time. A pinned place that reaches the boundary has outward normals there,
@@ -232,7 +232,7 @@ def sample(model: Model, place: Place, n: int, rng: np.random.Generator) -> Samp
     return _drawn(draw, n, model, _TRIES // 4 if place.boundary else _TRIES)
 
 
-def _in_space(model: Model, place: Place, n: int, rng: np.random.Generator) -> Samples:
+def _in_space(model: Context, place: Place, n: int, rng: np.random.Generator) -> Samples:
     if (shape := space_shape(model)) is None:
         return _NO_SPACE
     low, high = (end[model.space] for end in _box(model, place))
@@ -248,7 +248,7 @@ def _in_space(model: Model, place: Place, n: int, rng: np.random.Generator) -> S
     return found.take(shape.touches(found.points))
 
 
-def _drawn(draw: Callable[[int], Samples], n: int, model: Model, tries: int = _TRIES) -> Samples:
+def _drawn(draw: Callable[[int], Samples], n: int, model: Context, tries: int = _TRIES) -> Samples:
     """n points, or one on every face if that is more."""
     first = draw(n)
     most = max(16 * n, tries * 8 // max(8, len(model.coordinates)))
@@ -266,7 +266,7 @@ def _neighbours(parts: tuple[Shape, ...]) -> list[tuple[int, int]]:
     ]
 
 
-def sample_interfaces(model: Model, n: int, rng: np.random.Generator) -> list[tuple[int, int, Samples]]:
+def sample_interfaces(model: Context, n: int, rng: np.random.Generator) -> list[tuple[int, int, Samples]]:
     """n points on each interface between two regions a < b, with normals from a to b."""
     parts = materials(model)
 
@@ -284,7 +284,7 @@ def _thresholds(place: Place, symbol: sympy.Symbol) -> list[float]:
     return found + [limit.position for limit in limits if limit and limit.symbol == symbol]
 
 
-def _cells(model: Model, place: Place, pieces: int) -> list[np.ndarray]:
+def _cells(model: Context, place: Place, pieces: int) -> list[np.ndarray]:
     """(2, space) boxes that tile the place, broken at loads and at the edges of its `where`."""
     low, high = _box(model, place)
     sides = []
@@ -298,7 +298,7 @@ def _cells(model: Model, place: Place, pieces: int) -> list[np.ndarray]:
     return [np.array(cell).T for cell in itertools.product(*sides)]
 
 
-def spatial_rule(model: Model, place: Place, order: int, pieces: int = 1) -> Samples:
+def spatial_rule(model: Context, place: Place, order: int, pieces: int = 1) -> Samples:
     """A rule over the place's extent in space, on `pieces` cells along each axis, that no interface runs through."""
     if (shape := space_shape(model)) is None:
         return _widened(model, _NO_SPACE)

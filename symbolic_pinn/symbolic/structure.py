@@ -7,7 +7,7 @@ import numpy as np
 import sympy
 
 from symbolic_pinn.symbolic.expr.atoms import Jet, integral, jets_in
-from symbolic_pinn.symbolic.model import Model, Term, Unknown, UnknownFunction
+from symbolic_pinn.symbolic.model import Context, Term, Unknown, UnknownFunction
 
 Sought = Unknown | UnknownFunction
 
@@ -21,22 +21,22 @@ class CoupledSystem:
     reach: frozenset[int]
 
 
-def sought(model: Model) -> list[Sought]:
+def sought(model: Context) -> list[Sought]:
     """Everything that is to be fitted."""
     return [*model.unknowns, *(f for f in model.functions if isinstance(f, UnknownFunction))]
 
 
-def with_integrands(model: Model, expr: sympy.Expr) -> list[sympy.Expr]:
+def with_integrands(model: Context, expr: sympy.Expr) -> list[sympy.Expr]:
     """The expression, and the integrands of the integrals in it."""
     used = [entry.integrand for i, entry in enumerate(model.integrals) if expr.has(integral(i))]
     return [expr, *(part for integrand in used for part in with_integrands(model, integrand))]
 
 
-def all_jets(model: Model, expr: sympy.Expr) -> list[Jet]:
+def all_jets(model: Context, expr: sympy.Expr) -> list[Jet]:
     return jets_in(*with_integrands(model, expr))
 
 
-def fields_in(model: Model, expr: sympy.Expr) -> set[int]:
+def fields_in(model: Context, expr: sympy.Expr) -> set[int]:
     return {jet.field for jet in all_jets(model, expr)}
 
 
@@ -58,7 +58,7 @@ def match(options: Sequence[Iterable[int]]) -> dict[int, int]:
     return owner
 
 
-def governing(model: Model, equations: Sequence[Term]) -> dict[int, Term]:
+def governing(model: Context, equations: Sequence[Term]) -> dict[int, Term]:
     """The equation of each field that can have one of its own, preferring where it is differentiated in time."""
 
     def rank(jet: Jet) -> tuple[int, int]:
@@ -68,7 +68,7 @@ def governing(model: Model, equations: Sequence[Term]) -> dict[int, Term]:
     return {field: equations[row] for field, row in sorted(match(options).items())}
 
 
-def blocks(model: Model, governed: dict[int, Term]) -> list[CoupledSystem]:
+def blocks(model: Context, governed: dict[int, Term]) -> list[CoupledSystem]:
     """The strongly connected groups of fields, each before those that it drives."""
     drives = np.eye(len(model.fields), dtype=bool)
     for field, equation in governed.items():

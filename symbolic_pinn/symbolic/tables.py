@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from symbolic_pinn.symbolic.expr.program import Function
-from symbolic_pinn.symbolic.model import Model, Table
+from symbolic_pinn.symbolic.model import Context, Table
 
 
 def pieces(table: Table) -> tuple[np.ndarray, np.ndarray]:
@@ -72,6 +72,6 @@ def table_function(table: Table) -> Function:
     return function
 
 
-def known_functions(model: Model) -> list[Any]:
-    """`Model.functions` as Program takes them, with None for those that are not tables."""
+def known_functions(model: Context) -> list[Any]:
+    """`Context.functions` as Program takes them, with None for those that are not tables."""
     return [table_function(entry) if isinstance(entry, Table) else None for entry in model.functions]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from symbolic_pinn.inference import ParameterVector, fit, profile_interval
-from symbolic_pinn.symbolic.model import Coordinate, Model, Observation, Source, Unknown
+from symbolic_pinn.symbolic.model import Context, Coordinate, Observation, Unknown
 
 
 class Curve:
@@ -13,8 +13,8 @@ class Curve:
 
     def __init__(self, f, t, *readings, sigma=None, blur=False, **unknowns):
         declared = (Unknown(name, *np.atleast_1d(given).tolist()) for name, given in unknowns.items())
-        coordinates = (Coordinate("t", t.min(), t.max(), time=True),)
-        self.layout = ParameterVector.of(Model(Source(""), coordinates, (), (), unknowns=tuple(declared)))
+        coordinates = (Coordinate("t", t.min(), t.max(), role="time"),)
+        self.layout = ParameterVector.of(Context(coordinates=coordinates, unknowns=tuple(declared)))
         stated = None if sigma is None else np.broadcast_to(sigma, t.shape)
         self.observations = [Observation(None, "yzw"[i], t[:, None], y, stated) for i, y in enumerate(readings)]
         self.f, self.t, self.blur, self.calls = f, t, blur, 0

@@ -5,7 +5,7 @@ import pytest
 
 from symbolic_pinn.inference import ParameterVector
 from symbolic_pinn.symbolic.expr.atoms import variable
-from symbolic_pinn.symbolic.model import Coordinate, Model, Source, Unknown, UnknownFunction
+from symbolic_pinn.symbolic.model import Context, Coordinate, Unknown, UnknownFunction
 
 X, Y = variable("x"), variable("y")
 BOUNDS = [(-math.inf, math.inf), (0, math.inf), (-math.inf, 3), (1, 4)]
@@ -13,7 +13,7 @@ BOUNDS = [(-math.inf, math.inf), (0, math.inf), (-math.inf, 3), (1, 4)]
 
 def model(*unknowns, functions=(), periodic=False):
     coordinates = (Coordinate("x", 0, 2, periodic=periodic), Coordinate("y", -5, 1))
-    return Model(Source(""), coordinates, (), (), unknowns=unknowns, functions=functions)
+    return Context(coordinates=coordinates, unknowns=unknowns, functions=functions)
 
 
 def wiggly(layout):

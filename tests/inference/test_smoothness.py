@@ -6,7 +6,7 @@ from scipy.integrate import cumulative_simpson
 
 from symbolic_pinn.inference import ParameterVector, fit, summarize
 from symbolic_pinn.symbolic.expr.atoms import variable
-from symbolic_pinn.symbolic.model import Coordinate, Model, Observation, Source, Unknown, UnknownFunction
+from symbolic_pinn.symbolic.model import Context, Coordinate, Observation, Unknown, UnknownFunction
 
 X, Y = variable("x"), variable("y")
 GRID = np.linspace(0, 1, 161)
@@ -14,9 +14,7 @@ GRID = np.linspace(0, 1, 161)
 
 def layout_of(*functions, unknowns=(), **magnitudes):
     coordinates = (Coordinate("x", 0, 1), Coordinate("y", 0, 1))
-    return ParameterVector.of(
-        Model(Source(""), coordinates, (), (), unknowns=unknowns, functions=functions), {}, magnitudes
-    )
+    return ParameterVector.of(Context(coordinates=coordinates, unknowns=unknowns, functions=functions), {}, magnitudes)
 
 
 def evaluated(layout, p, *arrays, index=0):

@@ -7,17 +7,17 @@ from symbolic_pinn import compiler
 from symbolic_pinn.geometry import Ball, Box, HalfSpace
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr import atoms
-from symbolic_pinn.symbolic.model import Coordinate, Model, Place, Source
+from symbolic_pinn.symbolic.model import Context, Coordinate, Place
 
 PI = math.pi
 x, y, t = map(atoms.variable, "xyt")
-X, Y, T = Coordinate("x", 0, 2), Coordinate("y", 0, 1), Coordinate("t", 0, 3, time=True)
+X, Y, T = Coordinate("x", 0, 2), Coordinate("y", 0, 1), Coordinate("t", 0, 3, role="time")
 HOLE, CORE = Ball((0.5, 0.5), 0.1), Ball((1.5, 0.5), 0.25)
 LEFT, BOUNDARY = Place(pinned=((0, 0.0),)), Place(boundary=True)
 
 
 def model(*coordinates, **rest):
-    return Model(Source(""), coordinates, (), (), **rest)
+    return Context(coordinates=coordinates, **rest)
 
 
 PLATE = model(X, Y, shape=Box((0, 0), (2, 1)) - HOLE)
@@ -98,7 +98,7 @@ def test_time_alone():
 
 
 def test_a_bare_equation_has_no_limits():
-    bare = model(Coordinate("x"), Coordinate("t", time=True))
+    bare = model(Coordinate("x"), Coordinate("t", role="time"))
     assert np.isfinite(draw(bare, Place()).points).all()
     assert (draw(bare, Place(pinned=((0, 7.0),))).points[:, 0] == 7).all()
     assert places.contains(bare, np.array([[1e9, -5], [np.nan, 0]])).tolist() == [True, False]

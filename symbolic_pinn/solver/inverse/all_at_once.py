@@ -42,7 +42,7 @@ class AllAtOnce:
 
     def __init__(self, disc: Discretisation, setting: ParameterValues) -> None:
         self.disc, self.setting, self.observations = disc, setting, disc.model.observations
-        self.read, self.data_weight = Predictor(disc.request.tol), 1.0
+        self.read, self.data_weight = Predictor(self.observations, disc.request.tol), 1.0
         self.values = np.concatenate([each.values for each in self.observations] or [np.zeros(0)])
         self.edges = np.cumsum([0, *(len(each.values) for each in self.observations)])
         self.sizes = np.array([self._size(each.label) for each in self.observations])

@@ -15,7 +15,9 @@ _PEAKS = 2
 _READINGS = 1000
 
 
-def tuned_starts(exprs: Sequence[sympy.Basic], setting: ParameterValues) -> list[np.ndarray]:
+def tuned_starts(
+    exprs: Sequence[sympy.Basic], observations: Sequence[Observation], setting: ParameterValues
+) -> list[np.ndarray]:
     """The parameters with one unknown moved so that a sine matches a strong frequency in the readings."""
     model, layout, starts = setting.model, setting.layout, {}
     for axis, rate in _rates(exprs, setting):
@@ -25,7 +27,7 @@ def tuned_starts(exprs: Sequence[sympy.Basic], setting: ParameterValues) -> list
             now, then = (abs(float(program(layout.scalars(p))[0])) for p in (setting.parameters, doubled))
             if not (0 < now < math.inf and 0 < then < math.inf) or now == then:
                 continue
-            for frequency in _peaks(max(model.observations, key=lambda each: np.ptp(each.points[:, axis])), axis):
+            for frequency in _peaks(max(observations, key=lambda each: np.ptp(each.points[:, axis])), axis):
                 start = setting.parameters.copy()
                 start[index] *= (frequency / now) ** (1 / math.log2(then / now))
                 starts[start.tobytes()] = np.clip(start, layout.low, layout.high)

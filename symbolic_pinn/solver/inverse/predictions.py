@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from symbolic_pinn.inference import Fit
@@ -9,16 +11,17 @@ from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.evaluation import Reader
 from symbolic_pinn.solver.kernels import Kernel
 from symbolic_pinn.solver.spectral.trajectory import Trajectory
+from symbolic_pinn.symbolic.model import Observation
 
 
 class Predictor:
-    def __init__(self, tol: float) -> None:
-        self.tol = tol
+    def __init__(self, observations: Sequence[Observation], tol: float) -> None:
+        self.observations, self.tol = observations, tol
         self._kernels: list[Kernel] = []
 
     def __call__(self, run: Trajectory, slopes: bool = True) -> tuple[np.ndarray, np.ndarray]:
         setting = run.parts[-1].setting
-        reader, observations = Reader(run.fields(), setting, self.tol), setting.model.observations
+        reader, observations = Reader(run.fields(), setting, self.tol), self.observations
         self._kernels = self._kernels or [reader.kernel([each.expr]) for each in observations]
         shares = [each.points[distributed.share(len(each.points))] for each in observations]
         mine = [reader.run(kernel, points, slopes)[:, 0] for kernel, points in zip(self._kernels, shares, strict=True)]

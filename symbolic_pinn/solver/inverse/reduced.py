@@ -30,7 +30,7 @@ class ForwardModel:
 
     def __init__(self, disc: Discretisation, setting: ParameterValues, start: Sequence[Slab] = ()) -> None:
         self.disc, self.setting, self.start = disc, setting, start
-        self.basis, self.read = disc.first_basis(disc.request.tol), Predictor(disc.request.tol)
+        self.basis, self.read = disc.first_basis(disc.request.tol), Predictor(disc.model.observations, disc.request.tol)
         self.target = first_target(disc, disc.request.tol)
         self.last: Trajectory | None = None
         self._last_target = math.inf

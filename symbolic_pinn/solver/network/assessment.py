@@ -67,17 +67,16 @@ class _Inverse:
 
 
 class Assessor:
-    """`points` are even points of the domain, and `floating` the fields whose level nothing fixes."""
+    """`points` are even points of the domain."""
 
     def __init__(
         self,
         iterate: Trainable,
         tangents: Sequence[FieldNetwork],
         points: np.ndarray,
-        floating: Sequence[int],
         tol: float,
     ) -> None:
-        self.iterate, self.floating, self.tol = iterate, floating, tol
+        self.iterate, self.tol = iterate, tol
         self.columns, self.points = Columns(tangents, iterate.extras), iterate.vector.new_tensor(points)
 
     @torch.no_grad()
@@ -138,7 +137,7 @@ class Assessor:
         )
         if spread < _CONSTANT * max(size, expected):
             spread = size if size > _CONSTANT * expected else expected
-        return (rows - rows.mean(0) if field in self.floating else rows) / spread
+        return rows / spread
 
     def _with_unknowns(
         self, found: Assessment, gram: Tensor, data: Normal, readings: Sequence[Sheet], correction: Tensor

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from symbolic_pinn.inference import ParameterVector
 from symbolic_pinn.ir.expansion import CosineExpansion
+from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.batch import Inputs
 from symbolic_pinn.lowering.formula import Function
 from symbolic_pinn.lowering.functions import Called, Interpolated, in_double, trainable
@@ -20,7 +21,7 @@ from symbolic_pinn.lowering.unknowns import Scalar
 from symbolic_pinn.networks.derivatives import Derivatives
 from symbolic_pinn.networks.field import FieldNetwork
 from symbolic_pinn.networks.inspection import plain_layers
-from symbolic_pinn.symbolic.model import Model, Table, UserFunction
+from symbolic_pinn.symbolic.model import Table, UserFunction
 
 
 class _Expansion(torch.autograd.Function):
@@ -70,7 +71,7 @@ class Trainable:
     """
 
     def __init__(
-        self, model: Model, layout: ParameterVector, net: nn.Module, start: np.ndarray, device: torch.device
+        self, model: Form, layout: ParameterVector, net: nn.Module, start: np.ndarray, device: torch.device
     ) -> None:
         self.model, self.layout, self.net = model, layout, net.to(device=device, dtype=torch.float64).eval()
         self.given = {

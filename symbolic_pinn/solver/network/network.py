@@ -22,7 +22,7 @@ from symbolic_pinn.networks.derivatives import Derivatives
 from symbolic_pinn.networks.field import FieldNetwork, Normalization, Pins, pinned
 from symbolic_pinn.networks.inspection import plain_layers
 from symbolic_pinn.symbolic.expr.atoms import Jet
-from symbolic_pinn.symbolic.model import Model, UserFunction
+from symbolic_pinn.symbolic.model import Context, UserFunction
 
 Net = TypeVar("Net", bound=nn.Module)
 
@@ -52,7 +52,7 @@ class TrainedNetwork:
 
     def __init__(
         self,
-        model: Model,
+        model: Context,
         net: nn.Module,
         unknowns: Sequence[float],
         functions: Mapping[str, nn.Module],
@@ -71,7 +71,7 @@ class TrainedNetwork:
             net.locate = Subdomains(self.model, self.unknowns.copy)
         return net
 
-    def fitted(self, model: Model) -> Model:
+    def fitted(self, model: Context) -> Context:
         """The model with the trained modules in place of the user's own."""
         entries = (UserFunction(f.name, self.functions[f.name]) if trainable(f) else f for f in model.functions)
         return replace(model, functions=tuple(entries))
@@ -121,7 +121,7 @@ class TrainedNetwork:
         return arrays | {"networks": np.frombuffer(json.dumps(described).encode(), np.uint8)}
 
     @classmethod
-    def restore(cls, model: Model, arrays: Mapping[str, np.ndarray]) -> TrainedNetwork:
+    def restore(cls, model: Context, arrays: Mapping[str, np.ndarray]) -> TrainedNetwork:
         unknowns = arrays["unknowns"].tolist()
         pieces = Subdomains(model, unknowns.copy)
         described = json.loads(arrays["networks"].tobytes())

@@ -11,9 +11,9 @@ import sympy
 import torch
 from torch import Tensor
 
-from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.lowering.batch import Quadratures
 from symbolic_pinn.lowering.collocation import BlockTensors, Draw, draw
+from symbolic_pinn.lowering.constraints import Constraint
 from symbolic_pinn.lowering.pieces import on_host
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.network.iterate import Trainable
@@ -49,7 +49,7 @@ class PointSampler:
     """
 
     def __init__(
-        self, roots: dict[Block, np.ndarray], setting: Quadratures, iterate: Trainable, rng: np.random.Generator
+        self, roots: dict[Constraint, np.ndarray], setting: Quadratures, iterate: Trainable, rng: np.random.Generator
     ) -> None:
         self.roots, self.setting, self.iterate, self.rng = roots, setting, iterate, rng
         self.model = setting.model
@@ -110,7 +110,7 @@ class PointSampler:
     def sheets(self, drawn: Sequence[Drawn], small: bool) -> list[Sheet]:
         """This process's share, in blocks that fit in a cache. `small` ones suit a backward pass for each row."""
         like, sheets = self.iterate.vector, []
-        readings = sum(len(observation.values) for observation in self.model.observations)
+        readings = sum(len(observation.values) for observation in self.iterate.model.observations)
         for found, importance in drawn:
             count = readings if found.constraint.kind == "data" else importance.sum()
             roots = np.sqrt(importance / count)[:, None] * self.roots[found.constraint]
@@ -121,7 +121,7 @@ class PointSampler:
                 sheets.append(Sheet(BlockTensors(found.take(rows), self.setting, like), like.new_tensor(roots[rows])))
         return sheets
 
-    def _block_size(self, constraint: Block, small: bool) -> int:
+    def _block_size(self, constraint: Constraint, small: bool) -> int:
         lowered, roomy = constraint.lowered[0], 1 if self.iterate.vector.is_cpu else 32
         if small or (lowered.integrals and self.model.time is not None):
             return 64 * math.isqrt(roomy)

@@ -11,53 +11,45 @@ import numpy as np
 from torch import nn
 
 from symbolic_pinn.errors import NonFiniteError, UsageError
-from symbolic_pinn.inference import ParameterVector
-from symbolic_pinn.ir.blocks import Block, constraints_of
+from symbolic_pinn.ir.blocks import Block
+from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.batch import Quadratures
 from symbolic_pinn.lowering.collocation import BlockTensors
+from symbolic_pinn.lowering.constraints import Constraint, constraints_of
 from symbolic_pinn.lowering.loss import require_domain
 from symbolic_pinn.lowering.network import frame_of
 from symbolic_pinn.lowering.pieces import Subdomains, on_host
-from symbolic_pinn.lowering.unknowns import argument_ranges
 from symbolic_pinn.networks.field import FieldNetwork
-from symbolic_pinn.solver.kernels import given_functions
 from symbolic_pinn.solver.network import choices
 from symbolic_pinn.solver.network.assessment import Assessment, Assessor
 from symbolic_pinn.solver.network.gauss_newton import GaussNewton, Rows
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.network import TrainedNetwork
 from symbolic_pinn.solver.network.sampling import Drawn, PointSampler
-from symbolic_pinn.solver.network.weighting import Weighting, anchored
+from symbolic_pinn.solver.network.weighting import Weighting
 from symbolic_pinn.solver.result import SolveOptions
 from symbolic_pinn.symbolic import places
-from symbolic_pinn.symbolic.checks import posedness
 from symbolic_pinn.symbolic.expr.atoms import Jet
-from symbolic_pinn.symbolic.model import Model, Place, UnknownFunction, UserFunction
-from symbolic_pinn.symbolic.probing import Probe
-from symbolic_pinn.symbolic.scaling.scales import estimate
+from symbolic_pinn.symbolic.model import Place, UserFunction
 
 _JUDGED_WEIGHTS = 6000  # the most weights of the iterate's own that serve as features in judging it
 _GUESS_STEPS = 15
 
 
 class TrainingProblem:
-    def __init__(self, model: Model, request: SolveOptions) -> None:
+    def __init__(self, model: Form, request: SolveOptions) -> None:
         require_domain(model, "solving")
         self.model, self.request, self.device = model, request, choices.device_of(request.device)
         self.rng = np.random.default_rng(request.seed)
-        self.scales = scales = estimate(model, given_functions(model))
-        self.frame = frame_of(model, scales)
-        sought = [entry for entry in model.functions if isinstance(entry, UnknownFunction)]
-        ranges = {entry.name: argument_ranges(model, entry, lambda: scales) for entry in sought}
-        self.layout = request.start.layout if request.start else ParameterVector.of(model, ranges, scales.unknowns)
+        self.scales, self.frame = model.scales, frame_of(model, model.scales)
+        self.layout = request.start.layout if request.start else model.vector
         self.pieces = Subdomains(model, lambda: self._latest.parameters().tolist())
         self._settings = {fine: Quadratures(self.pieces, fine) for fine in (False, True)}
         built_in = request.start is None and not isinstance(request.network, nn.Module)
-        self.constraints = [anchored(c) for c in constraints_of(model) if not (built_in and c.kind == "periodic")]
-        self.weighting = Weighting(self.constraints, scales, request.weights, request.tol)
+        self.constraints = [c for c in constraints_of(model, divided=True) if not (built_in and c.kind == "periodic")]
+        self.weighting = Weighting(self.constraints, request.weights, request.tol)
         if not self.weighting.roots():
             raise UsageError("every term has weight 0", fix="give at least one of them a weight above 0")
-        self._floating = posedness.analyse(Probe(model)).floating
 
     def default_network(self, rung: int, sharp: bool = False) -> FieldNetwork:
         return choices.default_network(self.frame, self.pieces, rung, self.device, self.request.seed + rung, sharp)
@@ -109,7 +101,7 @@ class TrainingProblem:
     def _fit(self, iterate: Trainable, shapes: Mapping[int, object]) -> None:
         still = (0,) * len(self.model.coordinates)
         exprs = tuple(Jet(field, still).symbol - shape for field, shape in shapes.items())
-        wanted = Block(self.model, "place", "pde", (exprs,), (None,) * len(exprs), (None,) * len(exprs))
+        wanted = Constraint(self.model, [Block("equation", exprs)])
         roots = {wanted: 1 / self.scales.field_scale[list(shapes)]}
         sampler, optimizer = PointSampler(roots, self._settings[False], iterate, self.rng), GaussNewton(iterate)
         sheets = sampler.sheets(sampler.even(*self.counts(iterate)), optimizer.small_blocks)
@@ -157,5 +149,5 @@ class TrainingProblem:
         weights = sum(tensor.numel() for tangent in tangents for tensor in tangent.weights())
         sheets = sampler.sheets(sampler.even(*self._counts(math.ceil(1.5 * weights), None)), bool(iterate.extras))
         points = places.sample(self.model, Place(), 2048, self.rng).points
-        assessor = Assessor(iterate, tangents, points, self._floating, self.request.tol)
+        assessor = Assessor(iterate, tangents, points, self.request.tol)
         return assessor(Rows(sheets, self.weighting.prior(iterate, judging=True)))

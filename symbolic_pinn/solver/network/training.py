@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from symbolic_pinn.errors import LimitError
+from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.network import choices
 from symbolic_pinn.solver.network.assessment import Assessment
@@ -20,7 +21,6 @@ from symbolic_pinn.solver.network.network import TrainedNetwork
 from symbolic_pinn.solver.network.task import TrainingProblem
 from symbolic_pinn.solver.network.weighting import group_losses
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
-from symbolic_pinn.symbolic.model import Model
 
 _Optimizer = GaussNewton | Adam | Lbfgs
 
@@ -34,7 +34,7 @@ _MOST_WEIGHTS = 12_000  # for Gauss-Newton, whose matrix is their number squared
 _FEW_WEIGHTS = {True: 4000, False: 1500}  # up to here it is the default, for plain networks and for others
 
 
-def solve(model: Model, request: SolveOptions) -> SolveResult:
+def solve(model: Form, request: SolveOptions) -> SolveResult:
     """The best outcome that was judged. `request.keep` has had it already if this is interrupted."""
     with torch.inference_mode(False), torch.no_grad():
         return _Training(TrainingProblem(model, request)).run()

@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
-import sympy
 import torch
 
 from symbolic_pinn.inference import Fit
-from symbolic_pinn.ir.blocks import GROUPS, Block
+from symbolic_pinn.ir.blocks import GROUPS
+from symbolic_pinn.lowering.constraints import Constraint
 from symbolic_pinn.lowering.loss import Weights, weights_by_expression
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.sampling import Sheet
-from symbolic_pinn.symbolic.expr import nodes
-from symbolic_pinn.symbolic.expr.calculus import partial_derivative
-from symbolic_pinn.symbolic.scaling.scales import Scales
 
 _CONDITIONS = 10.0  # the weight of conditions, and of readings at first, beside equations of weight 1
 _FAINT = 1e-4  # a weight of the readings at which their noise no longer bends the fields, at tol = 1e-4
@@ -33,37 +29,19 @@ def group_losses(sheets: Sequence[Sheet], iterate: Trainable) -> dict[str, float
     return {group: loss for group, loss in zip(GROUPS, distributed.total(sums).tolist(), strict=True) if loss}
 
 
-def anchored(constraint: Block) -> Block:
-    """With an unknown on every term, as in c*u_t = k*u_xx, shrinking them all would shrink the residual for free.
-
-    Such an equation is divided by the coefficient of its highest derivative, in time if it has one.
-    """
-    model = constraint.model
-    unknowns = {unknown.symbol for unknown in model.unknowns}
-    if constraint.group != "pde" or not unknowns:
-        return constraint
-    exprs = []
-    for expr in constraint.sides[0]:
-        jets = sorted(nodes.jets(expr), key=lambda j: (model.time is not None and j.orders[model.time], sum(j.orders)))
-        slopes = [partial_derivative(expr, jet.symbol) for jet in jets]
-        shrinks = slopes and all(slope.xreplace(dict.fromkeys(unknowns, sympy.S.Zero)) == 0 for slope in slopes)
-        exprs.append(expr / slopes[-1] if shrinks and slopes[-1].free_symbols <= unknowns else expr)
-    return replace(constraint, sides=(tuple(exprs),))
-
-
 class Weighting:
     """A user's weights multiply the solver's own, and a weight given for "data" is kept as it is."""
 
-    def __init__(self, constraints: Sequence[Block], scales: Scales, given: Weights, tol: float) -> None:
+    def __init__(self, constraints: Sequence[Constraint], given: Weights, tol: float) -> None:
         factors = weights_by_expression(constraints, given)
-        self.sizes = {c: np.array(c.sizes(scales)) for c in constraints}
+        self.sizes = {c: np.array(c.sizes()) for c in constraints}
         self._factors = {c: np.array(found, dtype=float) for c, found in zip(constraints, factors, strict=True)}
         self.data, self.faint = _CONDITIONS, _FAINT * min(tol / 1e-4, 10.0)
         self._held = isinstance(given, Mapping) and "data" in given
         self._noise = {c: self._precision(c, None) for c in constraints if c.kind == "data"}
         self._prior: np.ndarray | None = None
 
-    def roots(self, judging: bool = False) -> dict[Block, np.ndarray]:
+    def roots(self, judging: bool = False) -> dict[Constraint, np.ndarray]:
         """For a Sampler. Judging ignores the user's weights, and takes the physics as a constraint."""
         roots = {}
         for constraint, sizes in self.sizes.items():
@@ -81,7 +59,7 @@ class Weighting:
         weight = min(self.data, self.faint) / 10 if judging else self.data
         return math.sqrt(weight) * min(noise / self.sizes[c][0] for c, noise in self._noise.items())
 
-    def _precision(self, constraint: Block, fit: Fit | None) -> float:
+    def _precision(self, constraint: Constraint, fit: Fit | None) -> float:
         """The noise of a reading whose relative weight is 1. Until it is known, it is a share of the signal."""
         observation, size = constraint.observation, float(self.sizes[constraint][0])
         if observation.sigma is not None:

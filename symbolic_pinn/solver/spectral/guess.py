@@ -18,7 +18,6 @@ from symbolic_pinn.solver.spectral.space.mesh import Mesh
 from symbolic_pinn.solver.spectral.undefined import Undefined
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 from symbolic_pinn.symbolic.expr.program import Program
-from symbolic_pinn.symbolic.structure import all_jets
 
 
 def first_guess(disc: Discretisation, mesh: Mesh, basis: Basis, task: NewtonOptions) -> Slab:
@@ -62,7 +61,7 @@ def _off_the_flat(disc: Discretisation, iterate: Iterate) -> np.ndarray:
 def _normalised(disc: Discretisation, slab: Slab, task: NewtonOptions, guessed: bool) -> Slab | None:
     """The guess, or else one arch, scaled to meet a condition like integral(u^2) = 1. From zero no step helps."""
     model, fields = disc.model, len(disc.model.fields)
-    terms = [t.residual for t in model.conditions if all_jets(model, t.residual) and not jets_in(t.residual)]
+    terms = [expr for block in model.of_kind("boundary") for expr in block.residuals if not jets_in(expr)]
     if disc.statement.linear or not terms or model.time is not None:
         return None
     weights = slab.weights.copy()

@@ -15,7 +15,7 @@ from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.collocation import CollocationPoints, Collocator
 from symbolic_pinn.solver.spectral.space.fields import Elements
 from symbolic_pinn.solver.spectral.statement import Requirement, Statement, Total
-from symbolic_pinn.symbolic.model import Model
+from symbolic_pinn.symbolic.model import Context
 
 
 class Part(NamedTuple):
@@ -90,7 +90,7 @@ def _total(statement: Statement, total: Total, sampler: Collocator, elements: El
     return RowBlock("facet", parts, shares, np.zeros(len(shares), dtype=int))
 
 
-def _at_loads(model: Model, loads: list[float], axis: int, positions: np.ndarray) -> np.ndarray:
+def _at_loads(model: Context, loads: list[float], axis: int, positions: np.ndarray) -> np.ndarray:
     """(loads, positions): which load lies at which position along an axis."""
     low, high = model.coordinates[axis].low, model.coordinates[axis].high
     reach = 1e-11 * (high - low) + 1e-14 * max(-low, high)

@@ -11,11 +11,13 @@ from functools import cached_property
 import numpy as np
 import sympy
 
+from symbolic_pinn.ir.blocks import Block
+from symbolic_pinn.ir.form import Form
+from symbolic_pinn.ir.nonlocal_terms import NonlocalTerm, PointValue
 from symbolic_pinn.solver.kernels import Kernel, site_values
 from symbolic_pinn.symbolic import places
-from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.atoms import Jet, jets_in
-from symbolic_pinn.symbolic.model import Model, Place, Term
+from symbolic_pinn.symbolic.model import Place
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Requirement:
     kernel: Kernel
     place: Place
     group: str
-    terms: tuple[Term, ...]
+    terms: tuple[Block, ...]
 
 
 @dataclass(frozen=True)
@@ -48,19 +50,22 @@ def _is_measure(expr: sympy.Expr) -> bool:
 class Statement:
     """`orders[f, a]` counts the derivatives of field f that are continuous along axis a, its value included."""
 
-    def __init__(self, model: Model, with_data: bool = False) -> None:
+    def __init__(self, model: Form, with_data: bool = False) -> None:
         self.model, self.dimension = model, len(model.coordinates)
         self.axes = [field.axes for field in model.fields]
         self.totals: list[Total] = []
         self.added: list[tuple[sympy.Expr, Place | None]] = []  # what each added field stands for, and over what place
         self._stand_ins: dict[sympy.Symbol, sympy.Expr] = {}
-        self._definitions: list[Term] = []
+        self._definitions: list[Block] = []
         self._kernels: dict[tuple[sympy.Expr, ...], Kernel] = {}
-        terms = [(term, self._local(term.residual)) for term in (*model.equations, *model.conditions)]
+        for entry in model.nonlocal_terms:
+            self._stand_in(entry)
+        stated = model.of_kind("equation", "boundary", "initial", "gauge")
+        terms = [(block, self._local(residual)) for block in stated for residual in block.residuals]
         self.readings = [self.kernel([self._local(each.expr)]) for each in model.observations if with_data]
         self.interface = self.kernel([self._local(expr) for expr in model.continuous])
         self.jumps = [self.kernel([self._local(sympy.S(jump)) for jump in load.jumps]) for load in model.loads]
-        self.requirements = self._grouped(terms + [(term, term.residual) for term in self._definitions])
+        self.requirements = self._grouped(terms + [(block, block.residuals[0]) for block in self._definitions])
         self.fields = len(self.axes)
         self.orders = np.array([[axis not in axes for axis in range(self.dimension)] for axes in self.axes], dtype=int)
         for jet in jets_in(*(residual for term, residual in terms if term.group == "pde")):
@@ -75,35 +80,31 @@ class Statement:
         return Jet(field, (0,) * self.dimension).symbol
 
     def _local(self, expr: sympy.Expr) -> sympy.Expr:
-        integrals = {atoms.integral(index): entry for index, entry in enumerate(self.model.integrals)}
-        for symbol in sorted(expr.free_symbols - self._stand_ins.keys(), key=lambda symbol: symbol.name):
-            if symbol in integrals:
-                place, time = integrals[symbol].place, self.model.time
-                integrand = self.kernel([self._local(integrals[symbol].integrand)])
-                if integrand.exprs[0].free_symbols <= {
-                    self.model.coordinates[a].symbol for a in self.model.space
-                } and _is_measure(integrand.exprs[0]):
-                    rule = places.spatial_rule(self.model, place, 16, 2)
-                    values = integrand.program(site_values(self.model, rule.points, 0, None))[0]
-                    self._stand_ins[symbol] = sympy.Rational(float((rule.weights * values).sum()))
-                    continue
-                self.added.append((integrals[symbol].integrand, place))
-                field = self._add_field(symbol, () if time is None or time in dict(place.pinned) else (time,))
-                self.totals.append(Total(field, integrand, place))
-            elif (jet := atoms.jet_of(symbol)) and jet.pinned:
-                field = self._add_field(symbol, tuple(a for a in self.axes[jet.field] if a not in dict(jet.pinned)))
-                self.added.append((jet._replace(pinned=()).symbol, None))
-                residual = self.plain(field) - jet._replace(pinned=()).symbol
-                self._definitions.append(Term(residual, Place(pinned=jet.pinned), "boundary"))
         return expr.xreplace(self._stand_ins) if self._stand_ins else expr
+
+    def _stand_in(self, entry: NonlocalTerm) -> None:
+        operand, place = self._local(entry.operand), entry.place
+        if isinstance(entry, PointValue):
+            self.added.append((operand, None))
+            residual = self.plain(self._add_field(entry.symbol, entry.axes)) - operand
+            self._definitions.append(Block("boundary", (residual,), place))
+        elif operand.free_symbols <= {self.model.coordinates[a].symbol for a in self.model.space} and _is_measure(
+            operand
+        ):
+            rule = places.spatial_rule(self.model, place, 16, 2)
+            values = self.kernel([operand]).program(site_values(self.model, rule.points, 0, None))[0]
+            self._stand_ins[entry.symbol] = sympy.Rational(float((rule.weights * values).sum()))
+        else:
+            self.added.append((entry.operand, place))
+            self.totals.append(Total(self._add_field(entry.symbol, entry.axes), self.kernel([operand]), place))
 
     def _add_field(self, symbol: sympy.Symbol, axes: tuple[int, ...]) -> int:
         self._stand_ins[symbol] = self.plain(len(self.axes))
         self.axes.append(axes)
         return len(self.axes) - 1
 
-    def _grouped(self, terms: Sequence[tuple[Term, sympy.Expr]]) -> list[Requirement]:
-        groups: dict[tuple[Place, str], list[tuple[Term, sympy.Expr]]] = {}
+    def _grouped(self, terms: Sequence[tuple[Block, sympy.Expr]]) -> list[Requirement]:
+        groups: dict[tuple[Place, str], list[tuple[Block, sympy.Expr]]] = {}
         for term, residual in terms:
             groups.setdefault((term.place, term.group), []).append((term, residual))
         return [
@@ -160,7 +161,8 @@ class Statement:
             return None
         if any(axis not in axes for axes in self.axes) or (model.regions and axis != model.time):
             return None
-        pins = [dict(term.place.pinned).get(axis) for term in model.conditions]
+        conditions = model.of_kind("boundary", "initial", "gauge")
+        pins = [dict(block.place.pinned).get(axis) for block in conditions for _ in block.residuals]
         starts = {pin for pin in pins if pin is not None}
         if len(starts) != 1 or (self.dimension == 1 and (None in pins or len(pins) < self.orders.sum())):
             return None

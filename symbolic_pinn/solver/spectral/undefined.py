@@ -9,7 +9,7 @@ from symbolic_pinn.solver.spectral.assembly import Assembly
 from symbolic_pinn.symbolic import printing
 from symbolic_pinn.symbolic.checks.missing import location
 from symbolic_pinn.symbolic.expr.atoms import jets_in
-from symbolic_pinn.symbolic.model import Model
+from symbolic_pinn.symbolic.model import Context
 
 
 class Undefined(NonFiniteError):
@@ -18,7 +18,7 @@ class Undefined(NonFiniteError):
     certain = False
 
 
-def point_text(model: Model, point: np.ndarray) -> str:
+def point_text(model: Context, point: np.ndarray) -> str:
     return location(model, point, range(len(point)))
 
 

@@ -15,15 +15,21 @@ from symbolic_pinn.symbolic.probing import Probe
 from symbolic_pinn.symbolic.structure import fields_in
 
 
-def check(model: Model) -> None:
-    """Raises the first of the model's problems."""
-    if found := problems(model):
+def check(model: Model) -> Analysis:
+    """Raises the first of the model's problems, or returns the analysis that found none."""
+    found, analysis = _examined(model)
+    if found:
         raise found[0]
+    return analysis
 
 
 def problems(model: Model) -> list[Error]:
     """Every reason to refuse the model. Faults of the domain come alone, since others would only follow from them."""
-    probe = Probe(model)
+    return _examined(model)[0]
+
+
+def _examined(model: Model) -> tuple[list[Error], Analysis]:
+    probe, analysis = Probe(model), Analysis()
     found = list(undeclared_domain(model)) or list(stray_places(probe))
     if not found:
         analysis = analyse(probe)
@@ -34,7 +40,7 @@ def problems(model: Model) -> list[Error]:
             *undetermined(model, analysis),
         ]
         found += stray_readings(model)
-    return list({str(error): error for error in found}.values())
+    return list({str(error): error for error in found}.values()), analysis
 
 
 def _unmet(model: Model, analysis: Analysis) -> Iterator[Error]:

@@ -9,7 +9,7 @@ from symbolic_pinn.errors import Span
 from symbolic_pinn.symbolic import printing
 from symbolic_pinn.symbolic.checks.classification import Operator
 from symbolic_pinn.symbolic.expr.atoms import Jet, integral, jets_in
-from symbolic_pinn.symbolic.model import Model, Term
+from symbolic_pinn.symbolic.model import Context, Term
 from symbolic_pinn.symbolic.structure import all_jets
 
 
@@ -41,7 +41,7 @@ class Given:
     free: frozenset[int]
 
     @classmethod
-    def of(cls, model: Model, term: Term) -> "Given":
+    def of(cls, model: Context, term: Term) -> "Given":
         jets, direct = all_jets(model, term.residual), jets_in(term.residual)
         positions = {axis: {value} for axis, value in term.place.pinned}
         if not direct and any(term.residual.has(integral(i)) for i in range(len(model.integrals))):
@@ -59,7 +59,7 @@ class Given:
         return max(0, len(self.free) - self.term.place.boundary)
 
 
-def location(model: Model, point: np.ndarray, axes: Sequence[int]) -> str:
+def location(model: Context, point: np.ndarray, axes: Sequence[int]) -> str:
     return ", ".join(f"{model.coordinates[axis].name} = {point[axis]:.6g}" for axis in axes)
 
 

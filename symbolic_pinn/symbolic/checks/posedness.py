@@ -30,13 +30,13 @@ class Analysis:
 
     `spare` counts conditions on single numbers that the fields do not need, and `surplus` says whether there is such
     a condition on a whole line or face. `borrowed` says whether a field is fixed through one that it drives.
-    `floating` are the fields whose level nothing fixes.
+    `floating` are the fields whose level nothing fixes, each with its entry of `gaps`.
     """
 
     errors: list[Error] = field(default_factory=list)
     operators: list[Operator] = field(default_factory=list)
     gaps: list[MissingCondition] = field(default_factory=list)
-    floating: list[int] = field(default_factory=list)
+    floating: dict[int, MissingCondition] = field(default_factory=dict)
     spare: int = 0
     surplus: bool = False
     borrowed: bool = False
@@ -157,7 +157,7 @@ def _count_conditions(probe: Probe, analysis: Analysis, givens: Sequence[Given])
 
 def _find_levels(model: Model, analysis: Analysis, givens: Sequence[Given]) -> None:
     for operator in analysis.operators:
-        if any(gap.reach == operator.block.reach for gap in analysis.gaps):
+        if any(other.reach == operator.block.reach for other in analysis.gaps):
             continue
         for group in _shiftable(model, operator.block.fields):
             # Without a time derivative, the level is free anew at every instant.
@@ -166,8 +166,8 @@ def _find_levels(model: Model, analysis: Analysis, givens: Sequence[Given]) -> N
             fixing = [g for g in givens if _feels_level(model, g.term.residual, group)]
             fixing = [g for g in fixing if not (static and model.time in g.positions)]
             if not fixing:
-                analysis.floating.append(group[0])
-                analysis.gaps.append(_floating(model, operator, group))
+                analysis.floating[group[0]] = gap = _floating(model, operator, group)
+                analysis.gaps.append(gap)
             elif _takes_a_number(model, operator) and all(given.dimension == 0 for given in fixing):
                 analysis.spare = max(0, analysis.spare - 1)
 

@@ -57,7 +57,7 @@ def _coordinates(names: Names) -> tuple[Coordinate, ...]:
         time = name == "t" or "time" in flags
         if time and any(other.time for other in coordinates):
             raise CompileError("two coordinates are time", span, "keep one; `t` is time without saying so")
-        coordinates.append(Coordinate(name, periodic="periodic" in flags, time=time, span=span))
+        coordinates.append(Coordinate(name, periodic="periodic" in flags, role="time" if time else "space", span=span))
     return tuple(coordinates)
 
 

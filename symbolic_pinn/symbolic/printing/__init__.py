@@ -6,22 +6,22 @@ from collections.abc import Iterator
 import sympy
 
 from symbolic_pinn.symbolic.expr.atoms import REGION, Call, Jet, integral, jet_of, normal
-from symbolic_pinn.symbolic.model import Coordinate, Integral, Model, Observation, Table, Term, UnknownFunction
+from symbolic_pinn.symbolic.model import Context, Coordinate, Integral, Model, Observation, Table, Term, UnknownFunction
 from symbolic_pinn.symbolic.printing.latex_form import LatexWriter, words
 from symbolic_pinn.symbolic.printing.text_form import TextWriter, split_part
 from symbolic_pinn.symbolic.structure import Sought, sought
 
 
-def text(model: Model, expr: sympy.Basic) -> str:
+def text(model: Context, expr: sympy.Basic) -> str:
     """The expression in the language, where it reads back as the same expression (but for `region`)."""
     return TextWriter(model)(expr)
 
 
-def latex(model: Model, expr: sympy.Basic) -> str:
+def latex(model: Context, expr: sympy.Basic) -> str:
     return LatexWriter(model, exact=False)(expr)
 
 
-def sympy_form(model: Model, expr: sympy.Basic) -> sympy.Basic:
+def sympy_form(model: Context, expr: sympy.Basic) -> sympy.Basic:
     """The expression over `Function`, `Derivative` and `Integral`, with plain symbols."""
     symbols = [sympy.Symbol(c.name) for c in model.coordinates]
     forms = {normal(axis): sympy.Symbol(f"n_{symbol}") for axis, symbol in enumerate(symbols)}
@@ -36,7 +36,7 @@ def sympy_form(model: Model, expr: sympy.Basic) -> sympy.Basic:
     return expr.xreplace(forms)
 
 
-def _jet_form(model: Model, jet: Jet, symbols: list[sympy.Symbol]) -> sympy.Expr:
+def _jet_form(model: Context, jet: Jet, symbols: list[sympy.Symbol]) -> sympy.Expr:
     field = model.fields[jet.field]
     part, name = split_part(field.name)
     form = sympy.Function(f"{name}_{part}" if part else name)(*(symbols[axis] for axis in field.axes))
@@ -45,7 +45,7 @@ def _jet_form(model: Model, jet: Jet, symbols: list[sympy.Symbol]) -> sympy.Expr
     return form.subs([(symbols[axis], sympy.Rational(repr(value))) for axis, value in jet.pinned])
 
 
-def _call_form(model: Model, call: Call) -> sympy.Expr:
+def _call_form(model: Context, call: Call) -> sympy.Expr:
     function = sympy.Function(model.functions[call.index].name)
     arguments = [sympy_form(model, argument) for argument in call.arguments]
     if not any(call.orders):
@@ -55,7 +55,7 @@ def _call_form(model: Model, call: Call) -> sympy.Expr:
     return derivative.subs(list(zip(slots, arguments, strict=True)))
 
 
-def _integral_form(model: Model, entry: Integral, symbols: list[sympy.Symbol]) -> sympy.Expr:
+def _integral_form(model: Context, entry: Integral, symbols: list[sympy.Symbol]) -> sympy.Expr:
     integrand, place = sympy_form(model, entry.integrand), entry.place
     if place.text:  # SymPy has no integral over a named place
         return sympy.Function("integral")(integrand, sympy.Symbol(place.text))
@@ -82,7 +82,7 @@ def describe(model: Model) -> str:
     return "\n".join(f"{title:<13}" + "".join(c if c.isprintable() else " " for c in line) for title, line in rows)
 
 
-def _domain(model: Model) -> Iterator[str]:
+def _domain(model: Context) -> Iterator[str]:
     shaped = model.space if model.shape is not None else []
     if shaped:
         names = ", ".join(model.coordinates[axis].name for axis in shaped)
@@ -100,14 +100,14 @@ def _interval(coordinate: Coordinate) -> str:
     return f"[{coordinate.low:.10g}, {coordinate.high:.10g}]"
 
 
-def _fields(model: Model) -> Iterator[str]:
+def _fields(model: Context) -> Iterator[str]:
     for field in model.fields:
         part, name = split_part(field.name)
         if part != "im":
             yield f"{name}({', '.join(model.coordinates[axis].name for axis in field.axes)})" + " complex" * bool(part)
 
 
-def _unknown(model: Model, unknown: Sought) -> str:
+def _unknown(model: Context, unknown: Sought) -> str:
     line = unknown.name
     if isinstance(unknown, UnknownFunction):
         line += f"({', '.join(text(model, argument) for argument in unknown.arguments)})"

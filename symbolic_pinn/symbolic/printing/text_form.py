@@ -9,7 +9,7 @@ from sympy.core.relational import Relational
 
 from symbolic_pinn.symbolic.expr.atoms import REGION, Call, Jet, integral, jet_of, normal
 from symbolic_pinn.symbolic.expr.nodes import Inside, facts
-from symbolic_pinn.symbolic.model import Integral, Model
+from symbolic_pinn.symbolic.model import Context, Integral
 
 CHOICE, OR, AND, NOT, RELATION, SUM, PRODUCT, POWER, ATOM = range(9)
 Written = tuple[str, int]  # the text, and how tightly its outermost operator binds
@@ -41,7 +41,7 @@ class TextWriter:
     Unless `exact`, the text is for reading only: long numbers are rounded, and the normal's components are named.
     """
 
-    def __init__(self, model: Model, exact: bool = True) -> None:
+    def __init__(self, model: Context, exact: bool = True) -> None:
         self.model, self.exact = model, exact
         self._normals = {normal(axis): axis for axis in model.space}
         self._integrals = {integral(index): entry for index, entry in enumerate(model.integrals)}

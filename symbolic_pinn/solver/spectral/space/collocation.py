@@ -13,7 +13,7 @@ from symbolic_pinn.solver.spectral.space.basis import GRIDDED, Basis, gauss
 from symbolic_pinn.solver.spectral.space.fields import Elements
 from symbolic_pinn.solver.spectral.space.mesh import Mesh
 from symbolic_pinn.symbolic import places
-from symbolic_pinn.symbolic.model import Model, Place
+from symbolic_pinn.symbolic.model import Context, Place
 
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -53,7 +53,7 @@ class Collocator:
     An `exact` sampler keeps its rules whole, for integrals.
     """
 
-    def __init__(self, model: Model, exact: bool = False) -> None:
+    def __init__(self, model: Context, exact: bool = False) -> None:
         self.exact = exact
         self.model, self.space, self.dimension = model, model.space, len(model.coordinates)
         self.materials = places.materials(model) if model.shape is not None or model.regions else ()

@@ -13,7 +13,7 @@ from symbolic_pinn.solver.spectral.space.basis import Basis, Features, basis_of
 from symbolic_pinn.solver.spectral.space.mesh import Mesh
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import Jet
-from symbolic_pinn.symbolic.model import Model
+from symbolic_pinn.symbolic.model import Context
 
 _CHUNK = 16384  # points at a time, to stay in cache
 
@@ -140,7 +140,7 @@ class SpectralFields:
 
     kind = "cells"
 
-    def __init__(self, model: Model, slabs: Sequence[Slab]) -> None:
+    def __init__(self, model: Context, slabs: Sequence[Slab]) -> None:
         self.model = model
         self.slabs = sorted(slabs, key=lambda slab: slab.elements.mesh.low[model.time or 0])
         self._facets = [slab.elements.mesh.low[model.time or 0] for slab in self.slabs[1:]]
@@ -211,7 +211,7 @@ class SpectralFields:
         return {name: np.concatenate([a.ravel() for a in arrays]) for name, arrays in stored.items()} | shapes
 
     @classmethod
-    def restore(cls, model: Model, arrays: Mapping[str, np.ndarray]) -> SpectralFields:
+    def restore(cls, model: Context, arrays: Mapping[str, np.ndarray]) -> SpectralFields:
         def parted(name: str) -> list[np.ndarray]:
             shapes = arrays[f"{name}.shapes"]
             runs = np.split(arrays[name], np.cumsum(shapes.prod(axis=1))[:-1])

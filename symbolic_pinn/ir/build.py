@@ -1,0 +1,87 @@
+"""From the symbolic `Model` to the `Form`. Every decision on what a problem means is taken here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import fields, replace
+
+import numpy as np
+import sympy
+
+from symbolic_pinn.ir.blocks import Block, blocks_of, named
+from symbolic_pinn.ir.form import Form
+from symbolic_pinn.ir.unknowns import ParameterVector
+from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic.checks.posedness import Analysis, analyse
+from symbolic_pinn.symbolic.checks.unknowns import observed_fields
+from symbolic_pinn.symbolic.expr import atoms
+from symbolic_pinn.symbolic.expr.program import Function
+from symbolic_pinn.symbolic.model import Context, Integral, Model, Place, UnknownFunction
+from symbolic_pinn.symbolic.probing import Probe
+from symbolic_pinn.symbolic.scaling.scales import Scales, estimate
+from symbolic_pinn.symbolic.structure import all_jets, sought
+
+_MEASURE_ORDER = 4  # of the rule for a domain's measure, which only scales a gauge
+
+
+def build(model: Model, functions: Sequence[Function | None] | None = None, analysis: Analysis | None = None) -> Form:
+    """`functions` evaluate `model.functions` on arrays, for the scales. `analysis` is the model's, if it is known."""
+    on_fields = tuple(term for term in model.conditions if all_jets(model, term.residual))
+    if not np.isfinite(model.high - model.low).all():
+        analysis = Analysis()
+    elif analysis is None or len(on_fields) < len(model.conditions):
+        analysis = analyse(Probe(replace(model, conditions=on_fields)))
+    gauged, integrals, blocks = _gauged(model, analysis), model.integrals, blocks_of(model)
+    if gauged:
+        blocks.append(Block("gauge", tuple(atoms.integral(len(integrals) + i) for i in range(len(gauged)))))
+        integrals += _means(model, gauged)
+    readings = any(block.kind in ("data", "constraint") for block in blocks)
+    incomplete = readings and len(analysis.gaps) > len(gauged)
+    overdetermined = bool(sought(model)) and (analysis.spare > 0 or analysis.surplus or not readings)
+    scales = estimate(model, functions)
+    context = {field.name: getattr(model, field.name) for field in fields(Context)}
+    context["integrals"] = integrals
+    return Form(
+        **context,
+        blocks=named(blocks),
+        scales=scales,
+        vector=ParameterVector.of(model, _argument_ranges(model, scales), scales.unknowns),
+        determined=not (incomplete or overdetermined),
+        gauged=gauged,
+    )
+
+
+def _gauged(model: Model, analysis: Analysis) -> tuple[int, ...]:
+    """Fields, such as a pressure, whose level has no effect on the others or on the readings."""
+    read = {jet.field for each in model.observations for jet in atoms.jets_in(each.expr) if not any(jet.orders)}
+    observed = observed_fields(model)
+    # A level that matters is a missing condition, which the user of a loss may supply in a term of their own.
+    return tuple(
+        field
+        for field, gap in analysis.floating.items()
+        if field not in read and not (gap.certain and gap.reach.isdisjoint(observed))
+    )
+
+
+def _means(model: Model, gauged: Sequence[int]) -> tuple[Integral, ...]:
+    measure = sympy.Rational(float(places.spatial_rule(model, Place(), _MEASURE_ORDER).weights.sum()))
+    still = (0,) * len(model.coordinates)
+    return tuple(Integral(atoms.Jet(field, still).symbol / measure) for field in gauged)
+
+
+def _argument_ranges(model: Model, scales: Scales) -> dict[str, list[tuple[float, float]]]:
+    """The interval that each argument of each unknown function is expected to span."""
+    domain = {c.symbol: (c.low, c.high) for c in model.coordinates}
+
+    def interval(argument: sympy.Expr) -> tuple[float, float]:
+        if jet := atoms.jet_of(argument):
+            shift = 0.0 if any(jet.orders) else scales.field_shift[jet.field]
+            scale = scales.size(argument) if any(jet.orders) else scales.field_scale[jet.field]
+            low, high = float(shift - scale), float(shift + scale)
+        else:
+            low, high = domain[argument]
+        return (low, high) if math.isfinite(high - low) else (-1.0, 1.0)
+
+    functions = (entry for entry in model.functions if isinstance(entry, UnknownFunction))
+    return {function.name: [interval(argument) for argument in function.arguments] for function in functions}

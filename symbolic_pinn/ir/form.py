@@ -1,0 +1,60 @@
+"""The `Form`: what a problem means, settled once for the torch loss and both solvers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy
+
+from symbolic_pinn.ir.blocks import Block, Kind
+from symbolic_pinn.ir.nonlocal_terms import NonlocalTerm, nonlocal_terms
+from symbolic_pinn.ir.unknowns import ParameterVector
+from symbolic_pinn.symbolic.expr import atoms
+from symbolic_pinn.symbolic.model import Context, Observation
+from symbolic_pinn.symbolic.scaling.scales import Scales
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Form(Context):
+    """Residual blocks over a context.
+
+    `determined` says that the conditions alone fix the fields for any value of the unknowns. Otherwise readings
+    stand in for conditions, or spare conditions fix the unknowns. `gauged` are the fields that have a gauge block.
+    """
+
+    blocks: tuple[Block, ...]
+    scales: Scales
+    vector: ParameterVector
+    determined: bool = True
+    gauged: tuple[int, ...] = ()
+
+    def of_kind(self, *kinds: Kind) -> list[Block]:
+        return [block for block in self.blocks if block.kind in kinds]
+
+    @cached_property
+    def observations(self) -> tuple[Observation, ...]:
+        return tuple(block.observation for block in self.blocks if block.observation)
+
+    @cached_property
+    def continuous(self) -> tuple[sympy.Expr, ...]:
+        """What has one value on both sides of an interface, and of a load but for its jump."""
+        return next((block.opposite or () for block in self.of_kind("interface", "jump")), ())
+
+    @cached_property
+    def nonlocal_terms(self) -> tuple[NonlocalTerm, ...]:
+        return nonlocal_terms(self, (expr for block in self.blocks for expr in block.residuals))
+
+    def sizes(self, block: Block) -> list[float]:
+        """The characteristic size of each residual of a block, once it is divided by its divisor."""
+        scales = self.scales
+        if block.observation:
+            return [float(block.observation.values.std()) or scales.size(block.residuals[0])]
+        if block.kind == "gauge":
+            return [float(scales.field_scale[field]) for field in self.gauged]
+        if block.kind in ("interface", "jump"):
+            axes = self.space if block.axis is None else [block.axis]
+            normal = {atoms.normal(axis): sympy.Integer(axis in axes) for axis in range(len(self.coordinates))}
+            return [scales.size(expr.xreplace(normal)) for expr in self.continuous]
+        divisors = block.divisors or (1,) * len(block.residuals)
+        return [scales.size(expr / by, block.place) for expr, by in zip(block.residuals, divisors, strict=True)]
