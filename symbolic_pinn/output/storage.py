@@ -15,16 +15,13 @@ from symbolic_pinn import __version__, compiler
 from symbolic_pinn.errors import StorageError
 from symbolic_pinn.inference import Fit, ParameterVector
 from symbolic_pinn.output.files import MARK, StrPath, write_bytes
+from symbolic_pinn.output.migrations import FORMAT, Arrays, Header, migrate
 from symbolic_pinn.solver.result import Record, SolvedFields, SolveResult
 from symbolic_pinn.symbolic.model import Model, Source
 
-FORMAT = 1
 _KEY = "symbolic_pinn"
 _VERDICT = {"converged": bool, "error_estimate": float, "message": str, "seconds": float, "tol": float}
 _MOST_RECORDS = 2000
-
-Arrays = dict[str, np.ndarray]
-Header = dict[str, Any]
 
 
 def save(model: Model, outcome: SolveResult, path: StrPath) -> None:
@@ -96,6 +93,10 @@ def _read(path: StrPath) -> tuple[Header, Arrays]:
         raise _damaged(path, str(error)) from None
     if header.pop("checksum", None) != _checksum(header, arrays):
         raise _damaged(path, "its checksum does not match")
+    try:
+        migrate(header, arrays)
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise _damaged(path, f"its parts do not fit together: {error!r}") from error
     return header, arrays
 
 

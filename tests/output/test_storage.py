@@ -44,7 +44,7 @@ def test_every_kind_evaluates_identically_in_a_new_process_and_folder(solved, tm
 
 
 def test_a_file_of_format_1_still_opens():
-    found = spn.load(Path(__file__).with_name("format_1.safetensors"))
+    found = spn.load(Path(__file__).with_name("format_1") / "decay.safetensors")
     rate = found.unknowns["k"]
     assert found.converged
     assert rate.value == pytest.approx(0.5, abs=3 * rate.stderr)
@@ -91,7 +91,7 @@ def test_a_cut_or_altered_file_is_refused(saved, share, cut):
 
 def test_newer_foreign_and_missing_files_each_get_their_message(solved, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT", 2)
+        patch.setattr(storage, "FORMAT", storage.FORMAT + 1)
         solved("decay").save(tmp_path / "newer")
     safetensors.numpy.save_file({"weight": np.ones(2)}, tmp_path / "foreign")
     for name, said in {"newer": "upgrade", "foreign": "holds no problem", "missing": "no file"}.items():
