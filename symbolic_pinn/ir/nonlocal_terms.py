@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import sympy
 
 from symbolic_pinn.symbolic.expr import atoms
-from symbolic_pinn.symbolic.model import Context, Place
+from symbolic_pinn.symbolic.model import Context, LineIntegral, Place
+from symbolic_pinn.symbolic.structure import all_jets
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,25 @@ class SpaceIntegral(NonlocalTerm):
     """The operand's integral over the place's extent in space."""
 
 
+@dataclass(frozen=True)
+class KernelIntegral(NonlocalTerm):
+    """The integral of `kernel*operand` along the coordinate `axis`, from `low` to `high`.
+
+    In both factors that coordinate is the variable, and `atoms.TARGET` is its value at the point where the term is
+    wanted, at which the limits are read too. `kernel` holds the factors with `TARGET` and no field. So `operand` lacks
+    `TARGET`, unless one function takes it together with a field, as in Urysohn's equation.
+    """
+
+    axis: int
+    low: sympy.Expr
+    high: sympy.Expr
+    kernel: sympy.Expr
+
+    @property
+    def integrand(self) -> sympy.Expr:
+        return self.kernel * self.operand
+
+
 def nonlocal_terms(context: Context, exprs: Iterable[sympy.Basic]) -> tuple[NonlocalTerm, ...]:
     """The terms that the expressions need, each after those that its own operand needs."""
     integrals = {atoms.integral(index): entry for index, entry in enumerate(context.integrals)}
@@ -38,6 +58,9 @@ def nonlocal_terms(context: Context, exprs: Iterable[sympy.Basic]) -> tuple[Nonl
         for symbol in sorted(expr.free_symbols - found.keys(), key=lambda symbol: symbol.name):
             if entry := integrals.get(symbol):
                 visit(entry.integrand)
+                if isinstance(entry, LineIntegral):
+                    found[symbol] = _kernel_integral(context, symbol, entry)
+                    continue
                 gone = {*context.space, *dict(entry.place.pinned)}
                 axes = tuple(axis for axis in range(len(context.coordinates)) if axis not in gone)
                 found[symbol] = SpaceIntegral(symbol, entry.integrand, entry.place, axes)
@@ -48,3 +71,13 @@ def nonlocal_terms(context: Context, exprs: Iterable[sympy.Basic]) -> tuple[Nonl
     for expr in exprs:
         visit(expr)
     return tuple(found.values())
+
+
+def _kernel_integral(context: Context, symbol: sympy.Symbol, entry: LineIntegral) -> KernelIntegral:
+    factors = sympy.Mul.make_args(entry.integrand)
+    kernel = [factor for factor in factors if factor.has(atoms.TARGET) and not all_jets(context, factor)]
+    operand = sympy.Mul(*(factor for factor in factors if factor not in kernel))
+    own = context.coordinates[entry.axis].symbol
+    fixed = not (entry.integrand.has(atoms.TARGET) or entry.low.has(own) or entry.high.has(own))
+    axes = tuple(axis for axis in range(len(context.coordinates)) if not (fixed and axis == entry.axis))
+    return KernelIntegral(symbol, operand, Place(), axes, entry.axis, entry.low, entry.high, sympy.Mul(*kernel))

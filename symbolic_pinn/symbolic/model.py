@@ -137,6 +137,19 @@ class Integral:
     place: Place = Place()
 
 
+@dataclass(frozen=True, kw_only=True)
+class LineIntegral(Integral):
+    """An integral along the coordinate `axis`, at fixed values of the others, with no volume factor.
+
+    In `integrand` that coordinate is the variable, and `atoms.TARGET` is its value at the point where the integral is
+    wanted. `low` and `high` are read at that point.
+    """
+
+    axis: int
+    low: sympy.Expr
+    high: sympy.Expr
+
+
 @dataclass(frozen=True)
 class Load:
     """A delta load: across the plane `axis = position`, Model.continuous[i] rises by `jumps[i]` along the axis."""

@@ -165,6 +165,12 @@ class Builder:
     def call(self, span: Span, function: Node, *parts: Any) -> Node:
         return tree.Application(span, function, parts[:-1], parts[-1])
 
+    def ranged_call(self, span: Span, function: Node, argument: Node) -> Node:
+        return tree.Application(span, function, (argument,))
+
+    def ranged(self, span: Span, body: Node, variable: tree.Name, low: Node, high: Node) -> Node:
+        return tree.Ranged(span, body, variable, low, high)
+
     def suffix(self, span: Span, operand: Node, letters: Token) -> Node:
         return tree.Suffix(span, operand, letters[1:])
 

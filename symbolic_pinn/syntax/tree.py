@@ -115,6 +115,16 @@ class Application(Node):
 
 
 @dataclass(frozen=True)
+class Ranged(Node):
+    """The argument `body for variable in [low, high]` of an integral."""
+
+    body: Node
+    variable: Name
+    low: Node
+    high: Node
+
+
+@dataclass(frozen=True)
 class Suffix(Node):
     operand: Node
     letters: str

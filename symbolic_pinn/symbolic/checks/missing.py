@@ -9,7 +9,7 @@ from symbolic_pinn.errors import Span
 from symbolic_pinn.symbolic import printing
 from symbolic_pinn.symbolic.checks.classification import Operator
 from symbolic_pinn.symbolic.expr.atoms import Jet, integral, jets_in
-from symbolic_pinn.symbolic.model import Context, Term
+from symbolic_pinn.symbolic.model import Context, LineIntegral, Term
 from symbolic_pinn.symbolic.structure import all_jets
 
 
@@ -44,8 +44,10 @@ class Given:
     def of(cls, model: Context, term: Term) -> "Given":
         jets, direct = all_jets(model, term.residual), jets_in(term.residual)
         positions = {axis: {value} for axis, value in term.place.pinned}
-        if not direct and any(term.residual.has(integral(i)) for i in range(len(model.integrals))):
-            positions |= {axis: set() for axis in model.space}
+        for entry in (
+            entry for i, entry in enumerate(model.integrals) if not direct and term.residual.has(integral(i))
+        ):
+            positions |= {axis: set() for axis in ([entry.axis] if isinstance(entry, LineIntegral) else model.space)}
         for axis in {axis for jet in direct for axis, _ in jet.pinned}:
             read = [dict(term.place.pinned + jet.pinned).get(axis) for jet in direct]
             if None not in read:

@@ -6,9 +6,9 @@ from sympy import S
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expr.algebra import substitute
-from symbolic_pinn.symbolic.expr.atoms import Call, jet_of
-from symbolic_pinn.symbolic.expr.calculus import differentiate
-from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, Slope, facts, has
+from symbolic_pinn.symbolic.expr.atoms import TARGET, Call, jet_of
+from symbolic_pinn.symbolic.expr.calculus import differentiate, partial_derivative
+from symbolic_pinn.symbolic.expr.nodes import Impulse, Moved, Over, Slope, Sweep, facts, has
 from symbolic_pinn.symbolic.model import Table
 from symbolic_pinn.syntax.builder import checked_order
 
@@ -55,6 +55,10 @@ def _pointwise(scope: Scope, expr: sympy.Expr, axis: int, normal: bool) -> sympy
         scope.spend(2 + len(node.args) ** (2 if node.is_Mul else 1) // 4)
         if isinstance(node, Slope):
             return Slope(derive(scope, node.args[0], axis), node.args[1])
+        if isinstance(node, Moved):
+            return _of_moved(scope, node, axis)
+        if isinstance(node, Sweep):
+            return _of_sweep(scope, node, axis)
         if isinstance(node, Over):
             return _of_integral(scope, node, axis)
         if isinstance(node, Impulse) and axis in scope.axes_of(node):
@@ -89,6 +93,37 @@ def _of_symbol(scope: Scope, symbol: sympy.Symbol, axis: int, normal: bool) -> s
     if symbol.name.startswith("@n") and not normal and axis != scope.time:
         raise CompileError("`normal` cannot be differentiated", fix="apply `dn` or `normal` last")
     return S.One if symbol == scope.symbols[axis] else S.Zero
+
+
+def _of_moved(scope: Scope, moved: Moved, axis: int) -> sympy.Expr:
+    jet, along, position = moved.args
+
+    def read(by: int) -> sympy.Expr:
+        slope = _of_symbol(scope, jet, by, normal=False)
+        return Moved(slope, along, position) if slope != 0 else S.Zero
+
+    return read(int(along)) * derive(scope, position, axis) + (read(axis) if axis != along else S.Zero)
+
+
+def _of_sweep(scope: Scope, sweep: Sweep, axis: int) -> sympy.Expr:
+    """Leibniz's rule."""
+    integrand, place, along, low, high = sweep.args
+    variable = scope.symbols[int(along)]
+    if any(TARGET in facts(switch).symbols for switch in facts(integrand).switches) and axis == along:
+        raise CompileError("this differentiates an integral whose kernel jumps", fix="write the derivative out")
+    inner = partial_derivative(integrand, TARGET) if axis == along else derive(scope, integrand, axis)
+    total = Sweep(inner, place, along, low, high) if inner != 0 else S.Zero
+    for end, sign in ((low, -1), (high, 1)):
+        if (speed := derive(scope, end, axis)) != 0:
+            if end != variable or has(integrand, Over):
+                cause = f"this differentiates an integral with a limit that varies and is not `{variable}`"
+                raise CompileError(cause, fix="write the derivative out")
+            try:
+                total += sign * speed * substitute(integrand, {TARGET: variable}.get)
+            except CompileError:
+                fix = "integrate by parts first, or write a fractional derivative as `diff(u, t, 0.5)`"
+                raise CompileError("this differentiates an integral whose kernel is singular", fix=fix) from None
+    return total
 
 
 def _of_integral(scope: Scope, over: Over, axis: int) -> sympy.Expr:

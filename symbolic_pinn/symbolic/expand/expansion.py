@@ -93,6 +93,8 @@ class Expander:
                 return self.derivative(self(operand), [name.name for name in names])
             case tree.Prime():
                 return calls.primed(self, node)
+            case tree.Ranged():
+                raise CompileError("only `integral` and `mean` take `for`", fix="write `integral(f for s in [0, 1])`")
         raise CompileError("this is only half of a derivative", fix="write `d^2u/dx^2`, with `x` a coordinate")
 
     def column(self, name: str | int) -> sympy.Symbol:

@@ -13,6 +13,7 @@ from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand import operators, tensors, values
 from symbolic_pinn.symbolic.expand.columns import table
 from symbolic_pinn.symbolic.expand.integrals import integrate
+from symbolic_pinn.symbolic.expand.line_integrals import integrate_along
 from symbolic_pinn.symbolic.expand.shapes import build_shape, inside
 from symbolic_pinn.symbolic.expand.values import Value
 from symbolic_pinn.symbolic.expr import algebra, complexes
@@ -59,6 +60,8 @@ def call(expand: Expander, name: str, node: tree.Application) -> Value:
         return _OVER_SPACE[name](scope, expand(first))
     if name in SHAPES:
         return build_shape(expand, name, node.arguments)
+    if name in ("integral", "mean") and isinstance(first, tree.Ranged):
+        return integrate_along(expand, first, mean=name == "mean")
     if name in ("integral", "mean"):
         return integrate(expand, node, mean=name == "mean")
     return {"diff": _diff, "column": _column, "table": table, "inside": inside}[name](expand, node)

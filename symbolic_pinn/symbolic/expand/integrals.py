@@ -27,7 +27,7 @@ def integrate(expand: Expander, node: tree.Application, mean: bool) -> values.Va
     scope = expand.scope
     place = read_place(expand, node.place)
     if not scope.space or scope.time in dict(place.pinned) or (node.place and node.place.elsewhere):
-        fix = "name a part of space, as in `integral(u on hole)`; for an integral over time, add a field q with q' = u"
+        fix = "name a part of space, as in `integral(u on hole)`; over time, write `integral(u(s) for s in [0, t])`"
         raise CompileError("an integral runs over space, or over a named part of it", fix=fix)
     held, measure = Held(place, place.text), _measure(scope.frame, place)
 

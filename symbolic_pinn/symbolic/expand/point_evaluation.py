@@ -7,16 +7,16 @@ import sympy
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand.derivatives import resolved
 from symbolic_pinn.symbolic.expand.scope import Scope
-from symbolic_pinn.symbolic.expand.values import Value, constant, each, real
+from symbolic_pinn.symbolic.expand.values import Value, each, real
 from symbolic_pinn.symbolic.expr.algebra import is_constant, substitute, value_of
 from symbolic_pinn.symbolic.expr.atoms import jet_of
-from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, Slope, has, jets
+from symbolic_pinn.symbolic.expr.nodes import Impulse, Moved, Over, Slope, has, jets
 
 Pins = tuple[tuple[int, float], ...]
 
 
 def value_at(scope: Scope, value: Value, name: str, axes: Sequence[int], arguments: Sequence[Value]) -> Value:
-    """Each argument is its slot's own coordinate or a constant."""
+    """An argument that is neither its slot's coordinate nor a constant gives a `Moved`, for a later pass to judge."""
     slots = ", ".join(scope.symbols[axis].name for axis in axes)
     fix = f"`{name}({slots})` takes each coordinate itself or a number; write a product as `{name}*(...)`"
     if len(arguments) != len(axes):
@@ -25,9 +25,6 @@ def value_at(scope: Scope, value: Value, name: str, axes: Sequence[int], argumen
     for axis, argument in zip(axes, map(real, arguments), strict=True):
         if argument == scope.symbols[axis]:
             continue
-        if scope.axes_of(argument):
-            raise CompileError(f"the argument for `{scope.symbols[axis]}` is neither that nor a number", fix=fix)
-        constant(argument, "a place")
         moves[scope.symbols[axis]] = argument
     return each(lambda part: relocate(scope, part, moves), value)
 
@@ -44,15 +41,21 @@ def relocate(scope: Scope, expr: sympy.Basic, moves: Mapping[sympy.Symbol, sympy
     def rule(node: sympy.Basic) -> sympy.Basic | None:
         if node in moves:
             return moves[node]
+        if isinstance(node, Moved):
+            position = {scope.symbols[int(node.args[1])]: relocate(scope, node.args[2], moves)}
+            return relocate(scope, node.args[0], {**moves, **position})
         jet = jet_of(node) if node.is_Symbol else None
         if (jet or isinstance(node, Over)) and (moved := scope.axes_of(node) & set(targets)):
-            if not jet or moved - set(pins):
+            varying = [axis for axis in moved - set(pins) if targets[axis] != scope.symbols[axis]]
+            if not jet or len(varying) > 1:
                 cause = "a field can be read only at its own coordinates or at numbers, and an integral only at its own"
                 raise CompileError(cause, fix="state the time after the condition, as in `at t = 0`")
-            return jet._replace(pinned=tuple(sorted([*jet.pinned, *((axis, pins[axis]) for axis in moved)]))).symbol
+            fixed = ((axis, pins[axis]) for axis in moved & set(pins))
+            symbol = jet._replace(pinned=tuple(sorted([*jet.pinned, *fixed]))).symbol
+            return Moved(symbol, varying[0], targets[varying[0]]) if varying else symbol
         if isinstance(node, Over):
             inner = {symbol: value for symbol, value in moves.items() if symbol not in scope.axis_of}
-            return Over(relocate(scope, node.args[0], inner), node.args[1])
+            return node.func(*(relocate(scope, part, inner) for part in node.args))
         if isinstance(node, Impulse) and scope.axes_of(node) & set(pins):
             raise CompileError("a `delta` has no value at a point", fix="use it in an equation only")
         return None
@@ -68,4 +71,4 @@ def places_of(exprs: Sequence[sympy.Expr]) -> list[Pins]:
 def unpinned(expr: sympy.Expr, pins: Pins) -> sympy.Expr:
     """The expression for use at the place `pins`, where what is pinned there needs no pins."""
     here = {jet.symbol: jet._replace(pinned=()).symbol for jet in jets(expr) if jet.pinned and {*jet.pinned} <= {*pins}}
-    return substitute(expr, lambda node: node if isinstance(node, Over) else here.get(node)) if here else expr
+    return substitute(expr, lambda node: node if isinstance(node, Over | Moved) else here.get(node)) if here else expr

@@ -10,8 +10,9 @@ import sympy
 from symbolic_pinn import limits
 from symbolic_pinn.errors import Error, LimitError, Span
 from symbolic_pinn.symbolic.expand.frames import Frame
-from symbolic_pinn.symbolic.expr.atoms import Call, Jet, jet_of, variable
-from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, facts, find, has
+from symbolic_pinn.symbolic.expr.algebra import substitute
+from symbolic_pinn.symbolic.expr.atoms import TARGET, Call, Jet, jet_of, variable
+from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, Sweep, facts, find, has
 from symbolic_pinn.symbolic.model import Coordinate, Field, Table, UnknownFunction, UserFunction
 from symbolic_pinn.symbolic.resolve.names import Names
 from symbolic_pinn.symbolic.resolve.sources import Sources
@@ -68,12 +69,18 @@ class Scope:
             elif symbol.name.startswith(("@n", "@region")):
                 axes.update(self.space)
         for over in find(expr, Over):
-            axes.update((self.axes_of(over.args[0]) | self.axes_of(over.args[1].value.where)).difference(self.space))
+            if not isinstance(over, Sweep):
+                inner = self.axes_of(over.args[0]) | self.axes_of(over.args[1].value.where)
+                axes.update(inner.difference(self.space))
+        for sweep in _outer_sweeps(expr):
+            integrand, _, axis, low, high = sweep.args
+            axes |= self.axes_of(integrand) - {int(axis)} | self.axes_of(low) | self.axes_of(high)
+            axes.update([int(axis)] * (TARGET in facts(integrand).symbols))
         return axes
 
     def unknowns_in(self, expr: sympy.Basic) -> list[str]:
         """The scalar unknowns and the unknown functions that an expression uses, inside its integrals too."""
-        parts = [expr, *(over.args[0] for over in find(expr, Over))]
+        parts = [expr, *(part for over in find(expr, Over) for part in over.args)]
         symbols = {symbol for part in parts for symbol in facts(part).symbols if symbol not in self.axis_of}
         scalars = [symbol.name for symbol in symbols if not symbol.is_Dummy and not symbol.name.startswith("@")]
         called = [self.functions[call.index] for call in find(expr, Call)]
@@ -86,6 +93,14 @@ class Scope:
 
     def table_functions(self) -> list[Any]:
         return [table_function(entry) if isinstance(entry, Table) else None for entry in self.functions]
+
+
+def _outer_sweeps(expr: sympy.Basic) -> list[Sweep]:
+    """The integrals along a coordinate that no integral over space holds."""
+    sweeps = find(expr, Sweep)
+    if not sweeps:
+        return []
+    return find(substitute(expr, lambda node: sympy.Dummy() if type(node) is Over else None), Sweep)
 
 
 @contextmanager

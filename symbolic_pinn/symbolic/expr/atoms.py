@@ -11,6 +11,7 @@ from typing import NamedTuple
 import sympy
 
 REGION = sympy.Symbol("@region", real=True)  # the index into Model.regions of the point's material
+TARGET = sympy.Symbol("@target", real=True)  # in an integral along a coordinate, that coordinate outside the integral
 
 
 class Jet(NamedTuple):

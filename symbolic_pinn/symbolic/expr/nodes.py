@@ -74,6 +74,16 @@ class Over(_Opaque):
     is_real = True
 
 
+class Sweep(Over):
+    """Sweep(integrand, Held(Place()), axis, low, high): an integral along one coordinate. See `LineIntegral`."""
+
+
+class Moved(_Opaque):
+    """Moved(jet, axis, position): a field read with one coordinate at a position that varies, as in u(s, t)."""
+
+    is_real = True
+
+
 class Facts(NamedTuple):
     """`symbols` and `switches` leave out what is inside an integral. `switches` are the nodes that jump."""
 
@@ -97,6 +107,7 @@ def facts(expr: sympy.Basic) -> Facts:
     sizes, depths, symbols, inner, switches = zip(*map(facts, expr.args), strict=True)
     if isinstance(expr, Over):
         symbols = switches = ()
+        kinds |= {Over}
     own = frozenset([expr]) if isinstance(expr, SWITCHES) else _NONE
     return Facts(1 + sum(sizes), 1 + max(depths), _NONE.union(*symbols), kinds.union(*inner), own.union(*switches))
 

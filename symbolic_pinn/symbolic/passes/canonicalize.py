@@ -12,8 +12,8 @@ from symbolic_pinn.symbolic.expand.scope import Scope, located
 from symbolic_pinn.symbolic.expand.sites import snapped, with_normal
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.algebra import substitute
-from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, Slope, facts, find, has, jets
-from symbolic_pinn.symbolic.model import Integral, Load, Observation, Place, Term
+from symbolic_pinn.symbolic.expr.nodes import Impulse, Moved, Over, Slope, Sweep, facts, find, has, jets
+from symbolic_pinn.symbolic.model import Integral, LineIntegral, Load, Observation, Place, Term
 from symbolic_pinn.symbolic.passes.materials import by_region
 
 
@@ -50,6 +50,8 @@ class Canonicalizer:
         scope = self._scope
         if has(expr, Impulse):
             raise CompileError("a `delta` has a meaning only in an equation", fix="add it there as a load")
+        if has(expr, Moved):
+            _refuse_moved(scope, find(expr, Moved)[0])
         self.unknowns.update(scope.unknowns_in(expr))
         expr = by_region(scope, resolved(scope, expr))
         if place is not None:
@@ -65,9 +67,17 @@ class Canonicalizer:
         place = over.args[1].value
         place = replace(place, pinned=snapped(self._scope, place.pinned))
         integral = Integral(self.expression(over.args[0], place), place)
+        if isinstance(over, Sweep):
+            integral = LineIntegral(integral.integrand, axis=int(over.args[2]), low=over.args[3], high=over.args[4])
         if integral not in self.integrals:
             self.integrals.append(integral)
         return atoms.integral(self.integrals.index(integral))
+
+
+def _refuse_moved(scope: Scope, moved: Moved) -> None:
+    name = scope.symbols[int(moved.args[1])]
+    fix = f"a field is read at `{name}` itself, at a number, or at the variable of an integral; a product needs its `*`"
+    raise CompileError(f"the argument for `{name}` is neither that nor a number", fix=fix)
 
 
 def _check_slopes(term: Term) -> None:

@@ -5,10 +5,20 @@ from collections.abc import Iterator
 
 import sympy
 
-from symbolic_pinn.symbolic.expr.atoms import REGION, Call, Jet, integral, jet_of, normal
-from symbolic_pinn.symbolic.model import Context, Coordinate, Integral, Model, Observation, Table, Term, UnknownFunction
+from symbolic_pinn.symbolic.expr.atoms import REGION, TARGET, Call, Jet, integral, jet_of, normal
+from symbolic_pinn.symbolic.model import (
+    Context,
+    Coordinate,
+    Integral,
+    LineIntegral,
+    Model,
+    Observation,
+    Table,
+    Term,
+    UnknownFunction,
+)
 from symbolic_pinn.symbolic.printing.latex_form import LatexWriter, words
-from symbolic_pinn.symbolic.printing.text_form import TextWriter, split_part
+from symbolic_pinn.symbolic.printing.text_form import TextWriter, split_part, variable_name
 from symbolic_pinn.symbolic.structure import Sought, sought
 
 
@@ -57,6 +67,10 @@ def _call_form(model: Context, call: Call) -> sympy.Expr:
 
 def _integral_form(model: Context, entry: Integral, symbols: list[sympy.Symbol]) -> sympy.Expr:
     integrand, place = sympy_form(model, entry.integrand), entry.place
+    if isinstance(entry, LineIntegral):
+        variable = sympy.Symbol(variable_name(model))
+        integrand = integrand.xreplace({symbols[entry.axis]: variable, sympy.Symbol(TARGET.name): symbols[entry.axis]})
+        return sympy.Integral(integrand, (variable, sympy_form(model, entry.low), sympy_form(model, entry.high)))
     if place.text:  # SymPy has no integral over a named place
         return sympy.Function("integral")(integrand, sympy.Symbol(place.text))
     ranges = [(symbols[axis], model.coordinates[axis]) for axis in model.space]

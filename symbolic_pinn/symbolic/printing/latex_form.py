@@ -107,6 +107,9 @@ class LatexWriter(TextWriter):
         measure = "".join(rf" \, \mathrm{{d}}{name}" for name in names)
         return rf"\int_{{{over}}} {self(entry.integrand, PRODUCT)}{measure}", PRODUCT
 
+    def line_integral(self, integrand: sympy.Expr, variable: str, low: str, high: str) -> Written:
+        return rf"\int_{{{low}}}^{{{high}}} {self(integrand, PRODUCT)} \, \mathrm{{d}}{self.name(variable)}", PRODUCT
+
     def call(self, call: Call) -> Written:
         name = self.name(self.model.functions[call.index].name)
         if any(call.orders):

@@ -7,9 +7,9 @@ from decimal import Decimal
 import sympy
 from sympy.core.relational import Relational
 
-from symbolic_pinn.symbolic.expr.atoms import REGION, Call, Jet, integral, jet_of, normal
+from symbolic_pinn.symbolic.expr.atoms import REGION, TARGET, Call, Jet, integral, jet_of, normal
 from symbolic_pinn.symbolic.expr.nodes import Inside, facts
-from symbolic_pinn.symbolic.model import Context, Integral
+from symbolic_pinn.symbolic.model import Context, Integral, LineIntegral
 
 CHOICE, OR, AND, NOT, RELATION, SUM, PRODUCT, POWER, ATOM = range(9)
 Written = tuple[str, int]  # the text, and how tightly its outermost operator binds
@@ -35,6 +35,14 @@ def decimal(number: sympy.Rational) -> str | None:
     return short if len(short) + 2 < len(plain) or plain.startswith("0.000") or number >= 10**9 else plain
 
 
+def variable_name(model: Context) -> str:
+    """A name for the variable of an integral that nothing else in the model has."""
+    taken = {
+        split_part(each.name)[1] for each in (*model.coordinates, *model.fields, *model.unknowns, *model.functions)
+    }
+    return next(name for name in ("s", *(f"s{n}" for n in range(1, len(taken) + 1))) if name not in taken)
+
+
 class TextWriter:
     """The structure is found here; the methods from `bracket` on spell it, and LaTeX replaces those.
 
@@ -45,6 +53,7 @@ class TextWriter:
         self.model, self.exact = model, exact
         self._normals = {normal(axis): axis for axis in model.space}
         self._integrals = {integral(index): entry for index, entry in enumerate(model.integrals)}
+        self._variable: tuple[int, str] | None = None  # inside an integral along an axis: that, and its variable
 
     def __call__(self, expr: sympy.Basic, binding: int = CHOICE) -> str:
         text, own = self._write(expr)
@@ -82,10 +91,21 @@ class TextWriter:
         if jet := jet_of(symbol):
             return self.jet(jet)
         if symbol in self._integrals:
-            return self.integral(self._integrals[symbol])
+            entry = self._integrals[symbol]
+            return self._along(entry) if isinstance(entry, LineIntegral) else self.integral(entry)
+        if self._variable and symbol in (TARGET, (c := self.model.coordinates[self._variable[0]]).symbol):
+            return self.name(c.name if symbol == TARGET else self._variable[1]), ATOM
         if symbol in self._normals:
             return self.normal(self._normals[symbol]), ATOM
         return self.name("region" if symbol == REGION else symbol.name), ATOM
+
+    def _along(self, entry: LineIntegral) -> Written:
+        name, outer = variable_name(self.model), self._variable
+        low, high = self(entry.low), self(entry.high)
+        self._variable = entry.axis, name
+        written = self.line_integral(entry.integrand, name, low, high)
+        self._variable = outer
+        return written
 
     def _function(self, expr: sympy.Basic) -> Written:
         if isinstance(expr, Call):
@@ -144,7 +164,7 @@ class TextWriter:
     def at(self, jet: Jet) -> str:
         """The arguments of a field that is read at another place."""
         pins = dict(jet.pinned)
-        axes = self.model.fields[jet.field].axes if pins else ()
+        axes = self.model.fields[jet.field].axes if pins or self._variable else ()
         places = [self(sympy.Rational(repr(pins[a])) if a in pins else self.model.coordinates[a].symbol) for a in axes]
         return self.bracket(", ".join(places)) if places else ""
 
@@ -189,6 +209,9 @@ class TextWriter:
         radius = self.model.coordinates[self.model.space[0]].symbol
         volume = {"cartesian": 1, "cylindrical": radius, "spherical": radius**2}[self.model.system]
         return f"integral({f'{self(entry.integrand / volume)} {entry.place.text}'.strip()})", ATOM
+
+    def line_integral(self, integrand: sympy.Expr, variable: str, low: str, high: str) -> Written:
+        return f"integral({self(integrand)} for {variable} in [{low}, {high}])", ATOM
 
     def call(self, call: Call) -> Written:
         name = self.model.functions[call.index].name

@@ -24,9 +24,13 @@ class Mention(NamedTuple):
 def mentions(node: Node, coordinates: Collection[str], known: Container[str]) -> Iterator[Mention]:
     """`known` names are never split into a base and a suffix."""
     carrying: set[int] = set()
+    bound: set[int] = set()  # the variables of integrals
     for part in tree.walk(node):
         carrying.update(map(id, _differentiated(part)))
-        if isinstance(part, tree.Name):
+        if isinstance(part, tree.Ranged) and part.variable.name not in coordinates:
+            inner = (part.variable, *tree.walk(part.body))
+            bound.update(id(name) for name in inner if isinstance(name, tree.Name) and name.name == part.variable.name)
+        if isinstance(part, tree.Name) and id(part) not in bound:
             base, by = split_name(part.name, coordinates, known, part.span)
             laplacian = base not in known and base.startswith(LAPLACIAN) and len(base) > 1
             base = base[1:] if laplacian else base
