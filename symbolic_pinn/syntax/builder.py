@@ -90,8 +90,8 @@ class Builder:
             raise ParseError("a guess or a bound is given twice", span, "write `unknown a ~ 1 in [0, 10]`")
         return tree.UnknownLine(signature.span, signature.name, signature.parameters, **merged)
 
-    def guess(self, span: Span, value: Node) -> dict[str, Node]:
-        return {"guess": value}
+    def guess(self, span: Span, value: Node, deviation: Node | None) -> dict[str, Node]:
+        return {"guess": value} | ({"deviation": deviation} if deviation else {})
 
     def bound(self, span: Span, relation: Token, value: Node) -> dict[str, Node]:
         side = {">": "low", "<": "high"}.get(relation.translate(_PLAIN)[0])
@@ -105,11 +105,14 @@ class Builder:
     def equation(self, span: Span, label: Token | None, left: Node, right: Node, place: Any) -> list[Node]:
         return [tree.Equation(span, str(label) if label else None, left, right, place)]
 
-    def data(self, span: Span, path: Token, noise: Node | None, *bindings: tree.Binding) -> list[Node]:
-        return [tree.Data(span, path[1:-1], noise, bindings)]
+    def data(self, span: Span, path: Token, noise: Node | None, family: Any, *bindings: tree.Binding) -> list[Node]:
+        return [tree.Data(span, path[1:-1], noise, bindings, family)]
 
-    def binding(self, span: Span, left: Node, right: Node, noise: Node | None) -> Node:
-        return tree.Binding(span, left, right, noise)
+    def binding(self, span: Span, left: Node, right: Node, noise: Node | None, family: Any) -> Node:
+        return tree.Binding(span, left, right, noise, family)
+
+    def distribution(self, span: Span, name: Token, argument: Node | None) -> Node:
+        return tree.Distribution(span, str(name), argument)
 
     def hint(self, span: Span, kind: Token, left: Node, right: Node) -> list[Node]:
         return [tree.Hint(span, str(kind), left, right)]

@@ -30,7 +30,7 @@ class _Statements(PostLex):
                 continue
             depth += (token in ("(", "[")) - (token in (")", "]"))
             continuing = token.type in _CONTINUING
-            data = token.type == "_DATA" or (data and token.type != "_NEWLINE")
+            data = token.type in ("_DATA", "_UNKNOWN") or (data and token.type != "_NEWLINE")
             if token == "+-" and not data:
                 yield token.update("PLUS", "+")
                 yield token.update("MINUS", "-")

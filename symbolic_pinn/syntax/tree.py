@@ -186,6 +186,7 @@ class UnknownLine(Node):
     guess: Node | None = None
     low: Node | None = None
     high: Node | None = None
+    deviation: Node | None = None
 
 
 @dataclass(frozen=True)
@@ -199,10 +200,19 @@ class Equation(Node):
 
 
 @dataclass(frozen=True)
+class Distribution(Node):
+    """An `as` clause, such as `as student(4)`."""
+
+    name: str
+    argument: Node | None
+
+
+@dataclass(frozen=True)
 class Binding(Node):
     left: Node
     right: Node
     noise: Node | None
+    family: Distribution | None = None
 
 
 @dataclass(frozen=True)
@@ -210,6 +220,7 @@ class Data(Node):
     path: str
     noise: Node | None
     bindings: tuple[Binding, ...]
+    family: Distribution | None = None
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ def undetermined(model: Model, analysis: Analysis) -> Iterator[Error]:
                 unknown.span,
                 "use it or remove it",
             )
+    used = [unknown for unknown in used if getattr(unknown, "deviation", None) is None]  # a prior determines it
     if not used or analysis.surplus:
         return
     readings = sum(len(observation.values) for observation in model.observations)
@@ -63,7 +64,7 @@ def _uses(model: Model, expr: sympy.Expr, unknown: Sought) -> bool:
 
 
 def _read(model: Model, unknown: Sought) -> bool:
-    return any(_uses(model, observation.expr, unknown) for observation in model.observations)
+    return any(_uses(model, expr, unknown) for observation in model.observations for expr in observation.outputs)
 
 
 def _moved(model: Model, analysis: Analysis, unknown: Sought) -> set[int] | None:

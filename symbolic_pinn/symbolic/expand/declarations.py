@@ -10,6 +10,7 @@ from symbolic_pinn.symbolic.expand import values
 from symbolic_pinn.symbolic.expand.derivatives import resolved
 from symbolic_pinn.symbolic.expand.expansion import Expander
 from symbolic_pinn.symbolic.expand.frames import read_frame
+from symbolic_pinn.symbolic.expand.orderings import with_implied_bounds
 from symbolic_pinn.symbolic.expand.scope import Scope, located
 from symbolic_pinn.symbolic.expand.tensors import matched
 from symbolic_pinn.symbolic.expr.atoms import jet_of
@@ -88,12 +89,35 @@ def _arguments(expand: Expander, line: tree.UnknownLine) -> tuple[Any, ...]:
 
 def _restrictions(expand: Expander, line: tree.UnknownLine) -> dict[str, Any]:
     guess = expand.checked(line.guess, values.constant, "a guess") if line.guess else None
-    low, high = _bound(expand, line.low, -math.inf), _bound(expand, line.high, math.inf)
+    above, below = (_named_unknown(expand, node) for node in (line.low, line.high))
+    low = _bound(expand, None if above else line.low, -math.inf)
+    high = _bound(expand, None if below else line.high, math.inf)
+    deviation = expand.checked(line.deviation, values.constant, "a prior's deviation") if line.deviation else None
+    if line.deviation and not (deviation and deviation > 0):
+        fix = f"for a value that is certain, write `{line.name} = ...`"
+        raise CompileError("a prior's deviation must be positive", line.deviation.span, fix)
+    scalar = {key: value for key, value in (("above", above), ("below", below), ("deviation", deviation)) if value}
+    if scalar and any(function.name == line.name for function in expand.scope.functions):
+        cause = f"the function `{line.name}` cannot have {'a prior' if deviation else 'an unknown as its bound'}"
+        raise CompileError(cause, line.span, "write it with a scalar unknown as its factor, or bound it by numbers")
     if not low < high:
         raise CompileError(f"the bounds of `{line.name}` leave no room", line.span, "put the lower bound first")
     if guess is not None and not low <= guess <= high:
         raise CompileError(f"the guess for `{line.name}` lies outside its bounds", line.span, "change one of them")
-    return {"guess": guess, "low": low, "high": high}
+    return {"guess": guess, "low": low, "high": high, **scalar}
+
+
+def _named_unknown(expand: Expander, node: tree.Node | None) -> str | None:
+    """The scalar unknown that a bound is, if it is one."""
+    if node is None or not any(isinstance(part, tree.Name) and part.name in expand for part in tree.walk(node)):
+        return None
+    value = expand.checked(node, values.real)
+    if not (names := expand.scope.unknowns_in(value)):
+        return None
+    if not value.is_Symbol or names[0] not in expand.scope.names.unknowns:
+        fix = "declare both, as in `unknown a > 0` and `unknown b > a`; for b > 2*a, fit b/a instead"
+        raise CompileError("a bound is a number, or one declared unknown", node.span, fix)
+    return names[0]
 
 
 def _bound(expand: Expander, node: tree.Node | None, default: float) -> float:
@@ -113,7 +137,7 @@ def read_unknowns(scope: Scope, used: Collection[str]) -> tuple[Unknown, ...]:
     inferred = [
         Unknown(name, inferred=True, span=span) for name, span in sorted(scope.inferred.items()) if name in used
     ]
-    return (*declared, *inferred)
+    return (*with_implied_bounds(declared), *inferred)
 
 
 def read_hints(scope: Scope) -> tuple[Field, ...]:

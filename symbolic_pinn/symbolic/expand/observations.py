@@ -11,6 +11,7 @@ from symbolic_pinn.errors import CompileError, DataError, Span
 from symbolic_pinn.symbolic.expand import values
 from symbolic_pinn.symbolic.expand.columns import Arrays, compute, read
 from symbolic_pinn.symbolic.expand.expansion import Expander
+from symbolic_pinn.symbolic.expand.noise import NoiseClause, noise_of, read_clause, undeclared
 from symbolic_pinn.symbolic.expand.point_evaluation import Pins, places_of, unpinned
 from symbolic_pinn.symbolic.expand.scope import Scope, located
 from symbolic_pinn.symbolic.expand.sites import snapped
@@ -29,7 +30,7 @@ class _Reading:
     expr: sympy.Expr
     label: str
     value: sympy.Expr
-    noise: sympy.Expr | None
+    noise: NoiseClause
     span: Span
     pins: Pins = ()
 
@@ -50,7 +51,7 @@ def _observations(scope: Scope, line: tree.Data) -> Iterator[Observation]:
     columns: dict[str | int, sympy.Symbol] = {}
     expand = Expander(scope).reading(columns)
     mapped = _mapped_coordinates(expand, line)
-    noise = expand.checked(line.noise, values.real) if line.noise else None
+    noise = read_clause(expand, line, NoiseClause())
     observed = [binding for binding in line.bindings if _axis(scope, binding) is None]
     readings = [reading for binding in observed for reading in _readings(expand, binding, noise)]
     optional = [] if observed else [field.name for field in scope.fields if field.name not in columns]
@@ -66,7 +67,12 @@ def _observations(scope: Scope, line: tree.Data) -> Iterator[Observation]:
         if not observed and name not in columns and not all(axis in axes for axes in needs):
             optional.append(name)  # only some of the fields depend on it
         mapped[axis] = expand.column(name), line.span
-    arrays = read(scope, line.path, columns, optional)
+    bare = [n for n in dict.fromkeys(n for r in readings for n in undeclared(scope, r.noise)) if n not in columns]
+    suspects = {name: expand.column(name) for name in bare}
+    arrays = read(scope, line.path, columns, [*optional, *suspects])
+    for name in (name for name, symbol in suspects.items() if symbol in arrays):
+        fix = f'for the column, write `"{name}"` in quotes; to fit the noise, declare `unknown {name} > 0`'
+        raise CompileError(f"`{name}` is not declared, and {line.path} has a column of that name", fix=fix)
     if not observed:
         readings = [reading for reading in readings if reading.value in arrays]
         if not readings:
@@ -93,15 +99,15 @@ def _mapped_coordinates(expand: Expander, line: tree.Data) -> dict[int, tuple[sy
             raise CompileError(
                 f"`{binding.left.source}` is mapped twice", binding.span, "write one line for each sensor"
             )
-        if binding.noise:
+        if binding.noise or binding.family:
             raise CompileError("a coordinate cannot have noise", binding.span, "put `+-` after the observed value")
         mapped[axis] = expand.checked(binding.right, values.real), binding.right.span
     return mapped
 
 
-def _readings(expand: Expander, binding: tree.Binding, noise: sympy.Expr | None) -> Iterator[_Reading]:
+def _readings(expand: Expander, binding: tree.Binding, noise: NoiseClause) -> Iterator[_Reading]:
     scope = expand.scope
-    noise = expand.checked(binding.noise, values.real) if binding.noise else noise
+    noise = read_clause(expand, binding, noise)
     with located(binding.span):
         sides = matched(scope.frame, [Expander(scope)(binding.left), expand(binding.right)], "the two sides are")
         pairs = list(zip(*map(values.components, sides), strict=True))
@@ -127,7 +133,7 @@ def _placed(scope: Scope, reading: _Reading) -> _Reading:
 
 
 def _needed_axes(scope: Scope, reading: _Reading) -> set[int]:
-    exprs = [reading.expr, reading.value] + ([] if reading.noise is None else [reading.noise])
+    exprs = [reading.expr, reading.value, *reading.noise.exprs]
     return set().union(*map(scope.axes_of, exprs)) - set(dict(reading.pins))
 
 
@@ -156,16 +162,19 @@ def _observation(scope: Scope, reading: _Reading, positions: Arrays, arrays: Arr
     for axis, value in reading.pins:
         points[:, axis] = value
     present = ~(np.isnan(numbers) | np.isnan(points).any(axis=1))
-    sigma = None
-    if reading.noise is not None:
-        sigma = compute(scope, reading.noise, arrays, line.path)
-        if (bad := np.flatnonzero(present & ~(sigma > 0))).size:
-            cause = f"the noise must be positive, but is {sigma[bad[0]]:g} for reading {bad[0] + 1} of {line.path}"
-            raise DataError(cause, fix="correct it, or leave out `+-` to have the noise estimated")
-        sigma = sigma[present]
+    sigma, noise = noise_of(scope, reading.noise, arrays, numbers, present, line.path)
     missing = int((~present).sum())
     return Observation(
-        reading.expr, reading.label, points[present], numbers[present], sigma, missing, line.path, line.span
+        reading.expr,
+        reading.label,
+        points[present],
+        numbers[present],
+        sigma,
+        missing,
+        line.path,
+        line.span,
+        noise,
+        reading.span,
     )
 
 

@@ -60,6 +60,11 @@ def integral(index: int) -> sympy.Symbol:
     return sympy.Symbol(f"@i{index}", real=True)
 
 
+def output(index: int) -> sympy.Symbol:
+    """The value of `outputs[index]` of an Observation."""
+    return sympy.Symbol(f"@o{index}", real=True)
+
+
 class Call(sympy.Function):
     """A derivative of `Model.functions[index]`: Call(index, *orders, *arguments)."""
 

@@ -38,7 +38,7 @@ class Canonicalizer:
             fixed = [
                 (axis, float(column[0])) for axis, column in enumerate(observation.points.T) if np.ptp(column) == 0
             ]
-            return replace(observation, expr=self.expression(observation.expr, Place(tuple(fixed))))
+            return observation.mapped(lambda expr: self.expression(expr, Place(tuple(fixed))))
 
     def load(self, load: Load) -> Load:
         self.unknowns.update(self._scope.unknowns_in(load.position))

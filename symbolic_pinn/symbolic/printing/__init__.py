@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import sympy
 
-from symbolic_pinn.symbolic.expr.atoms import REGION, TARGET, Call, Jet, integral, jet_of, normal
+from symbolic_pinn.symbolic.expr.atoms import REGION, TARGET, Call, Jet, integral, jet_of, normal, output
 from symbolic_pinn.symbolic.model import (
     Context,
     Coordinate,
@@ -15,6 +15,7 @@ from symbolic_pinn.symbolic.model import (
     Observation,
     Table,
     Term,
+    Unknown,
     UnknownFunction,
 )
 from symbolic_pinn.symbolic.printing.latex_form import LatexWriter, words
@@ -89,7 +90,7 @@ def describe(model: Model) -> str:
         "conditions": [_statement(write, term) for term in model.conditions],
         "interfaces": list(_interfaces(model)),
         "tables": [_table(table) for table in model.functions if isinstance(table, Table)],
-        "data": [_readings(observation) for observation in model.observations],
+        "data": [_readings(model, observation) for observation in model.observations],
         "times": model.source.time_zeros,
     }
     rows = [(title * (i == 0), line) for title, lines in sections.items() for i, line in enumerate(lines)]
@@ -127,6 +128,9 @@ def _unknown(model: Context, unknown: Sought) -> str:
         line += f"({', '.join(text(model, argument) for argument in unknown.arguments)})"
     if unknown.guess is not None:
         line += f" ~ {unknown.guess:.10g}"
+    if isinstance(unknown, Unknown):
+        line += f" +- {unknown.deviation:.10g}" if unknown.deviation else ""
+        line += "".join(f" {sign} {name}" for sign, name in ((">", unknown.above), ("<", unknown.below)) if name)
     bounds = [f" {sign} {at:.10g}" for sign, at in ((">", unknown.low), ("<", unknown.high)) if math.isfinite(at)]
     line += f" in [{unknown.low:.10g}, {unknown.high:.10g}]" if len(bounds) == 2 else "".join(bounds)
     return line + " (inferred: it has no value, so it will be fitted)" * getattr(unknown, "inferred", False)
@@ -148,11 +152,27 @@ def _table(table: Table) -> str:
     return f"{table.name}: {len(table.knots)} rows from {table.knots[0]:.10g} to {table.knots[-1]:.10g}, {table.kind}"
 
 
-def _readings(observation: Observation) -> str:
+def _readings(model: Context, observation: Observation) -> str:
     origin = f" from {observation.origin}" * bool(observation.origin)
     missing = f", {observation.missing} missing" * bool(observation.missing)
-    noise = "estimated" if observation.sigma is None else "stated"
+    noise = noise_text(model, observation)
     return f"{observation.label}: {len(observation.values)} readings{origin}{missing}, noise {noise}"
+
+
+def noise_text(model: Context, observation: Observation) -> str:
+    """The kind of noise, as in "estimated", "b*C" or "student(4), stated"."""
+    level = "estimated" if observation.sigma is None else "stated"
+    if not (noise := observation.noise):
+        return level
+
+    def written(expr: sympy.Expr) -> str:
+        operands = {output(1 + index): operand for index, operand in enumerate(noise.operands)}
+        return "from columns" if expr.has(*noise.columns) else TextWriter(model, exact=False)(expr.xreplace(operands))
+
+    family = noise.family + ("" if noise.shape is None else f"({written(noise.shape)})")
+    if noise.family not in ("gaussian", "student"):
+        return family
+    return f"{family}, " * (noise.family == "student") + (level if noise.scale is None else written(noise.scale))
 
 
 def model_latex(model: Model) -> str:
