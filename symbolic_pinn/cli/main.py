@@ -33,14 +33,14 @@ class CommandGroup(click.Group):
         """Runs as a whole process, where a fifth of a short run would go to sweeping SymPy's modules for garbage."""
         gc.set_threshold(0 if sys.argv[1:2] == ["check"] else 200_000)  # 0 never sweeps
         try:
-            return super().__call__(*args, **settings)
+            return super().__call__(*args, windows_expand_args=False, **settings)  # u*v is no file pattern
         finally:
             gc.freeze()
 
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
-                stream.reconfigure(errors="replace")  # a console without κ or ± must not stop a finished solve
+                stream.reconfigure(errors="backslashreplace")  # a console without κ or ± must not stop a solve
         try:
             return super().invoke(ctx)
         except Error as error:
@@ -108,6 +108,7 @@ def evaluate(saved: Path, exprs: tuple[str, ...], **settings: Any) -> None:
     """Tabulate expressions of a saved solution; by default, its fields."""
     from symbolic_pinn.cli import reading
 
+    _print_utf8()
     reading.evaluate(saved, exprs, **settings)
 
 
@@ -133,8 +134,15 @@ def emit(file: Path, to: str, constants: dict[str, str]) -> None:
     """Print the residual as standalone torch code, or the problem as LaTeX."""
     from symbolic_pinn.cli import checking
 
+    _print_utf8()
     checking.emit(file, to, constants)
 
 
 def _results(file: Path) -> Path:
     return Path(f"{file.stem}-results")
+
+
+def _print_utf8() -> None:
+    """What a command prints for a file or a program must hold Greek names, whatever the locale's encoding."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")

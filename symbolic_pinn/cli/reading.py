@@ -20,10 +20,12 @@ def evaluate(
 ) -> None:
     if grid and table:
         raise UsageError("--grid and --at both say where to evaluate", fix="give one of them")
-    if out and table and out.resolve() == table.resolve():
+    if out and table and out.exists() and table.exists() and out.samefile(table):
         raise UsageError(f"the values would replace the points in {table}", fix="give --out another name")
     write = export.writer(out) if out else None
     result = Result(*storage.load(_located(saved)))
+    if out:
+        files.refuse_input(out, result.model.source)
     if table:
         values = sampled.at_points(result, exprs, table, extrapolate)
     else:

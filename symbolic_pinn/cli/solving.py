@@ -40,6 +40,8 @@ def solve(
         _terminate_as_interrupt(),
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),  # the summary says it
     ):
+        if writes_here() and not resume and folder.keep_other_checkpoint(model.source):
+            click.echo(f"The checkpoint of another problem is kept as {folder.previous}.", err=True)
         found = solution.solve(
             model, progress=observer, checkpoint=folder.checkpoint, resume=start or False, **settings
         )
@@ -49,12 +51,14 @@ def solve(
 
 
 def _deliver(found: Solution, folder: Folder, as_json: bool, plots: bool) -> None:
-    stored = folder.store(found)
+    earlier = folder.store(found)
     click.echo(summary.as_json(found) if as_json else found.summary())
-    if not stored:
+    if earlier == "left":
         kept = f"{folder.solution} keeps the earlier, converged solution"
         click.echo(f"\nSaved as {folder.checkpoint}, which --resume goes on from; {kept}.", err=True)
         return
+    if earlier == "set aside":
+        click.echo(f"\nThe folder's earlier solution is kept as {folder.previous}.", err=True)
     written = [folder.solution, folder.summary]
     if plots and not found.outcome.interrupted:
         written += folder.illustrate(found)

@@ -24,15 +24,20 @@ def read_columns(
     optional: Sequence[str] = (),
     names: Collection[str] = (),
     zeros: list[str] | None = None,
+    words: Collection[Key] = (),
+    units: dict[Key, str] | None = None,
 ) -> dict[Key, np.ndarray]:
     """Float columns of one length, from a path, a DataFrame or a dict of arrays.
 
     A key is a column's name, or its number from 1. Optional columns that are absent are left out. NaN is a missing
     reading, and timestamps become seconds from the earliest. `names` are the problem's names: a column headed by one
     of them is never taken for another that differs in case. `zeros` gains a sentence for each column of times, on
-    which instant is 0.
+    which instant is 0. The keys among `words` come back as text, with "" for an empty cell. `units` gains what the
+    header states as each column's unit; no value is converted.
     """
-    request = ColumnRequest(wanted, optional, names, [] if zeros is None else zeros)
+    request = ColumnRequest(
+        wanted, optional, names, [] if zeros is None else zeros, words, {} if units is None else units
+    )
     if isinstance(source, str | os.PathLike):
         return _filled(Path(source).name, _read_file(Path(source), request), request)
     if isinstance(source, Mapping) or (hasattr(source, "columns") and hasattr(source, "index")):
@@ -42,7 +47,7 @@ def read_columns(
 
 def _filled(origin: str, columns: dict[Key, np.ndarray], request: ColumnRequest) -> dict[Key, np.ndarray]:
     """An optional column without a single value counts as absent."""
-    empty = [key for key, values in columns.items() if np.isnan(values).all()]
+    empty = [key for key, values in columns.items() if key not in request.words and np.isnan(values).all()]
     for key in empty:
         if key in request.wanted:
             title = f'column "{key}"' if isinstance(key, str) else f"column({key})"

@@ -6,12 +6,14 @@ import re
 import zipfile
 from pathlib import Path
 
+import chardet
+
 from symbolic_pinn.errors import DataError, LimitError
 
 MAX_BYTES = 256 * 2**20
 
-# In order of preference. Single-byte code pages cannot be told apart from a header's few accented letters.
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "utf_16_le", "cp1252", "latin_1"]
+# Those that the manual promises. Single-byte code pages cannot be told apart from a header's few accented letters.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
@@ -51,14 +53,8 @@ def check_size(name: str, size: int) -> None:
 
 def read_text(path: str | os.PathLike[str]) -> str:
     """A file's text, without a byte-order mark and with "\\n" ending its lines."""
-    import charset_normalizer
-
-    # Mathematics looks like noise to the detector, so only the failure to decode may rule an encoding out.
-    matches = charset_normalizer.from_bytes(
-        read_bytes(path), cp_isolation=_ENCODINGS, threshold=100.0, preemptive_behaviour=False
-    )
-    readings = [m for m in matches if "\0" not in str(m) and (m.bom or "_16" not in m.encoding or b"\0" in m.raw)]
-    if not readings:
+    raw = read_bytes(path)
+    encoding = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)["encoding"]
+    if encoding is None:
         raise DataError(f"{Path(path).name} is not a text file", fix="save it as UTF-8 text")
-    text = str(min(readings, key=lambda match: _ENCODINGS.index(match.encoding)))
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return io.TextIOWrapper(io.BytesIO(raw), encoding, errors="replace").read()

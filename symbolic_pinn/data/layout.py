@@ -16,7 +16,8 @@ HEAD = 1000  # lines within which the rows must start
 COMMENT = re.compile(r"\s*(?:#(?![A-Z/0]+[!?]|N/A)|%|!|//|```)+")  # but not a spreadsheet's #N/A or #DIV/0!
 
 _SEPARATORS = ["\t", ";", "|", ",", " ", ":"]
-_SAMPLE = 20
+_SAMPLE = 20  # the last rows of the head, which are the surest to be readings
+_KEPT = 200  # rows, enough to show the decimal mark
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class TableLayout:
     narrowest: int
     widest: int
     sample: list[list[str]]
+    units: list[str]  # a row of them below the header
 
 
 def find_layout(origin: str, lines: Sequence[str], request: ColumnRequest, separator: str | None = None) -> TableLayout:
@@ -56,7 +58,9 @@ def find_layout(origin: str, lines: Sequence[str], request: ColumnRequest, separ
     named = max((i + 1 for i, cell in enumerate(header) if cell), default=0)
     by_name = bool(named and request.named)
     narrowest = named if by_name and separator == " " else min(named or width, width)
-    return TableLayout(separator, header, start, narrowest, len(header) if by_name else width, sample[:200])
+    units = next((row for i, row in rows.items() if above < i < start and any(row)), [])
+    widest = len(header) if by_name else width
+    return TableLayout(separator, header, start, narrowest, widest, sample[:_KEPT], units)
 
 
 def split(line: str, separator: str) -> list[str]:

@@ -11,6 +11,7 @@ from symbolic_pinn.errors import DataError
 Key = str | int
 
 _UNIT = re.compile(r"\s*(\([^()]*\)|\[[^\[\]]*\]|@.*)$")  # "T (K)", "T [K]", and COMSOL's "u @ t=1"
+_BRACKETED = re.compile(r"(?:\(((?:[^()]|\([^()]*\))*)\)|\[([^\[\]]*)\]| / ([^@]*))(?: *@.*)?$")
 _LISTED = 12
 
 
@@ -22,6 +23,8 @@ class ColumnRequest:
     optional: Sequence[str] = ()
     names: Collection[str] = ()
     zeros: list[str] = field(default_factory=list)  # filled in: which instant is 0 in each column of times
+    words: Collection[Key] = ()  # those that are wanted as text
+    units: dict[Key, str] = field(default_factory=dict)  # filled in: the unit that the file states for a column
 
     @property
     def named(self) -> list[str]:
@@ -42,8 +45,8 @@ class ColumnRequest:
                     return found
         return []
 
-    def locate(self, origin: str, header: Sequence[str], width: int) -> dict[Key, int]:
-        """The index of each column. Optional ones that are absent are left out."""
+    def locate(self, origin: str, header: Sequence[str], width: int, below: Sequence[str] = ()) -> dict[Key, int]:
+        """The index of each column. Optional ones that are absent are left out. `below` is a row of units."""
         found: dict[Key, int] = {}
         for key in (*self.wanted, *self.optional):
             if isinstance(key, int):
@@ -57,7 +60,16 @@ class ColumnRequest:
                 found[key] = matches[0]
             elif key in self.wanted:
                 raise _absent(origin, key, header)
+        for key, index in found.items():
+            if unit := _stated_unit("".join(header[index : index + 1]), "".join(below[index : index + 1])):
+                self.units[key] = unit
         return found
+
+
+def _stated_unit(title: str, below: str) -> str:
+    """What stands where a unit would, as in "T (K)", "T [K]" and "T / K", or else in the row below."""
+    match = _BRACKETED.search(title.strip())
+    return next(filter(None, match.groups()), "").strip() if match else re.sub(r"^[(\[](.*)[)\]]$", r"\1", below)
 
 
 def _tidy(name: str) -> str:

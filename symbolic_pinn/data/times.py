@@ -2,19 +2,25 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from symbolic_pinn.data import zones
 from symbolic_pinn.data.cells import Column, is_missing
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
     rf"\d{{1,4}}([-/.])\d{{1,2}}\1(?:\d{{4}}|\d{{1,2}})(?!\d)|\d{{8}}T"
-    rf"|(?:[a-z]{{3,9}},? )?(?:\d{{1,2}}[- /]?{_MONTH}[- /,]*\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}})",
+    rf"|(?:[a-z]{{3,9}},? )?(?:\d{{1,2}}[- /]?{_MONTH}[- /,]*\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}})"
+    rf"|[a-z]{{3}} {_MONTH} +\d{{1,2}}(?= \d\d:.* \d{{4}}$)",  # as `date` prints it, with the year last
     re.IGNORECASE,
 )
 CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?: ?([AP])M)?", re.IGNORECASE)
+
+# After a date: its time of day, a time zone, and the year where that comes last.
+_REST = re.compile(r"([, T]*(?:\d[\d:.,]*(?: ?[AaPp]\.?[Mm]\b\.?)?)?) *(.*?) ?((?<= )\d{4})?")
 
 _HOUR = 3600
 _ISO = "write timestamps as 2024-03-14 15:30:00"
@@ -65,7 +71,15 @@ def _clocked(column: Column) -> np.ndarray:
 
 
 def _dated(column: Column) -> np.ndarray:
-    readings = [_elapsed(column, form) for form in _formats(column.cells[0])]
+    local, named = zip(*map(_without_zone, column.cells), strict=True)
+    readings = []
+    for form in _formats(column.cells[0]):
+        stamps = _parsed(local, form)
+        elapsed = (stamps - stamps.min()).dt.total_seconds().to_numpy(float)
+        if not np.isnan(elapsed).any():
+            elapsed = elapsed - zones.offsets(column, named, stamps)
+            elapsed -= elapsed.min()
+        readings.append(elapsed)
     whole = [values for values in readings if not np.isnan(values).any()]
     if not whole:
         index = max((int(np.isnan(values).argmax()) for values in readings), default=0)
@@ -91,18 +105,24 @@ def _formats(first: str) -> list[str]:
     return [mark.join(f"%{part}" for part in order) for order in orders]
 
 
-def _elapsed(column: Column, form: str) -> np.ndarray:
+def _without_zone(cell: str) -> tuple[str, str]:
+    """A timestamp's local time, and its zone. Both are empty for what has no date: pandas reads "now" too."""
+    if not (date := DATE.match(cell)) or not (rest := _REST.fullmatch(cell, date.end())):
+        return "", ""
+    clock, zone, year = rest.groups("")
+    return f"{date[0]}{clock} {year}".strip(), zone
+
+
+def _parsed(local: Sequence[str], form: str) -> Any:
+    """A pandas series, with NaT for what does not have the form."""
     import pandas as pd
 
-    cells: Any = pd.Series(column.cells, dtype=object)
-    if "," in column.cells[0]:
+    cells: Any = pd.Series(local, dtype=object)
+    if "," in local[0]:
         cells = cells.str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True)
     if "%" in form:  # only the date's order is in doubt, so put it into ISO order and leave the clock as it is
         parts = cells.str.extract(r"^([\d./-]+)[,T ]*(.*)$")
         days = pd.to_datetime(parts[0], format=form, errors="coerce").dt.strftime("%Y-%m-%d ")
-        cells, form = (days + parts[1]).str.strip(), "mixed" if column.cells[0][-1] in "mM" else "ISO8601"
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        stamps = pd.to_datetime(cells, format=form, errors="coerce", utc=True)
-    stamps = stamps.where([bool(DATE.match(cell)) for cell in column.cells])  # pandas reads "now" and "2024" too
-    return (stamps - stamps.min()).dt.total_seconds().to_numpy(float)
+        cells, form = (days + parts[1]).str.strip(), "mixed" if local[0][-1] in "mM." else "ISO8601"
+    with warnings.catch_warnings(action="ignore"):
+        return pd.to_datetime(cells, format=form, errors="coerce")

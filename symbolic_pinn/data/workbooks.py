@@ -1,27 +1,28 @@
 """The columns of an Excel workbook."""
 
-import csv
 import datetime
-import io
+import re
 import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from symbolic_pinn.data.delimited import read_delimited
+from symbolic_pinn.data.delimited import read_rows
 from symbolic_pinn.data.files import check_size, read_archive
+from symbolic_pinn.data.layout import COMMENT, HEAD, find_layout
 from symbolic_pinn.data.names import ColumnRequest, Key
 from symbolic_pinn.errors import DataError, Error
+
+Sheet = list[list[str]]
 
 
 def read_workbook(path: Path, sheet: str, request: ColumnRequest) -> dict[Key, np.ndarray]:
     """Reads the named sheet, or else the only one that has the wanted columns."""
-    texts = _sheets(path, sheet)
     tables, failures = {}, []
-    for title, text in texts.items():
+    for title, rows in _sheets(path, sheet).items():
         try:
-            tables[title] = read_delimited(f"{path.name}#{title}", text, request, "\t")
+            tables[title] = _columns(f"{path.name}#{title}", rows, request)
         except DataError as error:
             if ", row " in error.cause:  # the sheet has the columns, and a fault in them
                 raise
@@ -36,36 +37,50 @@ def read_workbook(path: Path, sheet: str, request: ColumnRequest) -> dict[Key, n
     return tables.popitem()[1]
 
 
-def _sheets(path: Path, wanted: str) -> dict[str, str]:
-    import openpyxl
+def _sheets(path: Path, wanted: str) -> dict[str, Sheet]:
+    import pandas as pd
 
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about styles and extensions, which do not bear on values
-            book = openpyxl.load_workbook(read_archive(path), read_only=True, data_only=True)
-            texts = {s.title: _as_text(path, s) for s in book.worksheets if wanted in ("", s.title)}
+        # The warnings are about styles and extensions, which do not bear on values.
+        with warnings.catch_warnings(action="ignore"), pd.ExcelFile(read_archive(path), engine="openpyxl") as book:
+            titles = book.sheet_names
+            sheets = {title: _sheet(path, book, title) for title in titles if wanted in ("", title)}
     except Error:
         raise
-    except Exception as error:  # openpyxl has no one class for a damaged file
+    except Exception as error:  # neither library has one class for a damaged file
         raise DataError(f"{path.name} is not a readable workbook: {error}", fix="save it again as .xlsx") from None
-    if not texts:
-        raise DataError(f'{path.name} has no sheet "{wanted}"; its sheets are {", ".join(book.sheetnames)}')
-    return texts
+    if not sheets:
+        raise DataError(f'{path.name} has no sheet "{wanted}"; its sheets are {", ".join(titles)}')
+    return sheets
 
 
-def _as_text(path: Path, sheet: Any) -> str:
-    """A sheet as tab-separated text, so that titles, units and gaps are found as in any other table."""
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    for row in sheet.iter_rows(min_row=1, min_col=1, values_only=True):
-        writer.writerow(map(_cell, row))
-        check_size(path.name, text.tell())
-    return text.getvalue()
+def _sheet(path: Path, book: Any, title: str) -> Sheet:
+    import pandas as pd
+
+    raw = book.book[title]
+    check_size(path.name, (raw.max_row or 0) * (raw.max_column or 0))  # pandas fills the whole rectangle
+    frame = pd.read_excel(book, title, header=None, dtype=object, na_filter=False)
+    if (failed := frame.isna()).any(axis=None):  # pandas makes NaN of #DIV/0!, a fault, as of #N/A, a gap
+        frame = frame.mask(failed, pd.DataFrame(raw.values, dtype=object))
+    return [[_cell(value) for value in row] for row in frame.to_numpy().tolist()]
 
 
 def _cell(value: Any) -> str:
+    """Cells are judged as in any other table, since a sheet may hold numbers and dates as text."""
     if isinstance(value, datetime.timedelta):
         value = value.total_seconds()
     if isinstance(value, float):
-        return f"{value:.17e}"  # never mistaken for thousands
-    return "" if value is None else " ".join(str(value).split())
+        return re.sub(r"(\.\d{3})$", r"\g<1>0", str(value))  # 1.2340 is never mistaken for thousands
+    return " ".join(str(value).split())
+
+
+def _columns(origin: str, sheet: Sheet, request: ColumnRequest) -> dict[Key, np.ndarray]:
+    layout = find_layout(origin, ["\t".join(map(_quoted, row)) for row in sheet[:HEAD]], request, "\t")
+    numbered = enumerate(sheet[layout.start :], layout.start + 1)
+    body = ((number, row) for number, row in numbered if not COMMENT.match(row[0]))
+    found = request.locate(origin, layout.header, layout.widest, layout.units)
+    return read_rows(origin, body, layout, found, request)
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"' if '"' in cell else cell

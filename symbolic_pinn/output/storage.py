@@ -80,6 +80,14 @@ def holds_converged(path: StrPath) -> bool:
         return False
 
 
+def holds_problem(path: StrPath, source: Source) -> bool:
+    """Whether the file is a solution of the same statements, data and constants."""
+    try:
+        return _difference(_source(*_read(path)), source) is None
+    except StorageError:
+        return False
+
+
 def _read(path: StrPath) -> tuple[Header, Arrays]:
     if not Path(path).is_file():
         raise StorageError(f"there is no file {path}", fix="give the .safetensors file that solve or save wrote")

@@ -1,50 +1,44 @@
 """Sampled values as VTK's XML unstructured grids, which ParaView opens."""
 
-import base64
 import math
 from dataclasses import replace
+from html import escape
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.output.files import write_bytes
+from symbolic_pinn.output.files import replacing, write_bytes
 from symbolic_pinn.output.result import component_names
 from symbolic_pinn.output.sampled import Sampled
 
-# By dimension: VTK's number for a vertex, line, quadrilateral and hexahedron, and their corners in its order.
+# By dimension: the kind of cell, and its corners in VTK's order.
 _SQUARE = [(0, 0), (1, 0), (1, 1), (0, 1)]
-_CELLS: list[tuple[int, list[tuple[int, ...]]]] = [
-    (1, [()]),
-    (3, [(0,), (1,)]),
-    (9, [*_SQUARE]),
-    (12, [(*corner, level) for level in (0, 1) for corner in _SQUARE]),
+_CELLS: list[tuple[str, list[tuple[int, ...]]]] = [
+    ("vertex", [()]),
+    ("line", [(0,), (1,)]),
+    ("quad", [*_SQUARE]),
+    ("hexahedron", [(*corner, level) for level in (0, 1) for corner in _SQUARE]),
 ]
-_TYPES = {"float64": "Float64", "int64": "Int64", "uint8": "UInt8"}
 
 
 def write(sampled: Sampled, path: Path) -> None:
     """One file. Time, if it varies, is drawn as one more direction."""
-    axes = _drawn_axes(sampled)
-    points = _padded(sampled.points[sampled.kept][:, axes])
-    kind, cells = _cells(sampled, axes)
-    root = _root("UnstructuredGrid")
-    piece = SubElement(root[0], "Piece", NumberOfPoints=str(len(points)), NumberOfCells=str(len(cells)))
-    _add(SubElement(piece, "Points"), "points", points)
-    topology = SubElement(piece, "Cells")
-    _add(topology, "connectivity", cells.ravel())
-    _add(topology, "offsets", np.arange(1, len(cells) + 1, dtype=np.int64) * cells.shape[1])
-    _add(topology, "types", np.full(len(cells), kind, dtype=np.uint8))
-    attached = SubElement(piece, "PointData")
+    import meshio
+
+    axes, attached = _drawn_axes(sampled), {}
     for expr, quantity in sampled.quantities.items():
         values = sampled.values[expr][sampled.kept]
         if quantity.shape in ((2,), (3,)) and not quantity.complex:
-            _add(attached, expr, _padded(values))
+            attached[expr] = _padded(values)
         else:
-            for name, column in zip(component_names(expr, quantity), values.T, strict=True):
-                _add(attached, name, column)
-    write_bytes(path, tostring(root, "utf-8", xml_declaration=True))
+            attached.update(zip(component_names(expr, quantity), values.T, strict=True))
+    # meshio writes names as they are, and in the locale's encoding.
+    named = {escape(name).encode("ascii", "xmlcharrefreplace").decode(): values for name, values in attached.items()}
+    mesh = meshio.Mesh(_padded(sampled.points[sampled.kept][:, axes]), [_cells(sampled, axes)], named)
+    with replacing(path) as scratch:
+        meshio.write(scratch, mesh, "vtu", header_type="UInt64")
 
 
 def write_series(sampled: Sampled, path: Path) -> None:
@@ -53,7 +47,8 @@ def write_series(sampled: Sampled, path: Path) -> None:
         raise UsageError("a .pvd series needs a grid with times", fix="add the times to --grid, or write a .vtu file")
     slot = sampled.axes.index(sampled.model.time)
     shape = (*sampled.shape[:slot], 1, *sampled.shape[slot + 1 :])
-    root = _root("Collection")
+    root = Element("VTKFile", type="Collection", version="1.0")
+    SubElement(root, "Collection")
     for step, rows in enumerate(np.moveaxis(np.arange(len(sampled.points)).reshape(sampled.shape), slot, 0)):
         rows, name = rows.ravel(), f"{path.stem}_{step:04}.vtu"
         values = {expr: values[rows] for expr, values in sampled.values.items()}
@@ -74,30 +69,24 @@ def _drawn_axes(sampled: Sampled) -> list[int]:
     return (space if len(space + moving) <= 3 else [axis for axis in space if axis in varying]) + moving
 
 
-def _cells(sampled: Sampled, axes: list[int]) -> tuple[int, np.ndarray]:
-    """The cells whose corners are all in the domain, as rows of indices into the kept points."""
+def _cells(sampled: Sampled, axes: list[int]) -> tuple[str, np.ndarray]:
+    """The cells whose corners are all in the domain, as rows of indices into the kept points.
+
+    Neighbours are taken in ascending order, whatever the grid's, so that no cell is inverted or folded. Where no cell
+    fits, the points stand alone.
+    """
     slots = [sampled.axes.index(axis) for axis in axes] if sampled.gridded else []
     slots = [slot for slot in slots if sampled.shape[slot] > 1]
     numbers = np.where(sampled.kept, np.cumsum(sampled.kept) - 1, -1).reshape(sampled.shape)
+    for slot in slots:
+        ticks = np.moveaxis(sampled.points[:, sampled.axes[slot]].reshape(sampled.shape), slot, 0)
+        numbers = numbers.take(np.unique(ticks.reshape(len(ticks), -1)[:, 0], return_index=True)[1], axis=slot)
     numbers = np.moveaxis(numbers, slots, range(len(slots)))
     kind, corners = _CELLS[len(slots)]
     shifted = [numbers[tuple(slice(1, None) if step else slice(-1) for step in corner)] for corner in corners]
     cells = np.stack(shifted, axis=-1).reshape(math.prod(shifted[0].shape), len(corners))
-    return kind, cells[(cells >= 0).all(axis=1)].astype(np.int64)
-
-
-def _root(kind: str) -> Element:
-    root = Element("VTKFile", type=kind, version="1.0", byte_order="LittleEndian", header_type="UInt64")
-    SubElement(root, kind)
-    return root
-
-
-def _add(parent: Element, name: str, array: np.ndarray) -> None:
-    element = SubElement(parent, "DataArray", type=_TYPES[array.dtype.name], Name=name, format="binary")
-    if array.ndim > 1:
-        element.set("NumberOfComponents", str(array.shape[1]))
-    raw = array.astype(array.dtype.newbyteorder("<")).tobytes()
-    element.text = base64.b64encode(len(raw).to_bytes(8, "little") + raw).decode()
+    cells = cells[(cells >= 0).all(axis=1)]
+    return (kind, cells) if len(cells) else ("vertex", np.arange(sampled.kept.sum())[:, None])
 
 
 def _padded(columns: np.ndarray) -> np.ndarray:

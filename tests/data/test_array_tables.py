@@ -1,13 +1,16 @@
 import datetime
+import struct
+import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 import scipy.io
+import scipy.sparse
 
 from symbolic_pinn.data import read_columns
-from symbolic_pinn.errors import DataError, UsageError
+from symbolic_pinn.errors import DataError, LimitError, UsageError
 
 
 def lists(source, wanted):
@@ -100,3 +103,74 @@ def test_a_sheet_is_never_guessed(tmp_path):
     with pytest.raises(DataError, match="#C, row 3"):
         read_columns(path, ["u"])
     assert lists(tmp_path / "a.xlsx#B", ["t"]) == [[2]]
+
+
+@pytest.mark.parametrize("stated", ["A1", "A1:B3", "B2:B9", "A1:Z999"])
+def test_a_workbook_is_read_whole_whatever_size_it_states(tmp_path, stated):
+    honest = workbook(tmp_path / "a.xlsx", Log=[["t", "u"], *([i, i / 8] for i in range(50))])
+    with zipfile.ZipFile(honest) as source, zipfile.ZipFile(tmp_path / "b.xlsx", "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b'ref="A1:B51"', f'ref="{stated}"'.encode()))
+    assert lists(tmp_path / "b.xlsx", ["t", "u"]) == [list(range(50)), [i / 8 for i in range(50)]]
+
+
+def test_a_workbook_tells_gaps_from_failed_formulas_and_refuses_a_vast_sheet(tmp_path):
+    rows = [['say "hi', None, None], ["t", "u", "v"], [1, "#N/A", 1], ["# paused"], [2, "2,5", "#DIV/0!"], [3, None, 2]]
+    path = workbook(tmp_path / "a.xlsx", Log=rows)
+    np.testing.assert_equal(lists(path, ["t", "u"]), [[1, 2, 3], [np.nan, 2.5, np.nan]])
+    with pytest.raises(DataError, match="row 5.*#DIV/0!"):
+        read_columns(path, ["v"])
+    book = openpyxl.load_workbook(path)
+    book["Log"]["XFD1048576"] = 1
+    book.save(path)
+    with pytest.raises(LimitError, match="too large"):
+        read_columns(path, ["t"])
+
+
+def element(kind, payload):
+    return struct.pack("<II", kind, len(payload)) + payload + bytes(-len(payload) % 8)
+
+
+def test_matlab_objects_and_sparse_matrices_block_only_themselves(tmp_path):
+    path, vast = tmp_path / "a.mat", scipy.sparse.eye(10**5, format="csc")
+    few = scipy.sparse.csc_array([[0.0], [4.0]])
+    scipy.io.savemat(path, {"K": vast, "t": [1, 2], "setup": {"rate": 5}, "u": few})
+    # An instance of a class, as MATLAB saves a datetime: flags, three names, and a matrix of references.
+    references = [(6, struct.pack("<II", 13, 0)), (5, struct.pack("<ii", 1, 1)), (1, b""), (6, bytes(4))]
+    parts = [(6, struct.pack("<II", 17, 0)), (1, b"when"), (1, b"MCOS"), (1, b"datetime")]
+    parts.append((14, b"".join(element(*part) for part in references)))
+    path.write_bytes(path.read_bytes() + element(14, b"".join(element(*part) for part in parts)))
+    assert lists(path, ["t", "u"]) == [[1, 2], [0, 4]]
+    for name in ("when", "setup"):
+        with pytest.raises(DataError, match=f'"{name}" is an object'):
+            read_columns(path, [name])
+    with pytest.raises(LimitError, match='"K" is too large'):
+        read_columns(path, ["K"])
+
+
+@pytest.mark.parametrize("version", ["4", "5"])
+def test_one_matlab_matrix_goes_by_column(tmp_path, version):
+    scipy.io.savemat(tmp_path / "a.mat", {"log": np.array([[1.0, 3], [2, 4]])}, format=version)
+    assert lists(tmp_path / "a.mat", [1, 2]) == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("unit", ["Y", "M", "D", "h", "s", "ns"])
+def test_dates_of_any_resolution(unit):
+    dates = np.array(["2024", "NaT", "2025"], dtype=f"datetime64[{unit}]")
+    np.testing.assert_equal(lists({"t": dates}, ["t"]), [[0, np.nan, 366 * 86400]])
+
+
+def test_durations_in_months_are_refused():
+    with pytest.raises(DataError, match="lengths vary"):
+        read_columns({"t": np.array([1, 2], dtype="timedelta64[M]")}, ["t"])
+
+
+def test_words_and_units_come_from_every_kind_of_source(tmp_path):
+    rows = [["site", "run", "t (min)"], ["north", 1, 0.5], [None, 2.5, 1]]
+    frame = pd.DataFrame(rows[1:], columns=rows[0])
+    (tmp_path / "a.csv").write_text("site,run,t\n,,min\n north,1,0.5\n,2.5,1\n")
+    for source in (frame, workbook(tmp_path / "a.xlsx", Log=rows), tmp_path / "a.csv"):
+        units = {}
+        got = read_columns(source, ["site", "run", "t"], words=["site", "run"], units=units)
+        assert [column.tolist() for column in got.values()] == [["north", ""], ["1", "2.5"], [0.5, 1]]
+        assert units == {"t": "min"}

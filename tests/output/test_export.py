@@ -61,3 +61,16 @@ def test_pvd_lists_a_file_for_each_time(solved, tmp_path):
 def test_bad_grids_are_refused(solved, spec, said):
     with pytest.raises(spn.Error, match=said):
         sampled.on_grid(solved("decay"), ["y"], {"t": spec})
+
+
+@pytest.mark.parametrize("x", ["1:0:3", "0.5,1,0,0.5"])
+def test_vtu_cells_keep_their_orientation_on_a_descending_or_shuffled_grid(solved, tmp_path, x):
+    mesh = meshio.read(exported(solved("cube"), tmp_path / "a.vtu", [], x=x, y="2", z="2"))
+    corners = mesh.points[mesh.cells_dict["hexahedron"]]
+    np.testing.assert_allclose(np.linalg.det(corners[:, [1, 3, 4]] - corners[:, :1]), [0.5, 0.5])
+    np.testing.assert_allclose(mesh.point_data["u"], mesh.points @ [1, 2, 3], atol=1e-4)
+
+
+def test_vtu_keeps_points_where_no_cell_fits_and_names_in_any_script(solved, tmp_path):
+    path = exported(solved("ring"), tmp_path / "a.vtu", ["π*u"], x="3", y="3")
+    assert path.read_bytes().isascii() and len(meshio.read(path).point_data["π*u"]) == 4

@@ -14,6 +14,7 @@ from symbolic_pinn.symbolic.expand.expansion import Expander
 from symbolic_pinn.symbolic.expand.noise import NoiseClause, noise_of, read_clause, undeclared
 from symbolic_pinn.symbolic.expand.point_evaluation import Pins, places_of, unpinned
 from symbolic_pinn.symbolic.expand.scope import Scope, located
+from symbolic_pinn.symbolic.expand.serial_dates import refuse_serial_dates
 from symbolic_pinn.symbolic.expand.sites import snapped
 from symbolic_pinn.symbolic.expand.tensors import matched
 from symbolic_pinn.symbolic.expr.atoms import Jet
@@ -80,6 +81,7 @@ def _observations(scope: Scope, line: tree.Data) -> Iterator[Observation]:
             fix = f'map one, as in `data "{line.path}": {scope.fields[0].name} = "Column"`'
             raise DataError(f"{line.path} has no column named like a field ({names})", fix=fix)
     positions = _positions(scope, mapped, arrays, line.path)
+    refuse_serial_dates(scope, line, positions)
     for reading in readings:
         with located(reading.span):
             yield _observation(scope, reading, positions, {**arrays, **positions}, line)

@@ -29,6 +29,7 @@ class Sources:
     ) -> None:
         self.folder, self.reads, self.arrays = folder, dict(reads or {}), dict(arrays or {})
         self.replaced: dict[str, Any] = {}  # tables given from Python, by the path that they stand in for
+        self.units: dict[tuple[str, str | int], str] = {}  # what the headers state, by path and column
 
     def columns(
         self, path: str, wanted: Sequence[str | int], optional: Sequence[str], names: Collection[str]
@@ -39,9 +40,10 @@ class Sources:
                 raise DataError(f"the saved problem does not hold these columns of {path}", fix="compile it anew")
             source = self.replaced.get(path, self.folder / path)
             zeros: list[str] = []
-            found = read_columns(
-                Path(source) if isinstance(source, str | os.PathLike) else source, wanted, optional, names, zeros
-            )
+            units: dict[str | int, str] = {}
+            source = Path(source) if isinstance(source, str | os.PathLike) else source
+            found = read_columns(source, wanted, optional, names, zeros, units=units)
+            self.units |= {(path, column): unit for column, unit in units.items()}
             if zeros:
                 self.reads["zeros"] = list(dict.fromkeys([*self.reads.get("zeros", []), *zeros]))
             self.reads[request] = [[column, self._keep(values)] for column, values in found.items()]
