@@ -11,7 +11,7 @@ from symbolic_pinn.ir.blocks import Block, Kind
 from symbolic_pinn.ir.nonlocal_terms import NonlocalTerm, nonlocal_terms
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic.expr import atoms
-from symbolic_pinn.symbolic.model import Context, Observation
+from symbolic_pinn.symbolic.model import Context, Observation, Place
 from symbolic_pinn.symbolic.scaling.scales import Scales
 
 
@@ -44,6 +44,17 @@ class Form(Context):
     @cached_property
     def nonlocal_terms(self) -> tuple[NonlocalTerm, ...]:
         return nonlocal_terms(self, (expr for block in self.blocks for expr in block.residuals))
+
+    @cached_property
+    def expressions(self) -> list[sympy.Basic]:
+        """Everything that the equations and conditions evaluate, the tests of their places included."""
+
+        def tests(place: Place) -> list[sympy.Basic]:
+            return [place.where, *(test for other in place.without for test in tests(other))]
+
+        blocks = self.of_kind("equation", "boundary", "initial", "gauge")
+        found = [part for block in blocks for part in (*block.residuals, *tests(block.place))]
+        return found + [part for term in self.nonlocal_terms for part in (term.operand, *tests(term.place))]
 
     def sizes(self, block: Block) -> list[float]:
         """The characteristic size of each residual of a block, once it is divided by its divisor."""

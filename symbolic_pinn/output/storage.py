@@ -160,8 +160,9 @@ def _network(kind: str, model: Model, arrays: Arrays) -> SolvedFields:
 
         return TrainedNetwork.restore(model, arrays)
     from symbolic_pinn.solver.spectral.space.fields import SpectralFields
+    from symbolic_pinn.solver.spectral.space.solution import GalerkinFields
 
-    return SpectralFields.restore(model, arrays)
+    return (GalerkinFields if kind == "galerkin" else SpectralFields).restore(model, arrays)
 
 
 def _thinned(history: list[Record]) -> list[Record]:

@@ -96,7 +96,7 @@ def as_json(result: Result) -> str:
         "interrupted": bool(result.outcome.interrupted),
         "message": result.message,
         "method": result.method,
-        "network": result.outcome.fields.kind,
+        "network": "deep" if result.method == "network" else "cells",
         "errors": result.errors,
         "correlation": result.correlation.tolist(),
         "readings": {name: counts | {"noise": noise.get(name)} for name, counts in _counts(result).items()},

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class SolvedFields(Protocol):
-    """The solved fields. `kind` names the representation in saved files: "cells" or "deep"."""
+    """The solved fields. `kind` names the representation in saved files: "galerkin", "cells" or "deep"."""
 
     kind: str
 

@@ -79,9 +79,13 @@ def _network(form: Form, request: SolveOptions) -> SolveResult:
 def _spectral(form: Form, request: SolveOptions) -> SolveResult:
     from symbolic_pinn.solver.spectral.driver import Driver  # SciPy is slow to import
 
+    if request.device is not None:
+        from symbolic_pinn.solver.network.choices import device_of
+
+        device_of(request.device)  # refuses a device that does not exist
     driver = Driver(form, request)
     try:
         return driver.solve()
     except KeyboardInterrupt:
-        request.best = request.best or (driver.disc.draft() if driver.disc.draft else None)
+        request.best = request.best or (driver.budget.draft() if driver.budget.draft else None)
         raise

@@ -14,11 +14,13 @@ from symbolic_pinn.solver.inverse.predictions import drift
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.result import SolveResult
 from symbolic_pinn.solver.spectral.discretisation import Discretisation
-from symbolic_pinn.solver.spectral.error import Pair, converge
 from symbolic_pinn.solver.spectral.forward import enriched
+from symbolic_pinn.solver.spectral.least_squares import LeastSquares
 from symbolic_pinn.solver.spectral.newton import Newton
+from symbolic_pinn.solver.spectral.scheme import Pair
 from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
 from symbolic_pinn.solver.spectral.trajectory import Trajectory, finished
+from symbolic_pinn.solver.spectral.verdict import converge
 
 
 def first_estimate(disc: Discretisation, setting: ParameterValues) -> np.ndarray:
@@ -59,7 +61,7 @@ def solve_joint(disc: Discretisation, setting: ParameterValues, start: Sequence[
         final = replace(final, notes=[*final.notes, *notes])
         return Pair(coarse, Trajectory([part]), final, max(2 * unsure, joint.noise), moves(DRIFT))
 
-    return converge(disc, attempt)
+    return converge(LeastSquares(disc), attempt)
 
 
 def refitted(disc: Discretisation, setting: ParameterValues, first: SolveResult) -> SolveResult:

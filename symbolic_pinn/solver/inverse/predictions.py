@@ -7,10 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from symbolic_pinn.inference import Fit
-from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.evaluation import Reader
 from symbolic_pinn.solver.kernels import Kernel
-from symbolic_pinn.solver.spectral.trajectory import Trajectory
+from symbolic_pinn.solver.spectral.scheme import Approximation
 from symbolic_pinn.symbolic.model import Observation
 
 
@@ -19,13 +18,11 @@ class Predictor:
         self.observations, self.tol = observations, tol
         self._kernels: list[Kernel] = []
 
-    def __call__(self, run: Trajectory, slopes: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        setting = run.parts[-1].setting
+    def __call__(self, run: Approximation, slopes: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        setting = run.setting
         reader, observations = Reader(run.fields(), setting, self.tol), self.observations
         self._kernels = self._kernels or [reader.kernel([each.expr]) for each in observations]
-        shares = [each.points[distributed.share(len(each.points))] for each in observations]
-        mine = [reader.run(kernel, points, slopes)[:, 0] for kernel, points in zip(self._kernels, shares, strict=True)]
-        rows = [part for parts in zip(*distributed.gather(mine), strict=True) for part in parts]
+        rows = [reader.run(k, each.points, slopes)[:, 0] for k, each in zip(self._kernels, observations, strict=True)]
         table = np.concatenate(rows) if rows else np.zeros((0, 1 + setting.layout.size))
         return table[:, 0], table[:, 1:]
 

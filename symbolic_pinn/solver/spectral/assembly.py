@@ -16,6 +16,7 @@ from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.design import Design, Orders
 from symbolic_pinn.solver.spectral.space.fields import Elements
 from symbolic_pinn.solver.spectral.statement import Statement
+from symbolic_pinn.solver.spectral.undefined import Undefined, undefined_in
 
 _BATCH = 300_000  # entries of the Jacobian that are formed at a time, to stay in cache
 _BOOST, _MOST_BOOST = 10, 1e3  # the weight of a mean, for a cell as large as its slab and at most
@@ -167,6 +168,15 @@ class Assembly:
         entries = [site.kernel.values(setting, site.bound(weights, setting), site.count).ravel() for site in self.sites]
         with np.errstate(all="ignore"):
             return self._rows(np.concatenate(entries), targets[:, 0])
+
+    def undefined(self, weights: np.ndarray, setting: ParameterValues) -> Undefined:
+        """The error that names the term that is not finite."""
+        for site in self.sites:
+            bound = site.bound(weights, setting)
+            values = site.kernel.values(setting, bound, site.count)
+            if error := undefined_in(site.kernel, setting, bound, values, site.block.spans):
+                return error
+        return Undefined("the fields grew past the range of floating-point numbers")
 
     def unscaled(self, residual: np.ndarray) -> np.ndarray:
         """The rows without their quadrature weights, as `targets` has them."""

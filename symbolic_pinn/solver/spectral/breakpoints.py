@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import sympy
 
+from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.space.basis import gauss
-from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.symbolic.expr.atoms import Call
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Table
@@ -45,16 +45,12 @@ def _crossings(function: Probe, grid: np.ndarray) -> np.ndarray:
 class Breakpoints:
     """Finds, for each axis, the `breaks` at which cells must end and the `knots` at which they had better."""
 
-    def __init__(self, statement: Statement) -> None:
-        self.model = model = statement.model
+    def __init__(self, model: Form) -> None:
+        self.model = model
         self._axis = {c.symbol: axis for axis, c in enumerate(model.coordinates)}
         self._unknowns = {unknown.symbol for unknown in model.unknowns}
         self._nodes = sorted(
-            {
-                n
-                for e in statement.expressions
-                for n in e.atoms(sympy.Function, sympy.Rel, sympy.Pow, sympy.Min, sympy.Max)
-            },
+            {n for e in model.expressions for n in e.atoms(sympy.Function, sympy.Rel, sympy.Pow, sympy.Min, sympy.Max)},
             key=sympy.default_sort_key,
         )
         self._tables = [n for n in self._nodes if isinstance(n, Call) and isinstance(model.functions[n.index], Table)]

@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.result import SolveOptions, SolveResult
 from symbolic_pinn.solver.spectral import rows
 from symbolic_pinn.solver.spectral.assembly import Assembly
 from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
+from symbolic_pinn.solver.spectral.budget import Budget
 from symbolic_pinn.solver.spectral.space.basis import Basis, basis_of
 from symbolic_pinn.solver.spectral.space.collocation import Collocator
 from symbolic_pinn.solver.spectral.space.design import Design
@@ -21,10 +21,7 @@ from symbolic_pinn.solver.spectral.space.mesh import Mesh, grow
 from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Place
-from symbolic_pinn.symbolic.scaling.scales import Scales
 
-# The budget is counted in operations, not seconds, so that a run repeats exactly. It is a few minutes of one core.
-_BUDGET = 4e12
 _CALL = 2e7  # the operations that the overhead of a factorisation is worth, and a twentieth of that for each element
 _MOST_ENTRIES = 2.5e8  # of one factorisation, which keeps a solve under 2 GB
 _KEPT_ENTRIES = 8e6  # of the stages kept for reuse
@@ -61,15 +58,12 @@ class Stage:
 
 
 class Discretisation:
-    def __init__(self, statement: Statement, request: SolveOptions, scales: Scales) -> None:
-        self.statement, self.model, self.request, self.scales = statement, statement.model, request, scales
-        self.sampler, self.breakpoints = Collocator(self.model), Breakpoints(statement)
-        self.spent, self.budget = 0.0, _BUDGET
-        self.draft: Callable[[], SolveResult] | None = None
-        self._drafted = -math.inf
+    def __init__(self, statement: Statement, budget: Budget) -> None:
+        self.statement, self.model, self.scales = statement, statement.model, statement.model.scales
+        self.budget, self.request = budget, budget.request
+        self.sampler, self.breakpoints = Collocator(self.model), Breakpoints(self.model)
         self.outgrown, self.raising = False, True
         self.gram = 2  # how many more times normal equations may fail before QR takes over
-        self.ceiling = math.inf  # a march gives up once a field is this many times its expected scale
         self.raised: tuple[Basis, Basis, float] | None = None  # the last rise in degree, and the score before it
         self.expected = 0.3 * self.first_scales
         self._stages: dict[tuple[object, ...], Stage] = {}
@@ -77,24 +71,10 @@ class Discretisation:
 
     @property
     def exhausted(self) -> bool:
-        return self.spent > self.budget or self.request.expired
+        return self.budget.exhausted
 
     def note(self, slabs: Callable[[], Sequence[Slab]], setting: ParameterValues) -> None:
-        """Keeps unfinished work within reach of checkpoints and Ctrl-C, until there is a judged outcome."""
-
-        def draft() -> SolveResult:
-            network, message = (
-                SpectralFields(self.model, slabs()),
-                "not converged: stopped before the first error estimate",
-            )
-            return SolveResult(
-                network, setting.layout, setting.parameters, False, math.inf, message, tol=self.request.tol
-            )
-
-        self.draft = draft
-        if self.request.keep and self.request.best is None and self.request.seconds > self._drafted + 0.5:
-            self._drafted = self.request.seconds
-            self.request.keep(draft())
+        self.budget.note(lambda: SpectralFields(self.model, slabs()), setting)
 
     def stage(self, slab: Slab, setting: ParameterValues, prior: bool = False) -> Stage:
         loads = self.breakpoints.loads(setting)

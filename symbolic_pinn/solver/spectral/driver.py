@@ -18,12 +18,15 @@ from symbolic_pinn.solver.inverse.frequencies import tuned_starts
 from symbolic_pinn.solver.inverse.reduced import ForwardModel, solve_constrained
 from symbolic_pinn.solver.kernels import ParameterValues, given_functions
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
-from symbolic_pinn.solver.spectral.direct import solve_direct
+from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
+from symbolic_pinn.solver.spectral.budget import Budget
+from symbolic_pinn.solver.spectral.choice import schemes, with_best_scheme
 from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.linalg.threads import one_thread
 from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
 from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.solver.spectral.undefined import Undefined
+from symbolic_pinn.solver.spectral.verdict import solve_forward
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Observation
 
@@ -34,20 +37,18 @@ _EXACT = 1e-6
 class Driver:
     def __init__(self, model: Form, request: SolveOptions) -> None:
         given, self.given, self.readings = given_functions(model), model, model.observations
-        self.request, self.scales, start = request, model.scales, request.start
+        self.request, self.budget, start = request, Budget(request), request.start
         layout = start.layout if start else model.vector
         self.model = model = _constraints_as_readings(model, ParameterValues(model, layout, layout.start(), given))
-        self.joint = not model.determined
-        self.disc = Discretisation(Statement(model, with_data=self.joint), request, self.scales)
-        if self.joint and (moving := self.disc.breakpoints.moving):  # it would stay at its start, and look converged
+        self.moving = Breakpoints(model).moving
+        if self.moving and not model.determined:  # it would stay at its start, and look converged
             raise IllPosedError(
-                f"`{model.unknowns[moving[0]].name}` places a load or a step, which can be fitted only to readings "
-                "and where the conditions alone fix the fields",
-                model.unknowns[moving[0]].span,
+                f"`{model.unknowns[self.moving[0]].name}` places a load or a step, which can be fitted only to "
+                "readings and where the conditions alone fix the fields",
+                model.unknowns[self.moving[0]].span,
                 "state exactly the conditions that the fields need, or spread the load over a narrow Gaussian",
             )
         self.setting = ParameterValues(model, layout, start.parameters if start else layout.start(), given)
-        self.slabs: Sequence[Slab] = start.fields.slabs if start and isinstance(start.fields, SpectralFields) else ()
 
     def solve(self) -> SolveResult:
         with one_thread(), np.errstate(all="ignore"):  # trial steps may overflow, and are then rejected
@@ -59,32 +60,32 @@ class Driver:
         return outcome
 
     def _solved(self) -> SolveResult:
-        setting, slabs, search = self.setting, self.slabs, True
-        if sum(len(each.values) for each in self.readings) > 2 * _FEW_READINGS and not self.request.start:
-            first = Driver(_thinned(self.given), replace(self.request, keep=None)).solve()
-            assert isinstance(first.fields, SpectralFields)
-            setting, slabs, search = setting.at(first.parameters), first.fields.slabs, False
-            if self.joint:
-                return refitted(self.disc, setting, first)
-        if self.joint:
-            return solve_joint(self.disc, setting, slabs)
-        if self.model.observations:
-            return solve_constrained(
-                self.disc, setting, self._starts() if search else [setting.parameters], slabs, search
-            )
-        return solve_direct(self.disc, setting, slabs)
+        setting, start, search = self.setting, self.request.start, True
+        if sum(len(each.values) for each in self.readings) > 2 * _FEW_READINGS and not start:
+            start = Driver(_thinned(self.given), replace(self.request, keep=None)).solve()
+            setting, search = setting.at(start.parameters), False
+            if not self.model.determined:
+                return refitted(self._all_at_once(), setting, start)
+        if not self.model.determined:
+            return solve_joint(self._all_at_once(), setting, self._slabs())
+        if not self.model.observations:
+            return with_best_scheme(self.model, self.budget, start, lambda scheme: solve_forward(scheme, setting))
+        starts = self._starts() if search else [setting.parameters]
+        return with_best_scheme(self.model, self.budget, start, lambda s: solve_constrained(s, setting, starts, search))
+
+    def _all_at_once(self) -> Discretisation:
+        return Discretisation(Statement(self.model, with_data=True), self.budget)
+
+    def _slabs(self) -> Sequence[Slab]:
+        start = self.request.start
+        return start.fields.slabs if start and isinstance(start.fields, SpectralFields) else ()
 
     def _starts(self) -> list[np.ndarray]:
         starts, model = [self.setting.parameters], self.model
-        starts += tuned_starts(self.disc.statement.expressions, model.observations, self.setting)
-        if (
-            len(model.coordinates) > 1
-            or not self.setting.layout.size
-            or self.request.start
-            or self.disc.breakpoints.moving
-        ):
+        starts += tuned_starts(model.expressions, model.observations, self.setting)
+        if len(model.coordinates) > 1 or not self.setting.layout.size or self.request.start or self.moving:
             return starts
-        disc = Discretisation(Statement(model, with_data=True), self.request, self.scales)
+        disc = self._all_at_once()
         try:
             return [*(first_estimate(disc, self.setting.at(start)) for start in starts), *starts]
         except Undefined:
@@ -92,10 +93,11 @@ class Driver:
 
     def profile(self, fit: inference.Fit, name: str, level: float) -> tuple[float, float]:
         with one_thread(), np.errstate(all="ignore"):
-            if self.joint:
-                predict = joint_predictions(self.disc, self.setting, self.slabs[0])
+            predict: inference.Predict
+            if self.model.determined:
+                predict = ForwardModel(next(schemes(self.model, self.budget, self.request.start)), self.setting).predict
             else:
-                predict = ForwardModel(self.disc, self.setting, self.slabs).predict
+                predict = joint_predictions(self._all_at_once(), self.setting, self._slabs()[0])
             observations, tol = self.model.observations, self.request.tol
             return inference.profile_interval(predict, self.setting.layout, observations, fit, name, level, tol=tol)
 

@@ -12,7 +12,6 @@ from symbolic_pinn.solver.spectral.linalg.cholesky import GramFactor
 from symbolic_pinn.solver.spectral.linalg.multifrontal import Factor
 from symbolic_pinn.solver.spectral.options import NewtonOptions
 from symbolic_pinn.solver.spectral.space.fields import Slab
-from symbolic_pinn.solver.spectral.undefined import diagnose
 
 _LARGE = 1e8  # operations of a factorisation, above which normal equations pay
 
@@ -88,7 +87,7 @@ class Iterate:
         )
         damping = least + self.damping * np.sqrt(roughness) + smooth * (roughness**2 - 0.99)
         damping = (damping[:, None] / self.local[..., None])[:, self.system.free]
-        self.disc.spent += stage.work / (4 if gram else 1)
+        self.disc.budget.spent += stage.work / (4 if gram else 1)
         slots = partial(self.system.weighted, state, self.rows, sides)
         try:
             return (GramFactor if gram else Factor)(self.system.plan, slots, sides.shape[1], damping)
@@ -99,7 +98,7 @@ class Iterate:
     def linearised(self) -> Linearisation:
         state = self.system.linearised(self.weights, self.setting, self.targets)
         if not np.isfinite(state.residual).all():
-            raise diagnose(self.system, self.weights, self.setting)
+            raise self.system.undefined(self.weights, self.setting)
         self.measure()
         self.weigh(state)
         return state

@@ -99,7 +99,7 @@ class _March:
 
     def _lost(self, solved: Solved) -> bool:
         return solved.score > 100 * self.target or bool(
-            (solved.scales > self.disc.ceiling * self.disc.first_scales).any()
+            self.disc.budget.trial and (solved.scales > 1e9 * self.disc.first_scales).any()
         )
 
     def _attempt(self) -> tuple[Solved, bool]:

@@ -12,7 +12,7 @@ from symbolic_pinn.solver.spectral import indicators
 from symbolic_pinn.solver.spectral.iterate import Iterate
 from symbolic_pinn.solver.spectral.linalg.cholesky import GramFactor
 from symbolic_pinn.solver.spectral.options import Solved
-from symbolic_pinn.solver.spectral.undefined import Undefined, diagnose
+from symbolic_pinn.solver.spectral.undefined import Undefined
 
 
 class Newton(Iterate):
@@ -170,7 +170,7 @@ class Newton(Iterate):
     def _trial(self, weights: np.ndarray, setting: ParameterValues) -> tuple[np.ndarray, np.ndarray, ParameterValues]:
         residual = self.system.residual(weights, setting, self.targets)
         if self.undefined is None and np.isfinite(weights).all() and np.isnan(residual).any():
-            self.undefined = diagnose(self.system, weights, setting)
+            self.undefined = self.system.undefined(weights, setting)
         return weights, residual, setting
 
     def _accept(self, weights: np.ndarray, residual: np.ndarray, setting: ParameterValues, limit: float) -> bool:

@@ -143,16 +143,6 @@ class Statement:
         return all(kernel.linear for kernel in (*kernels, *self.readings, self.interface, *self.jumps))
 
     @cached_property
-    def expressions(self) -> list[sympy.Basic]:
-        """Everything that the equations and conditions evaluate."""
-
-        def tests(place: Place) -> list[sympy.Basic]:
-            return [place.where, *(test for other in place.without for test in tests(other))]
-
-        found = [part for each in self.requirements for part in (*each.kernel.exprs, *tests(each.place))]
-        return found + [part for total in self.totals for part in (*total.integrand.exprs, *tests(total.place))]
-
-    @cached_property
     def march(self) -> tuple[int, int] | None:
         """The axis along which the conditions let the solution be built up step by step, and the direction."""
         model = self.model

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.options import NewtonOptions, Solved
 from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
@@ -22,6 +23,14 @@ class Trajectory:
     @property
     def whole(self) -> bool:
         return self.reach == 1
+
+    @property
+    def setting(self) -> ParameterValues:
+        return self.parts[-1].setting
+
+    @property
+    def losses(self) -> Mapping[str, float]:
+        return self.parts[-1].losses
 
     @property
     def slabs(self) -> list[Slab]:

@@ -45,7 +45,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_jacobian_equals_autograd(case):
     text, options, network = CASES[case]
-    task = TrainingProblem(spn.compile(text, **options).model, SolveOptions(network=network))
+    task = TrainingProblem(spn.compile(text, **options).form, SolveOptions(network=network))
     iterate = task.first_iterate()
     iterate.vector.add_(0.05 * torch.randn(len(iterate.vector), generator=torch.Generator().manual_seed(0)))
     sampler = task.sampler(iterate)

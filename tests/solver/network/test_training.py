@@ -84,7 +84,7 @@ def test_twelve_dimensions_go_to_the_deep_solver():
     ],
 )
 def test_a_small_loss_is_not_taken_for_convergence(text):
-    outcome = network.solve(spn.compile(text).model, SolveOptions(network=SMALL, steps=40, tol=1e-3))
+    outcome = network.solve(spn.compile(text).form, SolveOptions(network=SMALL, steps=40, tol=1e-3))
     assert not outcome.converged and outcome.error_estimate > 1e-2
 
 
@@ -160,7 +160,7 @@ def test_the_same_seed_gives_the_same_answer_and_no_global_state_changes():
 
 
 def test_a_solve_stops_in_time_and_goes_on_from_where_it_was():
-    model, kept = spn.compile(DECAY).model, []
+    model, kept = spn.compile(DECAY).form, []
     late = network.solve(model, SolveOptions(max_time=1e-9, keep=kept.append))
     assert not late.converged and "max_time" in late.message and kept
     rough = network.solve(model, SolveOptions(network=SMALL, steps=15, tol=1e-9))
@@ -200,7 +200,7 @@ def test_wrong_settings_are_refused(settings, raised):
 
 def test_an_undefined_equation_is_explained():
     with pytest.raises(NonFiniteError, match=r"sqrt\(.*\) is undefined at t = "):
-        network.solve(spn.compile("t in [0, 1]\ny' = sqrt(-1 - y^2)\ny(0) = 1").model, SolveOptions(network=SMALL))
+        network.solve(spn.compile("t in [0, 1]\ny' = sqrt(-1 - y^2)\ny(0) = 1").form, SolveOptions(network=SMALL))
 
 
 def test_code_is_never_saved(tmp_path):

@@ -8,7 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from symbolic_pinn import compiler
+from symbolic_pinn.ir.build import build
 from symbolic_pinn.solver.result import SolveOptions
+from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.driver import Driver
 from symbolic_pinn.solver.spectral.guess import first_guess
 from symbolic_pinn.solver.spectral.iterate import Iterate
@@ -16,6 +18,7 @@ from symbolic_pinn.solver.spectral.linalg.cholesky import GramFactor
 from symbolic_pinn.solver.spectral.linalg.multifrontal import EliminationTree, Factor
 from symbolic_pinn.solver.spectral.options import NewtonOptions
 from symbolic_pinn.solver.spectral.space.basis import Features, basis_of
+from symbolic_pinn.solver.spectral.statement import Statement
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
 
@@ -70,8 +73,11 @@ def test_contracting_one_axis_at_a_time_equals_the_matrix(seed, degrees):
     ],
 )
 def test_the_gradient_is_that_of_the_residual(text):
-    driver, rng = Driver(compiler.compile_model(text.replace("; ", "\n")), SolveOptions()), np.random.default_rng(0)
-    disc, task = driver.disc, NewtonOptions(driver.setting, 1e-4)
+    driver, rng = (
+        Driver(build(compiler.compile_model(text.replace("; ", "\n"))), SolveOptions()),
+        np.random.default_rng(0),
+    )
+    disc, task = Discretisation(Statement(driver.model), driver.budget), NewtonOptions(driver.setting, 1e-4)
     mesh = disc.first_mesh(disc.model.low, disc.model.high, disc.breakpoints.at(driver.setting)[0])
     iterate = Iterate(disc, first_guess(disc, mesh, disc.first_basis(1e-2), task), task)
     system = iterate.system

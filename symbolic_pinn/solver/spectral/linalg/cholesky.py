@@ -34,7 +34,7 @@ class GramFactor(Factor):
         left[links:, links:] = unexplained
         return triangle, coupling, left
 
-    def _merge(self, front: Front, blocks: list[tuple[np.ndarray, np.ndarray]]) -> Parts | None:
+    def _merge(self, front: Front, blocks: list[tuple[np.ndarray, np.ndarray]]) -> Parts:
         own, size = len(front.own), len(front.own) + len(front.rest)
         rest = size + self.sides - own
         triangle, coupling, left = (np.zeros(shape, order="F") for shape in ((own, own), (own, rest), (rest, rest)))
@@ -42,7 +42,7 @@ class GramFactor(Factor):
             _add_upper((triangle, coupling, left), block, np.append(columns, np.arange(size, size + self.sides)))
         if own:
             if lapack.dpotrf(triangle, overwrite_a=1, clean=0)[1]:
-                return None
+                raise np.linalg.LinAlgError("the links' normal equations are not positive definite")
             blas.dtrsm(1.0, triangle, coupling, trans_a=1, overwrite_b=1)
             blas.dsyrk(-1.0, coupling, 1.0, left, trans=1, overwrite_c=1)
         return triangle, coupling, left

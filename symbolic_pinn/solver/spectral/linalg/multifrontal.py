@@ -7,12 +7,9 @@ far fewer, go up the tree. Orthogonal factors keep the accuracy that normal equa
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
-
-from symbolic_pinn.solver import distributed
 
 _SMALL = 40  # fronts with fewer links are left to their parent, since a call costs more than their arithmetic
 
@@ -126,36 +123,17 @@ class Factor:
 
     def __init__(self, plan: EliminationTree, slots: Slots, sides: int, damping: np.ndarray) -> None:
         self.plan, self.sides = plan, sides
-        mine = range(plan.count)[distributed.share(plan.count)]
-        rows = slots(mine)
-        parts: dict[int, Any] = {}
-        left: dict[int, Any] = {}
-        # Each process eliminates the subtrees that lie within its share, and all finish the top of the tree.
+        rows, parts, left = slots(range(plan.count)), [], dict[int, np.ndarray]()
         for index, front in enumerate(plan.fronts):
-            if front.elements.start >= mine.start and front.elements.stop <= mine.stop:
-                self._eliminate(index, rows, damping, parts, left)
-        for more_parts, more_left in distributed.gather((parts, left)):
-            parts, left = parts | more_parts, left | more_left
-        for index in range(len(plan.fronts)):
-            if index not in parts:
-                self._eliminate(index, rows, damping, parts, left)
-        self._own, self._coupling = zip(*(parts[index] for index in range(len(parts))), strict=True)
-        if any(own is None for own in self._own):
-            raise np.linalg.LinAlgError("the links' normal equations are not positive definite")
+            if front.slots:
+                own, coupling, left[index] = self._element(front, *next(rows), damping[front.elements.start])
+            else:
+                own, coupling, left[index] = self._merge(
+                    front, [(left.pop(c), columns) for c, columns in front.children]
+                )
+            parts.append((own, coupling))
+        self._own, self._coupling = zip(*parts, strict=True)
         self.root = self._root(left[len(parts) - 1])
-
-    def _eliminate(
-        self, index: int, rows: Iterator[Any], damping: np.ndarray, parts: dict[int, Any], left: dict[int, Any]
-    ) -> None:
-        """A failure is passed up as None, so that every process learns of it."""
-        front = self.plan.fronts[index]
-        if front.slots:
-            matrix, sides = next(rows)
-            found: Parts | None = self._element(front, matrix, sides, damping[front.elements.start])
-        else:
-            blocks = [(left.pop(child), columns) for child, columns in front.children]
-            found = None if any(block is None for block, _ in blocks) else self._merge(front, blocks)
-        parts[index], left[index] = (found[:2], found[2]) if found else ((None, None), None)
 
     def _element(self, front: Front, matrix: np.ndarray, sides: np.ndarray, damping: np.ndarray) -> Parts:
         own, size = len(front.own), len(front.own) + len(front.rest)
@@ -164,7 +142,7 @@ class Factor:
         dense[front.links, np.arange(own, size)] = front.signs
         return parted(triangle_of(dense, damping), own)
 
-    def _merge(self, front: Front, blocks: list[tuple[np.ndarray, np.ndarray]]) -> Parts | None:
+    def _merge(self, front: Front, blocks: list[tuple[np.ndarray, np.ndarray]]) -> Parts:
         own, size, row = len(front.own), len(front.own) + len(front.rest), 0
         dense = np.zeros((sum(len(block) for block, _ in blocks), size + self.sides), order="F")
         for block, columns in blocks:

@@ -40,13 +40,13 @@ def _modes(degrees: Sequence[int], power: int) -> np.ndarray:
 class Basis:
     """`modes[i]` holds the degree of feature i along each axis; feature 0 is the constant."""
 
-    def __init__(self, degrees: tuple[int, ...]) -> None:
+    def __init__(self, degrees: tuple[int, ...], modes: np.ndarray | None = None) -> None:
         self.degrees, self.dimension = degrees, len(degrees)
         self._power = 2 if self.dimension <= GRIDDED else 1
-        self.modes = _modes(degrees, self._power)
+        self.modes = _modes(degrees, self._power) if modes is None else modes
         self.size = len(self.modes)
         self.roughness = 1.0 + (self.modes**2).sum(axis=1)
-        reach = ((self.modes / np.array(degrees)) ** self._power).sum(axis=1) ** (1 / self._power)
+        reach = ((self.modes / np.maximum(degrees, 1)) ** self._power).sum(axis=1) ** (1 / self._power)
         depth = (1 - reach) * min(degrees)
         self.shell = depth < 1.5
         self.inner_shell = ~self.shell & (depth < 3.5)

@@ -56,6 +56,20 @@ class Elements:
         stretch = 2 / (self.high[elements] - low)
         return Features(basis, (points - low) * stretch - 1, stretch)
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {
+            "box": np.array([self.mesh.low, self.mesh.high]),
+            "cuts": self.mesh.table,
+            "labels": np.array([self.cell, self.region, self.cut], dtype=np.int64),
+            "frames": np.array([self.low, self.high, self.anchor]),
+        }
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, np.ndarray]) -> Elements:
+        (cell, region, cut), (low, high, anchor) = arrays["labels"], arrays["frames"]
+        mesh = Mesh.from_table(arrays["box"][0], arrays["box"][1], arrays["cuts"])
+        return cls(mesh, cell, region, low, high, anchor, cut.astype(bool))
+
     def grid(self, basis: Basis) -> np.ndarray:
         """(elements, points, axes): the full rule on every frame."""
         local, _ = basis.rule(tuple(range(basis.dimension)))
@@ -145,13 +159,6 @@ class SpectralFields:
         self.slabs = sorted(slabs, key=lambda slab: slab.elements.mesh.low[model.time or 0])
         self._facets = [slab.elements.mesh.low[model.time or 0] for slab in self.slabs[1:]]
 
-    def wrapped(self, points: np.ndarray) -> np.ndarray:
-        for axis, c in enumerate(self.model.coordinates):
-            if c.periodic and ((points[:, axis] < c.low) | (points[:, axis] > c.high)).any():
-                points = points.copy()
-                points[:, axis] = c.low + (points[:, axis] - c.low) % (c.high - c.low)
-        return points
-
     def located(self, points: np.ndarray) -> Iterator[tuple[Slab, np.ndarray, np.ndarray]]:
         """Each slab with the rows of the points in it, and their elements."""
         regions = places.region_of(self.model, points) if self.model.regions else np.zeros(len(points), dtype=int)
@@ -164,7 +171,7 @@ class SpectralFields:
                 yield slab, rows, slab.elements.find(points[rows], regions[rows])
 
     def _read(self, points: np.ndarray, jets: Sequence[Jet], *parameters: int) -> np.ndarray:
-        points = self.wrapped(points)
+        points = wrapped(self.model, points)
         result = np.zeros((len(points), len(jets), *parameters))
         if result.size:
             for slab, rows, elements in self.located(points):
@@ -187,40 +194,50 @@ class SpectralFields:
         return SpectralFields(self.model, moved)
 
     def module(self) -> Any:
-        from symbolic_pinn.solver.spectral.space.module import SpectralModule  # torch is slow to import
+        from symbolic_pinn.solver.spectral.space.module import FieldsModule  # torch is slow to import
 
-        return SpectralModule(self)
+        return FieldsModule(self.model, self)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Each attribute of all slabs end to end, with the shapes that part them again."""
-        stored: dict[str, list[np.ndarray]] = {}
-        for slab in self.slabs:
-            elements, slopes = slab.elements, slab.slopes
-            parts = {
-                "box": np.array([elements.mesh.low, elements.mesh.high]),
-                "cuts": elements.mesh.table,
-                "labels": np.array([elements.cell, elements.region, elements.cut], dtype=np.int64),
-                "frames": np.array([elements.low, elements.high, elements.anchor]),
+        parts = [
+            {
+                **slab.elements.arrays(),
                 "degrees": np.array(slab.basis.degrees, dtype=np.int64),
                 "weights": slab.weights,
-                "slopes": np.zeros((*slab.weights.shape, 0)) if slopes is None else slopes,
+                "slopes": np.zeros((*slab.weights.shape, 0)) if slab.slopes is None else slab.slopes,
             }
-            for name, array in parts.items():
-                stored.setdefault(name, []).append(array)
-        shapes = {f"{name}.shapes": np.array([a.shape for a in arrays]) for name, arrays in stored.items()}
-        return {name: np.concatenate([a.ravel() for a in arrays]) for name, arrays in stored.items()} | shapes
+            for slab in self.slabs
+        ]
+        return joined(parts)
 
     @classmethod
     def restore(cls, model: Context, arrays: Mapping[str, np.ndarray]) -> SpectralFields:
-        def parted(name: str) -> list[np.ndarray]:
-            shapes = arrays[f"{name}.shapes"]
-            runs = np.split(arrays[name], np.cumsum(shapes.prod(axis=1))[:-1])
-            return [run.reshape(shape) for run, shape in zip(runs, shapes, strict=True)]
+        def slab(part: Mapping[str, np.ndarray]) -> Slab:
+            basis, slopes = basis_of(tuple(part["degrees"].tolist())), part["slopes"]
+            return Slab(Elements.restore(part), basis, part["weights"], slopes if slopes.size else None)
 
-        slabs = []
-        names = ("box", "cuts", "labels", "frames", "degrees", "weights", "slopes")
-        for box, cuts, labels, frames, degrees, weights, slopes in zip(*map(parted, names), strict=True):
-            mesh = Mesh.from_table(box[0], box[1], cuts)
-            elements = Elements(mesh, labels[0], labels[1], frames[0], frames[1], frames[2], labels[2].astype(bool))
-            slabs.append(Slab(elements, basis_of(tuple(degrees.tolist())), weights, slopes if slopes.size else None))
-        return cls(model, slabs)
+        return cls(model, [slab(part) for part in split(arrays)])
+
+
+def wrapped(model: Context, points: np.ndarray) -> np.ndarray:
+    """The points with periodic coordinates brought into their ranges."""
+    for axis, c in enumerate(model.coordinates):
+        if c.periodic and ((points[:, axis] < c.low) | (points[:, axis] > c.high)).any():
+            points = points.copy()
+            points[:, axis] = c.low + (points[:, axis] - c.low) % (c.high - c.low)
+    return points
+
+
+def joined(parts: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Each named array of all parts end to end, with the shapes that `split` needs."""
+    shapes = {f"{name}.shapes": np.array([part[name].shape for part in parts]) for name in parts[0]}
+    return {name: np.concatenate([part[name].ravel() for part in parts]) for name in parts[0]} | shapes
+
+
+def split(arrays: Mapping[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
+    columns = {}
+    for name in (name for name in arrays if f"{name}.shapes" in arrays):
+        shapes = arrays[f"{name}.shapes"]
+        runs = np.split(arrays[name], np.cumsum(shapes.prod(axis=1))[:-1])
+        columns[name] = [run.reshape(shape) for run, shape in zip(runs, shapes, strict=True)]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

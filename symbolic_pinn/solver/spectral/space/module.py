@@ -1,42 +1,61 @@
-"""A solved network of cells as a differentiable torch module."""
+"""Solved fields as a torch module, which is differentiable to any order because the fields know their derivatives."""
 
-import numpy as np
+from __future__ import annotations
+
+from typing import Any
+
 import torch
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
+from symbolic_pinn.solver.result import SolvedFields
+from symbolic_pinn.symbolic.expr.atoms import Jet
+from symbolic_pinn.symbolic.model import Context
 
 
-class SpectralModule(torch.nn.Module):
-    """From (N, coordinates) to (N, fields). Finding a point's cell needs no gradient, so NumPy does it."""
+class FieldsModule(torch.nn.Module):
+    """From (N, coordinates) to (N, fields)."""
 
-    def __init__(self, network: SpectralFields) -> None:
+    def __init__(self, model: Context, fields: SolvedFields) -> None:
         super().__init__()
-        self.network = network
+        self.model, self.fields = model, fields
 
     def forward(self, points: torch.Tensor) -> torch.Tensor:
-        model = self.network.model
-        if points.ndim != 2 or points.shape[1] != len(model.coordinates):
-            names = ", ".join(c.name for c in model.coordinates)
+        if points.ndim != 2 or points.shape[1] != len(self.model.coordinates):
+            names = ", ".join(c.name for c in self.model.coordinates)
             raise UsageError(f"points have shape {tuple(points.shape)}", fix=f"give one column each for {names}")
-        plain = points.detach().cpu().double().numpy()
-        wrapped = self.network.wrapped(plain)
-        moved = points.double() + torch.as_tensor(wrapped - plain, device=points.device)
-        result = moved.new_zeros(len(points), len(model.fields))
-        for slab, rows, elements in self.network.located(wrapped):
-            index = torch.as_tensor(rows, device=points.device)
-            result = result.index_add(0, index, _values(slab, moved[index], elements, len(model.fields)))
-        return result.to(points.dtype)
+        return _FieldDerivative.apply(points, self, (0,) * points.shape[1])
 
 
-def _values(slab: Slab, points: torch.Tensor, elements: np.ndarray, fields: int) -> torch.Tensor:
-    low, high = points.new_tensor(slab.elements.low[elements]), points.new_tensor(slab.elements.high[elements])
-    local, modes = 2 * (points - low) / (high - low) - 1, slab.basis.modes
-    table = [torch.ones_like(local), local]
-    for n in range(2, int(modes.max()) + 1):
-        table.append(((2 * n - 1) * local * table[-1] - (n - 1) * table[-2]) / n)
-    polynomials = torch.stack(table, dim=2)
-    features = points.new_tensor(np.sqrt(2 * modes + 1).prod(axis=1))
-    for axis, degrees in enumerate(modes.T.tolist()):
-        features = features * polynomials[:, axis, degrees]
-    return torch.einsum("pn,pfn->pf", features, points.new_tensor(slab.weights[elements, :fields]))
+class _FieldDerivative(torch.autograd.Function):
+    """One derivative of every field. Its gradient is the next."""
+
+    @staticmethod
+    def forward(points: torch.Tensor, module: FieldsModule, orders: tuple[int, ...]) -> torch.Tensor:
+        jets = [Jet(field, orders) for field in range(len(module.model.fields))]
+        return points.new_tensor(module.fields.jets(points.detach().cpu().double().numpy(), jets))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
+        points, ctx.module, ctx.orders = inputs
+        ctx.save_for_backward(points)
+        ctx.save_for_forward(points)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+        return (_gradients(ctx) * gradient[:, :, None]).sum(1), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: torch.Tensor, *_: Any) -> torch.Tensor:
+        return (_gradients(ctx) * tangent[:, None]).sum(2)
+
+    @staticmethod
+    def vmap(info: Any, dims: tuple[Any, ...], points: torch.Tensor, *rest: Any) -> tuple[torch.Tensor, int]:
+        points = points.movedim(dims[0], 0)
+        return _FieldDerivative.apply(points.flatten(0, 1), *rest).unflatten(0, points.shape[:2]), 0
+
+
+def _gradients(ctx: Any) -> torch.Tensor:
+    """(N, fields, coordinates)."""
+    (points,), orders = ctx.saved_tensors, ctx.orders
+    raised = (tuple(n + (i == axis) for i, n in enumerate(orders)) for axis in range(len(orders)))
+    return torch.stack([_FieldDerivative.apply(points, ctx.module, each) for each in raised], 2)

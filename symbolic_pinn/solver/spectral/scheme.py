@@ -1,0 +1,123 @@
+"""What a discretisation offers to the error estimate and to fits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from symbolic_pinn.inference import Fit
+from symbolic_pinn.ir.form import Form
+from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.result import SolvedFields
+from symbolic_pinn.solver.spectral.budget import Budget
+
+BACKWARD = (
+    "the equation runs diffusion backwards, so the least detail grows without bound. "
+    "Check its signs, and at which end of time the conditions stand."
+)
+NOT_UNIQUE = (
+    "the problem has no solution or many, since a shape can be added to the fields that changes no equation or "
+    "condition. Add a condition that rules it out, or move off the resonance."
+)
+UNBALANCED = (
+    "the equations and conditions cannot all hold. "
+    "Check that sources and boundary fluxes balance, and that no condition is one too many."
+)
+_CONSTANT = 1e-12  # a field whose spread is below this share of its size is constant
+
+
+class Unsupported(Exception):
+    """The problem lies outside what a scheme can discretise, so the next scheme takes it."""
+
+
+class Approximation(Protocol):
+    """Fields for one value of the parameters. `score` is the scheme's own indicator of their error.
+
+    `trouble` says why they miss their target, and `reach` is the share of the domain that was solved.
+    """
+
+    @property
+    def setting(self) -> ParameterValues: ...
+    @property
+    def trouble(self) -> str: ...
+    @property
+    def reach(self) -> float: ...
+    @property
+    def score(self) -> float: ...
+    @property
+    def losses(self) -> Mapping[str, float]: ...
+    def fields(self) -> SolvedFields: ...
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two approximations to compare. `fine` is None where `coarse` already failed.
+
+    `returned` takes its place in the result where a fit has moved it since.
+
+    `allowance` is the difference that noise in the readings accounts for. `drift` is how far the estimates moved, as
+    a multiple of what they may. `floor` is the error that rounding in readings without noise is amplified to.
+    """
+
+    coarse: Any
+    fine: Any
+    fit: Fit | None = None
+    allowance: float = 0.0
+    drift: float = 0.0
+    floor: float = 0.0
+    returned: Approximation | None = None
+
+
+class ErrorEstimate(NamedTuple):
+    """The finer approximation's error, and by what factor it or the evidence for it misses the tolerance.
+
+    `field` and `point` say where it is largest. `flaw` says why agreement proves nothing here, if it does not, and
+    with `final` no finer solve would change that.
+    """
+
+    error: float
+    excess: float
+    field: str = ""
+    point: np.ndarray | None = None
+    flaw: str = ""
+    final: bool = False
+
+
+class Scheme(Protocol):
+    """A discretisation that adapts itself. `moving` are the unknowns that move a jump, which sensitivities miss."""
+
+    form: Form
+    budget: Budget
+
+    @property
+    def moving(self) -> list[int]: ...
+
+    @property
+    def evolves(self) -> bool:
+        """Whether errors are carried along an axis, and may grow."""
+
+    def first_target(self, tol: float) -> float:
+        """The score that is likely to give an error within the tolerance."""
+
+    def solve(self, setting: ParameterValues, target: float, sensitivities: bool = False) -> Approximation:
+        """Adapts until the score meets the target, starting from what the last solve found."""
+
+    def enriched(self, coarse: Any, target: float, sensitivities: bool = False) -> Approximation | None:
+        """A solve of higher degree, if `coarse` is worth judging and there is time."""
+
+    def moved(self, fine: Any, setting: ParameterValues, target: float) -> Approximation:
+        """An enriched approximation again, with sensitivities, for parameters near its own."""
+
+    def estimate(self, pair: Pair) -> ErrorEstimate: ...
+
+    def tightened(self, target: float, coarse: Any, factor: float) -> float:
+        """The next target, for an error that is `factor` times the last."""
+
+
+def relative_gaps(gaps: np.ndarray, deviation: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Each field's difference over its standard deviation, or over `sizes` if it varies by no more than its error."""
+    constant = (deviation <= 2 * gaps) | (deviation <= _CONSTANT * sizes)
+    return np.nan_to_num(gaps / np.where(constant, np.maximum(sizes, deviation), deviation), nan=np.inf)

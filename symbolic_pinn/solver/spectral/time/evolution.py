@@ -1,0 +1,280 @@
+"""Initial-value problems as a scheme: the method of lines, with an error estimate that accounts for amplification."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from symbolic_pinn.ir.form import Form
+from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.spectral import scheme
+from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
+from symbolic_pinn.solver.spectral.budget import SECOND, Budget
+from symbolic_pinn.solver.spectral.scheme import ErrorEstimate, Pair, relative_gaps
+from symbolic_pinn.solver.spectral.space.basis import gauss
+from symbolic_pinn.solver.spectral.space.solution import GalerkinFields
+from symbolic_pinn.solver.spectral.time.control import Accuracy
+from symbolic_pinn.solver.spectral.time.integrate import Integrator, Schedule, Step
+from symbolic_pinn.solver.spectral.time.radau import radau
+from symbolic_pinn.solver.spectral.time.system import SemiDiscrete
+
+_FINER = 8.0  # how much tighter the check's time steps are
+_GROWS = 3.0  # the logarithm of an amplification at which small values start to matter
+_RUNAWAY = 1e9  # a trial in a fit is dropped once a field is this many times its expected scale
+_MISJUDGED = 10.0  # a run is repeated if a field's scale was overestimated this many times
+_ODE_RUN = 8 * SECOND  # the work after which an ODE is given up, without max_time
+_SETTLING = 1 / 16  # of the span
+_LEAST_SHARE = 0.5  # the finer run's error is taken to be at least this share of the gap
+_REPORTS = 0.2  # seconds between reports of progress
+_FAR = 0.5  # the relative change of a parameter beyond which the last mesh is no guide
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A finished integration, as an approximation."""
+
+    integrator: Integrator
+
+    @property
+    def setting(self) -> ParameterValues:
+        return self.integrator.setting
+
+    @property
+    def steps(self) -> list[Step]:
+        return self.integrator.steps
+
+    @property
+    def trouble(self) -> str:
+        return self.integrator.trouble
+
+    @property
+    def reach(self) -> float:
+        return min(self.integrator.reach, 1 - 1e-16 * bool(self.trouble))
+
+    @property
+    def losses(self) -> Mapping[str, float]:
+        return {"pde": self.score**2}
+
+    def fields(self) -> GalerkinFields:
+        return self._fields
+
+    @cached_property
+    def _fields(self) -> GalerkinFields:
+        return self.integrator.fields()
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Each step's share of the span."""
+        return np.array([abs(step.end - step.start) for step in self.steps]) / self.integrator.span
+
+    @cached_property
+    def score(self) -> float:
+        return math.sqrt(self.shares @ np.array([step.error for step in self.steps]) ** 2)
+
+    @cached_property
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each field's mean and standard deviation."""
+        means, squares = [], []
+        for step in self.steps:
+            unknowns = step.system.unknowns
+            means.append(mean := unknowns.totals(unknowns.unit * step.modes[0]))
+            about = (step.modes[0] - mean[unknowns.field] * unknowns.unit) ** 2 + (step.modes[1:] ** 2).sum(axis=0)
+            squares.append(unknowns.totals(about))
+        mean = self.shares @ means
+        return mean, np.sqrt(self.shares @ (np.array(squares) + (np.array(means) - mean) ** 2))
+
+    @cached_property
+    def growth(self) -> np.ndarray:
+        """The logarithm of the factor by which a perturbation may grow in each step."""
+        found = []
+        for _, members in groupby(self.steps, key=lambda step: id(step.system)):
+            steps = list(members)
+            starts, ends = np.array([step[:2] for step in steps]).T
+            tableau, states = self.integrator.tableau, np.stack([step.middle for step in steps], axis=1)
+            times = starts + tableau.nodes[tableau.stages // 2] * (ends - starts)
+            found.append(steps[0].system.growth(times, states, 1 / (ends - starts), self.setting) * abs(ends - starts))
+        return np.concatenate(found)
+
+
+class Evolution:
+    """Steps a semi-discrete system along `axis`, from its `start` to its other end."""
+
+    evolves = True
+
+    def __init__(
+        self, form: Form, budget: Budget, breakpoints: Breakpoints, system: SemiDiscrete, axis: int, start: float
+    ) -> None:
+        self.form, self.budget, self.breakpoints, self._first = form, budget, breakpoints, system
+        self.axis, self.start = axis, start
+        low, high = form.coordinates[axis].low, form.coordinates[axis].high
+        self.end = high if start == low else low
+        self._ode = len(form.coordinates) == 1
+        self._last: Run | None = None
+
+    @property
+    def moving(self) -> list[int]:
+        return self.breakpoints.moving
+
+    def first_target(self, tol: float) -> float:
+        """An ODE's accuracy costs next to nothing, and its errors have a long way to grow."""
+        return tol * (0.1 if self._ode else 1.5)
+
+    def solve(self, setting: ParameterValues, target: float, sensitivities: bool = False) -> Run:
+        last = self._last if self._last and self._near(self._last.setting, setting) else None
+        system = last.integrator.system if last else self._first.first(setting)
+        run = self._run(system, setting, self._accuracy(target, last), self._stages(), sensitivities, last)
+        if run.reach == 1:
+            wanted = self._accuracy(target, run)
+            leapt = wanted.growth and not run.integrator.control.accuracy.growth and not self._followed(run)
+            if (
+                leapt
+                or (run.integrator.control.accuracy.scales > _MISJUDGED * wanted.scales).any()
+                and not (self._ode and wanted.relative)
+            ):
+                run = self._run(run.integrator.system, setting, wanted, self._stages(), sensitivities, run)
+        self._last = run if run.reach == 1 else self._last
+        return run
+
+    def enriched(self, coarse: Run, target: float, sensitivities: bool = False) -> Run | None:
+        if coarse.reach < 1 or self.budget.exhausted:
+            return None
+        if not np.isfinite(coarse.growth).all():
+            return coarse
+        accuracy = replace(self._accuracy(target / _FINER, coarse), adapt=False)
+        system, stages = coarse.integrator.system.enriched(), self._stages() + (2 if self._ode else 0)
+        fine = self._run(system, coarse.setting, accuracy, stages, sensitivities, coarse)
+        return fine if fine.reach == 1 else None
+
+    def moved(self, fine: Run, setting: ParameterValues, target: float) -> Run:
+        before = fine.integrator
+        system = before.system
+        if not self._ode and (setting.parameters != fine.setting.parameters)[self.moving].any():
+            system = self.solve(setting, target).integrator.system.enriched()
+        return self._run(system, setting, before.control.accuracy, before.tableau.stages, True, fine)
+
+    def tightened(self, target: float, coarse: Run, factor: float) -> float:
+        return min(target, 3 * coarse.score) * max(factor, 1e-4 if self._ode else 0.02)
+
+    def estimate(self, pair: Pair) -> ErrorEstimate:
+        """The gap is the coarse run's error, and the fine run's is smaller by about the ratio of their indicators."""
+        coarse, fine, tol = pair.coarse, pair.fine, self.budget.request.tol
+        if not (np.isfinite(coarse.growth).all() and np.isfinite(fine.growth).all()):
+            return ErrorEstimate(math.inf, math.inf, flaw=scheme.BACKWARD, final=True)
+        squares, point = self._differences(coarse, fine)
+        mean, deviation = fine.moments
+        sizes = np.maximum(np.abs(mean), 1e-2 * self.form.scales.field_scale * (self._noise(fine) > deviation))
+        gaps = relative_gaps(np.sqrt(squares), deviation, sizes + 1e-300)
+        ratio, worst = min(fine.score / max(coarse.score, 1e-300), 0.8), int(gaps.argmax())
+        error = max(gaps[worst] * max(ratio / (1 - ratio), _LEAST_SHARE, min(10 * gaps[worst], 2.0)), 1e-15)
+        return ErrorEstimate(float(error), error / tol, self.form.fields[worst].name, point[worst])
+
+    def _noise(self, run: Run) -> np.ndarray:
+        """The spread below which a field that should vanish is only the others' error."""
+        return self.form.scales.field_scale * (1e-13 if self._ode else max(run.score, 1e-11))
+
+    def _near(self, old: ParameterValues, new: ParameterValues) -> bool:
+        change, scalars = np.abs(new.parameters - old.parameters), len(new.layout.names)
+        sizes = np.maximum(np.abs(old.parameters), np.abs(new.parameters))
+        return bool((change <= _FAR * sizes)[:scalars].all() and (self._ode or not change[self.moving].any()))
+
+    def _stages(self) -> int:
+        """More stages take longer steps. They are nearly free while Python's own overhead is most of a step."""
+        digits, dimension = -math.log10(self.budget.request.tol), len(self.form.coordinates) - 1
+        least, most = ((7, 9 if len(self.form.fields) < 12 else 7), (4, 7), (3, 7))[min(dimension, 2)]
+        return min(max(round(least - 1.5 + 0.6 * digits), least), most)
+
+    def _followed(self, run: Run) -> bool:
+        """Whether a run that knew nothing of growth resolved it anyway."""
+        return run.integrator.control.accuracy.relative and bool((run.growth <= run.integrator.tableau.stages).all())
+
+    def _accuracy(self, target: float, last: Run | None) -> Accuracy:
+        scales, growth = self.form.scales.field_scale * 0.3, None
+        if last:
+            deviation = last.moments[1]
+            scales = np.where(deviation > self._noise(last), deviation, scales)
+            if _GROWS < last.growth.sum() < math.inf:
+                times = np.array([self.start, *(step.end for step in last.steps)])
+                growth = times, np.append(0.0, np.cumsum(last.growth + 1e-9))
+        relative = growth is not None or (self._ode and not self._first.constant)
+        return Accuracy(target, scales, relative, growth, 0.0 if self._ode or growth else self._settling)
+
+    @cached_property
+    def _settling(self) -> float:
+        """Readings need accuracy where they are, however early that is."""
+        times = (np.abs(each.points[:, self.axis] - self.start) for each in self.form.observations)
+        early = (np.quantile(since[since > 0], 0.1) for since in times if since.any())
+        return float(min([_SETTLING * abs(self.end - self.start), *early]))
+
+    def _run(
+        self,
+        system: SemiDiscrete,
+        setting: ParameterValues,
+        accuracy: Accuracy,
+        stages: int,
+        sensitivities: bool,
+        last: Run | None,
+    ) -> Run:
+        budget, request = self.budget, self.budget.request
+        limit = budget.spent + _ODE_RUN if self._ode and request.max_time is None else math.inf
+        ceiling, reported = _RUNAWAY * accuracy.scales if budget.trial else math.inf, request.seconds
+
+        def proceed(integrator: Integrator, work: float) -> bool:
+            nonlocal reported
+            budget.spent += work
+            if request.seconds > reported + _REPORTS and not budget.trial:
+                reported = request.seconds
+                budget.note(integrator.fields, setting)
+                request.report("stepping", fraction=integrator.reach)
+            budget.limit = 0.0 if budget.spent > limit else budget.limit
+            return not (budget.exhausted or (integrator.control.scales > ceiling).any())
+
+        first = abs(last.steps[0].end - self.start) if last else math.inf
+        integrator = Integrator(
+            system, setting, self._schedule(setting), radau(stages), accuracy, proceed, sensitivities, first
+        )
+        return Run(integrator.run())
+
+    def _schedule(self, setting: ParameterValues) -> Schedule:
+        breaks, knots = (each[self.axis] for each in self.breakpoints.at(setting))
+        stops, impulses = np.array([self.start, *breaks, self.end]), dict[float, list[int]]()
+        for index, (load, time) in enumerate(zip(self.form.loads, self.breakpoints.loads(setting), strict=True)):
+            nearest = float(stops[np.abs(stops - time).argmin()])
+            if load.axis == self.axis and abs(nearest - time) <= 1e-9 * abs(self.end - self.start):
+                impulses.setdefault(nearest, []).append(index)
+        return Schedule(self.axis, self.start, self.end, breaks, knots, impulses)
+
+    def _differences(self, coarse: Run, fine: Run) -> tuple[np.ndarray, np.ndarray]:
+        """Each field's mean squared difference, and a point near which it is largest."""
+        system, sign = fine.integrator.system, math.copysign(1.0, self.end - self.start)
+        unknowns, (nodes, weights) = system.unknowns, gauss(fine.integrator.tableau.stages + 1)
+        edges = sign * np.unique([sign * step.end for step in (*coarse.steps, *fine.steps)] + [sign * self.start])
+        transfers = {id(step.system): step.system for step in coarse.steps}
+        carried = {key: system.transfer_from(other) for key, other in transfers.items()}
+        middles = sign * (edges[1:] + edges[:-1]) / 2
+        indices = [np.searchsorted([sign * step.end for step in run.steps], middles) for run in (coarse, fine)]
+        times = edges[:-1, None] + (nodes + 1) / 2 * np.diff(edges)[:, None]
+        tables = []
+        for run, index in zip((coarse, fine), indices, strict=True):
+            starts, ends = np.array([step[:2] for step in run.steps])[index].T[..., None]
+            degree = run.integrator.tableau.stages
+            tables.append(
+                legendre.legvander(2 * (times - starts) / (ends - starts) - 1, degree)
+                * np.sqrt(2 * np.arange(degree + 1) + 1)
+            )
+        by_entry, by_time = np.zeros(len(unknowns.field)), []
+        for part, share in enumerate(np.abs(np.diff(edges)) / abs(self.end - self.start)):
+            poor, rich = coarse.steps[indices[0][part]], fine.steps[indices[1][part]]
+            difference = tables[0][part] @ carried[id(poor.system)](poor.modes) - tables[1][part] @ rich.modes
+            by_entry += (squares := share * weights @ difference**2)
+            by_time.append(unknowns.totals(squares))
+        points = np.zeros((len(self.form.fields), len(self.form.coordinates)))
+        points[:, self.axis] = sign * middles[np.argmax(by_time, axis=0)]
+        if not self._ode:
+            points[:, self.form.space] = system.largest(by_entry * unknowns.share)
+        return unknowns.totals(by_entry), points

@@ -1,0 +1,206 @@
+"""A run from the start of an initial-value problem to its end, step by step."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.spectral.space.solution import GalerkinFields, Segment
+from symbolic_pinn.solver.spectral.time.control import Accuracy, Controller
+from symbolic_pinn.solver.spectral.time.radau import Tableau
+from symbolic_pinn.solver.spectral.time.stages import Stages
+from symbolic_pinn.solver.spectral.time.system import SemiDiscrete, State
+from symbolic_pinn.solver.spectral.undefined import Undefined
+
+_FAILED = 0.25  # the factor on a step whose stage equations could not be solved
+_STRETCH = 1.15  # a step is lengthened by up to this to reach a breakpoint
+_SNAP = 0.4  # and shortened by up to this share to end on a row of a table
+_SHORTEST, _SHORTEST_AT_ZERO = 1e-13, 1e-60  # a step, as a share of its time and of the whole span
+_SMALL = 1e-8  # a field that is followed below this share of its scale may be rounding error
+_NOISE_MARGIN = 100.0
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The axis of a run, from `start` to `end`. Steps end at `breakpoints`, and had better end at `knots`.
+
+    `impulses` maps a time to the indices of the loads that act then.
+    """
+
+    axis: int
+    start: float
+    end: float
+    breakpoints: np.ndarray
+    knots: np.ndarray
+    impulses: dict[float, list[int]]
+
+    @property
+    def sign(self) -> float:
+        return math.copysign(1.0, self.end - self.start)
+
+
+class Step(NamedTuple):
+    """An accepted step. `modes` is (stages + 1, size), and `sensitivities` (parameters, stages + 1, size).
+
+    `middle` holds the jets at its middle stage, and `error` its estimate as a share of the fields' scales.
+    """
+
+    start: float
+    end: float
+    system: SemiDiscrete
+    modes: np.ndarray
+    sensitivities: np.ndarray | None
+    middle: np.ndarray
+    error: float
+
+
+class Integrator:
+    """`proceed(integrator, new work)` is asked before each attempt at a step, and stops the run by returning False."""
+
+    def __init__(
+        self,
+        system: SemiDiscrete,
+        setting: ParameterValues,
+        schedule: Schedule,
+        tableau: Tableau,
+        accuracy: Accuracy,
+        proceed: Callable[[Integrator, float], bool],
+        sensitivities: bool = False,
+        first: float = math.inf,
+    ) -> None:
+        self.system, self.setting, self.schedule, self.tableau = system, setting, schedule, tableau
+        self.span, self._proceed = abs(schedule.end - schedule.start), proceed
+        self.control = Controller(accuracy, tableau, self.span, derivatives=system.partition.elements is None)
+        self.stages = Stages(system, setting, tableau)
+        self.time = self._since = schedule.start
+        self.length = min(first, self.span)
+        self.state = system.initial(schedule.start, setting, sensitivities)
+        self.steps: list[Step] = []
+        self.trouble = ""
+        self._stops = [schedule.end, *schedule.breakpoints[:: -int(schedule.sign)].tolist()]
+        self._arrive()
+
+    def run(self) -> Integrator:
+        while self.time != self.schedule.end:
+            work, self.stages.work = self.stages.work, 0.0
+            if not self._proceed(self, work):
+                return self._give_up("")
+            if self.length < _SHORTEST * abs(self.time) + _SHORTEST_AT_ZERO * self.span:
+                return self._give_up(", where it may blow up or form a jump")
+            self._attempt(self._next_end())
+        return self
+
+    def _next_end(self) -> float:
+        schedule, stop = self.schedule, self._stops[-1]
+        length, left = min(self.length, self.control.longest(self.time, schedule.sign)), abs(stop - self.time)
+        if left <= _STRETCH * length:
+            return stop
+        end = self.time + schedule.sign * (length if self.system.hold > 2 else min(length, left / 2))
+        if len(schedule.knots):
+            shares = (schedule.knots - self.time) / (end - self.time)
+            if len(near := np.flatnonzero((shares > 1 - _SNAP) & (shares <= _STRETCH))):
+                return float(schedule.knots[near[shares[near].argmax()]])
+        return end
+
+    def _attempt(self, end: float) -> None:
+        system, control, start, values = self.system, self.control, self.time, self.state.values
+        length, unknowns = abs(end - start), system.unknowns
+        allowed = control.allowed(unknowns, values, abs(end - self._since))
+        jets = self.stages.solve(start, end, values, control.newton_tolerance(allowed))
+        if jets is None:
+            if (undefined := self.stages.undefined) and undefined.certain:
+                raise undefined
+            self.length = length * min(_FAILED, control.rejected(1.0))
+            return
+        modes, times = self._modes(values, jets), self.tableau.times(start, end)
+        errors = control.error(unknowns, modes, allowed)
+        if (error := float(errors.max())) > 1:
+            if (allowed < _SMALL * control.accuracy.target * control.scales)[errors > 1].any():
+                control.raise_floors(_NOISE_MARGIN * self.stages.noise(times, jets))
+            self.length = length * control.rejected(error)
+            return
+        in_space, finer = system.refined(times, jets, self.setting, allowed, control.accuracy.adapt)
+        if finer:
+            self._switch(*finer)
+            return
+        moved = self.state.sensitivities
+        found = None if moved is None else self.stages.sensitivities(start, end, jets, moved)
+        sensitivities = None if moved is None or found is None else self._modes(moved[:1], found[:1])[0]
+        size = math.hypot(error, in_space) * float((allowed / control.scales).max())
+        self.steps.append(
+            Step(start, end, system, modes[0], sensitivities, jets[:, self.tableau.stages // 2].copy(), size)
+        )
+        factor = control.accepted(unknowns, modes, length, error)
+        self.time, self.state = end, State(jets[:, -1], None if found is None else found[:, :, -1])
+        self.stages.undefined = None
+        cut_short = length < self.length / _STRETCH and factor >= 1
+        self.length = length if 0.9 < factor < system.hold else length * factor
+        self.length = max(self.length, length * _STRETCH) if cut_short else self.length
+        if end == self._stops[-1]:
+            self._stops.pop()
+            self._arrive()
+
+    def _modes(self, state: np.ndarray, jets: np.ndarray) -> np.ndarray:
+        """The Legendre coefficients of the jets that the state carries, and of the values."""
+        count, tableau = max(min(self.stages.order, len(jets)), 1), self.tableau
+        before = state[:count, ..., None, :]
+        change = jets[:count] - before
+        modes = tableau.to_modes[:, 1:] @ change
+        if (algebraic := self.system.unknowns.order == 0).any():
+            modes[..., algebraic] = tableau.stages_to_modes @ change[..., algebraic]
+        modes[..., :1, :] += before
+        return modes
+
+    def _switch(self, system: SemiDiscrete, transfer: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Goes on with a finer system. At the start, the initial conditions are projected anew."""
+        self.system, self.stages = system, Stages(system, self.setting, self.tableau)
+        values, moved = self.state
+        if self.steps:
+            self.state = State(transfer(values), None if moved is None else transfer(moved))
+        else:
+            self.state = system.initial(self.time, self.setting, moved is not None)
+            self._arrive()
+
+    def _arrive(self) -> None:
+        """Applies the impulses at a breakpoint."""
+        self._since, self.stages.restarted = self.time, True
+        if (loads := self.schedule.impulses.get(self.time)) and self.time != self.schedule.end:
+            self.state = self.system.kicked(self.time, self.state, loads, self.setting, self.schedule.sign)
+
+    def _give_up(self, guess: str) -> Integrator:
+        undefined, name = self.stages.undefined, self.setting.model.coordinates[self.schedule.axis].name
+        if undefined and guess and not self.steps:
+            raise Undefined(undefined.cause, undefined.span, "check the initial conditions")
+        cause = f"; {undefined.cause}" if undefined and guess else guess
+        self.trouble = f"the solution could not be continued past {name} = {self.time:.6g}{cause}"
+        return self
+
+    @property
+    def reach(self) -> float:
+        """The share of the span that is done."""
+        return (self.time - self.schedule.start) / (self.schedule.end - self.schedule.start)
+
+    def fields(self) -> GalerkinFields:
+        """The dense output. Past the last step the state is held, so that what was solved can be read."""
+        steps = list(self.steps)
+        if self.time != self.schedule.end:
+            first = np.eye(self.tableau.stages + 1)[0, :, None]
+            values, moved = self.state
+            held = None if moved is None else first * moved[0, :, None]
+            steps.append(Step(self.time, self.schedule.end, self.system, first * values[0], held, values, math.inf))
+        segments = [_segment(list(run)) for _, run in groupby(steps, key=lambda step: id(step.system))]
+        return GalerkinFields(self.setting.model, self.schedule.axis, segments)
+
+
+def _segment(steps: list[Step]) -> Segment:
+    system, times = steps[0].system, np.array([steps[0].start, *(step.end for step in steps)])
+    values, sensitivities = system.coefficients(np.array([step.modes for step in steps])), None
+    if steps[0].sensitivities is not None:
+        sensitivities = np.moveaxis(system.coefficients(np.array([step.sensitivities for step in steps])), 1, -1)
+    return Segment(system.partition, times, values, sensitivities)

@@ -1,0 +1,133 @@
+"""Ordinary differential and algebraic equations: the semi-discrete system with no space."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from symbolic_pinn.ir.blocks import Block
+from symbolic_pinn.ir.form import Form
+from symbolic_pinn.solver.kernels import Kernel, ParameterValues, Values
+from symbolic_pinn.solver.spectral.budget import SECOND
+from symbolic_pinn.solver.spectral.linalg.dense import DenseLU
+from symbolic_pinn.solver.spectral.space.solution import Partition
+from symbolic_pinn.solver.spectral.time.growth import largest_rate
+from symbolic_pinn.solver.spectral.time.initial import InitialValues
+from symbolic_pinn.solver.spectral.time.radau import Tableau
+from symbolic_pinn.solver.spectral.time.stage_solvers import Coupled, Diagonalised
+from symbolic_pinn.solver.spectral.time.system import StageSolver, State, Unknowns
+from symbolic_pinn.solver.spectral.undefined import Undefined, undefined_in
+from symbolic_pinn.symbolic.expr import atoms
+
+_MOST_COUPLED = 130  # unknowns of all stages, up to which one LU of them all costs less than an evaluation
+_CALL, _CALLS = 1.5e-6 * SECOND, 70  # the work of a NumPy call, and the calls of an iteration beside the kernel's
+_EIGEN_WORK = 3e6  # the cubes of the sizes of all eigenproblems for growth rates, in one run
+
+
+class OdeSystem:
+    """One unknown for each field. `conditions` all hold at the start of the form's only axis."""
+
+    partition = Partition.none()
+    hold = 1.0
+
+    def __init__(self, form: Form, conditions: Sequence[Block]) -> None:
+        equations, size = form.of_kind("equation"), len(form.fields)
+        self.form, self.spans = form, [block.span for block in equations for _ in block.residuals]
+        self.kernel = kernel = Kernel(form, [expr for block in equations for expr in block.residuals])
+        self._slots = np.array([(jet.orders[0], jet.field) for jet in kernel.jets]).T
+        self._rows, columns = np.array([entry[:2] for entry in kernel.by_input]).T
+        self._entries = self._slots[:, columns]
+        orders = np.zeros(size, dtype=int)
+        np.maximum.at(orders, self._slots[1], self._slots[0])
+        self.unknowns = Unknowns(np.arange(size), orders, np.ones(size), np.ones(size))
+        self.order, self.linear = int(orders.max()), kernel.linear
+        self.constant = self.linear and not any(
+            form.coordinates[0].symbol in e.free_symbols for _, _, e in kernel.by_input
+        )
+        given = {(jet.orders[0], jet.field) for block in conditions for jet in atoms.jets_in(*block.residuals)}
+        plain = orders.all() and given == {(k, f) for f in range(size) for k in range(orders[f])}
+        self._initial = InitialValues(form, 0, conditions, () if plain else kernel.exprs)
+        self._ratios = form.scales.field_scale
+        self.work = _CALL * (_CALLS + 2 * len(kernel.program.steps))
+
+    def first(self, setting: ParameterValues) -> OdeSystem:
+        return self
+
+    def enriched(self) -> OdeSystem:
+        return self
+
+    def transfer_from(self, other: OdeSystem) -> Callable[[np.ndarray], np.ndarray]:
+        return lambda y: y
+
+    def largest(self, squares: np.ndarray) -> np.ndarray:
+        return np.zeros((len(squares), 0))
+
+    def initial(self, time: float, setting: ParameterValues, sensitivities: bool) -> State:
+        values, moved = self._initial.at(np.array([[time]]), 0, self.order, setting, sensitivities)
+        return State(values[..., 0], None if moved is None else moved[..., 0])
+
+    def kicked(self, time: float, state: State, loads: list[int], setting: ParameterValues, sign: float) -> State:
+        before = state.values[..., None], None if state.sensitivities is None else state.sensitivities[..., None]
+        values, moved = self._initial.kicked(np.array([[time]]), 0, before, loads, setting, sign)
+        return State(values[..., 0], None if moved is None else moved[..., 0])
+
+    def bound(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> Values:
+        site = {self.form.coordinates[0].symbol: times, atoms.REGION: 0}
+        return self.kernel.bind(setting, site, jets[self._slots[0], :, self._slots[1]])
+
+    def residual(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> np.ndarray:
+        return self.kernel.values(setting, self.bound(times, jets, setting), len(times)).T
+
+    def jacobians(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> np.ndarray:
+        """(orders + 1, times, size, size) derivatives of the residual by each order of the jets."""
+        entries = self.kernel.linearised(setting, self.bound(times, jets, setting), len(times))[1]
+        size = jets.shape[-1]
+        matrices = np.zeros((self.order + 1, len(times), size, size))
+        matrices[self._entries[0], :, self._rows, self._entries[1]] = np.where(np.isfinite(entries), entries, 0.0)
+        return matrices
+
+    def stage_solver(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, tableau: Tableau, length: float
+    ) -> StageSolver:
+        if jets[0].size <= _MOST_COUPLED:
+            return Coupled(self.jacobians(times, jets, setting), tableau, length, self._ratios, self.constant)
+        middle = slice(tableau.stages // 2, tableau.stages // 2 + 1)
+        matrices = self.jacobians(times[middle], jets[:, middle], setting)[:, 0]
+
+        def factorise(shift: complex) -> DenseLU:
+            return DenseLU(np.tensordot(shift ** np.arange(len(matrices)), matrices, 1), self._ratios)
+
+        return Diagonalised(factorise, tableau, length, self.constant)
+
+    def tangent(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        own = self.kernel.parameter_slopes(setting, self.bound(times, jets, setting), len(times))
+        pushes = 0.0 if own is None else np.where(np.isfinite(own), own, 0.0).T
+        matrices = self.jacobians(times, jets, setting)
+        return lambda moved: pushes + (matrices @ moved.transpose(0, 2, 3, 1)).sum(axis=0).transpose(2, 0, 1)
+
+    def refined(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, adapt: bool
+    ) -> tuple[float, None]:
+        return 0.0, None
+
+    def growth(self, times: np.ndarray, states: np.ndarray, rates: np.ndarray, setting: ParameterValues) -> np.ndarray:
+        count = 1 if self.constant else min(len(times), 1 + int(_EIGEN_WORK / (self.order * states.shape[-1]) ** 3))
+        some = (
+            np.linspace(0, len(times) - 1, 2 * count + 1).round().astype(int)[1::2]
+            if count < len(times)
+            else np.arange(count)
+        )
+        pencils = self.jacobians(times[some], states[:, some], setting).swapaxes(0, 1) * self._ratios
+        return np.interp(np.arange(len(times)), some, np.maximum(largest_rate(pencils, rates[some]), 0.0))
+
+    def coefficients(self, y: np.ndarray) -> np.ndarray:
+        return y[..., None, :, None]
+
+    def undefined(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> Undefined | None:
+        if not np.isfinite(jets).all():
+            return None
+        bound = self.bound(times, jets, setting)
+        return undefined_in(self.kernel, setting, bound, self.kernel.values(setting, bound, len(times)), self.spans)

@@ -1,0 +1,128 @@
+"""What the time stepper needs of a problem: a system F(t, y, y', y'', ...) = 0 in finitely many unknowns.
+
+Jets are arrays (orders + 1, ..., stages, size) of y and its time derivatives at the stages of a step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.spectral.space.solution import Partition
+from symbolic_pinn.solver.spectral.time.radau import Tableau
+from symbolic_pinn.solver.spectral.undefined import Undefined
+
+
+class State(NamedTuple):
+    """`values` (orders + 1, size) holds y and its derivatives at one time.
+
+    `sensitivities` (orders + 1, parameters, size) holds their derivatives by the parameters, where those are wanted.
+    """
+
+    values: np.ndarray
+    sensitivities: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Unknowns:
+    """For each entry of y: its field, the highest time derivative of it in the system, and its share in a norm.
+
+    A field's mean square over space is the sum of `share * y**2` over its entries, and its mean that of
+    `share * unit * y`. An entry that belongs to no field of the problem has the share 0.
+    """
+
+    field: np.ndarray
+    order: np.ndarray
+    share: np.ndarray
+    unit: np.ndarray
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """Each field's sum of `share * values`."""
+        return np.bincount(self.field, self.share * values)
+
+
+class StageSolver(Protocol):
+    """Solves the linearised stage equations of a step, or nearly.
+
+    `exact` says that it is exact at the jets and for the step length that it was made for. A `disposable` one costs
+    no more to make than to use.
+    """
+
+    exact: bool
+    disposable: bool
+
+    def __call__(self, residual: np.ndarray) -> np.ndarray:
+        """The change of the stage values that causes a (..., stages, size) change of the residual."""
+
+    def for_length(self, length: float) -> StageSolver | None:
+        """A solver for a step of this length from the same Jacobian, unless that is better taken afresh."""
+
+
+class SemiDiscrete(Protocol):
+    """`linear` systems are affine in y, and `constant` ones have a Jacobian that does not change with time either.
+
+    `hold` is the factor by which a step must grow to be worth a new factorisation, and `work` the operations of one
+    iteration.
+    """
+
+    unknowns: Unknowns
+    partition: Partition
+    linear: bool
+    constant: bool
+    hold: float
+    work: float
+
+    def first(self, setting: ParameterValues) -> SemiDiscrete:
+        """The coarsest system that sees the problem's features at these parameters."""
+
+    def enriched(self) -> SemiDiscrete:
+        """The same elements with a higher degree."""
+
+    def transfer_from(self, other: Any) -> Callable[[np.ndarray], np.ndarray]:
+        """The map from a coarser system's (..., size) vectors to this one's."""
+
+    def largest(self, squares: np.ndarray) -> np.ndarray:
+        """For each field, a point of space in the element where the entries' `squares` add up to most."""
+
+    def initial(self, time: float, setting: ParameterValues, sensitivities: bool) -> State:
+        """The state that the initial conditions give."""
+
+    def kicked(self, time: float, state: State, loads: list[int], setting: ParameterValues, sign: float) -> State:
+        """The state after the impulses `loads`, when time runs in the direction `sign`."""
+
+    def residual(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> np.ndarray:
+        """(stages, size)."""
+
+    def stage_solver(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, tableau: Tableau, length: float
+    ) -> StageSolver: ...
+
+    def tangent(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """The residual's (parameters, stages, size) total derivatives, as a function of the jets' sensitivities."""
+
+    def refined(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, adapt: bool
+    ) -> tuple[float, tuple[SemiDiscrete, Callable[[np.ndarray], np.ndarray]] | None]:
+        """The error in space as a multiple of what is `allowed` for each field and, to `adapt`, a finer system.
+
+        That is given only where the error is too large, and comes with
+        the map from this system's (..., size) vectors to its own.
+        """
+
+    def growth(self, times: np.ndarray, states: np.ndarray, rates: np.ndarray, setting: ParameterValues) -> np.ndarray:
+        """The rate at which perturbations can grow at each time, or infinity where the finest grow fastest.
+
+        `states` are jets with one stage for each time, and `rates` the signed inverse lengths of the steps there.
+        """
+
+    def coefficients(self, y: np.ndarray) -> np.ndarray:
+        """From (..., size) to the (..., elements, fields, modes) Legendre coefficients on the partition."""
+
+    def undefined(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> Undefined | None:
+        """The error that names a term that is not finite at these jets, if there is one."""
