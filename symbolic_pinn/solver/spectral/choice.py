@@ -53,4 +53,6 @@ def _start_of_ode(form: Form) -> float | None:
         jet.orders[0] > orders[jet.field] for block in conditions for jet in jets_in(*block.residuals)
     ):
         return None
+    if form.time is None and sum(len(block.residuals) for block in conditions) < sum(orders):
+        return None  # regularity at the other end, as at the centre of a sphere, is the missing condition
     return next((time for _, time in pins.pop() if time in (form.low[0], form.high[0])), None)

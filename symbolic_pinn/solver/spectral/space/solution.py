@@ -109,7 +109,8 @@ class GalerkinFields:
     ) -> np.ndarray:
         """The jets at points that are sorted by step and element."""
         partition, result = segment.partition, np.empty((len(points), len(jets), table.shape[-1]))
-        in_space = partition.elements and partition.elements.features(partition.basis, points[:, self._space], owners)
+        elements = partition.elements
+        in_space = None if elements is None else elements.features(partition.basis, points[:, self._space], owners)
         if self.axis is not None:
             stretch = 2 / np.diff(segment.times)[steps, None]
             local = (points[:, [self.axis]] - segment.times[steps, None]) * stretch - 1

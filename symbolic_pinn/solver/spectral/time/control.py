@@ -15,6 +15,7 @@ _MOST_GROWTH, _MOST_SHRINKING = 5.0, 0.1  # of the step, at one time
 _NEXT_MODE = 0.1  # the weight of the second highest mode, since by symmetry the highest alone may vanish
 _ROUNDING = 2e-14  # the relative error of a coefficient
 _FROM_ZERO = 1e-6  # a field that starts at 0 has no relative error until it passes this share of its scale
+_DEPTH = 1e-12  # the share of its scale down to which a decaying field is followed, where no growth is known
 _NEWTON = 0.02  # the stage equations' share of the tolerance; their errors add up from step to step
 _KINK = 1e-3  # near a zero a field counts as large as its change over this share of the longest step
 
@@ -48,8 +49,8 @@ class Controller:
         self._peaks: dict[int, np.ndarray] = {}
         self._longest, self._rejections = 0.0, 0
 
-    def allowed(self, unknowns: Unknowns, state: np.ndarray, elapsed: float) -> np.ndarray:
-        """The error that each field may have in a step from this state, `elapsed` after the last jump."""
+    def allowed(self, unknowns: Unknowns, state: np.ndarray, time: float, elapsed: float) -> np.ndarray:
+        """The error that each field may have in a step from this state and time, `elapsed` after the last jump."""
         sizes = np.sqrt(unknowns.totals(state[0] ** 2))
         if self._origin is None:
             self._origin = unknowns.totals(unknowns.unit * state[0])
@@ -58,8 +59,17 @@ class Controller:
         if self.accuracy.relative:
             rates = np.sqrt(unknowns.totals((state[1] * (unknowns.order > 0)) ** 2))
             scales = np.minimum(scales, np.maximum(sizes + _KINK * self._longest * rates, self._floors))
+            scales = np.maximum(scales, self.scales * self._depth(time))
         early = math.sqrt(max(self.accuracy.settling / elapsed, 1.0))
         return np.maximum(self.accuracy.target * early * scales, _ROUNDING * sizes + np.finfo(float).tiny ** 0.45)
+
+    def _depth(self, time: float) -> float:
+        """The share of its scale below which a field cannot matter, whatever growth is still to come."""
+        if self.accuracy.growth is None:
+            return _DEPTH
+        times, logs = self.accuracy.growth
+        sign = math.copysign(1.0, times[-1] - times[0])
+        return _DEPTH * math.exp(np.interp(sign * time, sign * times, logs) - logs[-1])
 
     def newton_tolerance(self, allowed: np.ndarray) -> np.ndarray:
         return _NEWTON * allowed

@@ -32,6 +32,7 @@ _ODE_RUN = 8 * SECOND  # the work after which an ODE is given up, without max_ti
 _SETTLING = 1 / 16  # of the span
 _LEAST_SHARE = 0.5  # the finer run's error is taken to be at least this share of the gap
 _REPORTS = 0.2  # seconds between reports of progress
+_LOST = 1e-10  # a field that has fallen to this share of its peak was no longer followed
 _FAR = 0.5  # the relative change of a parameter beyond which the last mesh is no guide
 
 
@@ -191,7 +192,11 @@ class Evolution:
 
     def _followed(self, run: Run) -> bool:
         """Whether a run that knew nothing of growth resolved it anyway."""
-        return run.integrator.control.accuracy.relative and bool((run.growth <= run.integrator.tableau.stages).all())
+        if not run.integrator.control.accuracy.relative or (run.growth > run.integrator.tableau.stages).any():
+            return False
+        sizes = np.array([np.sqrt(step.system.unknowns.totals((step.modes**2).sum(axis=0))) for step in run.steps])
+        lost = np.maximum.accumulate(sizes) * _LOST > sizes
+        return bool(run.growth[np.logical_or.accumulate(lost.any(axis=1))].sum() < _GROWS)
 
     def _accuracy(self, target: float, last: Run | None) -> Accuracy:
         scales, growth = self.form.scales.field_scale * 0.3, None

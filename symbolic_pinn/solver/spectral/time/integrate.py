@@ -111,7 +111,7 @@ class Integrator:
     def _attempt(self, end: float) -> None:
         system, control, start, values = self.system, self.control, self.time, self.state.values
         length, unknowns = abs(end - start), system.unknowns
-        allowed = control.allowed(unknowns, values, abs(end - self._since))
+        allowed = control.allowed(unknowns, values, start, abs(end - self._since))
         jets = self.stages.solve(start, end, values, control.newton_tolerance(allowed))
         if jets is None:
             if (undefined := self.stages.undefined) and undefined.certain:

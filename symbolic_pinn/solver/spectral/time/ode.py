@@ -22,6 +22,7 @@ from symbolic_pinn.symbolic.expr import atoms
 
 _MOST_COUPLED = 130  # unknowns of all stages, up to which one LU of them all costs less than an evaluation
 _CALL, _CALLS = 1.5e-6 * SECOND, 70  # the work of a NumPy call, and the calls of an iteration beside the kernel's
+_LEAST_SIZE = 1e-120
 _EIGEN_WORK = 3e6  # the cubes of the sizes of all eigenproblems for growth rates, in one run
 
 
@@ -90,13 +91,15 @@ class OdeSystem:
     def stage_solver(
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, tableau: Tableau, length: float
     ) -> StageSolver:
+        # Pivots must suit the present sizes, or a tiny field takes on the rounding errors of a large one.
+        sizes = self._ratios if self.constant else np.abs(jets[0]).max(axis=0) + _LEAST_SIZE * self._ratios
         if jets[0].size <= _MOST_COUPLED:
-            return Coupled(self.jacobians(times, jets, setting), tableau, length, self._ratios, self.constant)
+            return Coupled(self.jacobians(times, jets, setting), tableau, length, sizes, self.constant)
         middle = slice(tableau.stages // 2, tableau.stages // 2 + 1)
         matrices = self.jacobians(times[middle], jets[:, middle], setting)[:, 0]
 
         def factorise(shift: complex) -> DenseLU:
-            return DenseLU(np.tensordot(shift ** np.arange(len(matrices)), matrices, 1), self._ratios)
+            return DenseLU(np.tensordot(shift ** np.arange(len(matrices)), matrices, 1), sizes)
 
         return Diagonalised(factorise, tableau, length, self.constant)
 
