@@ -57,4 +57,8 @@ def read_text(path: str | os.PathLike[str]) -> str:
     encoding = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)["encoding"]
     if encoding is None:
         raise DataError(f"{Path(path).name} is not a text file", fix="save it as UTF-8 text")
-    return io.TextIOWrapper(io.BytesIO(raw), encoding, errors="replace").read()
+    text = io.TextIOWrapper(io.BytesIO(raw), encoding, errors="replace").read()
+    if "\0" in text:
+        place = f"{Path(path).name}, line {text.count(chr(10), 0, text.index(chr(0))) + 1}"
+        raise DataError(f"{place} holds a NUL byte, as after a power cut", fix="remove it, or save the file as text")
+    return text

@@ -75,7 +75,7 @@ class Box(Shape):
 
     def _overlap(self, low: ArrayLike, high: ArrayLike) -> Bounds | None:
         """The part of a box that is in this one, unless that is flatter than the box."""
-        low, high, blur = self.window(*as_box(low, high))
+        low, high, blur = np.array(self.window(*as_box(low, high)))
         start, stop, flat = np.maximum(low, self.hull[0]), np.minimum(high, self.hull[1]), high - low <= blur
         return (start, np.where(flat, start, stop)) if (stop - start >= np.where(flat, -blur, blur)).all() else None
 
@@ -110,7 +110,7 @@ class Box(Shape):
         ]
         return parts[0].join(parts[1:])
 
-    def rule(self, low: ArrayLike, high: ArrayLike, order: int) -> Samples:
+    def rule(self, low: ArrayLike, high: ArrayLike, order: int, exact: bool = False) -> Samples:
         if (overlap := self._overlap(low, high)) is None:
             return Samples.empty(self.dimension)
         widths = overlap[1] - overlap[0]
@@ -123,11 +123,11 @@ class Box(Shape):
         points[:, free] += widths[free] * nodes[index]
         return Samples(points, (widths[free] * weights[index]).prod(axis=1))
 
-    def boundary_rule(self, low: ArrayLike, high: ArrayLike, order: int) -> Samples:
+    def boundary_rule(self, low: ArrayLike, high: ArrayLike, order: int, exact: bool = False) -> Samples:
         empty, overlap = Samples.empty(self.dimension, True), self._overlap(low, high)
         if overlap is None:
             return empty
-        start, stop, blur = self.window(*overlap)
+        start, stop, blur = np.array(self.window(*overlap))
         parts = [
             _facing(self.rule(with_column(start, axis, position), with_column(stop, axis, position), order), normal)
             for axis, position, normal in self._faces()

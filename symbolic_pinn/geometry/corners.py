@@ -1,26 +1,22 @@
 """The vertices of a shape in up to three dimensions."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from symbolic_pinn.geometry.quadrature.sweep import SweepWindow, hits
-from symbolic_pinn.geometry.surfaces import Surface, crossings, overlapping, shadow, with_column
-
-if TYPE_CHECKING:
-    from symbolic_pinn.geometry.shape import Shape
+from symbolic_pinn.geometry.crossings import crossings, overlapping, shadow
+from symbolic_pinn.geometry.protocol import Solid, SweepWindow
+from symbolic_pinn.geometry.quadrature.sweep import hits
+from symbolic_pinn.geometry.surfaces import Surface, with_column
 
 _STEP = 1e-8  # how far from a vertex its surroundings are probed, relative to the shape
 _TANGENT = 1e-5  # the sine of the least angle that makes a corner
+_SIDES = (-1.0, 0.77)  # unequal steps, so that no probe lands on a diagonal face
 
 
-def vertices(shape: Shape) -> np.ndarray:
-    """The boundary points where as many surfaces meet as there are dimensions."""
-    low, high = shape.bounds
+def vertices(shape: Solid, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The boundary points where as many surfaces meet as there are dimensions, within its bounds."""
     window = shape.window(low, high)
     found = [np.empty((0, shape.dimension))]
     for group in _touching(shape.surfaces_in(window), shape.dimension):
@@ -33,7 +29,7 @@ def vertices(shape: Shape) -> np.ndarray:
 
 def _touching(surfaces: list[Surface], size: int) -> list[list[Surface]]:
     later = defaultdict(set)
-    for i, j in overlapping(surfaces).tolist():
+    for i, j in overlapping(surfaces):
         later[i].add(j)
     groups = [[i] for i in range(len(surfaces))]
     for _ in range(size - 1):
@@ -44,7 +40,7 @@ def _touching(surfaces: list[Surface], size: int) -> list[list[Surface]]:
 def _common(group: list[Surface], axes: list[int], window: SweepWindow) -> np.ndarray:
     """Points that include all that the surfaces have in common."""
     if not group:
-        return ((window.low + window.high) / 2)[None]
+        return window.centre
     guide, *rest = sorted(group, key=lambda surface: len(surface.axes))
     found = [np.empty((0, len(window.low)))]
     for axis in [axis for axis in guide.axes if axis in axes][:1]:
@@ -59,13 +55,13 @@ def _common(group: list[Surface], axes: list[int], window: SweepWindow) -> np.nd
     return np.concatenate(found)
 
 
-def _is_corner(shape: Shape, group: list[Surface], point: np.ndarray, step: float) -> bool:
+def _is_corner(shape: Solid, group: list[Surface], point: np.ndarray, step: float) -> bool:
     """Whether being inside depends on the side of every one of the surfaces."""
     gradients = np.array([surface.gradient(point[None])[0] for surface in group])
     sizes = np.linalg.norm(gradients, axis=1)
     if not abs(np.linalg.det(gradients)) > _TANGENT * sizes.prod():
         return False
-    sides = np.array(list(itertools.product((-1.0, 0.77), repeat=len(group))))
+    sides = np.array(list(itertools.product(_SIDES, repeat=len(group))))
     probes = point + step * np.linalg.solve(gradients / sizes[:, None], sides.T).T
     inside = (shape.level(probes) < 0).reshape((2,) * len(group))
     return all(np.diff(inside, axis=axis).any() for axis in range(len(group)))

@@ -41,8 +41,13 @@ class Ellipse(Shape):
     def hull(self) -> Bounds:
         return np.subtract(self.centre, self.radii), np.add(self.centre, self.radii)
 
+    @cached_property
+    def _arrays(self) -> Bounds:
+        return np.array(self.centre), np.array(self.radii)
+
     def level(self, points: np.ndarray) -> np.ndarray:
-        return (_lengths((points - self.centre) / self.radii) - 1) * min(self.radii)
+        centre, radii = self._arrays
+        return (_lengths((points - centre) / radii) - 1) * min(self.radii)
 
     def own_surfaces(self) -> list[Surface]:
         form = np.diag((min(self.radii) / np.array(self.radii)) ** 2)
@@ -168,4 +173,5 @@ class Implicit(Shape):
         return np.where(np.isnan(values), np.inf, values)
 
     def own_surfaces(self) -> list[Surface]:
-        return [Contour(self.function, list(range(self.dimension)), *self.hull, slopes=self.gradient)]
+        low, high = (corner.tolist() for corner in self.hull)
+        return [Contour(self.function, list(range(self.dimension)), low, high, slopes=self.gradient)]

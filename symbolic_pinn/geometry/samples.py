@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_LEAST_SHARE = 0.4  # of an equal share of the points, for a piece however small
+
 
 class Samples(NamedTuple):
     """(N, d) points, weights that sum to the measure of what they cover, and unit normals on a boundary."""
@@ -28,7 +30,9 @@ class Samples(NamedTuple):
         return Samples(self.points[index], self.weights[index], None if self.normals is None else self.normals[index])
 
     def join(self, others: Sequence["Samples"]) -> "Samples":
-        parts = [self, *others]
+        parts = [part for part in (self, *others) if len(part.weights)] or [self]
+        if len(parts) == 1:
+            return parts[0]
         normals = [part.normals for part in parts if part.normals is not None]
         return Samples(
             np.concatenate([part.points for part in parts]),
@@ -58,7 +62,10 @@ def _primes(count: int) -> tuple[int, ...]:
 
 
 def halton(n: int, dimension: int, rng: np.random.Generator) -> np.ndarray:
-    """Halton points with permuted digits. Every leading run of them is even too."""
+    """Halton points with permuted digits. Every leading run of them is even too.
+
+    `check` samples every domain, and importing `scipy.stats.qmc` would double its time.
+    """
     points = np.empty((n, dimension))
     for axis, base in enumerate(_primes(dimension)):
         column, cell = np.zeros(1), 1.0
@@ -79,6 +86,6 @@ def hammersley(n: int, dimension: int, rng: np.random.Generator) -> np.ndarray:
 
 def share(n: int, measures: np.ndarray) -> np.ndarray:
     """Split n points among pieces by their measure, with a floor so that a small piece is still resolved."""
-    wanted = np.maximum(measures / measures.sum(), 0.4 / len(measures))
+    wanted = np.maximum(measures / measures.sum(), _LEAST_SHARE / len(measures))
     ends = np.rint(np.cumsum(wanted) / wanted.sum() * max(n - len(measures), 0)).astype(int)
     return 1 + np.diff(ends, prepend=0)

@@ -1,34 +1,32 @@
 """Even random points in a shape and on its boundary."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 
+from symbolic_pinn.geometry.protocol import Solid
 from symbolic_pinn.geometry.quadrature import rules
 from symbolic_pinn.geometry.quadrature.sweep import Spacing
 from symbolic_pinn.geometry.samples import Samples, halton, hammersley, share
 from symbolic_pinn.geometry.surfaces import with_column
 
-if TYPE_CHECKING:
-    from symbolic_pinn.geometry.shape import Shape
-
 MEASURING = 12  # the order of the rules that find volumes and areas
 _THIN = 0.05  # a shape that fills less of its box is sampled along chords, not by rejection
 _CANDIDATES = 12  # candidate points for each point that is picked
+_SPARE, _SPARE_POINTS = 1.2, 20  # beyond the expected need, so that rejection rarely falls short
 
 
-def interior(shape: Shape, low: np.ndarray, high: np.ndarray, n: int, rng: np.random.Generator) -> Samples:
-    """n points of equal weight in a box with up to three axes that are not flat."""
-    measure = shape.measure_in(tuple(low), tuple(high))
+def interior(
+    shape: Solid, low: np.ndarray, high: np.ndarray, measure: float, n: int, rng: np.random.Generator
+) -> Samples:
+    """n points of equal weight in the shape, which fills `measure` of a box with up to three axes."""
     free = high - low > shape.window(low, high).blur
     if measure == 0 or not free.any():
-        return shape.rule(low, high, 1)
+        return rules.Region(shape, low, high).rule(1)
     filled = measure / np.prod((high - low)[free])
     if filled > _THIN:
-        points = np.tile(low, (math.ceil((1.2 * n + 20) / filled), 1))
+        points = np.tile(low, (math.ceil((_SPARE * n + _SPARE_POINTS) / filled), 1))
         points[:, free] += (high - low)[free] * halton(len(points), free.sum(), rng)
         points = points[shape.contains(points)]
         if len(points) >= n:
@@ -44,9 +42,9 @@ def _on_chords(region: rules.Region, n: int, rng: np.random.Generator) -> np.nda
     return with_column(starts[index], region.axes[-1], chords.start[index] + along * lengths[index])
 
 
-def boundary(shape: Shape, n: int, rng: np.random.Generator) -> Samples:
+def boundary(measured: Sequence[tuple[rules.Face, float]], n: int, rng: np.random.Generator) -> Samples:
     """n points, of equal weight on each face; at least one a face."""
-    faces, measures = zip(*shape.measured_faces, strict=True)
+    faces, measures = zip(*measured, strict=True)
     parts = []
     for face, measure, count in zip(faces, measures, share(n, np.array(measures)), strict=True):
         found = face.filled(_fine(count, len(face.axes), rng))
@@ -63,10 +61,7 @@ def _fine(n: int, dimension: int, rng: np.random.Generator) -> Spacing:
     """A shifted even grid in every interval, much finer than n points."""
     most, shift = math.ceil((_CANDIDATES * n) ** (1 / max(dimension, 1))), rng.uniform(0.1, 0.9)
 
-    def count(axis: int, widths: np.ndarray, turns: np.ndarray) -> np.ndarray:
-        return np.full(len(widths), most)
-
-    return Spacing(count, lambda m: ((np.arange(m) + shift) / m, np.full(m, 1 / m)))
+    return Spacing(lambda *_: most, lambda m: ((np.arange(m) + shift) / m, np.full(m, 1 / m)))
 
 
 def _pick(keys: np.ndarray, weights: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 
 from symbolic_pinn.errors import GeometryError
 from symbolic_pinn.geometry import corners, sampling
+from symbolic_pinn.geometry.crossings import merged
+from symbolic_pinn.geometry.index import BoxIndex
+from symbolic_pinn.geometry.protocol import Bounds, SweepWindow
 from symbolic_pinn.geometry.quadrature import rules, scattered
 from symbolic_pinn.geometry.quadrature.rules import SWEPT
-from symbolic_pinn.geometry.quadrature.sweep import SweepWindow
 from symbolic_pinn.geometry.samples import Samples
-from symbolic_pinn.geometry.surfaces import Surface, merged
+from symbolic_pinn.geometry.surfaces import Surface
 
-Bounds = tuple[np.ndarray, np.ndarray]
 Verdict = Literal["inside", "outside", "cut"]
 
 # Lengths, relative to the size of the coordinates.
@@ -125,7 +126,7 @@ class Shape(ABC):
         if swept and self.dimension == 1:
             return [sorted(self._corners[:, 0].tolist())]
         found = [face.surface for face, _ in self.measured_faces] if swept else self.surfaces
-        pairs = {pair for surface in found if (pair := rules.axis_position(surface))}
+        pairs = {pair for surface in found if (pair := surface.square_plane())}
         return [sorted(position for k, position in pairs if k == axis) for axis in range(self.dimension)]
 
     def sample(self, n: int, rng: np.random.Generator) -> Samples:
@@ -137,34 +138,44 @@ class Shape(ABC):
     def sample_in(self, low: ArrayLike, high: ArrayLike, n: int, rng: np.random.Generator) -> Samples:
         """n evenly spread points of the part in a box, which may be flat. A box that is a point gives one at most."""
         low, high = as_box(low, high)
-        draw = sampling.interior if np.count_nonzero(high > low) <= SWEPT else scattered.in_box
-        return draw(self, low, high, n, rng)
+        if np.count_nonzero(high > low) > SWEPT:
+            return scattered.in_box(self, low, high, n, rng)
+        if (key := (*low, *high)) not in self._measures:
+            self._measures[key] = self.rule(low, high, sampling.MEASURING).weights.sum()
+        return sampling.interior(self, low, high, self._measures[key], n, rng)
 
     def sample_boundary(self, n: int, rng: np.random.Generator) -> Samples:
         """n points with outward normals, but one a face at least. A small face has more than its share."""
         self._finite_bounds()
-        return (sampling.boundary if self.dimension <= SWEPT else scattered.boundary)(self, n, rng)
+        if self.dimension > SWEPT:
+            return scattered.boundary(self, n, rng)
+        return sampling.boundary(self.measured_faces, n, rng)
 
-    def rule(self, low: ArrayLike, high: ArrayLike, order: int) -> Samples:
-        """A rule with positive weights on the part in a box, which may be flat: a face, a line or a point."""
+    def rule(self, low: ArrayLike, high: ArrayLike, order: int, exact: bool = False) -> Samples:
+        """A rule with positive weights on the part in a box, which may be flat: a face, a line or a point.
+
+        It has about `order` nodes along each axis. With `exact`, a cut box gets as many more as polynomials of degree
+        2*order - 1 in each coordinate need, for a relative error of about 1e-10.
+        """
         low, high = as_box(low, high)
         if np.count_nonzero(high > low) > SWEPT:
             return scattered.rule(self, low, high, order)
-        return rules.Region(self, low, high).rule(order)
+        return rules.Region(self, low, high).rule(order, exact)
 
-    def boundary_rule(self, low: ArrayLike, high: ArrayLike, order: int) -> Samples:
+    def boundary_rule(self, low: ArrayLike, high: ArrayLike, order: int, exact: bool = False) -> Samples:
         """A rule on the boundary within a closed box. In the box's own faces, only where the shape is on its side."""
         low, high = as_box(low, high)
         if self.dimension > SWEPT:
             return scattered.boundary_rule(self, low, high, order)
-        return Samples.empty(self.dimension, True).join([face.rule(order) for face in rules.faces(self, low, high)])
+        parts = [face.rule(order, exact) for face in rules.faces(self, low, high)]
+        return Samples.empty(self.dimension, True).join(parts)
 
     def classify(self, low: ArrayLike, high: ArrayLike) -> Verdict:
         """How a box lies. One that only touches the boundary is not cut."""
         low, high = as_box(low, high)
         swept = np.count_nonzero(high > low) <= SWEPT
-        inside = rules.Region(self, low, high).filling() if swept else scattered.filling(self, low, high)
-        return "inside" if inside.all() else "cut" if inside.any() else "outside"
+        inside = rules.filling(self, low, high) if swept else scattered.filling(self, low, high)
+        return "inside" if all(inside) else "cut" if any(inside) else "outside"
 
     @cached_property
     def bounded(self) -> bool:
@@ -177,7 +188,8 @@ class Shape(ABC):
 
     @cached_property
     def surfaces(self) -> list[Surface]:
-        margin = 10 * TOUCH * self.magnitude.max()
+        """Its surfaces, with those that coincide as one."""
+        margin = np.full(self.dimension, 10 * TOUCH * self.magnitude.max())
         padded = [replace(s, low=s.low - margin, high=s.high + margin) for s in self.own_surfaces()]
         return merged(padded, SIDE * self.magnitude.max())
 
@@ -186,45 +198,43 @@ class Shape(ABC):
         faces = [(face, face.rule(sampling.MEASURING).weights.sum()) for face in rules.faces(self, *self.bounds)]
         return [(face, measure) for face, measure in faces if measure > 0]
 
-    def measure_in(self, low: tuple[float, ...], high: tuple[float, ...]) -> float:
-        if (low, high) not in self._measures:
-            self._measures[low, high] = self.rule(low, high, sampling.MEASURING).weights.sum()
-        return self._measures[low, high]
-
     def window(self, low: np.ndarray, high: np.ndarray) -> SweepWindow:
-        return SweepWindow(low, high, 4 * BLUR * np.maximum(self.magnitude, np.maximum(-low, high)))
+        start, stop = low.tolist(), high.tolist()
+        sizes = zip(self.magnitude.tolist(), start, stop, strict=True)
+        return SweepWindow(start, stop, [4 * BLUR * max(size, -first, last) for size, first, last in sizes])
 
     def surfaces_in(self, window: SweepWindow) -> list[Surface]:
-        lows, highs = self._extents
-        near = np.flatnonzero(((lows <= window.high) & (highs >= window.low)).all(axis=1))
-        return [self.surfaces[i] for i in near if window.meets(self.surfaces[i])]
+        """Those that may meet a closed box."""
+        return [self.surfaces[i] for i in self._extents.meeting(window) if window.meets(self.surfaces[i])]
 
-    def near(self, low: np.ndarray, high: np.ndarray) -> Shape:
+    def near(self, window: SweepWindow) -> Shape:
         """A shape that is the same around a box, and quicker to test."""
         return self
 
     def oriented(self, found: Samples) -> Samples:
         """Of points on surfaces, those with the shape on just one side, their normals turned outward."""
-        assert found.normals is not None
-        size = np.maximum(self.magnitude, np.abs(found.points).max(axis=0, initial=0))
-        step = found.normals * (SIDE * np.abs(found.normals) @ size + 1e-300)[:, None]
-        ahead, behind = self.level(np.concatenate([found.points + step, found.points - step])).reshape(2, -1) < 0
-        return found._replace(normals=np.where(behind[:, None], found.normals, -found.normals)).take(ahead != behind)
+        points, weights, normals = found
+        assert normals is not None
+        size = self.magnitude if self.bounded else np.maximum(self.magnitude, np.abs(points).max(axis=0, initial=0))
+        step = normals * (np.abs(normals) @ (SIDE * size) + 1e-300)[:, None]
+        ahead, behind = self.level(np.concatenate([points + step, points - step])).reshape(2, -1) < 0
+        return Samples(points, weights, np.where(behind[:, None], normals, -normals)).take(ahead != behind)
 
     @cached_property
-    def _extents(self) -> Bounds:
-        return np.array([s.low for s in self.surfaces]), np.array([s.high for s in self.surfaces])
+    def _extents(self) -> BoxIndex:
+        return BoxIndex([s.low for s in self.surfaces], [s.high for s in self.surfaces])
 
     @cached_property
-    def _measures(self) -> dict[tuple[tuple[float, ...], ...], float]:
+    def _measures(self) -> dict[tuple[float, ...], float]:
         return {}
 
     @cached_property
     def _corners(self) -> np.ndarray:
-        return corners.vertices(self) if self.dimension <= SWEPT and self.bounded else np.empty((0, self.dimension))
+        swept = self.dimension <= SWEPT and self.bounded
+        return corners.vertices(self, *self.bounds) if swept else np.empty((0, self.dimension))
 
     def _size(self, points: np.ndarray) -> float:
-        size = self.magnitude.max()
+        size = max(self.magnitude.tolist())
         return size if self.bounded else np.abs(points[np.isfinite(points)]).max(initial=size) or 1e-100
 
     def _finite_bounds(self) -> Bounds:
@@ -257,10 +267,26 @@ class Composed(Shape):
     def own_surfaces(self) -> list[Surface]:
         return [surface for leaf in self.leaves for surface in leaf.own_surfaces()]
 
+    def near(self, window: SweepWindow) -> Shape:
+        return self._with([part.near(window) for part in self.parts])
+
+    def _with(self, parts: list[Shape]) -> Shape:
+        """The same operation on other parts. Neighbouring cells share the result, and all that it has cached."""
+        if (key := tuple(map(id, parts))) not in self._variants:
+            self._variants[key] = type(self)(tuple(parts))
+        return self._variants[key]
+
+    @cached_property
+    def _variants(self) -> dict[tuple[int, ...], Shape]:
+        return {}
+
+    def __reduce__(self) -> tuple[type, tuple[tuple[Shape, ...]]]:
+        return type(self), (self.parts,)  # the identities in `_variants` mean nothing in a copy
+
     def sides(self, points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
         """Where faces of two parts coincide the level is zero with no boundary there, so look around the point."""
         inside, outside = super().sides(points, reach)
-        rows = np.flatnonzero(inside & outside)
+        rows = (inside & outside).nonzero()[0]
         if len(rows):
             rows = rows[sum(np.abs(leaf.level(points[rows])) <= 2 * reach for leaf in self.leaves) > 1]
         if len(rows):
@@ -299,12 +325,16 @@ class Union(Composed):
     def level(self, points: np.ndarray) -> np.ndarray:
         return reduce(np.minimum, (part.level(points) for part in self.parts))
 
-    def near(self, low: np.ndarray, high: np.ndarray) -> Shape:
+    @cached_property
+    def _index(self) -> BoxIndex:
         margin = TOUCH * self.magnitude
-        close = ((self._hulls[:, 0] <= high + margin) & (self._hulls[:, 1] >= low - margin)).all(axis=1).nonzero()[0]
-        if len(close) == len(self.parts):
-            return self
-        return Union(tuple(self.parts[i] for i in close)) if len(close) > 1 else self.parts[close.sum()]
+        return BoxIndex(self._hulls[:, 0] - margin, self._hulls[:, 1] + margin)
+
+    def near(self, window: SweepWindow) -> Shape:
+        return self._with([self.parts[i].near(window) for i in self._index.meeting(window) or [0]])
+
+    def _with(self, parts: list[Shape]) -> Shape:
+        return parts[0] if len(parts) == 1 else super()._with(parts)
 
 
 class Intersection(Composed):
@@ -316,10 +346,6 @@ class Intersection(Composed):
     def level(self, points: np.ndarray) -> np.ndarray:
         return np.maximum(self.parts[0].level(points), self.parts[1].level(points))
 
-    def near(self, low: np.ndarray, high: np.ndarray) -> Shape:
-        first, second = (part.near(low, high) for part in self.parts)
-        return self if first is self.parts[0] and second is self.parts[1] else first & second
-
 
 class Difference(Composed):
     @property
@@ -328,10 +354,6 @@ class Difference(Composed):
 
     def level(self, points: np.ndarray) -> np.ndarray:
         return np.maximum(self.parts[0].level(points), -self.parts[1].level(points))
-
-    def near(self, low: np.ndarray, high: np.ndarray) -> Shape:
-        first, second = (part.near(low, high) for part in self.parts)
-        return self if first is self.parts[0] and second is self.parts[1] else first - second
 
     def __sub__(self, other: Shape) -> Shape:
         return Difference((self.parts[0], self.parts[1] + other))  # a long row of holes stays a shallow tree

@@ -123,6 +123,7 @@ def test_case_is_folded_only_where_it_is_safe(read):
         ("t,u\n1,\n2,\n", 'no values in column "u"'),
         ("t,u\n", "no rows"),
         ("", "no rows"),
+        ("t,u\n" + "1,2\n" * 99 + "3,\0", "line 101.*NUL"),
         ("\0\0\0\x01\0\0\0\0\0", "not a text file"),
     ],
 )

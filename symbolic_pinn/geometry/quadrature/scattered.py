@@ -1,23 +1,19 @@
 """Samples and sampled rules above three dimensions, where sweeping would cost too much."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from symbolic_pinn.geometry.protocol import Solid
 from symbolic_pinn.geometry.quadrature import rules
 from symbolic_pinn.geometry.samples import Samples, halton, share
 from symbolic_pinn.geometry.surfaces import Surface
 
-if TYPE_CHECKING:
-    from symbolic_pinn.geometry.shape import Shape
-
 RULE_POINTS = 4096  # the most points in a sampled rule
 _NUMBERS = 2**22  # the most coordinates that are drawn in search of a small part
+_PROBES = 256  # points that tell how a box lies
 
 
 def enough(draw: Callable[[int], Samples], n: int, most: int) -> Samples:
@@ -46,7 +42,7 @@ def directions(dimension: int) -> np.ndarray:
     return np.concatenate([some, -some])
 
 
-def interior(shape: Shape, n: int, rng: np.random.Generator) -> Samples:
+def interior(shape: Solid, n: int, rng: np.random.Generator) -> Samples:
     """Points of each bounded part that lie in the shape and in no earlier part."""
     leaves = sorted((leaf for leaf in shape.leaves if leaf.bounded), key=lambda leaf: leaf.sample(1, rng).weights.sum())
 
@@ -58,7 +54,7 @@ def interior(shape: Shape, n: int, rng: np.random.Generator) -> Samples:
     return _from_leaves(kept, len(leaves), n, Samples.empty(shape.dimension))
 
 
-def boundary(shape: Shape, n: int, rng: np.random.Generator) -> Samples:
+def boundary(shape: Solid, n: int, rng: np.random.Generator) -> Samples:
     leaves = [leaf for leaf in shape.leaves if leaf.bounded]
     unbounded = [surface for leaf in shape.leaves if not leaf.bounded for surface in leaf.surfaces]
 
@@ -72,10 +68,10 @@ def boundary(shape: Shape, n: int, rng: np.random.Generator) -> Samples:
     return _from_leaves(kept, len(shape.leaves), n, Samples.empty(shape.dimension, True))
 
 
-def _on_surface(shape: Shape, surface: Surface, n: int, rng: np.random.Generator) -> Samples:
+def _on_surface(shape: Solid, surface: Surface, n: int, rng: np.random.Generator) -> Samples:
     window = shape.window(*shape.hull)
-    low, widths = window.low, window.high - window.low
-    axis = int(rules.steepness(surface, window).argmax())
+    low, widths = shape.hull[0], shape.hull[1] - shape.hull[0]
+    axis = int(np.argmax(rules.steepness(surface, window)))
     lines = Samples.even(low + widths * halton(n, len(low), rng), np.delete(widths, axis).prod())
     return rules.lifted(shape, surface, axis, lines, window)
 
@@ -90,7 +86,7 @@ def _from_leaves(kept: Callable[[int, int], Samples], leaves: int, n: int, empty
     return empty.join([enough(partial(kept, index), count, most) for index, count in pairs])
 
 
-def in_box(shape: Shape, low: np.ndarray, high: np.ndarray, n: int, rng: np.random.Generator) -> Samples:
+def in_box(shape: Solid, low: np.ndarray, high: np.ndarray, n: int, rng: np.random.Generator) -> Samples:
     def kept(count: int) -> Samples:
         points = low + (high - low) * halton(count, len(low), rng)
         return Samples.even(points, np.prod((high - low)[high > low])).take(shape.contains(points))
@@ -102,14 +98,14 @@ def _size(order: int, low: np.ndarray, high: np.ndarray) -> int:
     return min(int(order) ** int(np.count_nonzero(high > low)), RULE_POINTS)
 
 
-def rule(shape: Shape, low: np.ndarray, high: np.ndarray, order: int) -> Samples:
+def rule(shape: Solid, low: np.ndarray, high: np.ndarray, order: int) -> Samples:
     rng, size = np.random.default_rng(0), _size(order, low, high)
     if shape.bounded and (low <= shape.hull[0]).all() and (high >= shape.hull[1]).all():
         return shape.sample(size, rng)
     return shape.sample_in(low, high, size, rng)
 
 
-def boundary_rule(shape: Shape, low: np.ndarray, high: np.ndarray, order: int) -> Samples:
+def boundary_rule(shape: Solid, low: np.ndarray, high: np.ndarray, order: int) -> Samples:
     rng = np.random.default_rng(0)
 
     def kept(count: int) -> Samples:
@@ -121,9 +117,9 @@ def boundary_rule(shape: Shape, low: np.ndarray, high: np.ndarray, order: int) -
     return enough(kept, _size(order, low, high), 8 * RULE_POINTS)
 
 
-def filling(shape: Shape, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def filling(shape: Solid, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Whether some points of the box are inside, among them the nearest to each part and the farthest from it."""
-    points = [low + (high - low) * halton(256, len(low), np.random.default_rng(0))]
+    points = [low + (high - low) * halton(_PROBES, len(low), np.random.default_rng(0))]
     margin = 1e-9 * (high - low)
     for centre in (np.mean(leaf.hull, axis=0) for leaf in shape.leaves if leaf.bounded):
         extremes = np.array([centre, np.where(centre > (low + high) / 2, low, high)])

@@ -1,11 +1,15 @@
-"""Roots of many functions of one variable at once."""
+"""Roots of many functions of one variable at once.
+
+The searches nest, one for each axis of a level set, and `check` runs them: SciPy's `find_root` costs too much a call.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
-_PROBES = 17
-_STEPS = 40
+_PROBES = 17  # a level set crosses one line of a cell only a few times
+_STEPS = 40  # superlinear convergence needs about ten
+_LAST_STEP = 1e-10  # relative to the interval
 
 Along = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (which functions, positions) -> values
 
@@ -20,7 +24,7 @@ def bracketed_roots(function: Along, count: int, low: float, high: float) -> np.
         ends = positions[rows, left], positions[rows, left + 1], values[rows, left], values[rows, left + 1]
         slots = change.cumsum(axis=1)[rows, left] - 1
         roots = np.full((count, slots.max(initial=0) + 1), np.nan)
-        roots[rows, slots] = _refined(function, rows, *ends, tolerance=1e-10 * (high - low))
+        roots[rows, slots] = _refined(function, rows, *ends, tolerance=_LAST_STEP * (high - low))
     return roots
 
 
