@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,11 +18,12 @@ from symbolic_pinn.output import storage, summary
 from symbolic_pinn.output.checkpoint import Checkpoint
 from symbolic_pinn.output.files import StrPath, write_bytes, writes_here
 from symbolic_pinn.output.folder import Folder
+from symbolic_pinn.output.points import assemble, refuse_outside
 from symbolic_pinn.output.progress import ProgressLine, watched
 from symbolic_pinn.output.result import Result
 from symbolic_pinn.solver import solve as solver
 from symbolic_pinn.solver.result import Record, SolveOptions, SolveResult
-from symbolic_pinn.symbolic.model import Model
+from symbolic_pinn.symbolic.model import Model, Observation
 
 if TYPE_CHECKING:
     import torch
@@ -37,13 +39,21 @@ _QUIET_SECONDS = 1.0  # a solve that ends sooner shows no progress unless asked
 class Solution(Result):
     """The solved fields and fitted unknowns of a problem, with the verdict on their accuracy."""
 
-    def profile(self, name: str, level: float = 0.95) -> tuple[float, float]:
-        """The profile-likelihood interval of an unknown. It refits the others at each trial value."""
-        if name not in self.unknowns:
-            known = f"choose from {', '.join(self.unknowns)}" if self.unknowns else ""
-            raise UsageError(f"{name!r} is not a scalar unknown of this problem", fix=known)
+    def profile(self, name: str, level: float = 0.95, **coordinates: float) -> tuple[float, float]:
+        """The profile-likelihood interval of an unknown, or of any expression at one point.
+
+        It refits the unknowns at each trial value. An end is a bound, or infinite, where the data set no limit.
+        """
         _require("level", level, numbers.Real, lambda level: 0 < level < 1, "between 0 and 1, such as 0.95")
-        return solver.profile(self.model, self.outcome, name, level)
+        quantity = self.quantity(name)
+        points = assemble(self.model, coordinates, quantity.axes)[0]
+        if len(points) * len(quantity.components) != 1:
+            raise UsageError(f"{name!r} is not one real number here", fix="profile one component, at one point")
+        refuse_outside(self.model, points, quantity.axes)
+        model = replace(self.model, integrals=quantity.integrals, functions=quantity.functions)
+        return solver.profile(
+            model, self.outcome, Observation(quantity.components[0], name, points, points[:, 0]), level
+        )
 
     def module(self) -> torch.nn.Module:
         """The fields as a differentiable torch module, from (N, coordinates) to (N, fields)."""

@@ -1,26 +1,30 @@
-"""Maximum likelihood in two stages: a rough search for the basin, then an accurate, reweighted descent."""
+"""Maximum likelihood in two stages: a rough search for the basin, then an accurate descent."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from symbolic_pinn.errors import NonFiniteError
-from symbolic_pinn.inference.combinations import combinations
-from symbolic_pinn.inference.descent import Descent, Forward, Predict
-from symbolic_pinn.inference.optima import Rivals, rival_note
-from symbolic_pinn.inference.posterior import Posterior, reweigh
-from symbolic_pinn.inference.readings import Point, Readings, Weights
-from symbolic_pinn.inference.result import Fit
-from symbolic_pinn.inference.search import Search
+from symbolic_pinn.inference.covariance import Posterior
+from symbolic_pinn.inference.identifiability import combinations
+from symbolic_pinn.inference.likelihood import Point, Readings, Weights
+from symbolic_pinn.inference.multistart import Multistart, search_weights
+from symbolic_pinn.inference.noise import freedoms, reweigh
+from symbolic_pinn.inference.optima import LocalOptimum, merged
+from symbolic_pinn.inference.optimize import ROUGH, Descent, Forward, Predict
+from symbolic_pinn.inference.result import Fit, Optimum
 from symbolic_pinn.inference.summary import conclude, summarize
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic.model import Observation
 
-_CALLS = 80
+_CALLS = 100
 _REWEIGHED = 60  # calls after which the weights stay fixed, so that no cycle among them goes on
+_TIE = 4.0  # in chi-squared: a 95% interval would hold an optimum that is only this much worse
+_RIVALS = 3  # optima beside the best that are refined, if they might tie with it
 
 
 def fit(
@@ -34,37 +38,34 @@ def fit(
     report: Callable[[np.ndarray, float], None] | None = None,
     search: bool = True,
     seed: int = 0,
+    experiments: int = 1,
 ) -> Fit:
     """The most likely parameters, with their statistics.
 
-    `predict(p, rough)` returns the predictions of all readings and their Jacobian, or None where it fails. Its relative
-    error is about `tol`, or 1e-3 when `rough`. `report` is given each better point with its misfit, relative to the
-    readings' spread. Without `search`, the best start is only refined. The last call of `predict` need not be at the
+    `predict(p, rough)` returns each of each observation's `outputs` at its points, and their dense or sparse Jacobian,
+    or None where it fails. Its relative error is about `tol`, or 1e-3 when `rough`, and it solves `experiments`
+    problems. The first start is the guess. Without `search`, the best start is only refined. `report` is given each
+    better point with its misfit, relative to the readings' spread. The last call of `predict` need not be at the
     result. Raises NonFiniteError if every call fails.
     """
-    readings = Readings.of(observations)
-    starts = [np.clip(start, layout.low, layout.high) for start in starts] or [layout.start()]
+    readings = Readings.of(layout, observations, tol)
+    starts = [layout.feasible(start) for start in starts] or [layout.start()]
     if not readings.count:
-        return summarize(layout, observations, starts[0], np.zeros(0), None)
-    forward = Forward(predict, layout, tol, expired)
-    balanced = readings.balanced(layout.size)
-
-    def observe(point: Point) -> None:
-        if report:
-            report(point.p, math.sqrt(point.cost(balanced) / readings.count))
-
-    searcher = Search(forward, readings, observe, seed)
-    rough = searcher.run(starts) if search and layout.size else None
+        return summarize(layout, observations, starts[0], np.zeros(0), np.zeros((0, layout.size)))
+    forward = Forward(predict, expired, _reporter(readings, report))
+    multistart = Multistart(forward, readings, experiments, seed)
+    rough = multistart.run(starts) if search and layout.size else None
     point = None
     if not (rough and expired()):
         points = filter(None, (forward.at(p, readings, False) for p in ([rough.p] if rough else starts)))
-        point = min(points, key=lambda point: point.cost(balanced), default=None)
+        point = min(points, key=lambda point: point.cost(search_weights(readings)), default=None)
     if point:
-        descent = _break_ties(_refine(forward, readings, point, balanced, observe))
-        descent, note = _against_rivals(descent, searcher.ends) if rough else (descent, "")
-        return conclude(layout, readings, descent.point, descent.weights, descent.settled, tol).with_rival(note)
+        forward.observe = _reporter(readings, report)
+        descent = _break_ties(_refine(forward, readings, point))
+        descent, others, note = _against_rivals(descent, [] if layout.bases else multistart.optima)
+        return conclude(readings, descent.point, descent.weights, descent.settled).with_optima(others, note)
     if rough:
-        return conclude(layout, readings, rough, reweigh(layout, readings, rough, balanced, tol), False, tol)
+        return conclude(readings, rough, reweigh(readings, rough, readings.balanced(rough)), False)
     raise NonFiniteError(
         "the equations could not be solved at any value of the unknowns that was tried",
         next((unknown.span for unknown in layout.unknowns), None),
@@ -72,40 +73,83 @@ def fit(
     )
 
 
-def _refine(
-    forward: Forward, readings: Readings, point: Point, weights: Weights, observe: Callable[[Point], None] | None
-) -> Descent:
-    last = forward.calls + _REWEIGHED
+def _reporter(readings: Readings, report: Callable[[np.ndarray, float], None] | None) -> Callable[[Point], None]:
+    """Passes on each point that is better than those before."""
+    least, weights = math.inf, readings.profiled(readings.floor)
+
+    def observe(point: Point) -> None:
+        nonlocal least
+        if report and point.readings is readings and (cost := point.cost(weights)) < least:
+            least = cost
+            report(point.p, math.sqrt(readings.unexplained(point)))
+
+    return observe
+
+
+def _refine(forward: Forward, readings: Readings, point: Point) -> Descent:
+    """Noise levels are profiled out, unless that could run away: beside a function, or for a group of few readings."""
+    layout, last = readings.layout, forward.calls + _REWEIGHED
 
     def update(point: Point, weights: Weights) -> Weights:
-        return reweigh(forward.layout, readings, point, weights, forward.tol) if forward.calls < last else weights
+        return reweigh(readings, point, weights) if forward.calls < last else weights
 
-    free = np.ones(forward.layout.size, dtype=bool)
-    descent = Descent(forward, readings, point, weights, rough=False, free=free, reweigh=update, observe=observe)
-    return descent.run(_CALLS)
+    if layout.bases or (len(readings.groups) > 1 and (readings.counts <= layout.size)[readings.has_level].any()):
+        descent = Descent(forward, readings, point, readings.balanced(point), reweigh=update).run(_CALLS)
+        point, weights = descent.point, descent.weights
+        if layout.bases or (freedoms(readings, point, weights, Posterior.at(readings, point, weights)) < 3).any():
+            return descent
+    return Descent(forward, readings, point, readings.profiled(readings.floor)).run(_CALLS)
 
 
-def _against_rivals(home: Descent, met: Sequence[Point]) -> tuple[Descent, str]:
-    """The descent to report, and the note on its rival if it has one."""
-    rival = Rivals(home, lambda point: _refine(home.forward, home.readings, point, home.weights, None)).find(met)
-    if rival is None:
-        return home, ""
-    if rival.point.cost(home.weights) < min(home.cost - 4 * home.unit, 0.9 * home.cost) and home.unit > 0.5:
-        return rival, ""
-    return home, rival_note(home.forward.layout.names, rival.point.p)
+def _against_rivals(home: Descent, met: Sequence[LocalOptimum]) -> tuple[Descent, list[Optimum], str]:
+    """The best descent, the other optima, and a note if one of them is about as good."""
+    forward, readings, weights = home.forward, home.readings, search_weights(home.readings)
+    if readings.layout.bases or not met:
+        return home, [], ""
+    descents = {LocalOptimum.at(readings, home.point, weights, True): home}
+    (first,) = descents
+    others = [each for each in met if each.reached and not first.same_as(each)]
+    # Rough predictions add about their own error to the misfit, which may hide a tie.
+    bar = math.sqrt(first.unexplained * (1 + 3 * _TIE / readings.count)) + ROUGH
+    for each in [each for each in others if math.sqrt(each.unexplained) < bar or each.cost < first.cost + 2 * _TIE][
+        :_RIVALS
+    ]:
+        if not forward.expired() and (point := forward.at(each.p, readings, False)):
+            rival = _refine(forward, readings, point)
+            others.remove(each)
+            found = LocalOptimum.at(readings, rival.point, weights, rival.settled)
+            if found.cost < first.cost - 0.01 or not any(found.same_as(known) for known in descents):
+                descents[found] = rival
+    # A mirror image must be better by more than round-off to displace the optimum that the guess led to.
+    best = min(descents, key=lambda each: each.cost - 0.01 * (each is first))
+    listed: list[LocalOptimum] = []
+    for each in (*descents, *others):
+        if each.reached and not best.same_as(each):
+            listed = merged(listed, each)
+    names = readings.layout.names
+    optima = [Optimum(each.log_likelihood, dict(zip(names, each.p.tolist(), strict=True))) for each in listed]
+    descent, note = descents[best], ""
+    valley = Posterior.at(readings, descent.point, descent.weights).null.size  # which has its own note
+    if listed and listed[0].cost < best.cost + _TIE and not valley:
+        shown = list(optima[0].values.items())[: readings.layout.shown]
+        values = ", ".join(f"{name} = {value:.4g}" for name, value in shown[:8]) + ", …" * (len(shown) > 8)
+        note = (
+            f"a second, separate fit is about as good: {values}; the standard errors do not cover it, "
+            "so choose between the two with a guess or bounds"
+        )
+    return descent, optima, note
 
 
 def _break_ties(descent: Descent) -> Descent:
     """At a = b, a*b and a + b have the same gradient. A point further along the valley shows which the data fix."""
     forward, readings, p = descent.forward, descent.readings, descent.point.p
-    layout = forward.layout
-    posterior = Posterior.at(layout, readings, descent.point, descent.weights)
+    layout, posterior = readings.layout, Posterior.at(readings, descent.point, descent.weights)
     if all(combination.certain for combination in combinations(layout, p, posterior)) or forward.expired():
         return descent
     direction = posterior.null @ np.sqrt(np.arange(1, 1 + posterior.null.shape[1]))
-    reach = abs(direction / descent.chart.widths).max()
-    point = forward.at(np.clip(p + 0.137 * direction / reach, layout.low, layout.high), readings, False)
+    reach = abs(direction / np.where(p == 0, layout.sizes(p), p))[layout.flat].max()
+    point = forward.at(layout.feasible(p + 0.137 * direction / reach), readings, False)
     if point is None:
         return descent
-    moved = _refine(forward, readings, point, descent.weights, None)
-    return moved if moved.settled and moved.point.cost(descent.weights) < descent.cost + descent.unit else descent
+    moved = _refine(replace(forward, observe=lambda point: None), readings, point)
+    return moved if moved.settled and moved.point.cost(descent.weights) < descent.cost + 1 else descent

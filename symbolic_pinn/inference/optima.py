@@ -1,114 +1,56 @@
-"""Separate minima that fit as well as the estimate, such as two rates that can trade places."""
+"""The distinct local optima that a search meets."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from symbolic_pinn.inference.descent import ROUGH, Descent
-from symbolic_pinn.inference.posterior import Posterior
-from symbolic_pinn.inference.readings import Point
+from symbolic_pinn.inference.likelihood import Point, Readings, Weights
+from symbolic_pinn.inference.linalg import Matrix
 
-_CALLS = 24
-_LEAP = 4.0  # in the logarithms of the unknowns
-_TIE = 4.0  # in chi-squared: a 95% interval would hold the rival
-_APART = 25.0  # in chi-squared, as the estimate's standard errors would predict it
+_APART = 25.0  # in chi-squared, as the standard errors would predict it
+_ALIKE = 0.04  # the relative difference below which two values of an unknown are the same
 
 
-class Rivals:
-    """Looks around the finished descent `home`. `refine` descends accurately from a point."""
+@dataclass(frozen=True, eq=False)
+class LocalOptimum:
+    """The end of `visits` descents. `matrix` is its weighted Jacobian. One that is not `reached` was still falling."""
 
-    def __init__(self, home: Descent, refine: Callable[[Point], Descent]) -> None:
-        self.home, self.refine = home, refine
-        self.forward, self.readings, self.p = home.forward, home.readings, home.point.p
-        self.layout = home.forward.layout
-        self.last = self.forward.calls + _CALLS
+    p: np.ndarray
+    cost: float
+    log_likelihood: float
+    unexplained: float
+    matrix: Matrix
+    reached: bool
+    visits: int = 1
 
-    def find(self, met: Sequence[Point]) -> Descent | None:
-        """A minimum elsewhere that is as good or better. `met` are the ends of the search's descents."""
-        home = self.home
-        if self.layout.bases or not home.settled:
-            return None
-        if Posterior.at(self.layout, self.readings, home.point, home.weights).null.size:
-            return None  # a whole valley fits equally well, which has its own note
-        for point in self._candidates(met):
-            if self._apart(point.p) and self._ties(point, ROUGH) and not self._spent():
-                start = self.forward.at(point.p, self.readings, False)
-                rival = self.refine(start) if start else None
-                if rival and rival.settled and self._apart(rival.point.p) and self._ties(rival.point, self.forward.tol):
-                    return rival
-        return None
+    @classmethod
+    def at(cls, readings: Readings, point: Point, weights: Weights, reached: bool) -> LocalOptimum:
+        unit = max(point.chi_squared(weights) / readings.count, 1.0)
+        matrix, likelihood = point.system(weights)[0] / np.sqrt(unit), readings.log_likelihood(point)
+        return cls(point.p, point.cost(weights), likelihood, readings.unexplained(point), matrix, reached)
 
-    def _candidates(self, met: Sequence[Point]) -> Iterator[Point]:
-        yield from met
-        # A PDE is too dear to solve on mere suspicion. Counting coordinates, not seconds, keeps this reproducible.
-        if len(self.p) < 2 or len(self.layout.coordinates) > 1:
-            return
-        for q, held in self._starts():
-            allowed = (q >= self.layout.low).all() and (q <= self.layout.high).all()
-            if allowed and self._apart(q) and not self._spent() and (point := self.forward.at(q, self.readings, True)):
-                yield self._follow(point, held)
-
-    def _starts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Starts, each with the entries to hold at first.
-
-        The two most alike in size are swapped. Then the least determined leaps, as across a fold where rates meet.
-        """
-        entries, sizes = np.arange(len(self.p)), np.log(np.maximum(abs(self.p), 1e-300))
-        i, j = min(combinations(entries, 2), key=lambda pair: np.ptp(sizes[list(pair)]))
-        swapped = self.p.copy()
-        swapped[[i, j]] = self.p[[j, i]]
-        yield swapped, entries < 0
-        weakest = np.linalg.svd(self.home.point.system(self.home.weights)[0] * self.p)[2][-1]
-        lead = abs(weakest).argmax()
-        for sign in (-1, 1):
-            yield self.p * np.exp(sign * _LEAP * weakest / weakest[lead]), entries == lead
-
-    def _follow(self, point: Point, held: np.ndarray) -> Point:
-        """Descends for as long as each step gains much, and does not just lead back to the estimate."""
-        if held.any() and len(held) > 2:
-            point = self._rough(point, ~held).run(2).point
-        descent = self._rough(point, self.layout.flat)
-        while not self._spent() and self._apart(descent.point.p):
-            before, step = descent.cost, descent.step(descent.radius)
-            homeward = self._distance(descent.chart.move(step)) < 0.25 * self._distance(descent.point.p)
-            if homeward or descent.gain(step) < 0.2 * before or descent.run(1).cost > 0.8 * before:
-                break
-        return descent.point
-
-    def _rough(self, point: Point, free: np.ndarray) -> Descent:
-        return Descent(self.forward, self.readings, point, self.home.weights, rough=True, free=free)
-
-    def _distance(self, q: np.ndarray) -> float:
-        """In logarithms, but for entries near 0 or of the other sign."""
-        small = np.maximum(1e-3 * abs(self.p), 1e-100)
-        return float(np.linalg.norm(np.arcsinh(q / small) - np.arcsinh(self.p / small)))
-
-    def _apart(self, q: np.ndarray) -> bool:
-        shift = self.home.point.system(self.home.weights)[0] @ (q - self.p)
-        return self._distance(q) > 0.04 and bool(shift @ shift > _APART)
-
-    def _ties(self, point: Point, error: float) -> bool:
-        """Whether the point is no worse than the estimate, given predictions of this relative error."""
-        home = self.home
-        blur = error * math.sqrt(self.readings.counts @ (self.readings.spreads / home.weights.levels) ** 2)
-        cost = _promise(self._rough(point, self.layout.flat)) if error >= ROUGH else point.cost(home.weights)
-        return math.sqrt(max(cost, 0.0)) <= math.sqrt(home.cost + _TIE * max(home.unit, 1.0)) + blur
-
-    def _spent(self) -> bool:
-        return self.forward.calls >= self.last or self.forward.expired()
+    def same_as(self, other: LocalOptimum) -> bool:
+        """Whether the standard errors of either cover the other, along a straight line or one in the logarithms."""
+        if (abs(self.p - other.p) <= _ALIKE * abs(self.p)).all():
+            return True
+        for here, there in ((self, other), (other, self)):
+            with np.errstate(all="ignore"):
+                factors = here.p * np.log(there.p / here.p)
+            for move in (there.p - here.p, np.where(np.isfinite(factors), factors, there.p - here.p)):
+                if np.sum((here.matrix @ move) ** 2) < _APART and here.cost < there.cost + 1:
+                    return True
+        return False
 
 
-def rival_note(names: Sequence[str], p: np.ndarray) -> str:
-    values = ", ".join(f"{name} = {value:.4g}" for name, value in zip(names, p, strict=True))
-    return (
-        f"a second, separate fit is about as good: {values}; the standard errors do not cover it, "
-        "so choose between the two with a guess or bounds"
-    )
+def merged(optima: Sequence[LocalOptimum], new: LocalOptimum) -> list[LocalOptimum]:
+    """The optima with one more, best first."""
+    same = [each for each in optima if each.same_as(new)]
+    joined = replace(min([*same, new], key=_cost), visits=sum(each.visits for each in (*same, new)))
+    return sorted([*(each for each in optima if each not in same), joined], key=_cost)
 
 
-def _promise(descent: Descent) -> float:
-    return descent.cost - descent.gain(descent.step(0.5))
+def _cost(optimum: LocalOptimum) -> float:
+    return optimum.cost

@@ -1,112 +1,119 @@
-"""Profile-likelihood intervals, which stay right where the fit is far from linear (Bates and Watts's profile t)."""
+"""Profile-likelihood intervals, which stay right where the fit is far from linear (Bates and Watts, 1988).
+
+Each point of a profile is a fit with one more reading, of the profiled quantity itself. Whatever value that fit gives
+the quantity, no other parameters with that value are more likely.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from symbolic_pinn.errors import UsageError
-from symbolic_pinn.inference.descent import Descent, Forward, Predict
-from symbolic_pinn.inference.readings import Readings, Weights
+from symbolic_pinn.inference.likelihood import Readings, Weights
+from symbolic_pinn.inference.optimize import Descent, Forward, Predict
 from symbolic_pinn.inference.result import Fit, quantile
-from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic.model import Observation
 
 _EXPANSIONS = 12
 _REFINEMENTS = 20
+_GRIP = 0.02  # the noise of the added reading, as a share of its distance from the estimate
+_CLOSE = 2e-3  # of the quantile
 
 
 def profile_interval(
-    predict: Predict,
-    layout: ParameterVector,
-    observations: Sequence[Observation],
-    fit: Fit,
-    name: str,
-    level: float = 0.95,
-    *,
-    tol: float = 1e-6,
+    predict: Predict, observations: Sequence[Observation], fit: Fit, level: float = 0.95, *, tol: float = 1e-6
 ) -> tuple[float, float]:
-    """The values of one unknown that the data allow, with all others refitted.
+    """The values of one quantity that the data allow, with all unknowns refitted.
 
-    An end is the unknown's bound, or infinite, where the data set no limit, and NaN where the equations could not be
-    solved far enough out to find it.
+    The last observation is that quantity at one point; its value is ignored. An end is a bound, or infinite, where the
+    data set no limit, and NaN where the equations could not be solved far enough out to find it.
     """
-    if name not in fit.estimates:
-        raise UsageError(f"{name!r} is not a scalar unknown", fix=f"choose from: {', '.join(layout.names)}")
-    estimate = fit.estimates[name]
-    if not 0 < estimate.stderr < math.inf:
-        return estimate.interval(level)
-    target = quantile(level, estimate.freedom)
-    forward, readings = Forward(predict, layout, tol, lambda: False), Readings.of(observations)
-    ends = []
-    for bound in (estimate.low, estimate.high):
-        profile = _Profile(forward, readings, fit, layout.names.index(name))
-        ends.append(_crossing(profile.excess, estimate.value, bound, target * estimate.stderr, target))
-    return ends[0], ends[1]
+    lower, upper = (_Profile(predict, observations, fit, level, tol).end(sign) for sign in (-1, 1))
+    return lower, upper
 
 
 class _Profile:
-    def __init__(self, forward: Forward, readings: Readings, fit: Fit, entry: int) -> None:
-        self.forward, self.readings, self.entry = forward, readings, entry
-        levels = np.array([fit.noise[group.label] if group.sigma is None else 1.0 for group in readings.groups])
-        self.weights = Weights(levels, fit.prior)
-        squares = [np.sum(group.in_units(fit.residuals) ** 2) for group in readings.groups]
-        self.least = float(squares @ levels**-2.0 + np.sum((fit.prior * fit.parameters) ** 2))
-        self.solved = [fit.parameters]
-        trace = fit.posterior.root @ fit.posterior.root[entry]
-        self.tangent, self.stderr = trace / trace[entry], math.sqrt(trace[entry])
+    def __init__(
+        self, predict: Predict, observations: Sequence[Observation], fit: Fit, level: float, tol: float
+    ) -> None:
+        self.observations, self.layout, self.tol = observations, fit.layout, tol
+        self.forward, self.readings = Forward(predict, lambda: False), Readings.of(fit.layout, observations[:-1], tol)
+        self.centre = self.forward.at(fit.parameters, self.readings, False)
+        self.fit, self.level = fit, level
 
-    def excess(self, value: float) -> float:
-        """The root of the rise in cost with the entry held at `value`; NaN where the forward model fails."""
-        layout = self.forward.layout
-        nearest = min(self.solved, key=lambda p: abs(p[self.entry] - value))
-        ahead = nearest + self.tangent * (value - nearest[self.entry])
-        # Following the correlations helps only while the linear model holds.
-        gentle = (abs(ahead - nearest) < 0.5 * abs(nearest)) | ~layout.flat
-        start = np.clip(np.where(gentle, ahead, nearest), layout.low, layout.high)
-        start[self.entry] = value
-        point = self.forward.at(start, self.readings, False)
-        if point is None:
+    def end(self, sign: int) -> float:
+        if self.centre is None:
             return math.nan
-        free = np.arange(layout.size) != self.entry
-        descent = Descent(self.forward, self.readings, point, self.weights, rough=False, free=free).run(30)
-        self.solved.append(descent.point.p)
-        return math.sqrt(max(descent.cost - self.least, 0.0))
+        values, jacobian = self.centre.prediction
+        gradient = jacobian[[len(values) - 1]].T @ np.ones(1)
+        self.value, stderr = float(values[-1]), float(self.fit.stderr_of(gradient))
+        if stderr == 0:
+            return self.value
+        self._prepare(gradient)
+        stride = self.target * stderr if math.isfinite(stderr) else abs(self.value) or 1.0
+        inside = (self.value, 0.0)
+        for turn in range(_EXPANSIONS):
+            aim = self.value + sign * stride
+            reached, excess = self._towards(aim)
+            if not excess < (1 - _CLOSE) * self.target:
+                return self._refine(inside, (aim if math.isnan(excess) else reached, excess))
+            if abs(reached - self.value) < 0.5 * stride:  # something other than the data holds it back
+                return reached if abs(reached) > 1e-6 * abs(self.value) else 0.0
+            inside = (reached, excess)
+            stride *= min(1.05 * self.target / max(excess, 1e-9), 10.0) * 1.5**turn
+        return sign * math.inf
 
-
-def _crossing(excess: Callable[[float], float], value: float, bound: float, stride: float, target: float) -> float:
-    """Where `excess` reaches `target`, between `value` and `bound`."""
-    inner, below = value, 0.0
-    for turn in range(_EXPANSIONS):
-        if inner == bound:
-            return bound
-        outer = bound if stride >= abs(bound - value) else value + math.copysign(stride, bound - value)
-        above = excess(outer)
-        if not above < 0.998 * target:
-            return _refine(excess, (inner, below), (outer, above), bound, target)
-        inner, below = outer, above
-        stride *= min(1.05 * target / max(above, 1e-9), 10.0) * 1.5**turn
-    return bound
-
-
-def _refine(
-    excess: Callable[[float], float],
-    inside: tuple[float, float],
-    outside: tuple[float, float],
-    bound: float,
-    target: float,
-) -> float:
-    (inner, below), (outer, above) = inside, outside
-    for turn in range(_REFINEMENTS):
-        if abs(above - target) < 2e-3 * target:
-            return outer
-        share = 0.5 if math.isnan(above) or turn % 3 == 2 else (target - below) / (above - below)
-        middle = inner + share * (outer - inner)
-        found = excess(middle)
-        if found < 0.998 * target:
-            inner, below = middle, found
+    def _prepare(self, gradient: np.ndarray) -> None:
+        """The weights, and the root of the rise in cost that ends the interval."""
+        assert self.centre
+        fit, readings = self.fit, self.readings
+        scalars = abs(gradient * fit.posterior.units)[: len(fit.freedoms)]
+        freedom = float(fit.freedoms[scalars.argmax()]) if scalars.any() else max(fit.freedom, 1.0)
+        self.target = quantile(self.level, freedom if readings.fitted.any() else math.inf)
+        if self.layout.bases:
+            levels = [fit.noise[g.observation.label] if g.has_level else 1.0 for g in readings.groups]
+            self.weights = Weights(np.array(levels), fit.prior)
         else:
-            outer, above = middle, found
-    return outer if outer == bound or not math.isnan(above) else math.nan
+            self.weights = readings.profiled(readings.floor)
+            if readings.fitted.any() and 0 < freedom < math.inf:  # the F test, for a noise that is refitted too
+                count = freedom * readings.count / max(fit.freedom, 1.0)
+                self.target = math.sqrt(count * math.log1p(self.target**2 / freedom))
+        self.solved = [self.centre]
+
+    def _towards(self, aim: float) -> tuple[float, float]:
+        """The value reached, and the root of the rise in cost there, which is NaN where the forward model fails."""
+        assert self.centre
+        sigma = np.array([_GRIP * abs(aim - self.value)])
+        pull = replace(self.observations[-1], label="", values=np.array([aim]), sigma=sigma, noise=None)
+        extra = Readings.of(self.layout, [*self.observations[:-1], pull], self.tol)
+        index = next(i for i, group in enumerate(extra.groups) if group.observation.label == "")
+        levels, prior, floors = self.weights.levels, self.weights.prior, self.weights.floors
+        weights = Weights(
+            np.insert(levels, index, 1.0), prior, floors if floors is None else np.insert(floors, index, 0)
+        )
+        nearest = min(self.solved, key=lambda point: abs(point.prediction[0][-1] - aim))
+        start = extra.linearise(nearest.p, nearest.prediction)
+        assert start
+        descent = Descent(self.forward, extra, start, weights).run(40)
+        point = self.readings.linearise(descent.point.p, descent.point.prediction)
+        assert point
+        self.solved.append(point)
+        excess = math.sqrt(max(point.cost(self.weights) - self.centre.cost(self.weights), 0.0))
+        failed = descent.undefined and not descent.settled and excess < self.target
+        return float(point.prediction[0][-1]), math.nan if failed else excess
+
+    def _refine(self, inside: tuple[float, float], outside: tuple[float, float]) -> float:
+        (inner, below), (outer, above) = inside, outside
+        for turn in range(_REFINEMENTS):
+            if abs(above - self.target) < _CLOSE * self.target:
+                return outer + (inner - outer) * (above - self.target) / (above - below)
+            share = 0.5 if math.isnan(above) or turn % 3 == 2 else (self.target - below) / (above - below)
+            middle, found = self._towards(aim := inner + share * (outer - inner))
+            if found < (1 - _CLOSE) * self.target:
+                inner, below = middle, found
+            else:
+                outer, above = aim if math.isnan(found) else middle, found
+        return math.nan if math.isnan(above) else outer

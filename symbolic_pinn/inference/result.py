@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 
 from symbolic_pinn.errors import UsageError
+from symbolic_pinn.inference import linalg
+from symbolic_pinn.inference.covariance import Posterior
 from symbolic_pinn.inference.formatting import format_estimate
-from symbolic_pinn.inference.posterior import Posterior
 from symbolic_pinn.ir.unknowns import ParameterVector
+
+_SLIVER = 1e-3  # of a standard error, of an unknown's effect and of its size: nearer than this is on the bound
 
 
 def quantile(level: float, freedom: float) -> float:
@@ -47,18 +50,26 @@ class Estimate:
         return self.value
 
     def __str__(self) -> str:
-        if not self.identifiable:
-            return "not determined by the data"
-        return format_estimate(self.value, self.stderr) + (" (on its bound)" if self.at_bound else "")
+        remark = " (not determined by the data)" if not self.identifiable else " (on its bound)" * self.at_bound
+        return format_estimate(self.value, self.stderr) + remark
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """A local maximum of the likelihood, with the value of each scalar unknown there."""
+
+    log_likelihood: float
+    values: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     """`residuals` are predictions minus readings, and `freedom` is their degrees of freedom.
 
-    `noise` is each label's standard deviation (the root mean square, where it is stated row by row).
+    `noise` is each label's standard deviation (the root mean square, where it differs from row to row).
     `prior * parameters` are the rows that the chosen smoothness adds to the residuals over their noise.
     `freedoms` belong to the scalars' standard errors; 0 means that the noise could not be estimated.
+    `complexity` counts the parameters and the estimated noises, and a function by its effective degrees of freedom.
     """
 
     layout: ParameterVector
@@ -71,23 +82,44 @@ class Fit:
     freedom: float
     freedoms: np.ndarray
     notes: list[str]
-    rival: str = ""  # the note, among `notes`, on a separate minimum that is as good
+    log_likelihood: float = math.nan
+    complexity: float = 0.0
+    others: tuple[Optimum, ...] = ()  # the other optima that the search met, best first
+    rival: str = ""  # the note, among `notes`, on one of them that is as good
 
-    def with_rival(self, note: str) -> Fit:
-        """Only a fit that searches can find a rival; this hands its note on to a refinement."""
-        return replace(self, notes=[note, *self.notes], rival=note) if note else self
+    def with_optima(self, others: Sequence[Optimum], rival: str) -> Fit:
+        """Only a fit that searches meets other optima; this also hands them on to a refinement."""
+        return replace(self, others=tuple(others), rival=rival, notes=[rival] * bool(rival) + self.notes)
+
+    @property
+    def optima(self) -> list[Optimum]:
+        own = {name: estimate.value for name, estimate in self.estimates.items()}
+        others = (Optimum(each.log_likelihood, {name: each.values[name] for name in own}) for each in self.others)
+        return [Optimum(self.log_likelihood, own), *others]
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.complexity - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        return self.complexity * math.log(max(len(self.residuals), 1)) - 2 * self.log_likelihood
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
-        estimates = {}
-        for i, unknown in enumerate(self.layout.unknowns):
-            value, gradient = float(self.parameters[i]), np.eye(1, self.layout.size, i)[0]
+        layout, p, posterior = self.layout, self.parameters, self.posterior
+        spreads, loose = linalg.norms(posterior.root, 1), posterior.loose
+        stderrs = np.where(loose | ((self.freedoms == 0).any() & (spreads > 0)), np.inf, spreads)
+        slivers = _SLIVER * np.minimum(spreads, posterior.units)
+        slivers, estimates = np.minimum(slivers, _SLIVER * layout.sizes(p)), {}
+        for i, unknown in enumerate(layout.unknowns[: layout.shown]):
+            low, high = layout.limits(i, p)
             estimates[unknown.name] = Estimate(
                 unknown.name,
-                value,
-                float(self.stderr_of(gradient)),
-                identifiable=not self.posterior.undetermined(gradient),
-                at_bound=bool(on_bounds(self.layout, self.parameters, self.posterior)[i]),
+                float(p[i]),
+                float(stderrs[i]),
+                identifiable=not loose[i],
+                at_bound=bool(min(p[i] - low, high - p[i]) <= slivers[i]),
                 freedom=float(self.freedoms[i]),
                 low=unknown.low,
                 high=unknown.high,
@@ -104,53 +136,54 @@ class Fit:
         return np.where(stderr > 0, np.inf, stderr) if (self.freedoms == 0).any() else stderr
 
     @cached_property
-    def _loose(self) -> np.ndarray:
-        """Rows of the null space, for the undetermined parameters only."""
-        return self.posterior.null * self.posterior.undetermined(np.eye(self.layout.size))[:, None]
-
-    @cached_property
     def covariance(self) -> np.ndarray:
         """Infinite between parameters that an undetermined direction moves together."""
-        tied = _cosines(self._loose)
-        return np.where(abs(tied) > 1e-3, np.copysign(np.inf, tied), self.posterior.root @ self.posterior.root.T)
+        root, tied = self.posterior.root, _cosines(self.posterior.null * self.posterior.loose[:, None])
+        return np.where(abs(tied) > 1e-3, np.copysign(np.inf, tied), linalg.dense(root @ root.T))
 
     @cached_property
     def correlation(self) -> np.ndarray:
-        loose = self._loose.any(axis=1, keepdims=True)
-        matrix = _cosines(self._loose) + _cosines(self.posterior.root * ~loose)
+        loose = self.posterior.loose[:, None]
+        matrix = _cosines(self.posterior.null * loose) + _cosines(self.posterior.root * ~loose)
         np.fill_diagonal(matrix, 1.0)
         return matrix
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {name: getattr(self, name) for name in ("parameters", "prior", "residuals", "freedoms")}
-        return {name: np.ascontiguousarray(array) for name, array in (arrays | vars(self.posterior)).items()}
+        arrays |= vars(self.posterior)
+        if linalg.is_sparse(root := arrays["root"]):
+            arrays |= {"root": root.data, "root_indices": root.indices, "root_indptr": root.indptr}
+        return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
     def metadata(self) -> dict[str, Any]:
-        return {"settled": self.settled, "noise": self.noise, "freedom": self.freedom, "notes": self.notes}
+        names = ("settled", "noise", "freedom", "notes", "log_likelihood", "complexity")
+        return {name: getattr(self, name) for name in names} | {"others": [vars(each) for each in self.others]}
 
     @classmethod
     def restore(cls, layout: ParameterVector, arrays: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> Fit:
+        root = arrays["root"]
+        if "root_indices" in arrays:
+            from scipy import sparse
+
+            root = sparse.csr_array((root, arrays["root_indices"], arrays["root_indptr"]), shape=(layout.size,) * 2)
+            root.check_format()
         return cls(
             layout,
             arrays["parameters"],
             bool(metadata["settled"]),
-            Posterior(arrays["root"], arrays["null"], arrays["units"]),
+            Posterior(root, arrays["null"], arrays["units"]),
             arrays["prior"],
             arrays["residuals"],
             dict(metadata["noise"]),
             float(metadata["freedom"]),
             arrays["freedoms"],
             list(metadata["notes"]),
+            float(metadata["log_likelihood"]),
+            float(metadata["complexity"]),
+            tuple(Optimum(**each) for each in metadata["others"]),
         )
 
 
-def on_bounds(layout: ParameterVector, p: np.ndarray, posterior: Posterior) -> np.ndarray:
-    """Which parameters lie on a bound, to within a sliver of their standard error and of their effect."""
-    sliver = 1e-3 * np.minimum(np.linalg.norm(posterior.root, axis=1), posterior.units)
-    return np.minimum(p - layout.low, layout.high - p) <= sliver
-
-
-def _cosines(rows: np.ndarray) -> np.ndarray:
-    norms = np.linalg.norm(rows, axis=1, keepdims=True)
-    rows = rows / np.where(norms > 0, norms, 1.0)
-    return np.clip(rows @ rows.T, -1, 1)
+def _cosines(rows: linalg.Matrix) -> np.ndarray:
+    rows = rows * (1 / linalg.column_norms(rows.T))[:, None]
+    return np.clip(linalg.dense(rows @ rows.T), -1, 1)

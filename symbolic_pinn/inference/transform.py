@@ -1,70 +1,86 @@
-"""Local coordinates for a step, in which length 1 is a large change whatever the units."""
+"""The coordinates of a descent, in which bounds are a box and length 1 is a large change whatever the units."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from symbolic_pinn.inference.linalg import Matrix, diagonal, is_sparse, norms
 from symbolic_pinn.ir.unknowns import ParameterVector
 
 _FARTHEST = 1e60
 
 
 class ParameterTransform:
-    """Steps multiply a parameter, which crosses decades and straightens valleys such as a*b = constant.
+    """Maps x to parameters, with x = 0 at `p`.
 
-    A parameter seen to act linearly is added to instead, so that it can leap, change sign or land on a bound.
+    An unknown that another bounds is first replaced by its distance from that bound, or by its place between its two
+    bounds. A scalar q is then width*sinh(x + x0): far from 0 a step multiplies it, which crosses decades and
+    straightens valleys such as a*b = constant; near 0 a step adds to it, so that it can change sign or reach a bound.
+    `matrix` is the Jacobian of residuals whose length is `misfit`. It tells how near 0 is near.
     """
 
-    def __init__(self, layout: ParameterVector) -> None:
-        self.layout = layout
-        self.scalable = np.arange(layout.size) < len(layout.names)
+    def __init__(self, layout: ParameterVector, p: np.ndarray, matrix: Matrix, misfit: float, free: np.ndarray) -> None:
+        self.layout, self.centre = layout, p
+        q, low, high, sizes = p.copy(), layout.low.copy(), layout.high.copy(), layout.sizes(p)
+        for entry in layout.orderings:
+            origin, span = self._frame(entry, p)[:2]
+            q[entry] = (p[entry] - origin) / span if span else 0.5
+            boxed = np.isfinite(np.subtract(*layout.limits(entry, p)))
+            low[entry], high[entry], sizes[entry] = 0.0, 1.0 if boxed else np.inf, 1.0 if boxed else sizes[entry]
+        self._low, self._high = np.maximum(low, -_FARTHEST), np.minimum(high, _FARTHEST)
+        slopes = norms(self._by_box(matrix, p, q), 0)
+        needed = np.divide(misfit, slopes, out=sizes.copy(), where=slopes * sizes > misfit)
+        away = np.maximum(np.maximum(low, -high), 0.0)  # bounds that exclude 0 ask for the logarithm
+        self.widths = np.maximum(np.where(away > 0, np.minimum(away, needed), needed), 1e-8 * abs(q) + 1e-100)
+        self.curved = layout.scalable.copy()
         for index, where in layout.slices.items():
-            self.scalable[where.start] = layout.bases[index].link.linear
-        self.additive = ~self.scalable
-        self.unreachable = np.zeros(layout.size, dtype=bool)  # bounds on which the forward model fails
-        self.p, self.widths = layout.start(), np.ones(layout.size)
-
-    def centre(self, p: np.ndarray, slopes: np.ndarray, misfit: float) -> None:
-        """Moves to `p`. `slopes` are the lengths of the Jacobian's columns, and `misfit` that of the residuals."""
-        self.p = p
-        self.additive |= p == 0
-        sizes = self.layout.sizes(p)
-        needed = np.divide(misfit, slopes, out=sizes.copy(), where=slopes > misfit / _FARTHEST)
-        self.widths = np.where(self.additive, np.maximum(abs(p), np.minimum(needed, 1e12 * sizes)), abs(p))
-        for index, where in self.layout.slices.items():
-            basis = self.layout.bases[index]
-            scale = max(abs(p[where]).max(), self.widths[where.start]) if basis.link.linear else 1.0
+            basis = layout.bases[index]
+            self.curved[where] &= not free[where].all()  # a function's constant trades linearly with its shape
+            wanted = misfit / max(slopes[where].max(), misfit / (1e12 * sizes[where.start]), 1e-300)
+            scale = max(abs(p[where]).max(), wanted) if basis.link.linear else 1.0
             widths = scale / (1 + np.linalg.norm(basis.frequencies, axis=1) / 3)
-            self.widths[where] = np.where(self.scalable[where], self.widths[where], widths)
+            self.widths[where] = np.where(self.curved[where], self.widths[where], widths)
+        self._origin = self._stretched(q)
+        self.low, self.high = self._stretched(low) - self._origin, self._stretched(high) - self._origin
 
-    def learn(self, q: np.ndarray, slopes: np.ndarray, new_slopes: np.ndarray, misfit: float) -> None:
-        """Judges, from how the slopes changed on the way to `q`, which parameters act linearly."""
-        with np.errstate(all="ignore"):
-            change = np.log(abs(q / self.p))
-            power = np.log(new_slopes / slopes) / change
-        moved = self.scalable & np.isfinite(power) & (abs(change) > 0.05)
-        fading = (change < 0) & (power > -0.5) & (abs(q) * new_slopes < misfit)
-        self.additive = np.where(moved, (abs(power) < 0.15) | fading, self.additive)
+    def _stretched(self, q: np.ndarray) -> np.ndarray:
+        return np.where(self.curved, np.arcsinh(q / self.widths), q / self.widths)
 
-    def limits(self) -> tuple[np.ndarray, np.ndarray]:
-        """The bounds, as steps."""
-        return self._step_to(self.layout.low), self._step_to(self.layout.high)
+    def _box(self, x: np.ndarray) -> np.ndarray:
+        z = self._origin + x
+        q = self.widths * np.where(self.curved, np.sinh(np.clip(z, -400, 400)), z)
+        return np.clip(np.where(x <= self.low, -np.inf, np.where(x >= self.high, np.inf, q)), self._low, self._high)
 
-    def _step_to(self, bound: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            target = np.where(self.unreachable & np.isfinite(bound), bound + 0.01 * (self.p - bound), bound)
-            multiplied = np.sign(self.p) * np.sinh(np.log(np.maximum(target / self.p, 0.0)))
-            return np.where(self.additive, (target - self.p) / self.widths, multiplied)
+    def _frame(self, entry: int, p: np.ndarray) -> tuple[float, float, tuple[float, float], tuple[float, float]]:
+        """p[entry] = origin + span*q. Then the derivatives of each by the lower and the upper bound."""
+        low, high = self.layout.limits(entry, p)
+        if np.isinf(low):
+            return high, -1.0, (0, 1), (0, 0)
+        return (low, 1.0, (1, 0), (0, 0)) if np.isinf(high) else (low, high - low, (1, 0), (-1, 1))
 
-    def move(self, step: np.ndarray, stretch: float = 1.0) -> np.ndarray:
-        """The parameters after `stretch` such steps."""
-        # asinh follows the logarithm for short steps, and keeps long ones near what the linear model asked for.
-        exponent = np.clip(stretch * np.arcsinh(step) * np.sign(self.p), -50, 50)
-        moved = np.where(self.additive, self.p + stretch * step * self.widths, self.p * np.exp(exponent))
-        for bound in (self.layout.low, self.layout.high):
-            moved = np.where(abs(moved - bound) <= 1e-12 * abs(moved - self.p), bound, moved)
-        return np.clip(moved, np.maximum(self.layout.low, -_FARTHEST), np.minimum(self.layout.high, _FARTHEST))
+    def parameters(self, x: np.ndarray) -> np.ndarray:
+        p = self._box(x)
+        for entry in self.layout.orderings:
+            origin, span = self._frame(entry, p)[:2]
+            p[entry] = origin + span * p[entry]
+        return np.where(x == 0, self.centre, p) if not self.layout.orderings else p
 
-    def avoid(self, q: np.ndarray) -> None:
-        """Notes that the forward model failed at `q`."""
-        self.unreachable |= ((q == self.layout.low) | (q == self.layout.high)) & (q != self.p)
+    def jacobian(self, matrix: Matrix, x: np.ndarray) -> Matrix:
+        """Derivatives by the parameters at x, as derivatives by x."""
+        q = self._box(x)
+        return self._by_box(matrix, self.parameters(x), q) * np.where(
+            self.curved, np.hypot(q, self.widths), self.widths
+        )
+
+    def _by_box(self, matrix: Matrix, p: np.ndarray, q: np.ndarray) -> Matrix:
+        if not self.layout.orderings:
+            return matrix
+        chain = diagonal(np.ones(len(p)), matrix)
+        chain = chain.tolil() if is_sparse(chain) else chain
+        for entry, bounds in self.layout.orderings.items():
+            _, span, by_origin, by_span = self._frame(entry, p)
+            chain[entry, entry] = span
+            for other, first, second in zip(bounds, by_origin, by_span, strict=True):
+                if other is not None:
+                    chain[[entry]] = chain[[entry]] + (first + second * q[entry]) * chain[[other]]
+        return matrix @ chain

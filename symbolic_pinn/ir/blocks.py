@@ -10,6 +10,7 @@ from typing import Literal
 import sympy
 
 from symbolic_pinn.errors import Span
+from symbolic_pinn.ir.likelihood import priors
 from symbolic_pinn.symbolic.expr import nodes
 from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
@@ -62,6 +63,7 @@ def blocks_of(model: Model) -> list[Block]:
     for term in (*model.equations, *model.conditions):
         lines.setdefault((_kind(model, term), term.place, term.label, term.span), []).append(term)
     data = [Block("data", (each.expr,), span=each.span, observation=each) for each in model.observations]
+    data += [Block("data", (o.expr,), name=f"prior of {o.expr}", span=o.span, observation=o) for o in priors(model)]
     return [*(_of_line(model, terms) for terms in lines.values()), *data, *_transmission(model), *_periodic(model)]
 
 

@@ -11,6 +11,7 @@ import sympy
 
 from symbolic_pinn.ir.blocks import Block, blocks_of, named
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.ir.likelihood import noise_sizes
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.checks.posedness import Analysis, analyse
@@ -46,7 +47,7 @@ def build(model: Model, functions: Sequence[Function | None] | None = None, anal
         **context,
         blocks=named(blocks),
         scales=scales,
-        vector=ParameterVector.of(model, _argument_ranges(model, scales), scales.unknowns),
+        vector=ParameterVector.of(model, _argument_ranges(model, scales), {**scales.unknowns, **noise_sizes(model)}),
         determined=not (incomplete or overdetermined),
         gauged=gauged,
     )

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import sympy
 
 from symbolic_pinn.ir.expansion import CosineExpansion, Link
+from symbolic_pinn.symbolic.expand.orderings import dependency_order
 from symbolic_pinn.symbolic.model import Context, Unknown, UnknownFunction
 
 _MILD = 1e-6  # weight of the default penalty, beside rows of size 1
@@ -44,6 +46,18 @@ class ParameterVector:
         # The scalars and each function's constant, on which the smoothness prior is silent.
         self.flat = np.arange(self.size) < len(self.unknowns)
         self.flat[[where.start for where in self.slices.values()]] = True
+        # The entries that have a size, unlike the logarithm of a positive function.
+        self.scalable = np.arange(self.size) < len(self.unknowns)
+        self.scalable[[where.start for index, where in self.slices.items() if bases[index].link.linear]] = True
+        stems = [name.partition("(")[0] for name in self.names] + [f"@{i}" for i in range(len(free))]
+        self.families = np.unique(np.array(stems, dtype=str), return_inverse=True)[1]  # as ka(1) and ka(2) are one
+        self.shown = len(self.unknowns)
+        entry = {name: index for index, name in enumerate(self.names)}
+        ordered = (self.unknowns[entry[name]] for name in dependency_order(self.unknowns))
+        # For each entry that other entries bound, those below and above it; each comes after its bounds.
+        self.orderings = {
+            entry[u.name]: (entry.get(u.above or ""), entry.get(u.below or "")) for u in ordered if u.above or u.below
+        }
 
     @classmethod
     def of(
@@ -54,7 +68,7 @@ class ParameterVector:
     ) -> ParameterVector:
         """`ranges` holds the interval of each argument of each unknown function; `magnitudes` are rough sizes."""
         sizes = {name: abs(size) for name, size in (magnitudes or {}).items() if 0 < abs(size) < math.inf}
-        start = [_first_value(unknown, sizes.get(unknown.name, 1.0)) for unknown in model.unknowns]
+        start = _first_values(model.unknowns, sizes)
         scales = [abs(value) or sizes.get(u.name, 1.0) for u, value in zip(model.unknowns, start, strict=True)]
         bases = {}
         for index, function in _unknown_functions(model).items():
@@ -88,6 +102,20 @@ class ParameterVector:
     def start(self) -> np.ndarray:
         """The guesses, else the magnitudes, within the bounds. Functions start constant."""
         return self._start.copy()
+
+    def limits(self, entry: int, p: np.ndarray) -> tuple[float, float]:
+        """The bounds of one entry, given the others."""
+        below, above = self.orderings.get(entry, (None, None))
+        low = self.low[entry] if below is None else max(self.low[entry], p[below])
+        return float(low), float(self.high[entry] if above is None else min(self.high[entry], p[above]))
+
+    def feasible(self, p: np.ndarray) -> np.ndarray:
+        """`p` within the bounds. An entry on the wrong side of another is reflected in it."""
+        p = np.clip(p, self.low, self.high)
+        for entry in self.orderings:
+            low, high = self.limits(entry, p)
+            p[entry] = min(max(p[entry] + 2 * max(low - p[entry], 0) - 2 * max(p[entry] - high, 0), low), high)
+        return p
 
     def scalars(self, p: np.ndarray) -> dict[sympy.Symbol, float]:
         return {unknown.symbol: float(p[i]) for i, unknown in enumerate(self.unknowns)}
@@ -123,6 +151,25 @@ class ParameterVector:
 
 def _unknown_functions(model: Context) -> dict[int, UnknownFunction]:
     return {index: f for index, f in enumerate(model.functions) if isinstance(f, UnknownFunction)}
+
+
+def _first_values(unknowns: Sequence[Unknown], sizes: Mapping[str, float]) -> list[float]:
+    """Each unknown starts strictly between the values that its neighbours in an ordering already have."""
+    pairs = [(u.above, u.name) for u in unknowns if u.above] + [(u.name, u.below) for u in unknowns if u.below]
+    smaller, larger = ({name: [] for pair in pairs for name in pair} for _ in range(2))  # type: ignore[var-annotated]
+    for small, large in pairs:
+        smaller[large].append(small)
+        larger[small].append(large)
+    values = {u.name: u.guess for u in unknowns if u.guess is not None}
+
+    def nearest(name: str, graph: Mapping[str, list[str]]) -> list[float]:
+        others = graph.get(name, [])
+        return [v for other in others for v in ([values[other]] if other in values else nearest(other, graph))]
+
+    for u in unknowns:
+        low, high = max([u.low, *nearest(u.name, smaller)]), min([u.high, *nearest(u.name, larger)])
+        values[u.name] = _first_value(replace(u, low=low, high=high), sizes.get(u.name, 1.0))
+    return [values[u.name] for u in unknowns]
 
 
 def _first_value(unknown: Unknown | UnknownFunction, size: float) -> float:

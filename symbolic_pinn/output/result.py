@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,7 @@ from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.model import Model, Place, Quantity
 
 if TYPE_CHECKING:
-    from symbolic_pinn.inference import Estimate
+    from symbolic_pinn.inference import Estimate, Optimum
 
 _GRADIENT_ENTRIES = 1 << 22  # of the (points, components, parameters) array that is held at one time
 _ERROR_POINTS = 4096
@@ -92,6 +93,26 @@ class Result:
     def notes(self) -> list[str]:
         """What to know before quoting the estimates: tangled unknowns, bounds that bind, a poor fit."""
         return list(self.outcome.fit.notes) if self.outcome.fit else []
+
+    @property
+    def log_likelihood(self) -> float:
+        """Of the readings at the estimates, with all constants of the density. It is NaN without readings."""
+        return self.outcome.fit.log_likelihood if self.outcome.fit else math.nan
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion. Each estimated noise counts as a parameter."""
+        return self.outcome.fit.aic if self.outcome.fit else math.nan
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's Bayesian information criterion."""
+        return self.outcome.fit.bic if self.outcome.fit else math.nan
+
+    @property
+    def optima(self) -> list[Optimum]:
+        """The distinct optima that the search met, best first, each with `log_likelihood` and `values`."""
+        return self.outcome.fit.optima if self.outcome.fit and self.outcome.fit.residuals.size else []
 
     @cached_property
     def errors(self) -> dict[str, float]:

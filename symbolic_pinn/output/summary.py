@@ -2,14 +2,16 @@
 
 import json
 import math
-from itertools import combinations
 from typing import Any
+
+import numpy as np
 
 from symbolic_pinn import __version__
 from symbolic_pinn.inference import Estimate
 from symbolic_pinn.output.files import MARK
 from symbolic_pinn.output.result import Result
 from symbolic_pinn.symbolic.model import UnknownFunction
+from symbolic_pinn.symbolic.printing import noise_text
 
 ESTIMATE_HEADINGS = ("unknown", "estimate ± standard error", "95% interval")
 READING_HEADINGS = ("observed", "readings", "missing", "noise")
@@ -33,7 +35,9 @@ def readings(result: Result) -> list[Row]:
     rows: list[Row] = []
     for label, counts in _counts(result).items():
         level = noise.get(label, math.nan)
-        origin = "stated" if counts["noise_stated"] else "estimated"
+        origin = ", ".join(
+            dict.fromkeys(noise_text(result.model, o) for o in result.model.observations if o.label == label)
+        )
         shown = f"{level:.3g} ({origin})" if math.isfinite(level) else ""
         rows.append((label, str(counts["count"]), str(counts["missing"]), shown))
     return rows
@@ -49,12 +53,13 @@ def remarks(result: Result) -> list[str]:
     if functions := [function.name for function in model.functions if isinstance(function, UnknownFunction)]:
         lines.append(f"Fitted functions, which evaluate and plot show: {', '.join(functions)}.")
     lines += [f"{zero}." for zero in model.source.time_zeros]
-    correlation = result.correlation
-    strong = [
-        f"{names[i]} and {names[j]} ({correlation[i, j]:+.3f})"
-        for i, j in combinations(range(len(names)), 2)
-        if abs(correlation[i, j]) >= _STRONG and all(result.unknowns[names[k]].identifiable for k in (i, j))
-    ]
+    if math.isfinite(result.log_likelihood):
+        lines.append(f"Log-likelihood {result.log_likelihood:.2f}, AIC {result.aic:.2f}, BIC {result.bic:.2f}.")
+    if others := [f"{optimum.log_likelihood:.2f}" for optimum in result.optima[1:]]:
+        lines.append(f"Log-likelihoods of the other optima met: {', '.join(others[:6])}{', …' * (len(others) > 6)}.")
+    correlation, known = result.correlation, [estimate.identifiable for estimate in result.unknowns.values()]
+    pairs = np.argwhere(np.triu(abs(correlation) >= _STRONG, 1) & np.outer(known, known).astype(bool))
+    strong = [f"{names[i]} and {names[j]} ({correlation[i, j]:+.3f})" for i, j in pairs[:7]]
     if strong:
         lines.append(f"Strongly correlated: {', '.join(strong[:6])}{', …' * (len(strong) > 6)}.")
     return lines + [f"Note: {note}." for note in result.notes]
@@ -98,6 +103,10 @@ def as_json(result: Result) -> str:
         "method": result.method,
         "network": "deep" if result.method == "network" else "cells",
         "errors": result.errors,
+        "log_likelihood": result.log_likelihood,
+        "aic": result.aic,
+        "bic": result.bic,
+        "optima": [vars(optimum) for optimum in result.optima],
         "correlation": result.correlation.tolist(),
         "readings": {name: counts | {"noise": noise.get(name)} for name, counts in _counts(result).items()},
         "time_zeros": result.model.source.time_zeros,

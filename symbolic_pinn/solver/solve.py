@@ -10,7 +10,7 @@ from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.kernels import given_functions
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
 from symbolic_pinn.symbolic import checks
-from symbolic_pinn.symbolic.model import Model, UserFunction
+from symbolic_pinn.symbolic.model import Model, Observation, UserFunction
 
 _MOST_AXES = 7  # beyond this, an element has too many basis functions
 
@@ -28,15 +28,15 @@ def solve(model: Model, request: SolveOptions) -> SolveResult:
     return replace(outcome, history=request.history, seconds=request.seconds, tol=request.tol)
 
 
-def profile(model: Model, outcome: SolveResult, name: str, level: float) -> tuple[float, float]:
-    """The profile-likelihood interval of a scalar unknown."""
+def profile(model: Model, outcome: SolveResult, quantity: Observation, level: float) -> tuple[float, float]:
+    """The profile-likelihood interval of an expression at one point."""
     from symbolic_pinn.solver.spectral.driver import Driver
 
-    if outcome.fit is None or not model.observations:
-        raise UsageError(f"{name} was not fitted to readings, so it has no likelihood to profile")
+    if outcome.fit is None or not outcome.fit.residuals.size:
+        raise UsageError(f"{quantity.label} was not fitted to readings, so it has no likelihood to profile")
     if outcome.method != "spectral":
         raise UsageError("profiles need the spectral solver", fix='solve with method="spectral"')
-    return Driver(_form(model), SolveOptions(outcome.tol, start=outcome)).profile(outcome.fit, name, level)
+    return Driver(_form(model), SolveOptions(outcome.tol, start=outcome)).profile(outcome.fit, quantity, level)
 
 
 def _form(model: Model) -> Form:

@@ -40,7 +40,13 @@ class Curve:
         return fit(self.predict, self.layout, self.observations, [self.layout.start()], **options)
 
     def profile(self, result, name):
-        return profile_interval(self.predict, self.layout, self.observations, result, name)
+        entry = self.layout.names.index(name)
+
+        def predict(p, rough):
+            found = self.predict(p, rough)
+            return found and (np.append(found[0], p[entry]), np.vstack([found[1], np.eye(len(p))[entry]]))
+
+        return profile_interval(predict, [*self.observations, Observation(None, name, self.t[:1, None], [0])], result)
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.inference import Fit, format_estimate, noise_levels, summarize
+from symbolic_pinn.inference import Fit, format_estimate, summarize
 from symbolic_pinn.symbolic.model import Observation
 
 T = np.linspace(0.1, 3, 60)
@@ -105,16 +105,10 @@ def test_noise_raises_few_alarms_and_intervals_cover(curve, noisy):
     assert 0.92 <= np.mean((intervals[:, 0] < 1) & (intervals[:, 1] > 1)) <= 0.98
 
 
-def test_used_freedom_and_information(curve, noisy):
+def test_used_freedom(curve, noisy):
     y = noisy(1 + T, 0.1)
     plain, absorbed = summary_of_line(curve, y), summary_of_line(curve, y, used_freedom=29)
     assert absorbed.freedom == pytest.approx(29) and absorbed.covariance == pytest.approx(2 * plain.covariance)
-    sigma = noise_levels(curve(line, T, y, a=1).observations, plain.residuals, 2)
-    assert sigma == pytest.approx(plain.noise["y"])
-    for options in ({}, {"sigma": sigma}):
-        informed = summary_of_line(curve, y, information=4 * np.linalg.inv(plain.covariance), **options)
-        assert informed.covariance == pytest.approx(plain.covariance / 4)
-        assert informed.noise == pytest.approx(plain.noise) and informed.estimates["a"].freedom == pytest.approx(58)
 
 
 def test_without_readings_an_estimate_is_exact(curve):
@@ -134,8 +128,6 @@ def test_profile_of_a_linear_model_is_students_interval(curve, noisy):
     problem = curve(line, T, noisy(1 + T, 0.1), a=1, b=1)
     result = problem.fit()
     assert problem.profile(result, "b") == pytest.approx(result.estimates["b"].interval(), abs=2e-4)
-    with pytest.raises(UsageError, match="a, b"):
-        problem.profile(result, "c")
 
 
 def test_profile_follows_a_change_of_variable(curve, noisy):
@@ -159,7 +151,8 @@ def test_profile_is_open_where_the_data_set_no_limit(curve, noisy):
         (0.099193, 0.000897, "0.09919 ± 0.00090"),
         (7.8234e8, 2.41e6, "(7.823 ± 0.024)e+08"),
         (1.0, 0.0996, "1.00 ± 0.10"),
-        (-1e-9, 0.5, "0.00 ± 0.50"),
+        (0.03, 0.5, "0.03 ± 0.50"),
+        (1e5, 5e9, "1e+05 ± 5e+09"),
         (2.5, math.inf, "2.5 ± inf"),
         (2.5, 0.0, "2.5 ± 0"),
     ],

@@ -13,7 +13,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from symbolic_pinn import inference
-from symbolic_pinn.solver.inverse.predictions import Predictor, drift
+from symbolic_pinn.solver.inverse.predictions import Predictor, drift, noise_of
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.adaptivity import adapt, refined
 from symbolic_pinn.solver.spectral.discretisation import Discretisation
@@ -143,7 +143,7 @@ class AllAtOnce:
         if self.observations:
             sizes = np.repeat(self.sizes, np.diff(self.edges))
             self.misfit = math.sqrt(np.mean((residuals / sizes) ** 2))
-            levels = inference.noise_levels(self.observations, residuals, used)
+            levels = noise_of(self.observations, self.fit)
             self.sigma = np.maximum(levels, 1e-3 * math.sqrt(np.mean((levels / sizes) ** 2)) * sizes + 1e-15 * sizes)
             self._white = inference.looks_like_noise(self.observations, residuals)
             self.noise = self.misfit / max(1 - used / len(residuals), 1e-3)

@@ -10,7 +10,7 @@ import numpy as np
 
 from symbolic_pinn import inference
 from symbolic_pinn.solver.inverse.all_at_once import DRIFT, AllAtOnce
-from symbolic_pinn.solver.inverse.predictions import drift
+from symbolic_pinn.solver.inverse.predictions import Predictor, drift, noise_of
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.result import SolveResult
 from symbolic_pinn.solver.spectral.discretisation import Discretisation
@@ -69,12 +69,7 @@ def refitted(disc: Discretisation, setting: ParameterValues, first: SolveResult)
     assert first.fit and isinstance(first.fields, SpectralFields)
     joint, slab, size = AllAtOnce(disc, setting), first.fields.slabs[0], setting.layout.size
     joint.data_weight, joint.fit = 0.01, first.fit
-    joint.sigma = np.concatenate(
-        [
-            np.full(len(each.values), first.fit.noise[each.label]) if each.sigma is None else each.sigma
-            for each in joint.observations
-        ]
-    )
+    joint.sigma = noise_of(joint.observations, first.fit)
     task = joint.task(setting, disc.request.tol)
     solved = Newton(disc, slab, task).run()
     fit = joint.summary(solved, task)
@@ -84,7 +79,7 @@ def refitted(disc: Discretisation, setting: ParameterValues, first: SolveResult)
     return replace(first, fields=network, parameters=parameters, fit=fit, converged=first.converged and fit.settled)
 
 
-def joint_predictions(disc: Discretisation, setting: ParameterValues, slab: Slab) -> inference.Predict:
+def joint_predictions(disc: Discretisation, setting: ParameterValues, slab: Slab, read: Predictor) -> inference.Predict:
     """Predictions for fixed parameters, with the fields refitted to the readings on the same cells."""
     joint = AllAtOnce(disc, setting)
     task = joint.task(setting, disc.request.tol)
@@ -94,6 +89,6 @@ def joint_predictions(disc: Discretisation, setting: ParameterValues, slab: Slab
 
     def predict(parameters: np.ndarray, rough: bool) -> tuple[np.ndarray, np.ndarray]:
         fixed = replace(task, setting=setting.at(parameters), free=False, slopes=True, smoothing=0.0)
-        return joint.read(Trajectory([Newton(disc, solved.slab, fixed).run()]))
+        return read(Trajectory([Newton(disc, solved.slab, fixed).run()]))
 
     return predict

@@ -1,4 +1,4 @@
-"""What a run predicts for the readings, and how that moves with the parameters."""
+"""What solved fields predict for the readings, with the Jacobian by the parameters."""
 
 from __future__ import annotations
 
@@ -8,23 +8,37 @@ import numpy as np
 
 from symbolic_pinn.inference import Fit
 from symbolic_pinn.solver.evaluation import Reader
-from symbolic_pinn.solver.kernels import Kernel
+from symbolic_pinn.solver.kernels import Kernel, ParameterValues
+from symbolic_pinn.solver.result import SolvedFields
 from symbolic_pinn.solver.spectral.scheme import Approximation
 from symbolic_pinn.symbolic.model import Observation
 
 
 class Predictor:
+    """Reads each of each observation's `outputs` at its points, as `inference.fit` takes them."""
+
     def __init__(self, observations: Sequence[Observation], tol: float) -> None:
         self.observations, self.tol = observations, tol
         self._kernels: list[Kernel] = []
 
     def __call__(self, run: Approximation, slopes: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        setting = run.setting
-        reader, observations = Reader(run.fields(), setting, self.tol), self.observations
-        self._kernels = self._kernels or [reader.kernel([each.expr]) for each in observations]
-        rows = [reader.run(k, each.points, slopes)[:, 0] for k, each in zip(self._kernels, observations, strict=True)]
+        return self.of(run.fields(), run.setting, slopes)
+
+    def of(self, fields: SolvedFields, setting: ParameterValues, slopes: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """The values, and with `slopes` their Jacobian."""
+        reader, observations = Reader(fields, setting, self.tol), self.observations
+        self._kernels = self._kernels or [reader.kernel(each.outputs) for each in observations]
+        blocks = (reader.run(k, each.points, slopes) for k, each in zip(self._kernels, observations, strict=True))
+        rows = [output for block in blocks for output in block.transpose(1, 0, 2)]
         table = np.concatenate(rows) if rows else np.zeros((0, 1 + setting.layout.size))
-        return table[:, 0], table[:, 1:]
+        return table[:, 0], table[:, 1 : 1 + setting.layout.size]
+
+
+def noise_of(observations: Sequence[Observation], fit: Fit) -> np.ndarray:
+    """Each reading's noise, as stated or as the fit estimated it."""
+    return np.concatenate(
+        [np.full(len(o.values), fit.noise[o.label]) if o.sigma is None else o.sigma for o in observations]
+    )
 
 
 def drift(before: np.ndarray, fit: Fit, tol: float, share: float = 0.04) -> float:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from symbolic_pinn import inference
-from symbolic_pinn.inference.descent import ROUGH
+from symbolic_pinn.inference.optimize import ROUGH
 from symbolic_pinn.solver.inverse.predictions import Predictor, drift
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.result import SolveResult
@@ -107,7 +107,8 @@ def solve_constrained(scheme: Scheme, setting: ParameterValues, starts: list[np.
             return runs[key]
 
         final = fitted(lambda parameters, _: forward.with_moving(richer(parameters), richer), [fit.parameters], False)
-        final = final.with_rival((last.fit if last and last.fit else fit).rival)
+        searched = last.fit if last and last.fit else fit
+        final = final.with_optima(searched.others, searched.rival)
         moved = richer(final.parameters)
         # The error is judged at equal parameters, and the drift says how far those then moved.
         return Pair(coarse, fine, final, drift=drift(fit.parameters, final, request.tol), returned=moved)

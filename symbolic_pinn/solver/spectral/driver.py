@@ -6,15 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import sympy
 
 from symbolic_pinn import inference
 from symbolic_pinn.errors import IllPosedError
-from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.ir.form import Form
-from symbolic_pinn.solver.evaluation import Reader
 from symbolic_pinn.solver.inverse.all_at_once_solves import first_estimate, joint_predictions, refitted, solve_joint
+from symbolic_pinn.solver.inverse.conditions import conditions_as_readings, with_conditions_checked
 from symbolic_pinn.solver.inverse.frequencies import tuned_starts
+from symbolic_pinn.solver.inverse.predictions import Predictor
 from symbolic_pinn.solver.inverse.reduced import ForwardModel, solve_constrained
 from symbolic_pinn.solver.kernels import ParameterValues, given_functions
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
@@ -27,11 +26,9 @@ from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
 from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.solver.spectral.undefined import Undefined
 from symbolic_pinn.solver.spectral.verdict import solve_forward
-from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Observation
 
 _FEW_READINGS = 20_000
-_EXACT = 1e-6
 
 
 class Driver:
@@ -39,7 +36,9 @@ class Driver:
         given, self.given, self.readings = given_functions(model), model, model.observations
         self.request, self.budget, start = request, Budget(request), request.start
         layout = start.layout if start else model.vector
-        self.model = model = _constraints_as_readings(model, ParameterValues(model, layout, layout.start(), given))
+        self.model = model = conditions_as_readings(
+            model, ParameterValues(model, layout, layout.start(), given), request.tol
+        )
         self.moving = Breakpoints(model).moving
         if self.moving and not model.determined:  # it would stay at its start, and look converged
             raise IllPosedError(
@@ -53,11 +52,7 @@ class Driver:
     def solve(self) -> SolveResult:
         with one_thread(), np.errstate(all="ignore"):  # trial steps may overflow, and are then rejected
             outcome = self._solved()
-        if (fit := outcome.fit) and len(self.model.observations) > len(self.readings):
-            noise = {each.label: fit.noise[each.label] for each in self.readings}
-            residuals = fit.residuals[: sum(len(each.values) for each in self.readings)]
-            return replace(outcome, fit=replace(fit, noise=noise, residuals=residuals))
-        return outcome
+        return with_conditions_checked(self.given, outcome, self.request.tol)
 
     def _solved(self) -> SolveResult:
         setting, start, search = self.setting, self.request.start, True
@@ -87,19 +82,20 @@ class Driver:
             return starts
         disc = self._all_at_once()
         try:
-            return [*(first_estimate(disc, self.setting.at(start)) for start in starts), *starts]
+            return [*starts, *(first_estimate(disc, self.setting.at(start)) for start in starts)]
         except Undefined:
             return starts
 
-    def profile(self, fit: inference.Fit, name: str, level: float) -> tuple[float, float]:
+    def profile(self, fit: inference.Fit, quantity: Observation, level: float) -> tuple[float, float]:
+        read = Predictor([*self.model.observations, quantity], self.request.tol)
         with one_thread(), np.errstate(all="ignore"):
             predict: inference.Predict
             if self.model.determined:
-                predict = ForwardModel(next(schemes(self.model, self.budget, self.request.start)), self.setting).predict
+                forward = ForwardModel(next(schemes(self.model, self.budget, self.request.start)), self.setting)
+                forward.read, predict = read, forward.predict
             else:
-                predict = joint_predictions(self._all_at_once(), self.setting, self._slabs()[0])
-            observations, tol = self.model.observations, self.request.tol
-            return inference.profile_interval(predict, self.setting.layout, observations, fit, name, level, tol=tol)
+                predict = joint_predictions(self._all_at_once(), self.setting, self._slabs()[0], read)
+            return inference.profile_interval(predict, read.observations, fit, level, tol=self.request.tol)
 
 
 def _thinned(model: Form) -> Form:
@@ -108,24 +104,7 @@ def _thinned(model: Form) -> Form:
 
     def some(each: Observation) -> Observation:
         count = len(each.values)
-        rows = np.sort(rng.choice(count, max(int(share * count), min(count, 100)), replace=False))
-        sigma = None if each.sigma is None else each.sigma[rows]
-        return replace(each, points=each.points[rows], values=each.values[rows], sigma=sigma)
+        return each.take(np.sort(rng.choice(count, max(int(share * count), min(count, 100)), replace=False)))
 
     blocks = (replace(b, observation=some(b.observation)) if b.observation else b for b in model.blocks)
     return replace(model, blocks=tuple(blocks))
-
-
-def _constraints_as_readings(form: Form, setting: ParameterValues) -> Form:
-    """A condition on the unknowns alone, such as k(0) = 1, is a reading with next to no noise."""
-    readings = []
-    for block in form.of_kind("constraint"):
-        for residual in block.residuals:
-            varies = any(c.symbol in residual.free_symbols for c in form.coordinates)
-            points = places.sample(form, block.place, 32 if varies else 1, np.random.default_rng(0)).points
-            reader = Reader(SpectralFields(form, []), setting, 1e-6)
-            size = np.abs(reader.read(sympy.Add.make_args(residual), points, slopes=False)).max() or 1.0
-            zeros, label = np.zeros(len(points)), f"the condition on line {block.span.line if block.span else 0}"
-            observation = Observation(residual, label, points, zeros, zeros + _EXACT * size, span=block.span)
-            readings.append(Block("data", (residual,), span=block.span, observation=observation))
-    return replace(form, blocks=(*(block for block in form.blocks if block.kind != "constraint"), *readings))

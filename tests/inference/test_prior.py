@@ -108,6 +108,5 @@ def test_summary_chooses_the_same_smoothness(noisy):
     layout, y = layout_of(UnknownFunction("q", (X,))), noisy(np.sin(5 * GRID), 0.02)
     result = fitted(lambda p, rough: evaluated(layout, p, GRID), layout, GRID, y)
     jacobian, observations = evaluated(layout, result.parameters, GRID)[1], [Observation(None, "u", GRID[:, None], y)]
-    for information in (None, jacobian.T @ jacobian / result.noise["u"] ** 2):
-        again = summarize(layout, observations, result.parameters, result.residuals, jacobian, information=information)
-        assert again.stderr_of(jacobian) == pytest.approx(result.stderr_of(jacobian), rel=0.3)
+    again = summarize(layout, observations, result.parameters, result.residuals, jacobian)
+    assert again.stderr_of(jacobian) == pytest.approx(result.stderr_of(jacobian), rel=0.3)

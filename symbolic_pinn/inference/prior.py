@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symbolic_pinn.inference.algebra import DEPENDENT, column_norms, compress
-from symbolic_pinn.inference.readings import Point, Readings, Weights
-from symbolic_pinn.inference.redundancy import held
+from symbolic_pinn.inference.covariance import INERT
+from symbolic_pinn.inference.identifiability import redundant
+from symbolic_pinn.inference.likelihood import Point, Readings, Weights
+from symbolic_pinn.inference.linalg import DEPENDENT, column_norms, compress
 from symbolic_pinn.ir.unknowns import ParameterVector
 
 _ORDERS = (0.5, 1.5, 2.5, 5.0, 30.0)  # from rough to nearly the squared exponential
@@ -48,40 +49,48 @@ class _Scores(NamedTuple):
 
 @dataclass(frozen=True)
 class _Evidence:
-    """Scores priors for `matrix @ coefficients = target`, with every other parameter integrated out."""
+    """Scores priors for the rows [A, b] of A @ coefficients = b, with every other parameter integrated out.
 
-    matrix: np.ndarray
-    target: np.ndarray
+    The score is conditional on `given`, the rows of the conditions on the function, since these are not evidence.
+    """
+
+    rows: np.ndarray
+    given: np.ndarray | None
     count: float
     variances: tuple[float, float]  # the range allowed to a common factor on the noise variance
 
     def blank(self, strengths: np.ndarray) -> bool:
         """Whether the data say nothing about the function's shape."""
-        return bool(np.linalg.norm(self.matrix) <= 1e-12 * strengths.max())
+        return bool(np.linalg.norm(self.rows[:, :-1]) <= 1e-12 * strengths.max())
 
     def scores(self, deviations: np.ndarray, amplitudes: np.ndarray | None = None) -> _Scores:
-        left, values, _ = np.linalg.svd(self.matrix * deviations, full_matrices=False)
-        if amplitudes is None:
-            amplitudes = _STRENGTHS / values[0]
-        seen = left.T @ self.target
-        gains = 1 + np.outer(amplitudes, values) ** 2
-        misfit = np.sum((self.target - left @ seen) ** 2) + (seen**2 / gains).sum(axis=1)
+        amplitudes, volume, misfit = _marginal(self.rows, deviations, amplitudes)
+        if self.given is not None and len(self.given):
+            _, given_volume, given_misfit = _marginal(self.given, deviations, amplitudes)
+            volume, misfit = volume - given_volume, np.maximum(misfit - given_misfit, 0.0)
         variances = np.clip(misfit / self.count, *self.variances)
-        scores = np.log(gains).sum(axis=1) + misfit / variances + self.count * np.log(variances)
-        return _Scores(scores, amplitudes, variances)
+        return _Scores(volume + misfit / variances + self.count * np.log(variances), amplitudes, variances)
 
 
-def choose_prior(
-    layout: ParameterVector, readings: Readings, point: Point, weights: Weights, floor: float
-) -> np.ndarray:
+def _marginal(rows: np.ndarray, deviations: np.ndarray, amplitudes: np.ndarray | None) -> tuple[np.ndarray, ...]:
+    """The amplitudes, and for each the log-determinant and the quadratic form of the marginal likelihood."""
+    left, values, _ = np.linalg.svd(rows[:, :-1] * deviations, full_matrices=False)
+    amplitudes = _STRENGTHS / values[0] if amplitudes is None else amplitudes
+    seen, gains = left.T @ rows[:, -1], 1 + np.outer(amplitudes, values) ** 2
+    misfit = np.sum((rows[:, -1] - left @ seen) ** 2) + (seen**2 / gains).sum(axis=1)
+    return amplitudes, np.log(gains).sum(axis=1), misfit
+
+
+def choose_prior(readings: Readings, point: Point, weights: Weights, floor: float) -> np.ndarray:
     """`Weights.prior`, given the noise levels. No noise is believed to lie below `floor` times the readings' spread."""
+    layout = readings.layout
     prior, blocks = weights.prior.copy(), _blocks(layout)
     strengths = _strengths(point, weights)
     fresh = [index for index, block in blocks.items() if not prior[block].any()]
     for index in fresh:
         prior[blocks[index]] = strengths[blocks[index]].max() * (1 + layout.bases[index].frequencies[1:] ** 2).sum(1)
     for index, block in [*blocks.items()] * (2 if len(fresh) > 1 else 1):
-        evidence = _evidence(layout, readings, point, Weights(weights.levels, prior), block, floor)
+        evidence = _evidence(readings, point, Weights(weights.levels, prior), block, floor)
         if evidence.blank(strengths[block]):
             prior[block] = 1 / layout.sizes(point.p)[block]  # the band is then wider than the value
             continue
@@ -91,12 +100,12 @@ def choose_prior(
     return prior
 
 
-def plausible_weights(layout: ParameterVector, readings: Readings, point: Point, weights: Weights) -> list[Weights]:
+def plausible_weights(readings: Readings, point: Point, weights: Weights) -> list[Weights]:
     """Evenly spaced draws from the distribution of priors and noise levels that the data allow."""
     priors, variances = np.tile(weights.prior, (_DRAWS, 1)), np.ones(_DRAWS)
-    strengths = _strengths(point, weights)
+    layout, strengths = readings.layout, _strengths(point, weights)
     for index, block in _blocks(layout).items():
-        evidence = _evidence(layout, readings, point, weights, block, 0.0)
+        evidence = _evidence(readings, point, weights, block, 0.0)
         if evidence.blank(strengths[block]):
             continue
         frequencies = layout.bases[index].frequencies[1:]
@@ -120,23 +129,29 @@ def _strengths(point: Point, weights: Weights) -> np.ndarray:
     return column_norms(point.system(replace(weights, prior=np.zeros_like(weights.prior)))[0])
 
 
-def _evidence(
-    layout: ParameterVector, readings: Readings, point: Point, weights: Weights, block: slice, floor: float
-) -> _Evidence:
+def _evidence(readings: Readings, point: Point, weights: Weights, block: slice, floor: float) -> _Evidence:
+    layout, measured = readings.layout, readings.measured
     own = np.zeros(layout.size, dtype=bool)
     own[block] = True
     matrix, offset = point.system(replace(weights, prior=np.where(own, 0.0, weights.prior)))
-    rest = matrix[:, ~own & ~held(layout, readings, point)]
-    left, values, _ = np.linalg.svd(rest / column_norms(rest), full_matrices=False)
-    others = left[:, values > DEPENDENT * (1 if len(layout.slices) == 1 else 1e-6)]
-    rows = np.column_stack([matrix[:, own], matrix[:, own] @ point.p[own] - offset])
-    rows = compress(rows - others @ (others.T @ rows))
+    effects = np.linalg.norm(matrix, axis=0) * layout.sizes(point.p)
+    free = ~own & ~redundant(readings, point) & ~(layout.flat & (effects < INERT * effects.max()))
+
+    def marginal(rows: slice | np.ndarray) -> np.ndarray:
+        rest = matrix[rows][:, free]
+        left, values, _ = np.linalg.svd(rest / column_norms(rest), full_matrices=False)
+        others = left[:, values > DEPENDENT * (1 if len(layout.slices) == 1 else 1e-6)]
+        joined = np.column_stack([matrix[rows][:, own], matrix[rows][:, own] @ point.p[own] - offset[rows]])
+        return compress(joined - others @ (others.T @ joined))
+
+    roles = np.repeat([group.observation.role for group in readings.groups], [len(p.offset) for p in point.parts])
+    conditions = np.flatnonzero(roles == "condition")
     # One less is a prior uniform in the noise, without which a few readings are taken to be exact.
-    count = max(readings.count - int(layout.flat.sum()) - 1, 1)
-    least = _ANNEAL**2 * float(point.squares @ weights.levels**-2.0) / count
-    least = max(least, float(np.max(floor * readings.spreads / weights.levels, initial=0.0)) ** 2, 1e-12)
-    fixed = readings.stated.any() or len(point.extra) > 0
-    return _Evidence(rows[:, :-1], rows[:, -1], count, (max(least, 1.0),) * 2 if fixed else (least, math.inf))
+    count = max(int(readings.counts[measured].sum() - layout.flat.sum()) - 1, 1)
+    least = _ANNEAL**2 * float((point.squares / weights.levels**2)[measured].sum()) / count
+    least = max(least, float(np.max((floor * point.spreads / weights.levels)[measured], initial=0.0)) ** 2, 1e-12)
+    variances = (least, math.inf) if readings.has_level[measured].all() else (max(least, 1.0),) * 2
+    return _Evidence(marginal(slice(None)), marginal(conditions) if len(conditions) else None, count, variances)
 
 
 def _best(evidence: _Evidence, frequencies: np.ndarray) -> tuple[float, np.ndarray]:

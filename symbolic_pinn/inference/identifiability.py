@@ -1,4 +1,4 @@
-"""Names the products and sums that the data fix, among unknowns that they cannot tell apart."""
+"""Unknowns that the data cannot tell apart, and the products and sums of them that the data do fix."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symbolic_pinn.inference.algebra import complement
-from symbolic_pinn.inference.posterior import Posterior
+from symbolic_pinn.inference.covariance import LEAK, Posterior, unpenalised
+from symbolic_pinn.inference.likelihood import Point, Readings
+from symbolic_pinn.inference.linalg import column_norms, complement, null_space
 from symbolic_pinn.ir.unknowns import ParameterVector
 
-_SMALL = 1e-3
+_SMALL = 1e-3  # a coefficient that is taken to be 0
+_MOST = 40  # undetermined unknowns, beyond which their combinations would say nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +29,8 @@ class Combination:
 def combinations(layout: ParameterVector, p: np.ndarray, posterior: Posterior) -> list[Combination]:
     """A basis of what is determined among the undetermined scalars, each member over as few as possible."""
     count = len(layout.names)
-    tangled = np.flatnonzero(posterior.undetermined(np.eye(layout.size)[:count]))
-    if len(tangled) < 2:
+    tangled = np.flatnonzero(posterior.loose[:count])
+    if not 2 <= len(tangled) <= _MOST:
         return []
     units = posterior.units[tangled]
     left, values, _ = np.linalg.svd(posterior.null[tangled] / units[:, None], full_matrices=False)
@@ -37,6 +39,18 @@ def combinations(layout: ParameterVector, p: np.ndarray, posterior: Posterior) -
         used = abs(row) > _SMALL
         found.append(_combination(layout.names, p, tangled[used], (row / units)[used]))
     return found
+
+
+def redundant(readings: Readings, point: Point) -> np.ndarray:
+    """Marks a scalar whose effect an unknown function can match. The prior would shrink the function as it grew."""
+    layout = readings.layout
+    mask, scalars, flat = np.zeros(layout.size, dtype=bool), len(layout.names), np.count_nonzero(layout.flat)
+    if scalars and layout.bases and (directions := unpenalised(layout, point.p)).shape[1] > flat:
+        columns = point.system(readings.balanced(point))[0] @ directions
+        null = abs(null_space(columns)) * column_norms(columns)[:, None]
+        shares = null[:scalars] @ null[flat:].max(axis=0)
+        mask[shares.argmax()] = shares.max() > LEAK
+    return mask
 
 
 def _echelon(rows: np.ndarray) -> np.ndarray:
