@@ -17,6 +17,7 @@ _UNEXPLAINED = 0.7  # misfit over the readings' size
 _FAR = 1.5  # misfit over stated noise
 _NAMED = 10  # outliers that a note lists
 _GROSS = 8.0  # an outlier is this many times the median residual, which is 5.4 standard deviations of a Gaussian
+_FEW = 15  # readings whose median is so uncertain that the bar is doubled
 _NEIGHBOURS = 11  # the readings that show how large residuals are near one of them
 
 
@@ -109,7 +110,7 @@ def _outliers(group: Group, part: Part, point: Point) -> np.ndarray:
     if len(residuals) < 10:
         return none
     sizes = abs(_undragged(residuals, point.prediction[1][group.rows[0]] * (1 / part.noise[:, None])))
-    gross = sizes > _GROSS * np.median(sizes)
+    gross = sizes > _GROSS * (1 + _FEW / len(sizes)) * np.median(sizes)
     # Where the noise grows with the signal, or the equation misses a feature, the neighbours are large too.
     order = next(_orders(group.observation.points))
     kept = np.flatnonzero(~gross[order])

@@ -24,6 +24,7 @@ from symbolic_pinn.symbolic.model import Observation
 _CALLS = 100
 _REWEIGHED = 60  # calls after which the weights stay fixed, so that no cycle among them goes on
 _TIE = 4.0  # in chi-squared: a 95% interval would hold an optimum that is only this much worse
+_FLAT = 0.95  # an end that leaves this share of the variance unexplained lies on a plateau, and is no optimum
 _RIVALS = 3  # optima beside the best that are refined, if they might tie with it
 
 
@@ -108,7 +109,7 @@ def _against_rivals(home: Descent, met: Sequence[LocalOptimum]) -> tuple[Descent
         return home, [], ""
     descents = {LocalOptimum.at(readings, home.point, weights, True): home}
     (first,) = descents
-    others = [each for each in met if each.reached and not first.same_as(each)]
+    others = [each for each in met if each.reached and each.unexplained < _FLAT and not first.same_as(each)]
     # Rough predictions add about their own error to the misfit, which may hide a tie.
     bar = math.sqrt(first.unexplained * (1 + 3 * _TIE / readings.count)) + ROUGH
     for each in [each for each in others if math.sqrt(each.unexplained) < bar or each.cost < first.cost + 2 * _TIE][

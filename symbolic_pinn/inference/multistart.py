@@ -11,13 +11,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from symbolic_pinn.inference import linalg
 from symbolic_pinn.inference.covariance import Posterior
 from symbolic_pinn.inference.diagnostics import autocorrelation, varying_axes
 from symbolic_pinn.inference.likelihood import Point, Readings, Weights
-from symbolic_pinn.inference.linalg import norms
 from symbolic_pinn.inference.optima import LocalOptimum, merged
 from symbolic_pinn.inference.optimize import ROUGH, Descent, Forward
-from symbolic_pinn.inference.starts import Starts
+from symbolic_pinn.inference.starts import Starts, decades_apart
 
 _CALLS = 200  # for each kind of unknown, in one ODE
 _FEWEST = 40  # calls, however dear they are
@@ -26,7 +26,7 @@ _SMALL_GROUP = 0.03  # of its spread: the least noise of a group that the unknow
 _NEAR = 4.0  # an optimum whose unexplained variance is within this factor of the best's competes with it
 _UNSEEN = 0.35  # the expected share of starts that would lead to a new optimum, below which the search ends
 _VAGUE = 0.5  # a standard error of this share of an unknown's size
-_GOOD, _POOR = 0.05, 0.5  # unexplained shares of the variance: real measurements often leave the first
+_FINE, _GOOD, _POOR = 0.01, 0.05, 0.5  # unexplained shares of the variance; real measurements often leave the second
 
 
 class Multistart:
@@ -68,20 +68,20 @@ class Multistart:
                 yield self._off_plateau(self.best)
             if self.best and turn == 0 and not self._pde:
                 yield self._by_exchange(self.best)
+                for sign in (-1, 1) * (self.dear == 1 and len(starts.axes) > 2 and len(self._rivals()) == 1):
+                    yield self._across_fold(self.best, sign)
             if self._enough() or turn > self._last:
                 return
             if turn == 0:
                 yield starts.flipped(start)
-            if self.best and turn < 7 and not self._convincing():
+            if self.best and turn < 7 and self._unexplained() > _FINE and not self._convincing():
                 yield self._by_horizon(starts.smaller(start, turn))
             centre = self.best.p if self.best and turn % 2 else None
-            yield starts.scattered(start, turn) if centre is None else starts.perturbed(centre, start, turn)
+            yield starts.scattered(start, turn) if centre is None else starts.perturbed(centre, turn)
 
     def _off_plateau(self, point: Point) -> Iterator[np.ndarray]:
         """Starts ever further along the directions that the predictions barely feel, until one is clearly better."""
-        linear = self.plain.linearise(point.p, point.prediction)
-        assert linear
-        effects, offset = (part / math.sqrt(self.plain.count) for part in linear.system(self.plain.balanced(linear)))
+        effects, offset = self._effects(point)
         before, directions = self._unexplained(), self.starts.faint(point.p, effects, self._noises(point))
         linear_steps = [] if self._convincing() else self.starts.extrapolated(point.p, directions, effects, offset)
         for q in itertools.chain(linear_steps, self.starts.ladder(point.p, directions, brief=self._convincing())):
@@ -90,12 +90,33 @@ class Multistart:
             yield q
 
     def _by_exchange(self, best: Point) -> Iterator[np.ndarray]:
-        """The exchange of two unknowns that promises the best fit, once the others have followed."""
-        points = self._solved(self.starts.exchanged(best.p))
-        ranked = [(self.plain.unexplained(each) * self._descent(each, self.plain).promise, each.p) for each in points]
+        """The exchange of two unknowns that promises the best fit, once the others have followed linearly."""
+        ranked = []
+        for point in self._solved(self.starts.exchanged(best.p)):
+            matrix, offset = self._effects(point)
+            ridge = linalg.diagonal(1e-3 * linalg.column_norms(matrix), matrix)
+            step = linalg.solve_least_squares(linalg.stack([matrix, ridge]), np.pad(offset, (0, len(point.p))))
+            ranked.append((np.sum((offset - matrix @ step) ** 2), point.p))
         promise, p = min(ranked, key=lambda pair: pair[0], default=(math.inf, best.p))
-        if promise < _NEAR * self._unexplained() + _GOOD / 5:
+        if promise < _NEAR * self._unexplained() + _FINE:
             yield p
+
+    def _across_fold(self, best: Point, sign: int) -> Iterator[np.ndarray]:
+        """A leap along the least determined direction, as past where two rates meet, unless it leads straight back."""
+        q, held = self.starts.leap(best.p, self._effects(best)[0], sign)
+        for point in self._solved([q]):
+            free = self.layout.flat & ~held
+            near = Descent(self.forward, self.plain, point, search_weights(self.plain), rough=True, free=free).run(2)
+            aim = self._descent(near.point, self.plain).aim
+            if decades_apart(aim, best.p) > 0.5 * decades_apart(near.point.p, best.p):
+                yield near.point.p
+
+    def _effects(self, point: Point) -> tuple[linalg.Matrix, np.ndarray]:
+        """The Jacobian and the residuals, in shares of the readings' spread."""
+        linear = self.plain.linearise(point.p, point.prediction)
+        assert linear
+        matrix, offset = linear.system(self.plain.balanced(linear))
+        return matrix / math.sqrt(self.plain.count), offset / math.sqrt(self.plain.count)
 
     def _noises(self, point: Point) -> np.ndarray:
         """The parameters that only a noise feels."""
@@ -186,11 +207,14 @@ class Multistart:
         """Whether every unknown is well determined, as is rare at a false optimum, and not all are merely boxed in."""
         assert self.best
         layout, p = self.layout, self.best.p
-        spreads = norms(Posterior.at(self.readings, self.best, self._weights).root, 1)
+        spreads = linalg.norms(Posterior.at(self.readings, self.best, self._weights).root, 1)
         return bool(
             (spreads < _VAGUE * layout.sizes(p)).all()
             and not (np.isfinite(layout.high - layout.low).all() and layout.size > 1)
         )
+
+    def _rivals(self) -> list[LocalOptimum]:
+        return [each for each in self.optima if each.unexplained < _NEAR * self._unexplained()]
 
     def _spent(self) -> bool:
         return self.forward.calls >= self._last or self.forward.expired()
@@ -204,13 +228,13 @@ class Multistart:
             return unexplained < _POOR or sum(each.visits for each in self.optima) > 3
         if self._exact() or (self.dear >= _PDE and (unexplained < _GOOD or self._convincing())):
             return True
-        if len(self.optima) <= 2 and self._convincing() and self._sharp():
+        if len(self._rivals()) <= 2 and (unexplained < _FINE or self._convincing()) and self._sharp():
             return True
-        rivals = [each for each in self.optima if each.unexplained < _NEAR * unexplained]
+        rivals = self._rivals()
         kinds, visits = len(rivals), sum(each.visits for each in rivals)
         if unexplained > _GOOD and not self._convincing():
             visits = visits // 4 if unexplained < _POOR else 0  # the widest basins may all be false ones
-        elif len(self.optima) - kinds > 2 * max(visits, 2):
+        elif sum(each.visits for each in self.optima) > 4 * max(visits, 2):
             return True  # nothing else comes close
         return kinds > 0 and kinds * (kinds + 1) <= _UNSEEN * visits * (visits - 1)
 

@@ -99,9 +99,9 @@ class Descent:
         return self._finished() or now.gain <= (3 * _SETTLED) ** 2 * now.unit or now.shift <= self.error
 
     @property
-    def promise(self) -> float:
-        """The share of chi-squared that a Newton step would leave."""
-        return 1 - self._now.gain / max(self.point.chi_squared(self.weights), 1e-300)
+    def aim(self) -> np.ndarray:
+        """The parameters after a Newton step."""
+        return self._transform.parameters(self._whole(self._now.x + self._now.step))
 
     @property
     def stalled(self) -> bool:

@@ -14,7 +14,14 @@ from symbolic_pinn.ir.unknowns import ParameterVector
 _DECADES, _FEW_DECADES = (1, 2, 3, 5, 7, 9, 12, 15, 19), (2, 5)
 _FAINT = 3e-3  # of the readings' spread: an effect that rough predictions barely show
 _WIDE, _CLOSE = (1.0, 2.0, 4.0, 8.0), (0.3, 1.0, 0.6)  # decades, by turns
+_LEAP = 1.75  # decades
 _SIGN = 0.25  # the chance that a random start changes a sign
+
+
+def decades_apart(q: np.ndarray, p: np.ndarray) -> float:
+    """The distance in logarithms, but for entries near 0 or of the other sign."""
+    small = np.maximum(1e-3 * abs(p), 1e-100)
+    return float(np.linalg.norm(np.arcsinh(q / small) - np.arcsinh(p / small)) / math.log(10))
 
 
 class Starts:
@@ -79,6 +86,12 @@ class Starts:
         moves = [(logs[j] - logs[i]) * (self.axes[i] - self.axes[j]) for i, j in pairs[: self.count]]
         return [q for move in moves if 0.02 < abs(move).max() < 4 and self._allowed(q := p * 10.0**move)]
 
+    def leap(self, p: np.ndarray, effects: linalg.Matrix, sign: int) -> tuple[np.ndarray, np.ndarray]:
+        """A point far along the least determined direction, and the entries of the unknown that moves most."""
+        weakest = np.linalg.svd(linalg.compress(effects @ (self.axes * p).T))[2][-1]
+        lead = abs(weakest).argmax()
+        return self.scaled(p, sign * _LEAP * weakest / weakest[lead] @ self.axes), self.axes[lead] > 0
+
     def smaller(self, p: np.ndarray, turn: int) -> np.ndarray:
         """A frequency is found from below."""
         return self.layout.feasible(self.scaled(p, -turn * self.rng.uniform(0.5, 1, len(self.axes)) @ self.axes))
@@ -87,12 +100,12 @@ class Starts:
         """Random points within the bounds, or within some decades of the start."""
         return (self._draw(start, _WIDE[turn // 2 % len(_WIDE)]) for _ in range(self.count))
 
-    def perturbed(self, p: np.ndarray, start: np.ndarray, turn: int) -> Iterator[np.ndarray]:
+    def perturbed(self, p: np.ndarray, turn: int) -> Iterator[np.ndarray]:
         """A random point near `p`, with one unknown drawn afresh."""
         decades = _CLOSE[turn // 2 % len(_CLOSE)]
         for _ in range(2):
             q = self.scaled(p, self.rng.uniform(-decades, decades, len(self.axes)) @ self.axes)
-            yield np.where(self.axes[self.rng.integers(len(self.axes))], self._draw(start, _WIDE[1]), q)
+            yield np.where(self.axes[self.rng.integers(len(self.axes))], self._draw(p, _WIDE[1]), q)
 
     def _draw(self, centre: np.ndarray, decades: float) -> np.ndarray:
         low, high = self.layout.low, self.layout.high
