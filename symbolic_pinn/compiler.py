@@ -24,7 +24,7 @@ from symbolic_pinn.symbolic.expr.nodes import is_complex
 from symbolic_pinn.symbolic.model import Model, Place, Quantity, Source
 from symbolic_pinn.symbolic.passes.canonicalize import Canonicalizer
 from symbolic_pinn.symbolic.passes.interfaces import derive_interfaces
-from symbolic_pinn.symbolic.passes.materials import find_regions
+from symbolic_pinn.symbolic.passes.materials import find_regions, unroll_stairs
 from symbolic_pinn.symbolic.resolve import names
 from symbolic_pinn.symbolic.resolve.derivative_notation import read_derivatives
 from symbolic_pinn.symbolic.resolve.options import Functions, Options
@@ -67,6 +67,7 @@ def _compile(text: str, file: str, options: Options, sources: Sources, functions
     scope = declarations.open_scope(known, sources, functions)
     read_domain(scope)
     equations, conditions = read_terms(scope)
+    equations = [unroll_stairs(scope, term) for term in equations]
     regions = find_regions(scope, equations)
     equations, continuous, loads = derive_interfaces(scope, equations, bool(regions))
     observations = read_observations(scope, known.lines(tree.Data))

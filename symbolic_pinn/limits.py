@@ -15,6 +15,7 @@ DIMENSION = 128  # coordinates
 EXPONENT = 10_000  # of a power of anything but a constant
 MAGNITUDE = 300  # numbers lie within 10^-MAGNITUDE and 10^MAGNITUDE, or are zero
 MATERIALS = 128
+SWITCHES = 1_000_000  # of one test or step, along one coordinate
 
 
 def enforce(count: float, limit: int, what: str, fix: str, span: Span | None = None) -> None:

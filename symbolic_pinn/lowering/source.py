@@ -156,7 +156,9 @@ class _Writer:
         name = function.__name__  # type: ignore[attr-defined]
         if not inspect.isfunction(function):
             return f"torch.{name}"
-        self.helpers[name] = inspect.getsource(function)
+        for used in (*filter(vars(operations).__contains__, function.__code__.co_names), name):
+            if not inspect.ismodule(helper := getattr(operations, used)):
+                self.helpers[used] = inspect.getsource(helper)
         return name
 
     def _code(self, index: int, operands: Sequence[tuple[str, int]]) -> tuple[str, int]:

@@ -13,6 +13,7 @@ from symbolic_pinn.inference import ParameterVector
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.atoms import Call, Jet, jet_of, jets_in
 from symbolic_pinn.symbolic.expr.calculus import differentiate, partial_derivative
+from symbolic_pinn.symbolic.expr.nodes import facts
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Context, UnknownFunction, UserFunction
 from symbolic_pinn.symbolic.tables import known_functions
@@ -90,7 +91,7 @@ class Kernel:
     @cached_property
     def linear(self) -> bool:
         slopes = [slope for _, _, slope in self.by_input]
-        switches = [node for expr in self.exprs for node in expr.atoms(sympy.Rel, sympy.Heaviside, sympy.sign)]
+        switches = [node for expr in self.exprs for node in facts(expr).switches]
         return not any(jet_of(symbol) for node in slopes + switches for symbol in node.free_symbols)
 
     @cached_property

@@ -7,7 +7,6 @@ from torch import nn
 
 import symbolic_pinn as spn
 from symbolic_pinn.errors import NonFiniteError, UsageError
-from symbolic_pinn.lowering import operations
 from symbolic_pinn.lowering.lowered import Lowered
 from symbolic_pinn.networks.field import perceptron
 from symbolic_pinn.symbolic import places, tables
@@ -77,10 +76,6 @@ def test_sums_of_top_derivatives_share_a_channel_and_change_nothing(text, coordi
     assert len(lowered.reads[0].plan.channels) == channels
     net, at = perceptron([len(pde.coordinates), 8, 8, len(pde.fields)], "tanh", 0), points(len(pde.coordinates))
     torch.testing.assert_close(pde.residual(net, at), standalone(pde)(net, at), rtol=1e-11, atol=1e-13)
-
-
-def test_every_step_of_a_program_has_a_torch_rule():
-    assert set(program._NUMPY) - {"Piecewise"} <= {*operations.INFIX, *operations.FUNCTIONS}
 
 
 @pytest.mark.parametrize(

@@ -155,7 +155,9 @@ class Discretisation:
         return basis_of(tuple((min(max(round(degree), 3), 20) + extra).tolist()))
 
     def first_mesh(self, low: np.ndarray, high: np.ndarray, breaks: list[np.ndarray]) -> Mesh:
-        """Cells that end at every break, and at the flat faces of the shapes where those cut them."""
+        """Cells that end at every break, at the flat faces of shapes that cut them, and around narrow features."""
+
+        features = self.breakpoints.features.without(self.model.time)
 
         def cutter(bottom: np.ndarray, top: np.ndarray) -> tuple[int, float, bool] | None:
             for marks in (breaks, self._planes if self.sampler.is_cut(bottom, top) else []):
@@ -163,7 +165,7 @@ class Discretisation:
                     gap = 1e-9 * (top[axis] - bottom[axis]) + 1e-13 * max(-bottom[axis], top[axis])
                     if len(inner := positions[(positions > bottom[axis] + gap) & (positions < top[axis] - gap)]):
                         return axis, float(inner[len(inner) // 2]), True
-            return None
+            return (*cut, True) if (cut := features.cut(bottom, top)) else None
 
         return Mesh(low, high, grow(low, high, cutter))
 

@@ -14,11 +14,13 @@ from symbolic_pinn.symbolic.expand import operators, tensors, values
 from symbolic_pinn.symbolic.expand.columns import table
 from symbolic_pinn.symbolic.expand.integrals import integrate
 from symbolic_pinn.symbolic.expand.line_integrals import integrate_along
+from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expand.shapes import build_shape, inside
 from symbolic_pinn.symbolic.expand.values import Value
 from symbolic_pinn.symbolic.expr import algebra, complexes
-from symbolic_pinn.symbolic.expr.nodes import Impulse, is_complex
-from symbolic_pinn.symbolic.resolve.vocabulary import ELEMENTARY, FUNCTIONS, SHAPES
+from symbolic_pinn.symbolic.expr.nodes import Impulse, is_complex, jets
+from symbolic_pinn.symbolic.expr.operations import NAMED
+from symbolic_pinn.symbolic.resolve.vocabulary import FUNCTIONS, SHAPES
 from symbolic_pinn.syntax import tree
 
 if TYPE_CHECKING:
@@ -46,10 +48,10 @@ _OVER_SPACE |= {"laplace": operators.laplace, "Δ": operators.laplace}
 def call(expand: Expander, name: str, node: tree.Application) -> Value:
     _check_call(name, node)
     scope, first = expand.scope, node.arguments[0]
-    if name in ELEMENTARY:
-        return _elementary(name, [expand.checked(argument, values.scalar) for argument in node.arguments])
     if name in _OF_SCALAR:
         return _OF_SCALAR[name](expand.checked(first, values.scalar))
+    if name in NAMED:
+        return _elementary(scope, name, [expand.checked(argument, values.scalar) for argument in node.arguments])
     if name in _OF_PARTS:
         return values.each(_OF_PARTS[name], expand(first))
     if name in _OF_TENSOR:
@@ -78,11 +80,15 @@ def _check_call(name: str, node: tree.Application) -> None:
         raise CompileError("only `integral` and `mean` take a place", node.place.span, "move it after the equation")
 
 
-def _elementary(name: str, arguments: list[sympy.Expr]) -> sympy.Expr:
+def _elementary(scope: Scope, name: str, arguments: list[sympy.Expr]) -> sympy.Expr:
     if len(arguments) > 1:
         limits.enforce(len(arguments), limits.DIMENSION, f"`{name}` has too many arguments", "use a table")
         arguments = [values.real(argument) for argument in arguments]
-    result = algebra.apply(ELEMENTARY[name], *arguments)
+    if name.startswith("bessel") and (jets(arguments[0]) or scope.unknowns_in(arguments[0])):
+        raise CompileError(f"the order of `{name}` must be known", fix=f"write the order first, as in `{name}(0, x)`")
+    if name == "mod" and arguments[1] == 0:
+        raise CompileError("this divides by zero", fix="check the value of the divisor")
+    result = algebra.apply(NAMED[name].node, *arguments)
     if is_complex(result):
         complexes.split(result)  # refuses, here rather than later, a function that takes only real arguments
     return algebra.bounded(result)

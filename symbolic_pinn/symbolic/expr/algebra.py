@@ -149,11 +149,18 @@ def _constant_function(function: type, arguments: Sequence[sympy.Expr]) -> sympy
         return arguments[0] if value_of(arguments[0]) >= 0 else -arguments[0]
     if function is sympy.log and value_of(arguments[0]) == 0:
         raise CompileError("the logarithm of zero is not finite", fix="check its argument")
+    if function is sympy.floor:
+        return rounded(math.floor(value_of(arguments[0])))
+    if function is sympy.Mod:
+        return arguments[0] - arguments[1] * apply(sympy.floor, arguments[0] * power(arguments[1], S.NegativeOne))
+    if function is sympy.gamma and (at := value_of(arguments[0])) <= 0 and at.is_integer():
+        raise CompileError(f"`gamma` has a pole at {at:g}", fix="check its argument")
     factor, rest = arguments[0].as_coeff_Mul()
     if function in _TRIGONOMETRIC and rest is S.Pi and factor.q in (1, 2, 3, 4, 6):
         return _real(function(*arguments))
     value = rounded(value_of(function(*arguments, evaluate=False)))
     simple = len(arguments) == 1 and rest is S.One and _bits(factor) < 20 and not value.is_Integer
+    simple &= function is not sympy.gamma  # SymPy would work out a factorial
     return function(*arguments) if simple else value
 
 

@@ -5,27 +5,14 @@ from collections.abc import Callable, Sequence
 import sympy
 from sympy import S
 
+from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expr.algebra import apply, bounded, choose, power
 from symbolic_pinn.symbolic.expr.atoms import jet_of
 from symbolic_pinn.symbolic.expr.nodes import Impulse, Inside, Over, Slope, facts, has
+from symbolic_pinn.symbolic.expr.operations import operation_of
 
 # Gives the derivative of a node that it knows, such as a symbol, and None for the others.
 Rule = Callable[[sympy.Expr], sympy.Expr | None]
-
-_SLOPES: dict[type, Callable[[sympy.Expr], sympy.Expr]] = {
-    sympy.sin: lambda x: apply(sympy.cos, x),
-    sympy.cos: lambda x: -apply(sympy.sin, x),
-    sympy.tan: lambda x: 1 + apply(sympy.tan, x) ** 2,
-    sympy.sinh: lambda x: apply(sympy.cosh, x),
-    sympy.cosh: lambda x: apply(sympy.sinh, x),
-    sympy.tanh: lambda x: 1 - apply(sympy.tanh, x) ** 2,
-    sympy.sech: lambda x: -apply(sympy.sech, x) * apply(sympy.tanh, x),
-    sympy.exp: lambda x: apply(sympy.exp, x),
-    sympy.log: lambda x: power(x, S.NegativeOne),
-    sympy.Abs: lambda x: apply(sympy.sign, x),
-    sympy.erf: lambda x: 2 / sympy.sqrt(S.Pi) * apply(sympy.exp, -(x**2)),
-    sympy.erfc: lambda x: -2 / sympy.sqrt(S.Pi) * apply(sympy.exp, -(x**2)),
-}
 
 
 def total_derivative(expr: sympy.Expr, axis: int, coordinates: Sequence[sympy.Symbol]) -> sympy.Expr:
@@ -67,7 +54,7 @@ def differentiate(expr: sympy.Expr, rule: Rule) -> sympy.Expr:
 
 
 def _chain(node: sympy.Expr, slope: Callable[[sympy.Expr], sympy.Expr]) -> sympy.Expr:
-    if not node.args or isinstance(node, sympy.Heaviside | sympy.sign | sympy.DiracDelta | Inside):
+    if not node.args or isinstance(node, Inside):
         return S.Zero
     if node.is_Add:
         return sympy.Add(*map(slope, node.args))
@@ -76,17 +63,18 @@ def _chain(node: sympy.Expr, slope: Callable[[sympy.Expr], sympy.Expr]) -> sympy
     varying = [(index, inner) for index, part in enumerate(node.args) if (inner := slope(part)) is not S.Zero]
     if node.is_Mul:
         return sympy.Add(*[sympy.Mul(*node.args[:i], inner, *node.args[i + 1 :]) for i, inner in varying])
-    return sympy.Add(*[_outer(node, index) * inner for index, inner in varying])
+    outer = _outer(node, [index for index, _ in varying])
+    return sympy.Add(*[factor * inner for factor, (_, inner) in zip(outer, varying, strict=True)])
 
 
-def _outer(node: sympy.Expr, index: int) -> sympy.Expr:
-    """The derivative of a power or a function by one of its arguments."""
+def _outer(node: sympy.Expr, indices: Sequence[int]) -> list[sympy.Expr]:
+    """The derivatives of a power or a function by some of its arguments."""
     if node.is_Pow:
-        return node * apply(sympy.log, node.base) if index else node.exp * power(node.base, node.exp - 1)
-    if node.func in _SLOPES:
-        return _SLOPES[node.func](node.args[0])
-    if isinstance(node, sympy.Min | sympy.Max):
-        others = [*node.args[:index], *node.args[index + 1 :]]
-        lead = node.args[index] - (apply(node.func, *others) if len(others) > 1 else others[0])
-        return apply(sympy.Heaviside, lead if isinstance(node, sympy.Max) else -lead)
-    return node.fdiff(index + 1)
+        return [node * apply(sympy.log, node.base) if i else node.exp * power(node.base, node.exp - 1) for i in indices]
+    operation = operation_of(node)
+    if not (indices and operation and operation.slopes):
+        return [node.fdiff(index + 1) for index in indices]
+    slopes = operation.slopes(apply, *node.args)
+    if any(slopes[index] is None for index in indices):
+        raise CompileError(f"this differentiates `{node.func}` by its order", fix="give the order a fixed value")
+    return [slopes[index] for index in indices]

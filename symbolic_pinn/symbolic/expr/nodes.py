@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
-from sympy.core.relational import Relational
 
 from symbolic_pinn.symbolic.expr.atoms import Jet, jet_of
+from symbolic_pinn.symbolic.expr.operations import OPERATIONS
 
 
 class Held(sympy.AtomicExpr):
@@ -94,7 +94,7 @@ class Facts(NamedTuple):
     switches: frozenset[sympy.Basic]
 
 
-SWITCHES = (Relational, sympy.Heaviside, sympy.sign, Inside)
+SWITCHES = (*(operation.node for operation in OPERATIONS.values() if operation.jumps), Inside)
 _NONE: frozenset[Any] = frozenset()
 
 

@@ -31,7 +31,10 @@ def as_test(switch: sympy.Basic) -> sympy.Basic:
 def is_planar(scope: Scope, test: sympy.Basic) -> bool:
     """Whether every comparison in the test is linear in a single coordinate."""
     levels = [s.lhs - s.rhs for s in facts(test).switches if isinstance(s, Relational)]
-    return not has(test, Inside) and all(
+    stairs = [s for s in facts(test).switches if isinstance(s, sympy.floor | sympy.Mod)]
+    if has(test, Inside) or any(len(facts(stair).symbols) > 1 for stair in stairs):
+        return False
+    return all(
         len(symbols := facts(level).symbols) == 1 and is_constant(partial_derivative(level, *symbols))
         for level in levels
     )

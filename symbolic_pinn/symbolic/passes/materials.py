@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import sympy
@@ -15,10 +16,36 @@ from symbolic_pinn.symbolic.expand.scope import Scope, located
 from symbolic_pinn.symbolic.expr.algebra import choose, compare, logic, substitute
 from symbolic_pinn.symbolic.expr.atoms import REGION
 from symbolic_pinn.symbolic.expr.nodes import Inside, Slope, facts, has, jets
+from symbolic_pinn.symbolic.features.enclosure import Enclosure
 from symbolic_pinn.symbolic.model import Term
 from symbolic_pinn.symbolic.passes.level_sets import Sides, as_test, is_planar
 
 _STEPS = {sympy.Heaviside: S.Zero, sympy.sign: S.NegativeOne, Inside: S.Zero}  # the value where the test fails
+_STAIRS = (sympy.floor, sympy.Mod)
+_ROUND_OFF = 1e-9  # of a step: one that only touches the domain is left out
+
+
+def unroll_stairs(scope: Scope, term: Term) -> Term:
+    """The equation with each `floor` and `mod` that divides materials written as a choice among its steps."""
+    if not has(term.residual, *_STAIRS) or any(math.isnan(scope.coordinates[axis].low) for axis in scope.space):
+        return term
+    domain = {c.symbol: (c.low, c.high) for c in scope.coordinates}
+
+    def rule(node: sympy.Basic) -> sympy.Basic | None:
+        if node not in stairs:
+            return None
+        value, period = (substitute(part, rule) for part in (*node.args, S.One)[:2])
+        low, high = Enclosure([value / period], scope.functions)(domain)[0]
+        limits.enforce(high - low, limits.MATERIALS, "there are too many layers", "use a smooth coefficient")
+        steps = range(math.floor(low + _ROUND_OFF), max(math.ceil(high - _ROUND_OFF), math.floor(low + _ROUND_OFF) + 1))
+        tests = [*(compare(value / period, "<", S(step + 1)) for step in steps[:-1]), S.true]
+        branches = [S(step) if node.func is sympy.floor else value - step * period for step in steps]
+        return choose(list(zip(branches, tests, strict=True)))
+
+    with located(term.span):
+        tests = _dividing_tests(scope, term.residual)
+        stairs = {switch for test in tests for switch in facts(test).switches if isinstance(switch, _STAIRS)}
+        return replace(term, residual=substitute(term.residual, rule))
 
 
 def find_regions(scope: Scope, equations: Sequence[Term]) -> tuple[geometry.Shape, ...]:

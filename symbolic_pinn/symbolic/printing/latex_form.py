@@ -24,9 +24,9 @@ _LOWER = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu 
 _UPPER = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
 _GREEK = {*_LOWER.split(), "omega", *_UPPER.split()}
 _OPERATORS = {"<=": r"\leq", ">=": r"\geq", "==": "=", "!=": r"\neq", "and": r"\wedge", "or": r"\vee", "not": r"\neg"}
-_BUILT_IN = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "min", "max", "delta")
+_BUILT_IN = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "min", "max")
 _COMMANDS = {name: rf"\{name}" for name in _BUILT_IN}
-_COMMANDS |= {"log": r"\ln", "asin": r"\arcsin", "acos": r"\arccos", "atan": r"\arctan"}
+_COMMANDS |= {"log": r"\ln", "asin": r"\arcsin", "acos": r"\arccos", "atan": r"\arctan", "gamma": r"\Gamma"}
 _ESCAPES = {" ": r"\ ", "_": r"\_", "<": "{<}", ">": "{>}", "^": r"{\wedge}", "&": r"{\cap}"}
 
 
@@ -83,6 +83,10 @@ class LatexWriter(TextWriter):
         inner = ", ".join(map(self, arguments))
         if name == "abs":
             return rf"\left|{inner}\right|", ATOM
+        if name == "floor":
+            return rf"\left\lfloor {inner} \right\rfloor", ATOM
+        if name.startswith("bessel"):
+            return f"{name[-1].upper()}_{{{self(arguments[0])}}}{self.bracket(self(arguments[1]))}", ATOM
         if name == "dn":
             return rf"\partial_n {inner}", POWER
         return _COMMANDS.get(name, words(name)) + self.bracket(inner), ATOM

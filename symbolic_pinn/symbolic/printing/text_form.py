@@ -9,12 +9,11 @@ from sympy.core.relational import Relational
 
 from symbolic_pinn.symbolic.expr.atoms import REGION, TARGET, Call, Jet, integral, jet_of, normal
 from symbolic_pinn.symbolic.expr.nodes import Inside, facts
+from symbolic_pinn.symbolic.expr.operations import operation_of
 from symbolic_pinn.symbolic.model import Context, Integral, LineIntegral
 
 CHOICE, OR, AND, NOT, RELATION, SUM, PRODUCT, POWER, ATOM = range(9)
 Written = tuple[str, int]  # the text, and how tightly its outermost operator binds
-
-_NAMES = {"Abs": "abs", "Min": "min", "Max": "max", "Heaviside": "heaviside", "DiracDelta": "delta"}
 
 
 def split_part(name: str) -> tuple[str, str]:
@@ -118,8 +117,10 @@ class TextWriter:
             return self.function("exp", [sympy.S.One])
         if expr in (sympy.true, sympy.false):
             return f"0 {self.operator('==' if expr else '!=')} 0", RELATION
-        kind = type(expr).__name__
-        return self.function(_NAMES.get(kind, kind), expr.args[:1] if kind == "Heaviside" else expr.args)
+        operation = operation_of(expr)
+        if operation and operation.names:
+            return self.function(operation.names.split()[0], expr.args[: operation.arity or None])
+        return self.function(type(expr).__name__, expr.args)
 
     def _sum(self, expr: sympy.Add) -> Written:
         terms = sorted(expr.args, key=lambda term: _rank(term, self.model.time), reverse=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from symbolic_pinn.errors import CompileError, Span
 from symbolic_pinn.symbolic.resolve.mentions import Mention, mentions
-from symbolic_pinn.symbolic.resolve.vocabulary import FUNCTIONS
+from symbolic_pinn.symbolic.resolve.vocabulary import DEFINABLE, FUNCTIONS
 from symbolic_pinn.syntax import tree
 from symbolic_pinn.syntax.tree import Node
 
@@ -84,7 +84,7 @@ class Sorter:
         if one.name in self._declared:
             fix = "rename one of the two; a starting guess is `unknown a ~ 1`, and a place is `at x = 0`"
             raise CompileError(f"`{one.name}` is both declared and defined", one.span, fix)
-        if one.parameters and one.name in FUNCTIONS:
+        if one.parameters and one.name in FUNCTIONS and one.name not in DEFINABLE:
             return self._overrides(index, one)
         if self._is_place(index):
             return False
@@ -152,7 +152,7 @@ class Sorter:
         return left is None or (left.carries and (self._is_field(left.base) or not self._is_constant(index)))
 
     def _is_constant(self, index: int) -> bool:
-        return not self._reaches(index, lambda name: name != "pi" and name not in FUNCTIONS)
+        return not self._reaches(index, lambda name: name != "pi" and (name not in FUNCTIONS or name in DEFINABLE))
 
     def _reaches(self, index: int, wanted: Callable[[str], bool]) -> bool:
         """Whether a right side uses, directly or through definitions, an undefined name that is wanted."""

@@ -1,0 +1,56 @@
+"""The switches and narrow features of a `Form`: of each block, and of the whole problem."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import sympy
+
+from symbolic_pinn.ir.blocks import Block
+from symbolic_pinn.ir.form import Form
+from symbolic_pinn.ir.nonlocal_terms import nonlocal_terms
+from symbolic_pinn.symbolic.expr.program import Function, Program
+from symbolic_pinn.symbolic.features.finder import FeatureFinder
+from symbolic_pinn.symbolic.features.found import Features
+from symbolic_pinn.symbolic.model import Place
+
+Scalars = Mapping[sympy.Basic, float]
+
+
+class FormFeatures:
+    """`scalars` are the unknowns' values, and `functions` evaluate `form.functions`; by default only tables do.
+
+    A block's boxes are flat along the axes that its place pins: a hot spot at the start has no extent in time.
+    """
+
+    def __init__(self, form: Form) -> None:
+        self.form = form
+        self._finders: dict[object, list[FeatureFinder]] = {}
+
+    def of(
+        self, block: Block, scalars: Scalars | None = None, functions: Sequence[Function | None] | None = None
+    ) -> Features:
+        """Those of a block's own expressions and of its place."""
+        if block not in self._finders:
+            self._finders[block] = [FeatureFinder(self.form, block.residuals, block.place)]
+        return self._finders[block][0](scalars, functions)
+
+    def __call__(self, scalars: Scalars | None = None, functions: Sequence[Function | None] | None = None) -> Features:
+        """Those of the equations, the conditions and their integrals, with a break at each load."""
+        form = self.form
+        if form not in self._finders:
+            self._finders[form] = [FeatureFinder(form, exprs, place) for place, exprs in self._by_place().items()]
+        extent = np.array([form.low, form.high])
+        loads = Program([load.position for load in form.loads])(scalars or {})
+        at_loads = Features.of(
+            extent, [(load.axis, np.array([at])) for load, at in zip(form.loads, loads, strict=True)]
+        )
+        return Features.joined(extent, [at_loads, *(finder(scalars, functions) for finder in self._finders[form])])
+
+    def _by_place(self) -> dict[Place, list[sympy.Basic]]:
+        found: dict[Place, list[sympy.Basic]] = {}
+        for block in self.form.of_kind("equation", "boundary", "initial", "jump"):
+            place = Place() if block.kind == "jump" else block.place
+            found.setdefault(place, []).extend(block.residuals)
+        for term in nonlocal_terms(self.form, [expr for exprs in found.values() for expr in exprs]):
+            found.setdefault(term.place, []).append(term.operand)
+        return found

@@ -1,0 +1,1 @@
+"""Bounds of expressions over boxes, and the search for their switches and narrow features."""

@@ -1,0 +1,103 @@
+"""Switches: where an expression changes its formula, and their positions along one coordinate."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import sympy
+
+from symbolic_pinn import limits
+from symbolic_pinn.symbolic import tables
+from symbolic_pinn.symbolic.expr.atoms import Call
+from symbolic_pinn.symbolic.expr.intervals import Interval
+from symbolic_pinn.symbolic.expr.nodes import Inside
+from symbolic_pinn.symbolic.expr.operations import operation_of
+from symbolic_pinn.symbolic.model import Table
+
+_PARTS = 32  # into which an interval that may hold a switch is cut, in each round
+_MOST_IDLE = 2**14  # parts that are kept for their bounds alone; beyond this the bounds have stopped helping
+
+
+@dataclass(frozen=True, eq=False)
+class Switch:
+    """`node` changes its formula where `level` crosses one of `values`, or any integer if they are None.
+
+    `order` is that of the lowest derivative that jumps there: 0 for a test or a step, and 1 for a kink.
+    """
+
+    node: sympy.Basic
+    level: sympy.Expr
+    order: int
+    values: np.ndarray | None = field(default_factory=lambda: np.zeros(1))
+
+    def branch(self, level: Any) -> Any:
+        """A number that is the same between two crossings."""
+        if self.values is None:
+            return np.floor(level)
+        return self.values.searchsorted(level, side="left" if isinstance(self.node, sympy.Gt | sympy.Le) else "right")
+
+    def crossed(self, level: Interval) -> Any:
+        """Whether a crossing lies strictly between the bounds of the level."""
+        return self.branch(np.nextafter(level.low, math.inf)) < self.branch(np.nextafter(level.high, -math.inf))
+
+    def between(self, low: float, high: float) -> np.ndarray:
+        """The crossings in a range of the level."""
+        if self.values is not None:
+            return self.values[(self.values >= low) & (self.values <= high)]
+        _enforce_count(high - low)
+        return np.arange(math.ceil(low), math.floor(high) + 1, dtype=float)
+
+
+def _enforce_count(count: float) -> None:
+    limits.enforce(count, limits.SWITCHES, "an expression switches too often", "replace it by its average")
+
+
+def switches_of(node: sympy.Basic, functions: Sequence[Any]) -> list[Switch]:
+    """Those of the node itself, not of its arguments. `functions` are a context's."""
+    if isinstance(node, Inside):
+        return [Switch(node, node, 0, np.array([0.5]))]
+    if isinstance(node, Call):
+        table = functions[node.index]
+        return _of_table(node, table) if isinstance(table, Table) and len(table.knots) > 1 else []
+    operation = operation_of(node)
+    if operation is None or operation.levels is None or (node.is_Relational and isinstance(node.args[0], Inside)):
+        return []
+    values = None if operation.whole else np.zeros(1)
+    return [Switch(node, level, int(not operation.jumps), values) for level in operation.levels(*node.args)]
+
+
+def _of_table(call: Call, table: Table) -> list[Switch]:
+    knots, coefficients = tables.pieces(table)
+    degree = coefficients.shape[1] - 1
+    changes = np.diff(coefficients[:, degree], prepend=0 if degree else table.values[0]) != 0
+    order = max(min(degree, 2) - call.orders[0], 0)
+    return [Switch(call, call.arguments[0], order, knots if degree > 1 else knots[changes])]
+
+
+def crossings(
+    switch: Switch,
+    bounds: Callable[[np.ndarray, np.ndarray], Interval],
+    level: Callable[..., Any],
+    ends: Sequence[float],
+) -> np.ndarray:
+    """Every position between the ends at which a level that depends on one coordinate crosses, to rounding.
+
+    An interval is cut for as long as its bounds allow a crossing, so two that are close together are both found.
+    """
+    low, high = np.array(ends, dtype=float)[:, None]
+    finest = np.spacing(max(np.abs(ends)))
+    while len(low):
+        edges = np.linspace(low, high, (_PARTS if len(low) < _MOST_IDLE // 8 else 2) + 1, axis=1)
+        values = np.broadcast_to(level(edges.ravel()), edges.size).reshape(edges.shape)
+        low, high, branches = edges[:, :-1].ravel(), edges[:, 1:].ravel(), switch.branch(values)
+        kept = ((np.diff(branches) != 0) & ~np.isnan(np.diff(values))).ravel()
+        _enforce_count(kept.sum())
+        if high[0] - low[0] <= finest:
+            return high[kept]
+        least, most = bounds(low, high)
+        possible = kept | (switch.branch(least) != switch.branch(most))
+        kept = possible if (possible & ~kept).sum() <= _MOST_IDLE else kept
+        low, high = low[kept], high[kept]
+    return low
