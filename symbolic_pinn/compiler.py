@@ -5,9 +5,10 @@ text -> statements -> names -> scope (definitions, domain) -> terms -> materials
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from symbolic_pinn.data import read_text
 from symbolic_pinn.errors import CompileError
@@ -21,8 +22,10 @@ from symbolic_pinn.symbolic.expand.terms import read_terms
 from symbolic_pinn.symbolic.expand.values import components, shape_of
 from symbolic_pinn.symbolic.expr.complexes import split
 from symbolic_pinn.symbolic.expr.nodes import is_complex
+from symbolic_pinn.symbolic.families.variants import compile_family
 from symbolic_pinn.symbolic.model import Model, Place, Quantity, Source
 from symbolic_pinn.symbolic.passes.canonicalize import Canonicalizer
+from symbolic_pinn.symbolic.passes.impulse_trains import expand_trains
 from symbolic_pinn.symbolic.passes.interfaces import derive_interfaces
 from symbolic_pinn.symbolic.passes.materials import find_regions, unroll_stairs
 from symbolic_pinn.symbolic.resolve import names
@@ -64,12 +67,21 @@ def recompile(source: Source, functions: Functions | None = None) -> Model:
 def _compile(text: str, file: str, options: Options, sources: Sources, functions: Functions, data: Any) -> Model:
     statements = options.with_data(parse(text, file), sources, data)
     known = names.resolve(statements, options.coordinates, options.field_lines(), options.constant_trees(), functions)
+    compiled = partial(_model, text, file, options, sources, functions)
+    if not known.parameters:
+        return compiled(known)
+    scope = declarations.first_scope(known, sources)
+    return compile_family(known, [scope.coordinates[axis] for axis in scope.parameters], compiled)
+
+
+def _model(text: str, file: str, options: Options, sources: Sources, functions: Functions, known: names.Names) -> Model:
     scope = declarations.open_scope(known, sources, functions)
     read_domain(scope)
     equations, conditions = read_terms(scope)
     equations = [unroll_stairs(scope, term) for term in equations]
     regions = find_regions(scope, equations)
     equations, continuous, loads = derive_interfaces(scope, equations, bool(regions))
+    loads, conditions = expand_trains(scope, loads, continuous, conditions)
     observations = read_observations(scope, known.lines(tree.Data))
     fields = declarations.read_hints(scope)
 
@@ -94,6 +106,7 @@ def _compile(text: str, file: str, options: Options, sources: Sources, functions
         directions=scope.frame.axes,
         volume=scope.frame.volume,
         vectors=declarations.named_vectors(scope),
+        fixed=tuple((known.coordinates.index(name), value) for name, value in known.fixed.items()),
         scope=scope,
         **finished,
     )
@@ -103,6 +116,11 @@ def _compile(text: str, file: str, options: Options, sources: Sources, functions
 
 def quantity(model: Model, text: str) -> Quantity:
     """An expression of the language, over the names of a model."""
+    if model.variants:
+        variants = tuple(quantity(cast(Model, variant), text) for variant in model.variants)
+        differ = any(each.components != variants[0].components for each in variants)
+        axes = {*variants[0].axes, *(axis for axis, _ in model.variants[0].fixed if differ)}
+        return replace(variants[0], axes=tuple(sorted(axes)), variants=variants)
     scope: Scope = model.scope.fork()
     expand = Expander(scope)
     node = read_derivatives(parse_expression(text), scope.names.coordinates, expand)
@@ -114,12 +132,12 @@ def quantity(model: Model, text: str) -> Quantity:
         reals = [half for part in parts for half in split(part)] if is_pair else parts
         exprs = tuple(finish.expression(part, Place()) for part in reals)
     fitted = {unknown.name for unknown in model.unknowns} | {function.name for function in model.functions}
-    for name in sorted(finish.unknowns - fitted):
+    for name in sorted((finish.unknowns - fitted) & scope.inferred.keys()):
         fix = (
             f"the fields are {', '.join(scope.names.fields)}, and the coordinates {', '.join(scope.names.coordinates)}"
         )
         raise CompileError(f"the problem has no `{name}`", scope.inferred[name], fix)
     for expr in exprs:
         table_ranges.check_expression(replace(model, functions=tuple(scope.functions)), expr, Place(), node.span)
-    axes = tuple(sorted(set().union(*map(scope.axes_of, [*reals, *exprs]))))
+    axes = tuple(sorted(set().union(*map(scope.inputs_of, [*reals, *exprs]))))
     return Quantity(exprs, shape_of(value), is_pair, axes, tuple(finish.integrals), tuple(scope.functions))

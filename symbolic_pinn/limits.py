@@ -15,6 +15,9 @@ DIMENSION = 128  # coordinates
 EXPONENT = 10_000  # of a power of anything but a constant
 MAGNITUDE = 300  # numbers lie within 10^-MAGNITUDE and 10^MAGNITUDE, or are zero
 MATERIALS = 128
+EXPERIMENTS = 100_000  # combinations of listed values
+VARIANTS = 2_000  # of those that each need a geometry of their own
+IMPULSES = 20_000  # of one table, in one experiment
 SWITCHES = 1_000_000  # of one test or step, along one coordinate
 
 

@@ -28,11 +28,12 @@ _MEASURE_ORDER = 4  # of the rule for a domain's measure, which only scales a ga
 
 def build(model: Model, functions: Sequence[Function | None] | None = None, analysis: Analysis | None = None) -> Form:
     """`functions` evaluate `model.functions` on arrays, for the scales. `analysis` is the model's, if it is known."""
-    on_fields = tuple(term for term in model.conditions if all_jets(model, term.residual))
+    plain = model.members.member(model.members.experiments[0]) if model.members else model
+    on_fields = tuple(term for term in plain.conditions if all_jets(plain, term.residual))
     if not np.isfinite(model.high - model.low).all():
         analysis = Analysis()
-    elif analysis is None or len(on_fields) < len(model.conditions):
-        analysis = analyse(Probe(replace(model, conditions=on_fields)))
+    elif analysis is None or len(on_fields) < len(plain.conditions):
+        analysis = analyse(Probe(replace(plain, conditions=on_fields)))
     gauged, integrals, blocks = _gauged(model, analysis), model.integrals, blocks_of(model)
     if gauged:
         blocks.append(Block("gauge", tuple(atoms.integral(len(integrals) + i) for i in range(len(gauged)))))

@@ -7,8 +7,9 @@ expanded, and a complex field is two real ones. Points are (N, coordinates) floa
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -23,7 +24,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Coordinate:
-    """`low` and `high` bound the domain along this axis; they are NaN for a bare equation."""
+    """`low` and `high` bound the domain along this axis; they are NaN for a bare equation.
+
+    A listed parameter takes its `values` only. Those of a list of `words` are their indices.
+    """
 
     name: str
     low: float = math.nan
@@ -31,6 +35,8 @@ class Coordinate:
     periodic: bool = False
     role: Literal["space", "time", "parameter"] = "space"
     span: Span | None = None
+    values: tuple[float, ...] = ()
+    words: tuple[str, ...] = ()
 
     @property
     def time(self) -> bool:
@@ -39,6 +45,41 @@ class Coordinate:
     @property
     def symbol(self) -> sympy.Symbol:
         return variable(self.name)
+
+    @property
+    def middle(self) -> float:
+        """A value that the coordinate takes."""
+        return self.values[0] if self.values else (self.low + self.high) / 2
+
+    @cached_property
+    def _ranked(self) -> tuple[np.ndarray, np.ndarray]:
+        """The order of the listed values, and the points halfway between them."""
+        ranked = np.sort(self.values)
+        return np.argsort(self.values), (ranked[1:] + ranked[:-1]) / 2
+
+    def nearest(self, numbers: Any) -> np.ndarray:
+        """The index of the listed value that is nearest to each number."""
+        order, halfway = self._ranked
+        return order[halfway.searchsorted(numbers)]
+
+    def lists(self, numbers: Any) -> np.ndarray:
+        """Which numbers are listed values, but for round-off in single precision."""
+        near, gap = np.array(self.values)[self.nearest(numbers)], np.diff(np.sort(self.values)).min(initial=np.inf)
+        return np.abs(numbers - near) <= np.minimum(2e-7 * np.abs(near), 1e-3 * gap)
+
+    def label(self, value: float) -> str:
+        return self.words[round(value)] if self.words else f"{value + 0.0:.15g}"
+
+    @property
+    def choices(self) -> str:
+        """The listed values, or the first few and the last."""
+        shown = self.values if len(self.values) <= 8 else (*self.values[:6], None, self.values[-1])
+        return ", ".join("…" if v is None else f'"{self.label(v)}"' if self.words else self.label(v) for v in shown)
+
+
+def entry_name(name: str, listed: Sequence[Coordinate], values: Sequence[float]) -> str:
+    """The name of one experiment's own unknown, such as ka(3)."""
+    return f"{name}({', '.join(c.label(value) for c, value in zip(listed, values, strict=True))})"
 
 
 @dataclass(frozen=True)
@@ -56,6 +97,7 @@ class Unknown:
     """A scalar to be fitted. `inferred` marks a name that no line declares.
 
     With a `deviation`, `guess` is the mean of a Gaussian prior. `above` and `below` name unknowns that bound this one.
+    With the `axes` of listed parameters, each combination of their values has a scalar of its own.
     """
 
     name: str
@@ -67,6 +109,7 @@ class Unknown:
     deviation: float | None = None
     above: str | None = None
     below: str | None = None
+    axes: tuple[int, ...] = ()
 
     @property
     def symbol(self) -> sympy.Symbol:
@@ -75,13 +118,30 @@ class Unknown:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A column as a function. `knots` increase strictly."""
+    """A column as a function. `knots` increase strictly. `values` has an axis for each argument."""
 
     name: str
     knots: np.ndarray
     values: np.ndarray
     kind: Literal["cubic", "linear", "step"]
     span: Span | None = None
+    further_knots: tuple[np.ndarray, ...] = ()
+
+    @property
+    def grid(self) -> tuple[np.ndarray, ...]:
+        """The knots of each argument."""
+        return (self.knots, *self.further_knots)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ListedTable(Table):
+    """A table of its other arguments for each value of those that are `listed` parameters. It has no rows itself."""
+
+    listed: Mapping[int, Coordinate]  # by their position among the arguments
+    entries: Mapping[tuple[float, ...], Table]
+
+    def entry(self, numbers: Any) -> Table:
+        return self.entries[tuple(c.values[c.nearest(n)] for c, n in zip(self.listed.values(), numbers, strict=True))]
 
 
 @dataclass(frozen=True)
@@ -235,6 +295,7 @@ class Quantity:
     axes: tuple[int, ...]
     integrals: tuple[Integral, ...]
     functions: tuple[Table | UnknownFunction | UserFunction, ...]
+    variants: tuple[Quantity, ...] = ()  # one for each of the model's
 
 
 @dataclass(frozen=True, eq=False)
@@ -260,6 +321,9 @@ class Context:
     `regions` partition space into materials, over the same axes, and is empty for one material; expressions tell
     them apart through `atoms.REGION`. `directions` holds the axis of each direction of a vector, where it has one,
     and `volume` is the volume element of curved coordinates.
+
+    Where listed parameters change the geometry, `variants` has a context for each of their combinations, in which they
+    are `fixed` as (axis, value) pairs. `places` reads those; the domain here only encloses theirs.
     """
 
     coordinates: tuple[Coordinate, ...]
@@ -274,6 +338,9 @@ class Context:
     directions: tuple[int | None, ...] = ()
     volume: sympy.Expr = sympy.S.One
     vectors: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # U = (u, v), as field indices
+    variants: tuple[Context, ...] = ()
+    fixed: tuple[tuple[int, float], ...] = ()
+    unjoined: tuple[str, ...] = ()  # what differs between the variants so much that this has only the first one's
 
     @property
     def time(self) -> int | None:
@@ -282,6 +349,10 @@ class Context:
     @property
     def space(self) -> list[int]:
         return [axis for axis, c in enumerate(self.coordinates) if c.role == "space"]
+
+    @property
+    def parameters(self) -> list[int]:
+        return [axis for axis, c in enumerate(self.coordinates) if c.role == "parameter"]
 
     @property
     def low(self) -> np.ndarray:
@@ -306,3 +377,4 @@ class Model(Context):
     observations: tuple[Observation, ...] = ()
     continuous: tuple[sympy.Expr, ...] = ()
     scope: Any = None  # what `compiler.quantity` needs to read further expressions
+    members: Any = None  # the `families.members.Members` of a problem with parameters

@@ -1,6 +1,6 @@
 """Points and quadrature rules on a model's places.
 
-Points have a column for every coordinate, and normals are zero along time. A bare equation has no domain, so it is
+Points have a column for every coordinate, and normals are zero but in space. A bare equation has no domain, so it is
 sampled on the unit cube.
 """
 
@@ -19,6 +19,7 @@ from symbolic_pinn.geometry.quadrature.rules import SWEPT
 from symbolic_pinn.geometry.quadrature.scattered import enough
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.program import Program
+from symbolic_pinn.symbolic.families.points import by_variant, listed_axes, spread
 from symbolic_pinn.symbolic.model import Context, Place
 from symbolic_pinn.symbolic.tables import known_functions
 
@@ -47,9 +48,13 @@ def space_shape(model: Context) -> Shape | None:
 
 def contains(model: Context, points: np.ndarray, slack: float = 1e-9) -> np.ndarray:
     """Which points are in the domain, give or take `slack` of its size."""
+    if model.variants:
+        return by_variant(model, points, lambda variant, rows: contains(variant, points[rows], slack))
     low, high = model.low, model.high
     margin = slack * (high - low)
     inside = (np.isfinite(points) & ~(points < low - margin) & ~(points > high + margin)).all(axis=1)
+    for axis in listed_axes(model):
+        inside &= model.coordinates[axis].lists(points[:, axis])
     if model.shape is not None:
         inside[inside] = model.shape.contains(points[inside][:, model.space], margin[model.space].max())
     return inside
@@ -68,6 +73,8 @@ def materials(model: Context) -> tuple[Shape, ...]:
 
 def region_of(model: Context, points: np.ndarray) -> np.ndarray:
     """Each point's index into `model.regions`: the first on an interface, and the nearest outside the domain."""
+    if model.variants:
+        return by_variant(model, points, lambda variant, rows: region_of(variant, points[rows]))
     if not model.regions:
         return np.zeros(len(points), int)
     space, parts = points[:, model.space], materials(model)
@@ -80,6 +87,10 @@ def region_of(model: Context, points: np.ndarray) -> np.ndarray:
 
 def selects(model: Context, place: Place, points: np.ndarray, normals: np.ndarray | None = None) -> np.ndarray:
     """Which of some points of the domain are in the place. Normals, if given, are those of boundary points."""
+    if model.variants:
+        return by_variant(
+            model, points, lambda v, rows: selects(v, place, points[rows], None if normals is None else normals[rows])
+        )
     chosen, reach = np.ones(len(points), bool), _reach(model)
     for axis, value in place.pinned:
         chosen &= np.abs(points[:, axis] - value) <= reach[axis]
@@ -95,6 +106,8 @@ def selects(model: Context, place: Place, points: np.ndarray, normals: np.ndarra
 
 
 def normals_at(model: Context, points: np.ndarray) -> np.ndarray:
+    if model.variants:
+        return by_variant(model, points, lambda variant, rows: normals_at(variant, points[rows]))
     normals = np.zeros_like(points)
     if (shape := space_shape(model)) is not None:
         normals[:, model.space] = shape.normals(points[:, model.space])
@@ -171,15 +184,18 @@ def _box(model: Context, place: Place) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _pins_space(model: Context, place: Place) -> bool:
-    return any(axis != model.time for axis, _ in place.pinned)
+    return any(axis in model.space for axis, _ in place.pinned)
 
 
 def _widened(model: Context, found: Samples) -> Samples:
-    """Samples over space, with a zero column for time."""
-    if model.time is None:
-        return found
-    normals = None if found.normals is None else np.insert(found.normals, model.time, 0.0, axis=1)
-    return Samples(np.insert(found.points, model.time, 0.0, axis=1), found.weights, normals)
+    """Samples over space, with a zero column for time, and for each parameter one of its values."""
+    points, normals = np.zeros((2, len(found.points), len(model.coordinates)))
+    points[:, model.space] = found.points
+    for axis in model.parameters:
+        points[:, axis] = dict(model.fixed).get(axis, model.coordinates[axis].middle)
+    if found.normals is not None:
+        normals[:, model.space] = found.normals
+    return Samples(points, found.weights, None if found.normals is None else normals)
 
 
 def _ranks(points: np.ndarray) -> np.ndarray:
@@ -187,6 +203,23 @@ def _ranks(points: np.ndarray) -> np.ndarray:
     unit = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-300)
     strips = np.floor(unit[:, 1:] * len(points) ** (1 / (points.shape[1] + 1)))
     return np.argsort(np.lexsort((unit[:, 0], *strips.T)))
+
+
+def _beyond_space(model: Context, place: Place, found: Samples, n: int, rng: np.random.Generator) -> Samples:
+    """Samples over space, spread over time and over the parameters."""
+    found = _in_time(model, place, found, n, rng)
+    return spread(_choosing(model, place), found, n, rng) if model.parameters else found
+
+
+def _choosing(model: Context, place: Place) -> Context:
+    """The context with those values of its parameters that the place's tests on one of them alone let pass."""
+    coordinates = list(model.coordinates)
+    for test in sympy.And.make_args(place.where):
+        for axis in (axis for axis in listed_axes(model) if test.free_symbols == {coordinates[axis].symbol}):
+            c, listed = coordinates[axis], np.array(coordinates[axis].values)
+            passing = listed[_program(test)({c.symbol: listed}, known_functions(model))[0].astype(bool)]
+            coordinates[axis] = replace(c, values=tuple(passing.tolist()) or c.values[:1])
+    return Context(coordinates=tuple(coordinates), fixed=model.fixed)
 
 
 def _in_time(model: Context, place: Place, found: Samples, n: int, rng: np.random.Generator) -> Samples:
@@ -218,18 +251,26 @@ def _narrowed(model: Context, place: Place, found: Samples) -> Samples:
 def sample(model: Context, place: Place, n: int, rng: np.random.Generator) -> Samples:
     """n even points of a place, fewer where it has only a few, and none where it selects nothing.
 
-    Weights sum to its measure in space and time. A pinned place that reaches the boundary has outward normals there,
-    and zeros elsewhere.
+    Weights sum to its measure in space and time, averaged over the parameters. A pinned place that reaches the
+    boundary has outward normals there, and zeros elsewhere.
     """
+    if model.variants:
+        return _joined([sample(variant, place, -(-n // len(model.variants)), rng) for variant in model.variants])
     low, high = _box(model, place)
     if n < 1 or ((low < model.low - _reach(model)) | (high > model.high + _reach(model))).any():
         return Samples.empty(len(low), place.boundary)
 
     def draw(count: int) -> Samples:
-        return _narrowed(model, place, _in_time(model, place, _in_space(model, place, count, rng), count, rng))
+        return _narrowed(model, place, _beyond_space(model, place, _in_space(model, place, count, rng), count, rng))
 
     # A boundary has a dimension fewer, so fewer points search it as finely.
     return _drawn(draw, n, model, _TRIES // 4 if place.boundary else _TRIES)
+
+
+def _joined(variants: list[Samples]) -> Samples:
+    first, *others = [found for found in variants if len(found.points)] or variants
+    joined = first.join(others)
+    return joined._replace(weights=joined.weights / len(variants))
 
 
 def _in_space(model: Context, place: Place, n: int, rng: np.random.Generator) -> Samples:
@@ -268,11 +309,14 @@ def _neighbours(parts: tuple[Shape, ...]) -> list[tuple[int, int]]:
 
 def sample_interfaces(model: Context, n: int, rng: np.random.Generator) -> list[tuple[int, int, Samples]]:
     """n points on each interface between two regions a < b, with normals from a to b."""
+    if model.variants:
+        share = -(-n // len(model.variants))
+        return [found for variant in model.variants for found in sample_interfaces(variant, share, rng)]
     parts = materials(model)
 
     def draw(a: int, b: int, count: int) -> Samples:
         edge = parts[a].sample_boundary(count, rng)
-        return _in_time(model, Place(), edge.take(parts[b].touches(edge.points)), count, rng)
+        return _beyond_space(model, Place(), edge.take(parts[b].touches(edge.points)), count, rng)
 
     return [(a, b, _drawn(partial(draw, a, b), n, model)) for a, b in _neighbours(parts)] if model.regions else []
 

@@ -57,7 +57,7 @@ class Probe:
 
     def _sample(self, place: Place) -> Sites:
         model = self.model
-        plain = model.shape is None and not place.boundary and place.where == sympy.true
+        plain = model.shape is None and not place.boundary and place.where == sympy.true and not model.parameters
         if not plain:
             samples = places.sample(model, place, POINTS, np.random.default_rng(0))
             return Sites(model, samples.points, samples.normals)

@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from symbolic_pinn.errors import Span
 from symbolic_pinn.symbolic.expr.program import Function
-from symbolic_pinn.symbolic.model import Context, Table
+from symbolic_pinn.symbolic.families.points import combination_of, groups
+from symbolic_pinn.symbolic.grid_tables import grid_function
+from symbolic_pinn.symbolic.model import Context, Coordinate, ListedTable, Table
 
 
 def pieces(table: Table) -> tuple[np.ndarray, np.ndarray]:
@@ -43,12 +47,46 @@ def _end_slope(widths: np.ndarray, chords: np.ndarray) -> float:
     return float(np.median([0.0, slope, 3 * chords[0]]))
 
 
+def constant_table(name: str, value: float) -> Table:
+    return Table(name, np.zeros(1), np.array([value]), "step")
+
+
+def listed_constants(name: str, listed: Sequence[Coordinate], numbers: Sequence[float], span: Span | None) -> Table:
+    """A number for each combination of the listed values, in the order of `combinations`."""
+    first, *further = (np.sort(c.values) for c in listed)
+    values = np.reshape(numbers, [len(c.values) for c in listed])[np.ix_(*(np.argsort(c.values) for c in listed))]
+    return Table(name, first, values, "step", span, tuple(further))
+
+
+def _listed_function(table: ListedTable) -> Function:
+    entries = list(table.entries.values())
+    entry_function = cache(lambda index: table_function(entries[index]))
+
+    def function(orders: Sequence[int], *arguments: Any) -> np.ndarray:
+        points = np.stack(np.broadcast_arrays(*arguments), axis=-1)
+        flat, free = points.reshape(-1, len(arguments)), [i for i in range(len(arguments)) if i not in table.listed]
+        result = np.zeros(len(flat))
+        if not any(orders[slot] for slot in table.listed):
+            for index, rows in groups(combination_of(list(table.listed.values()), flat[:, list(table.listed)])):
+                result[rows] = entry_function(index)([orders[slot] for slot in free], *flat[rows][:, free].T)
+        return result.reshape(points.shape[:-1])
+
+    return function
+
+
 def table_function(table: Table) -> Function:
     """function(orders, x): the table or one of its derivatives.
 
     Beyond the rows it holds the end values, so that an iterate may stray there; the passes refuse a problem whose
     domain needs such values.
     """
+    if isinstance(table, ListedTable):
+        return _listed_function(table)
+    if table.further_knots:
+        return grid_function(table)
+    if len(table.knots) == 1:
+        value = table.values[0]
+        return lambda orders, x: np.full(np.shape(x), 0.0 if orders[0] else value)[()]
     knots, coefficients = pieces(table)
     degree = coefficients.shape[1] - 1
     derived = [

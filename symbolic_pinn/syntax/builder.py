@@ -66,6 +66,20 @@ class Builder:
             raise ParseError("an interval has square brackets", shape.span, f"write `{names[0].name} in [low, high]`")
         return [tree.RegionLine(span, names, shape)]
 
+    def parameter(self, span: Span, name: tree.Name, given: Any, where: Node | None) -> list[Node]:
+        if _reads_file(given, "values"):
+            return [tree.ParameterLine(span, name, column=_filtered(given, where) if where else given)]
+        if where or not isinstance(given, dict):
+            fix = 'write `[0, 1]`, `{1, 2, 5}` or `values("file.csv", "column")`; only the last takes `where`'
+            raise ParseError("a parameter has a range or a list", (where or given).span, fix)
+        return [tree.ParameterLine(span, name, **given)]
+
+    def ends(self, span: Span, *ends: Node) -> dict[str, tuple[Node, ...]]:
+        return {"ends": ends}
+
+    def listing(self, span: Span, *items: Node) -> dict[str, tuple[Node, ...]]:
+        return {"items": items}
+
     def system(self, span: Span, kind: Token, *names: Token) -> list[Node]:
         return [tree.SystemLine(span, str(kind), tuple(map(self._name, names)))]
 
@@ -103,10 +117,12 @@ class Builder:
         return {"low": low, "high": high}
 
     def equation(self, span: Span, label: Token | None, left: Node, right: Node, place: Any) -> list[Node]:
+        if place and place.where and not place.sites and any(_reads_file(p, "table") for p in tree.walk(right)):
+            right, place = _filtered(right, place.where), None
         return [tree.Equation(span, str(label) if label else None, left, right, place)]
 
-    def data(self, span: Span, path: Token, noise: Node | None, family: Any, *bindings: tree.Binding) -> list[Node]:
-        return [tree.Data(span, path[1:-1], noise, bindings, family)]
+    def data(self, span: Span, path: Token, noise: Node | None, family: Any, *rest: Any) -> list[Node]:
+        return [tree.Data(span, path[1:-1], noise, rest[:-1], family, rest[-1])]
 
     def binding(self, span: Span, left: Node, right: Node, noise: Node | None, family: Any) -> Node:
         return tree.Binding(span, left, right, noise, family)
@@ -141,6 +157,9 @@ class Builder:
 
     def comparison(self, span: Span, *parts: Any) -> Node:
         return tree.Comparison(span, *_chain(parts))
+
+    def word_test(self, span: Span, subject: Node, verb: Token, word: Token) -> Node:
+        return tree.WordTest(span, subject, tree.Text(self.span(word), word[1:-1]), verb.endswith("not"))
 
     def sum(self, span: Span, *parts: Any) -> Node:
         return tree.Sum(span, *_chain(parts))
@@ -212,6 +231,22 @@ class Builder:
 def checked_order(order: int, span: Span | None = None) -> int:
     limits.enforce(order, limits.ORDER, "this derivative's order is too high", "write it as a system", span)
     return order
+
+
+def _reads_file(node: Any, *functions: str) -> bool:
+    match node:
+        case tree.Application(function=tree.Name(name=name), arguments=(tree.Text(), *_)):
+            return name in functions
+    return False
+
+
+def _filtered(node: Any, where: Node) -> Any:
+    """The expression with a filter on the rows of each file that it reads."""
+    if not _reads_file(node, "table", "values"):
+        return tree.map_children(node, lambda part: _filtered(part, where))
+    if node.place:
+        raise ParseError("this table has two filters", where.span, "join them with `and`")
+    return replace(node, place=tree.PlaceClause(where.span, (), False, where))
 
 
 def _split_order(text: str, span: Span) -> tuple[str, int]:

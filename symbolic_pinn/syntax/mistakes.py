@@ -12,7 +12,6 @@ _STARTS_VALUE = {"NAME", "NUMBER", "OPERATOR", "PARTIAL", "DIFFERENTIAL"}
 _STATEMENTS = "a line is a declaration such as `x in [0, 1]`, a definition, an equation or a condition"
 _QUOTES = 'put paths and column names in double quotes: `data "readings.csv": t = "Time"`'
 _CHARACTERS = {
-    "{": "group with round brackets; a derivative is `u_xx`",
     "|": "write `abs(x)`, `norm(U)`, `a or b`, or join shapes with `+`",
     "\\": "LaTeX is not read: write `kappa*laplace(u)`; to go on to the next line, end this one with an operator",
     '"': "close the quotation marks on the same line",
@@ -29,9 +28,9 @@ def character_fix(character: str) -> str:
 
 
 def track_brackets(token: Token, opened: list[Token]) -> None:
-    if token in ("(", "["):
+    if token in ("(", "[", "{"):
         opened.append(token)
-    elif token in (")", "]") and opened:
+    elif token in (")", "]", "}") and opened:
         opened.pop()
 
 
@@ -96,6 +95,12 @@ def _diagnose(token: Token, line: Sequence[Token], bracketed: bool, span: Span) 
         fix = _QUOTES
     elif token.type == "_PLUS_MINUS":
         fix = "`+-` states the noise of an observation, once, in a data line"
+    elif token == "{":
+        fix = "group with round brackets; a derivative is `u_xx`, and a list is `parameter k in {1, 2}`"
+    elif line[0].type == "_PARAMETER" and "_IN" not in kinds:
+        fix = "declare each on a line of its own, as in `parameter k in [0, 1]` or `parameter k in {1, 2}`"
+    elif line[-1].type == "IS":
+        fix = '`is` takes a word in quotes, as in `"site" is "north"`; numbers are compared with `==`'
     elif token == "[":
         fix = "square brackets are for intervals; vectors and groups use round ones"
     elif token in (")", "]") and not bracketed:

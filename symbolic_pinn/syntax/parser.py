@@ -28,7 +28,7 @@ class _Statements(PostLex):
         for token in stream:
             if token.type == "_NEWLINE" and token == "\n" and (depth > 0 or continuing):
                 continue
-            depth += (token in ("(", "[")) - (token in (")", "]"))
+            depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
             continuing = token.type in _CONTINUING
             data = token.type in ("_DATA", "_UNKNOWN") or (data and token.type != "_NEWLINE")
             if token == "+-" and not data:

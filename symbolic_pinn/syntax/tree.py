@@ -69,6 +69,15 @@ class Logic(Chain):
 
 
 @dataclass(frozen=True)
+class WordTest(Node):
+    """`subject is "word"`."""
+
+    subject: Node
+    word: Text
+    negated: bool
+
+
+@dataclass(frozen=True)
 class Negative(Node):
     operand: Node
 
@@ -167,6 +176,16 @@ class RegionLine(Node):
 
 
 @dataclass(frozen=True)
+class ParameterLine(Node):
+    """It has the two `ends` of a range, the `items` of a list, or a call of `values` as its `column`."""
+
+    coordinate: Name
+    ends: tuple[Node, ...] = ()
+    items: tuple[Node, ...] = ()
+    column: Application | None = None
+
+
+@dataclass(frozen=True)
 class SystemLine(Node):
     kind: str
     coordinates: tuple[Name, ...]
@@ -221,6 +240,7 @@ class Data(Node):
     noise: Node | None
     bindings: tuple[Binding, ...]
     family: Distribution | None = None
+    where: Node | None = None
 
 
 @dataclass(frozen=True)

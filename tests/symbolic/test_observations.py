@@ -96,7 +96,7 @@ def test_a_table_is_a_function_of_its_argument(folder, kind, written):
         ('data "rod.csv": x = "x" +- 1', CompileError, "noise"),
         ('data "rod.csv": x = 1, x = 0', CompileError, "twice"),
         ('data "rod.csv": u = column(0)', CompileError, "whole number"),
-        ('f = table("log.csv", column(1), "TC0")', CompileError, "one argument"),
+        ('f = table("log.csv", column(1), "TC0")', CompileError, "defines a function"),
         ('f(t) = table("rod.csv", "note", "x")', DataError, "two different values"),
         ('f(t) = table("log.csv", column(1), "TC0"); u = f(t) at x = 0', DataError, "extrapolate"),
         ('f(t) = table("log.csv", 60*column(1), "TC0", step); u = f_t at x = 0', CompileError, "jumps"),

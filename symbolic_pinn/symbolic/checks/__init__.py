@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import sympy
 
 from symbolic_pinn.errors import Error, IllPosedError
+from symbolic_pinn.symbolic.checks import families
 from symbolic_pinn.symbolic.checks.classification import Operator
 from symbolic_pinn.symbolic.checks.conflicts import contradictions
 from symbolic_pinn.symbolic.checks.domain import stray_places, stray_readings, undeclared_domain
@@ -29,6 +30,12 @@ def problems(model: Model) -> list[Error]:
 
 
 def _examined(model: Model) -> tuple[list[Error], Analysis]:
+    found, analysis = families.examined(model, _of_fields) if model.members else _of_fields(model, whole=True)
+    return list({str(error): error for error in found}.values()), analysis
+
+
+def _of_fields(model: Model, whole: bool = False) -> tuple[list[Error], Analysis]:
+    """With `whole`, the unknowns and the readings are checked too."""
     probe, analysis = Probe(model), Analysis()
     found = list(undeclared_domain(model)) or list(stray_places(probe))
     if not found:
@@ -37,10 +44,10 @@ def _examined(model: Model) -> tuple[list[Error], Analysis]:
             *contradictions(probe),
             *_enclosed_time(model, analysis),
             *_unmet(model, analysis),
-            *undetermined(model, analysis),
+            *(undetermined(model, analysis) if whole else ()),
         ]
-        found += stray_readings(model)
-    return list({str(error): error for error in found}.values()), analysis
+        found += stray_readings(model) if whole else ()
+    return found, analysis
 
 
 def _unmet(model: Model, analysis: Analysis) -> Iterator[Error]:

@@ -11,7 +11,7 @@ from symbolic_pinn.symbolic.expr.algebra import logic
 from symbolic_pinn.symbolic.expr.atoms import REGION, Call
 from symbolic_pinn.symbolic.expr.nodes import facts, find, has
 from symbolic_pinn.symbolic.expr.program import Program
-from symbolic_pinn.symbolic.model import Model, Place, Table
+from symbolic_pinn.symbolic.model import ListedTable, Model, Place, Table
 from symbolic_pinn.symbolic.tables import known_functions
 
 
@@ -30,13 +30,20 @@ def check_expression(model: Model, expr: sympy.Expr, place: Place, span: Span | 
         table, points = model.functions[call.index], _points(model, place, call)
         values = dict(zip((c.symbol for c in model.coordinates), points.T, strict=True))
         values[REGION] = places.region_of(model, points)
-        reached, holds = np.broadcast_arrays(*Program([call.arguments[0], needed])(values, known_functions(model)))
+        *reached, holds = np.broadcast_arrays(*Program([*call.arguments, needed])(values, known_functions(model)))
         assert isinstance(table, Table)
-        _check_range(table, reached[holds.astype(bool) & np.isfinite(reached)], span)
+        entries, reached = [table], [column[holds.astype(bool)] for column in reached]
+        if isinstance(table, ListedTable):
+            met = dict.fromkeys(map(table.entry, np.column_stack([reached[slot] for slot in table.listed])))
+            entries = list(met if model.fixed or not holds.all() else table.entries.values())
+            reached = [column for slot, column in enumerate(reached) if slot not in table.listed]
+        for entry in entries:
+            for knots, column in zip(entry.grid, reached, strict=True):
+                _check_range(entry, knots, column[np.isfinite(column)], span)
 
 
-def _check_range(table: Table, reached: np.ndarray, span: Span | None) -> None:
-    first, last = table.knots[0], table.knots[-1]
+def _check_range(table: Table, knots: np.ndarray, reached: np.ndarray, span: Span | None) -> None:
+    first, last = knots[0], knots[-1]
     excess = np.maximum(first - reached, reached - last)
     if excess.max(initial=0) > 1e-9 * (last - first):
         worst = reached[excess.argmax()]
@@ -71,7 +78,7 @@ def _points(model: Model, place: Place, call: Call) -> np.ndarray:
     inner = places.sample(model, place, 256, np.random.default_rng(0)).points
     points = [inner]
     for axis, c in enumerate(model.coordinates):
-        if c.symbol in facts(call).symbols and axis not in dict(place.pinned):
+        if c.symbol in facts(call).symbols and axis not in dict((*place.pinned, *model.fixed)):
             for end in (c.low, c.high):
                 moved = inner.copy()
                 moved[:, axis] = end

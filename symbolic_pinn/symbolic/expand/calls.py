@@ -12,6 +12,7 @@ import sympy
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand import values
 from symbolic_pinn.symbolic.expand.derivatives import check_table_slope
+from symbolic_pinn.symbolic.expand.parameters import arguments_of, own_unknown
 from symbolic_pinn.symbolic.expand.point_evaluation import relocate, value_at
 from symbolic_pinn.symbolic.expand.values import Value
 from symbolic_pinn.symbolic.expr.atoms import Call, variable
@@ -43,8 +44,10 @@ def named(expand: Expander, node: tree.Name) -> Value:
 def called(expand: Expander, node: tree.Application) -> Value:
     function, scope = node.function, expand.scope
     if isinstance(function, tree.Name):
+        if function.name in scope.names.per_experiment and function.name not in expand.bound:
+            return own_unknown(expand, function.name, node.arguments)
         if _parameters(expand, function.name) is not None:
-            return _applied(expand, function.name, [expand(argument) for argument in node.arguments])
+            return _applied(expand, function.name, arguments_of(expand, function.name, node.arguments))
         if split_name(function.name, scope.names.coordinates, expand)[0].removeprefix("Δ") not in expand:
             raise _no_such_function(function)
     if isinstance(function, tree.Prime) and (name := _function_of_one(expand, function.operand)):
@@ -56,7 +59,7 @@ def called(expand: Expander, node: tree.Application) -> Value:
     elif parameters := _parameters(expand, base):
         axes = [scope.names.coordinates.index(name) for name in parameters if name in scope.names.coordinates]
     elif (base or _is_derivative(function)) and values.is_numeric(value) and any(map(jets, values.components(value))):
-        axes = list(range(len(scope.symbols)))
+        axes = list(scope.axes)
     else:
         factor = function.source if isinstance(function, tree.Name | tree.Number) else f"({function.source})"
         fix = f"write a product with `*`, as in `{factor}*(...)`; define a function as `f(x) = ...`"
@@ -73,7 +76,7 @@ def primed(expand: Expander, node: tree.Prime) -> Value:
     if name and (_parameters(expand, name) or ("",))[0] not in scope.names.coordinates:
         raise CompileError("this prime has two readings", fix=f"write `{name}'(u)` or `diff({name}(u), x)`")
     value = expand(node.operand)
-    axes = {axis for part in values.components(value) for axis in scope.axes_of(part)} or range(len(scope.symbols))
+    axes = {axis for part in values.components(value) for axis in scope.axes_of(part)} or scope.axes
     if len(axes) > 1:
         over = ", ".join(scope.symbols[axis].name for axis in sorted(axes))
         raise CompileError(f"a prime needs a function of one coordinate, not of {over}", fix="name it, as in `u_x`")
@@ -131,7 +134,7 @@ def _applied(expand: Expander, name: str, arguments: Sequence[Value]) -> Value:
         return Call.of(index, [values.real(argument) for argument in arguments])
     definition = scope.names.definitions[name]
     bound = dict(zip(definition.parameters, arguments, strict=True))
-    own = {name: variable(name) for name in bound if name in scope.names.coordinates}
+    own = {name: variable(name) for name in bound if name in scope.names.coordinates and name not in scope.names.fixed}
     moves = {symbol: bound[name] for name, symbol in own.items() if not _same(bound[name], symbol)}
     if not moves or any(values.shape_of(value) or not values.is_numeric(value) for value in moves.values()):
         return _expanded(expand, definition, bound)

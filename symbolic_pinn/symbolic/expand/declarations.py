@@ -11,6 +11,7 @@ from symbolic_pinn.symbolic.expand.derivatives import resolved
 from symbolic_pinn.symbolic.expand.expansion import Expander
 from symbolic_pinn.symbolic.expand.frames import read_frame
 from symbolic_pinn.symbolic.expand.orderings import with_implied_bounds
+from symbolic_pinn.symbolic.expand.parameters import read_parameters, table_calls
 from symbolic_pinn.symbolic.expand.scope import Scope, located
 from symbolic_pinn.symbolic.expand.tensors import matched
 from symbolic_pinn.symbolic.expr.atoms import jet_of
@@ -21,11 +22,18 @@ from symbolic_pinn.symbolic.resolve.sources import Sources
 from symbolic_pinn.syntax import tree
 
 
+def first_scope(names: Names, sources: Sources) -> Scope:
+    """A scope that knows the values of its parameters, and has expanded nothing."""
+    coordinates, fields = _coordinates(names), _fields(names)
+    frame = read_frame(names.lines(tree.SystemLine), coordinates)
+    scope = Scope(names, sources, coordinates, fields, frame)
+    read_parameters(Expander(scope))
+    return Scope(names, sources, scope.coordinates, fields, frame)
+
+
 def open_scope(names: Names, sources: Sources, functions: Mapping[str, Callable[..., Any]]) -> Scope:
     """A scope in which every definition is expanded, the unused ones too."""
-    coordinates = _coordinates(names)
-    frame = read_frame(names.lines(tree.SystemLine), coordinates)
-    scope = Scope(names, sources, coordinates, _fields(names), frame)
+    scope = first_scope(names, sources)
     expand = Expander(scope)
     declared = [line for line in names.unknowns.values() if line.parameters]
     scope.functions += [UnknownFunction(line.name, _arguments(expand, line), span=line.span) for line in declared]
@@ -33,7 +41,7 @@ def open_scope(names: Names, sources: Sources, functions: Mapping[str, Callable[
     for definition in names.definitions.values():
         if not definition.parameters:
             expand(tree.Name(definition.span, definition.name))
-        elif _has_table(definition.body):  # read now, so that a saved solution holds it
+        elif table_calls(definition.body):  # read now, so that a saved solution holds it
             name, argument = (
                 tree.Name(definition.span, definition.name),
                 tree.Name(definition.span, names.coordinates[0]),
@@ -45,16 +53,15 @@ def open_scope(names: Names, sources: Sources, functions: Mapping[str, Callable[
     return scope
 
 
-def _has_table(body: tree.Node) -> bool:
-    return any(isinstance(part, tree.Text) for part in tree.walk(body))
-
-
 def _coordinates(names: Names) -> tuple[Coordinate, ...]:
     lines = {line.coordinate.name: line for line in names.lines(tree.Interval)}
     spans = {name.name: line.span for line in names.lines(tree.RegionLine) for name in line.coordinates}
     coordinates: list[Coordinate] = []
     for name in names.coordinates:
         flags, span = (lines[name].flags, lines[name].span) if name in lines else ((), spans.get(name))
+        if name in names.parameters:
+            coordinates.append(Coordinate(name, role="parameter"))
+            continue
         time = name == "t" or "time" in flags
         if time and any(other.time for other in coordinates):
             raise CompileError("two coordinates are time", span, "keep one; `t` is time without saying so")
@@ -66,8 +73,8 @@ def _fields(names: Names) -> tuple[Field, ...]:
     fields = []
     for name, line in names.fields.items():
         given = [parameter.name for parameter in line.parameters] or list(names.coordinates)
-        ordered = [coordinate for coordinate in names.coordinates if coordinate in given]
-        if given != ordered:
+        ordered = [coordinate for coordinate in names.coordinates if coordinate in (*given, *names.parameters)]
+        if [n for n in given if n not in names.parameters] != [n for n in ordered if n not in names.parameters]:
             fix = f"list some of {', '.join(names.coordinates)}, in that order"
             raise CompileError(f"the arguments of `{name}` are not the coordinates as declared", line.span, fix)
         axes = tuple(map(names.coordinates.index, ordered))
@@ -137,6 +144,8 @@ def read_unknowns(scope: Scope, used: Collection[str]) -> tuple[Unknown, ...]:
     inferred = [
         Unknown(name, inferred=True, span=span) for name, span in sorted(scope.inferred.items()) if name in used
     ]
+    own, axis_of = scope.names.per_experiment, scope.names.coordinates.index
+    declared = [replace(unknown, axes=tuple(map(axis_of, own.get(unknown.name, ())))) for unknown in declared]
     return (*with_implied_bounds(declared), *inferred)
 
 

@@ -18,19 +18,19 @@ _SMOOTH_TABLE = {"step": 0, "linear": 1, "cubic": 2}  # the derivatives that exi
 def is_fixed(scope: Scope, switch: sympy.Basic) -> bool:
     """Whether a jump lies at a known place in space."""
     axes = scope.axes_of(switch)
-    return bool(axes) and scope.time not in axes and scope.is_given(switch)
+    return bool(axes) and scope.time not in axes and scope.is_given(switch) and not scope.parameters_of(switch)
 
 
 def derive(scope: Scope, expr: sympy.Expr, axis: int, normal: bool = False) -> sympy.Expr:
     """The derivative along an axis. With `normal` it is part of dn, along which the normal is constant."""
     switches = facts(expr).switches
     fixed = {switch for switch in switches if is_fixed(scope, switch)}
-    if any(axis in scope.axes_of(switch) for switch in switches - fixed):
+    if any(axis in scope.inputs_of(switch) for switch in switches - fixed):
         cause = "this differentiates a jump whose place moves, or depends on a field or an unknown"
         raise CompileError(cause, fix="smooth the jump, as in `(1 + tanh((x - a)/width))/2`")
-    if fixed and axis != scope.time and not has(expr, Impulse):
+    if fixed and axis in scope.space and not has(expr, Impulse):
         return Slope(expr, axis)
-    if fixed and axis != scope.time:
+    if fixed and axis in scope.space:
         raise CompileError("a `delta` cannot be differentiated", fix="write the load outside the derivative")
     return _pointwise(scope, expr, axis, normal)
 
@@ -63,7 +63,7 @@ def _pointwise(scope: Scope, expr: sympy.Expr, axis: int, normal: bool) -> sympy
             return _of_integral(scope, node, axis)
         if isinstance(node, Impulse) and axis in scope.axes_of(node):
             raise CompileError("a `delta` cannot be differentiated", fix="write the load outside the derivative")
-        if isinstance(node, Call) and axis in scope.axes_of(node):
+        if isinstance(node, Call) and axis in scope.inputs_of(node):
             check_table_slope(scope, node)
         return None
 
@@ -72,7 +72,7 @@ def _pointwise(scope: Scope, expr: sympy.Expr, axis: int, normal: bool) -> sympy
 
 def check_table_slope(scope: Scope, call: Call) -> None:
     table = scope.functions[call.index]
-    if isinstance(table, Table) and call.orders[0] >= _SMOOTH_TABLE[table.kind]:
+    if isinstance(table, Table) and max(call.orders) >= _SMOOTH_TABLE[table.kind]:
         fix = "use the default interpolation, or write layers as `a if x < 0.5 else b`"
         raise CompileError(f"this differentiates the jumps of the {table.kind} table `{table.name}`", fix=fix)
 
@@ -90,7 +90,7 @@ def _of_symbol(scope: Scope, symbol: sympy.Symbol, axis: int, normal: bool) -> s
     if symbol.is_Dummy:
         cause = "this function differentiates an argument, and is called at another place"
         raise CompileError(cause, fix="call it with its own coordinates")
-    if symbol.name.startswith("@n") and not normal and axis != scope.time:
+    if symbol.name.startswith("@n") and not normal and axis in scope.space:
         raise CompileError("`normal` cannot be differentiated", fix="apply `dn` or `normal` last")
     return S.One if symbol == scope.symbols[axis] else S.Zero
 
@@ -128,7 +128,7 @@ def _of_sweep(scope: Scope, sweep: Sweep, axis: int) -> sympy.Expr:
 
 def _of_integral(scope: Scope, over: Over, axis: int) -> sympy.Expr:
     integrand, place = over.args
-    if axis != scope.time:
+    if axis in scope.space:
         return S.Zero
     if axis in scope.axes_of(place.value.where):
         raise CompileError("this differentiates an integral over a moving part", fix="weight the integrand smoothly")

@@ -8,7 +8,8 @@ from sympy import S
 
 from symbolic_pinn import limits
 from symbolic_pinn.errors import CompileError, Error
-from symbolic_pinn.symbolic.expand import arithmetic, calls, functions, operators, tensors, values
+from symbolic_pinn.symbolic.expand import arithmetic, calls, functions, operators, parameters, tensors, values
+from symbolic_pinn.symbolic.expand.columns import ColumnKey, Columns
 from symbolic_pinn.symbolic.expand.derivatives import derive
 from symbolic_pinn.symbolic.expand.scope import Scope, located
 from symbolic_pinn.symbolic.expand.values import Value
@@ -36,7 +37,7 @@ class Expander:
         bound: Mapping[str, Value] | None = None,
         active: tuple[str, ...] = (),
         depth: int = 0,
-        columns: dict[str | int, sympy.Symbol] | None = None,
+        columns: Columns | None = None,
     ) -> None:
         self.scope, self.bound, self.active, self.depth, self.columns = scope, bound or {}, active, depth, columns
 
@@ -57,7 +58,7 @@ class Expander:
         with located(node.span):
             return check(self(node), *details)
 
-    def reading(self, columns: dict[str | int, sympy.Symbol]) -> "Expander":
+    def reading(self, columns: Columns) -> "Expander":
         return Expander(self.scope, {}, self.active, self.depth, columns)
 
     def _value(self, node: Node) -> Value:
@@ -83,6 +84,8 @@ class Expander:
                 return self._choice(node)
             case tree.Comparison() | tree.Logic() | tree.Not():
                 return self._test(node)
+            case tree.WordTest():
+                return parameters.word_test(self, node)
             case tree.Application():
                 return self._call(node)
             case tree.Suffix(operand=operand, letters=letters):
@@ -97,7 +100,7 @@ class Expander:
                 raise CompileError("only `integral` and `mean` take `for`", fix="write `integral(f for s in [0, 1])`")
         raise CompileError("this is only half of a derivative", fix="write `d^2u/dx^2`, with `x` a coordinate")
 
-    def column(self, name: str | int) -> sympy.Symbol:
+    def column(self, name: ColumnKey) -> sympy.Symbol:
         if self.columns is None:
             raise CompileError("a column has no meaning here", fix="name columns in a `data` line or in `table(...)`")
         return self.columns.setdefault(name, sympy.Symbol(f"@c{len(self.columns)}", real=True))
@@ -108,6 +111,8 @@ class Expander:
             if name not in self.scope.names.coordinates:
                 raise CompileError(f"`{name}` is not a coordinate", fix=self._coordinates_fix())
             axis = self.scope.names.coordinates.index(name)
+            if self.scope.coordinates[axis].values:
+                raise parameters.not_differentiable(self.scope.coordinates[axis])
             value = values.each(lambda part, axis=axis: derive(self.scope, part, axis), value)
         return value
 
@@ -160,6 +165,8 @@ class Expander:
             return self.bound[name]
         if name in scope.names.fields:
             return scope.field_value(name)
+        if name in scope.names.parameters:
+            return scope.parameter_value(name)
         if name in self:
             return calls.named(self, node)
         if name in ("pi", "normal", "identity"):
@@ -183,10 +190,12 @@ class Expander:
         if not by or base not in self or base in names.coordinates:
             return None
         value = self(tree.Name(node.span, base))
-        varying = {names.coordinates[axis] for part in values.components(value) for axis in scope.axes_of(part)}
+        varying = {names.coordinates[axis] for part in values.components(value) for axis in scope.inputs_of(part)}
         if base in names.fields and not varying.issuperset(by):
             raise missing_coordinate(node.name, by, varying, node.span)
-        if not set(by) <= set(names.coordinates) or (base in names.unknowns and not varying):
+        if not set(by) <= set(names.coordinates) or (
+            base in names.unknowns and not varying.difference(names.parameters)
+        ):
             return None
         if not varying and base not in self.bound:
             fix = f"write 0, or give `{node.name}` a value or an `unknown` line"

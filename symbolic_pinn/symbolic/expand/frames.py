@@ -46,7 +46,7 @@ class Frame:
 
 
 def read_frame(lines: Sequence[tree.SystemLine], coordinates: Sequence[Coordinate]) -> Frame:
-    space = {c.name: axis for axis, c in enumerate(coordinates) if not c.time}
+    space = {c.name: axis for axis, c in enumerate(coordinates) if c.role == "space"}
     if not lines:
         return _cartesian(space)
     line = lines[-1]

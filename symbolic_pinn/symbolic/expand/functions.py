@@ -11,11 +11,11 @@ from sympy import S
 from symbolic_pinn import limits
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand import operators, tensors, values
-from symbolic_pinn.symbolic.expand.columns import table
 from symbolic_pinn.symbolic.expand.integrals import integrate
 from symbolic_pinn.symbolic.expand.line_integrals import integrate_along
 from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expand.shapes import build_shape, inside
+from symbolic_pinn.symbolic.expand.table_calls import table
 from symbolic_pinn.symbolic.expand.values import Value
 from symbolic_pinn.symbolic.expr import algebra, complexes
 from symbolic_pinn.symbolic.expr.nodes import Impulse, is_complex, jets
@@ -76,7 +76,11 @@ def _check_call(name: str, node: tree.Application) -> None:
         fix = "write a part of space after the expression, as in `integral(u where x < 1)` or `integral(u on boundary)`"
         fix = fix if name in ("integral", "mean") else "a point or a vector has its own brackets, as in `(0, 1)`"
         raise CompileError(f"`{name}` takes {count}, not {len(node.arguments)}", fix=fix)
-    if node.place and name not in ("integral", "mean"):
+    if (
+        node.place
+        and name not in ("integral", "mean")
+        and (name != "table" or node.place.sites or node.place.elsewhere)
+    ):
         raise CompileError("only `integral` and `mean` take a place", node.place.span, "move it after the equation")
 
 

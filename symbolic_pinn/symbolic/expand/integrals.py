@@ -29,6 +29,8 @@ def integrate(expand: Expander, node: tree.Application, mean: bool) -> values.Va
     if not scope.space or scope.time in dict(place.pinned) or (node.place and node.place.elsewhere):
         fix = "name a part of space, as in `integral(u on hole)`; over time, write `integral(u(s) for s in [0, t])`"
         raise CompileError("an integral runs over space, or over a named part of it", fix=fix)
+    if scope.parameters_of(place.where):
+        raise CompileError("a parameter moves the part over which this integrates", fix="weight the integrand instead")
     held, measure = Held(place, place.text), _measure(scope.frame, place)
 
     def over(integrand: sympy.Expr) -> sympy.Expr:

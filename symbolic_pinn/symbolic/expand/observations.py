@@ -9,7 +9,16 @@ import sympy
 
 from symbolic_pinn.errors import CompileError, DataError, Span
 from symbolic_pinn.symbolic.expand import values
-from symbolic_pinn.symbolic.expand.columns import Arrays, compute, read
+from symbolic_pinn.symbolic.expand.columns import (
+    KEPT,
+    Arrays,
+    Columns,
+    WordColumn,
+    compute,
+    parameter_column,
+    read,
+    row_test,
+)
 from symbolic_pinn.symbolic.expand.expansion import Expander
 from symbolic_pinn.symbolic.expand.noise import NoiseClause, noise_of, read_clause, undeclared
 from symbolic_pinn.symbolic.expand.point_evaluation import Pins, places_of, unpinned
@@ -20,7 +29,7 @@ from symbolic_pinn.symbolic.expand.tensors import matched
 from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.expr.complexes import split
 from symbolic_pinn.symbolic.expr.nodes import Over, has, is_complex, jets
-from symbolic_pinn.symbolic.model import Observation
+from symbolic_pinn.symbolic.model import Coordinate, Observation
 from symbolic_pinn.syntax import tree
 
 
@@ -49,9 +58,9 @@ def read_observations(scope: Scope, lines: list[tree.Data]) -> list[Observation]
 
 
 def _observations(scope: Scope, line: tree.Data) -> Iterator[Observation]:
-    columns: dict[str | int, sympy.Symbol] = {}
+    columns: Columns = {}
     expand = Expander(scope).reading(columns)
-    mapped = _mapped_coordinates(expand, line)
+    mapped, kept = _mapped_coordinates(expand, line), row_test(expand, line.where)
     noise = read_clause(expand, line, NoiseClause())
     observed = [binding for binding in line.bindings if _axis(scope, binding) is None]
     readings = [reading for binding in observed for reading in _readings(expand, binding, noise)]
@@ -64,13 +73,13 @@ def _observations(scope: Scope, line: tree.Data) -> Iterator[Observation]:
             )
     needs = [_needed_axes(scope, reading) - mapped.keys() for reading in readings]
     for axis in sorted(set().union(*needs)):
-        name = scope.names.coordinates[axis]
+        name, words = scope.names.coordinates[axis], scope.coordinates[axis].words
         if not observed and name not in columns and not all(axis in axes for axes in needs):
             optional.append(name)  # only some of the fields depend on it
-        mapped[axis] = expand.column(name), line.span
+        mapped[axis] = expand.column(WordColumn(name, words) if words else name), line.span
     bare = [n for n in dict.fromkeys(n for r in readings for n in undeclared(scope, r.noise)) if n not in columns]
     suspects = {name: expand.column(name) for name in bare}
-    arrays = read(scope, line.path, columns, [*optional, *suspects])
+    arrays = read(scope, line.path, columns, [*optional, *suspects], kept)
     for name in (name for name, symbol in suspects.items() if symbol in arrays):
         fix = f'for the column, write `"{name}"` in quotes; to fit the noise, declare `unknown {name} > 0`'
         raise CompileError(f"`{name}` is not declared, and {line.path} has a column of that name", fix=fix)
@@ -103,7 +112,7 @@ def _mapped_coordinates(expand: Expander, line: tree.Data) -> dict[int, tuple[sy
             )
         if binding.noise or binding.family:
             raise CompileError("a coordinate cannot have noise", binding.span, "put `+-` after the observed value")
-        mapped[axis] = expand.checked(binding.right, values.real), binding.right.span
+        mapped[axis] = parameter_column(expand, expand.scope.coordinates[axis], binding.right), binding.right.span
     return mapped
 
 
@@ -136,7 +145,8 @@ def _placed(scope: Scope, reading: _Reading) -> _Reading:
 
 def _needed_axes(scope: Scope, reading: _Reading) -> set[int]:
     exprs = [reading.expr, reading.value, *reading.noise.exprs]
-    return set().union(*map(scope.axes_of, exprs)) - set(dict(reading.pins))
+    fixed = set(map(scope.names.coordinates.index, scope.names.fixed))
+    return fixed.union(*map(scope.inputs_of, exprs)) - set(dict(reading.pins))
 
 
 def _positions(
@@ -163,9 +173,11 @@ def _observation(scope: Scope, reading: _Reading, positions: Arrays, arrays: Arr
         points[:, axis] = positions[scope.symbols[axis]]
     for axis, value in reading.pins:
         points[:, axis] = value
+    for axis in scope.parameters:
+        points[:, axis] = _experiments(scope.coordinates[axis], points[:, axis], ~np.isnan(numbers), line.path)
     present = ~(np.isnan(numbers) | np.isnan(points).any(axis=1))
     sigma, noise = noise_of(scope, reading.noise, arrays, numbers, present, line.path)
-    missing = int((~present).sum())
+    missing = int((arrays[KEPT] & ~present).sum())
     return Observation(
         reading.expr,
         reading.label,
@@ -180,8 +192,22 @@ def _observation(scope: Scope, reading: _Reading, positions: Arrays, arrays: Arr
     )
 
 
+def _experiments(c: Coordinate, given: np.ndarray, taken: np.ndarray, path: str) -> np.ndarray:
+    """The parameter's value in each row. A reading must belong to one of the listed experiments."""
+    if not c.values:
+        return given
+    if (stray := np.flatnonzero(taken & ~c.lists(given))).size:
+        row, value = f"reading {stray[0] + 1} of {path}", given[stray[0]]
+        if np.isnan(value):
+            raise DataError(f"{row} has no `{c.name}`", fix="fill in that column in every row")
+        which = f"a `{c.name}` that" if c.words else f"{c.name} = {value:.15g}, which"
+        fix = f"`{c.name}` takes {c.choices}; list it too, or leave such rows out with `where`"
+        raise DataError(f"{row} is for {which} is not listed", fix=fix)
+    return np.array(c.values)[c.nearest(given)]
+
+
 def _any_point(scope: Scope) -> np.ndarray:
-    point = np.array([0.0 if math.isnan(c.low) else (c.low + c.high) / 2 for c in scope.coordinates])
+    point = np.array([0.0 if math.isnan(c.low) else c.middle for c in scope.coordinates])
     if scope.shape is not None and not scope.shape.contains(point[None, list(scope.space)])[0]:
         point[list(scope.space)] = scope.shape.sample(16, np.random.default_rng(0)).points[0]
     return point

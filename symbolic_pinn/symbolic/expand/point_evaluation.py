@@ -7,7 +7,7 @@ import sympy
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand.derivatives import resolved
 from symbolic_pinn.symbolic.expand.scope import Scope
-from symbolic_pinn.symbolic.expand.values import Value, each, real
+from symbolic_pinn.symbolic.expand.values import Value, constant, each, real
 from symbolic_pinn.symbolic.expr.algebra import is_constant, substitute, value_of
 from symbolic_pinn.symbolic.expr.atoms import jet_of
 from symbolic_pinn.symbolic.expr.nodes import Impulse, Moved, Over, Slope, has, jets
@@ -25,6 +25,8 @@ def value_at(scope: Scope, value: Value, name: str, axes: Sequence[int], argumen
     for axis, argument in zip(axes, map(real, arguments), strict=True):
         if argument == scope.symbols[axis]:
             continue
+        if not scope.axes_of(argument) and any(scope.coordinates[p].values for p in scope.parameters_of(argument)):
+            constant(argument, "a place")
         moves[scope.symbols[axis]] = argument
     return each(lambda part: relocate(scope, part, moves), value)
 
@@ -33,7 +35,7 @@ def relocate(scope: Scope, expr: sympy.Basic, moves: Mapping[sympy.Symbol, sympy
     """Replace symbols all at once. Where one is a coordinate, the fields are read at its new value."""
     targets = {scope.axis_of[symbol]: value for symbol, value in moves.items() if symbol in scope.axis_of}
     pins = {axis: value_of(value) for axis, value in targets.items() if is_constant(value)}
-    if has(expr, Slope) and set(targets) - {scope.time}:
+    if has(expr, Slope) and set(targets) & set(scope.space):
         if len(pins) < len(targets):
             raise CompileError("the derivative of a jump cannot be moved", fix="call this with its own coordinates")
         expr = resolved(scope, expr)
@@ -45,7 +47,7 @@ def relocate(scope: Scope, expr: sympy.Basic, moves: Mapping[sympy.Symbol, sympy
             position = {scope.symbols[int(node.args[1])]: relocate(scope, node.args[2], moves)}
             return relocate(scope, node.args[0], {**moves, **position})
         jet = jet_of(node) if node.is_Symbol else None
-        if (jet or isinstance(node, Over)) and (moved := scope.axes_of(node) & set(targets)):
+        if (jet or isinstance(node, Over)) and (moved := scope.inputs_of(node) & set(targets)):
             varying = [axis for axis in moved - set(pins) if targets[axis] != scope.symbols[axis]]
             if not jet or len(varying) > 1:
                 cause = "a field can be read only at its own coordinates or at numbers, and an integral only at its own"

@@ -1,10 +1,11 @@
 """What the passes share while they read expressions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import sympy
 
 from symbolic_pinn import limits
@@ -17,6 +18,18 @@ from symbolic_pinn.symbolic.model import Coordinate, Field, Table, UnknownFuncti
 from symbolic_pinn.symbolic.resolve.names import Names
 from symbolic_pinn.symbolic.resolve.sources import Sources
 from symbolic_pinn.symbolic.tables import table_function
+
+
+class Train(NamedTuple):
+    """A table of impulses: for each experiment, their positions and sizes. Two symbols stand for those of any one."""
+
+    name: str
+    path: str
+    slot: int  # of the argument along which they lie
+    listed: tuple[Coordinate, ...]
+    impulses: Mapping[tuple[float, ...], tuple[np.ndarray, np.ndarray]]
+    position: sympy.Symbol
+    size: sympy.Symbol
 
 
 @dataclass(eq=False)
@@ -33,13 +46,16 @@ class Scope:
     values: dict[Any, Any] = field(default_factory=dict)  # expanded definitions, by name and arguments
     inferred: dict[str, Span] = field(default_factory=dict)
     materials: dict[sympy.Basic, sympy.Basic] = field(default_factory=dict)  # tests in space, as tests on REGION
+    trains: tuple[Train, ...] = ()
     work: int = 0
 
     def __post_init__(self) -> None:
         self.symbols = tuple(variable(name) for name in self.names.coordinates)
         self.axis_of = {symbol: axis for axis, symbol in enumerate(self.symbols)}
         self.time = next((axis for axis, c in enumerate(self.coordinates) if c.time), None)
-        self.space = tuple(axis for axis in range(len(self.symbols)) if axis != self.time)
+        self.space = tuple(axis for axis, c in enumerate(self.coordinates) if c.role == "space")
+        self.parameters = tuple(axis for axis, c in enumerate(self.coordinates) if c.role == "parameter")
+        self.axes = tuple(axis for axis in range(len(self.symbols)) if axis not in self.parameters)
         self.field_index = {one.name: index for index, one in enumerate(self.fields)}
 
     def fork(self) -> "Scope":
@@ -59,7 +75,7 @@ class Scope:
         return Jet(real, orders).symbol + sympy.I * Jet(real + 1, orders).symbol
 
     def axes_of(self, expr: sympy.Basic) -> set[int]:
-        """The coordinates that a value varies along."""
+        """The coordinates in space and time that a value varies along."""
         axes: set[int] = set()
         for symbol in facts(expr).symbols:
             if jet := jet_of(symbol):
@@ -76,7 +92,29 @@ class Scope:
             integrand, _, axis, low, high = sweep.args
             axes |= self.axes_of(integrand) - {int(axis)} | self.axes_of(low) | self.axes_of(high)
             axes.update([int(axis)] * (TARGET in facts(integrand).symbols))
+        return axes.difference(self.parameters)
+
+    def parameters_of(self, expr: sympy.Basic) -> set[int]:
+        """The axes of the parameters that a value varies with."""
+        axes = set(self.parameters) if self.parameters and find(expr, Over) else set()
+        for symbol in facts(expr).symbols if self.parameters else ():
+            if jet := jet_of(symbol):
+                axes.update(set(self.parameters).difference(dict(jet.pinned)))
+            else:
+                names = self.names.per_experiment.get(symbol.name, [symbol.name])
+                axes.update(axis for axis in self.parameters if self.symbols[axis].name in names)
         return axes
+
+    def inputs_of(self, expr: sympy.Basic) -> set[int]:
+        """All the coordinates that a value needs."""
+        return self.axes_of(expr) | self.parameters_of(expr)
+
+    def parameter(self, name: str) -> Coordinate | None:
+        return self.coordinates[self.names.coordinates.index(name)] if name in self.names.parameters else None
+
+    def parameter_value(self, name: str) -> sympy.Expr:
+        fixed = self.names.fixed
+        return sympy.Rational(repr(fixed[name])) if name in fixed else variable(name)
 
     def unknowns_in(self, expr: sympy.Basic) -> list[str]:
         """The scalar unknowns and the unknown functions that an expression uses, inside its integrals too."""

@@ -12,11 +12,12 @@ from sympy import S
 
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand import values
+from symbolic_pinn.symbolic.expand.parameters import listed_value
 from symbolic_pinn.symbolic.expand.point_evaluation import Pins
 from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expand.shapes import shape_value
 from symbolic_pinn.symbolic.expr import atoms
-from symbolic_pinn.symbolic.expr.algebra import substitute
+from symbolic_pinn.symbolic.expr.algebra import compare, logic, substitute
 from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, Slope, facts, has
 from symbolic_pinn.symbolic.model import Place
 from symbolic_pinn.syntax import tree
@@ -33,9 +34,15 @@ def read_place(expand: Expander, node: tree.PlaceClause | None) -> Place:
         return Place()
     scope = expand.scope
     pins: dict[int, float] = {}
-    boundary, on = node.elsewhere, None
+    boundary, on, experiments = node.elsewhere, None, []
     for site in node.sites:
         subject = site.subject
+        if site.value is not None and (c := scope.parameter(subject.source)):
+            if not c.values:
+                fix = f"list its values in braces, or hold the line on a part of them with `where {c.name} < ...`"
+                raise CompileError(f"one value of the parameter `{c.name}` is not a place", site.span, fix)
+            experiments.append(compare(scope.parameter_value(c.name), "==", listed_value(expand, c, site.value)))
+            continue
         if site.value is not None:
             axis = _pinned_axis(scope, subject, pins)
             pins[axis] = expand.checked(site.value, values.constant, "a place")
@@ -54,7 +61,8 @@ def read_place(expand: Expander, node: tree.PlaceClause | None) -> Place:
     ):
         fix = "a test on a field or an unknown goes into the equation, as `a if u > 0 else b`"
         raise CompileError("`where` may depend only on the coordinates", node.where.span, fix)
-    if where is S.false:
+    where = logic(sympy.And, where, *experiments) if experiments else where
+    if where is S.false and not scope.names.fixed:  # it may hold for another value
         raise CompileError("this test never holds, so the place is empty", node.span, "correct the test")
     return Place(tuple(sorted(pins.items())), boundary, on, where, text=node.source)
 
@@ -108,7 +116,7 @@ def with_normal(scope: Scope, expr: sympy.Expr, place: Place) -> sympy.Expr:
 def _sides(scope: Scope, axis: int, value: float) -> set[int]:
     """The directions in which the domain ends on a plane."""
     c = scope.coordinates[axis]
-    if c.time or c.periodic:
+    if c.role != "space" or c.periodic:
         return set()
     if math.isnan(c.low):
         raise CompileError("the normal is not known without a domain", fix=f"declare `{c.name} in [low, high]`")

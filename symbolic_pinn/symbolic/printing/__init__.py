@@ -11,6 +11,7 @@ from symbolic_pinn.symbolic.model import (
     Coordinate,
     Integral,
     LineIntegral,
+    ListedTable,
     Model,
     Observation,
     Table,
@@ -21,6 +22,8 @@ from symbolic_pinn.symbolic.model import (
 from symbolic_pinn.symbolic.printing.latex_form import LatexWriter, words
 from symbolic_pinn.symbolic.printing.text_form import TextWriter, split_part, variable_name
 from symbolic_pinn.symbolic.structure import Sought, sought
+
+_LOADS_SHOWN = 8
 
 
 def text(model: Context, expr: sympy.Basic) -> str:
@@ -89,7 +92,7 @@ def describe(model: Model) -> str:
         "equations": [_statement(write, term) for term in model.equations],
         "conditions": [_statement(write, term) for term in model.conditions],
         "interfaces": list(_interfaces(model)),
-        "tables": [_table(table) for table in model.functions if isinstance(table, Table)],
+        "tables": [_table(table) for table in model.functions if isinstance(table, Table) and table.span],
         "data": [_readings(model, observation) for observation in model.observations],
         "times": model.source.time_zeros,
     }
@@ -104,7 +107,9 @@ def _domain(model: Context) -> Iterator[str]:
         box = " x ".join(_interval(model.coordinates[axis]) for axis in shaped)
         yield f"({names}) in a shape within {box}"
     for axis, c in enumerate(model.coordinates):
-        if axis not in shaped:
+        if c.role == "parameter":
+            yield f"{c.name} in {'{' + c.choices + '}' if c.values else _interval(c)} (parameter)"
+        elif axis not in shaped:
             extent = "" if math.isnan(c.low) else f" in {_interval(c)}"
             yield c.name + extent + " periodic" * c.periodic + " (time)" * c.time
     if model.system != "cartesian":
@@ -126,6 +131,8 @@ def _unknown(model: Context, unknown: Sought) -> str:
     line = unknown.name
     if isinstance(unknown, UnknownFunction):
         line += f"({', '.join(text(model, argument) for argument in unknown.arguments)})"
+    elif unknown.axes:
+        line += f"({', '.join(model.coordinates[axis].name for axis in unknown.axes)})"
     if unknown.guess is not None:
         line += f" ~ {unknown.guess:.10g}"
     if isinstance(unknown, Unknown):
@@ -144,12 +151,19 @@ def _statement(write: TextWriter, term: Term) -> str:
 def _interfaces(model: Model) -> Iterator[str]:
     if model.regions:
         yield f"{len(model.regions)} materials, numbered from 0 as `region`; fields and fluxes are continuous"
-    for load in model.loads:
-        yield f"a load at {model.coordinates[load.axis].name} = {text(model, load.position)}"
+    for axis in dict.fromkeys(load.axis for load in model.loads):
+        name, loads = model.coordinates[axis].name, [load for load in model.loads if load.axis == axis]
+        if len(loads) > _LOADS_SHOWN or any(load.position.has(Call) for load in loads):
+            yield f"{'up to ' * bool(model.parameters)}{len(loads)} loads along {name}"
+        else:
+            yield from (f"a load at {name} = {text(model, load.position)}" for load in loads)
 
 
 def _table(table: Table) -> str:
-    return f"{table.name}: {len(table.knots)} rows from {table.knots[0]:.10g} to {table.knots[-1]:.10g}, {table.kind}"
+    if isinstance(table, ListedTable):
+        return f"{table.name}: one for each {', '.join(c.name for c in table.listed.values())}, {table.kind}"
+    extents = " by ".join(f"{len(knots)} rows from {knots[0]:.10g} to {knots[-1]:.10g}" for knots in table.grid)
+    return f"{table.name}: {extents}, {table.kind}"
 
 
 def _readings(model: Context, observation: Observation) -> str:
@@ -183,7 +197,9 @@ def model_latex(model: Model) -> str:
         place = f" && {words(term.place.text)}" * bool(term.place.text)
         rows.append(" &= ".join(write.equation(term.residual)) + place)
     for axis, c in enumerate(model.coordinates):
-        if not math.isnan(c.low) and (model.shape is None or axis == model.time):
+        if c.values:
+            rows.append(rf"{write.name(c.name)} &\in \left\{{{words(c.choices)}\right\}}")
+        elif not math.isnan(c.low) and (model.shape is None or axis not in model.space):
             ends = ", ".join(write.number(f"{end:.6g}") for end in (c.low, c.high))
             rows.append(rf"{write.name(c.name)} &\in \left[{ends}\right]" + f" && {words('periodic')}" * c.periodic)
     if unknowns := sought(model):

@@ -166,6 +166,7 @@ class TextWriter:
         """The arguments of a field that is read at another place."""
         pins = dict(jet.pinned)
         axes = self.model.fields[jet.field].axes if pins or self._variable else ()
+        axes = tuple(axis for axis in axes if axis in pins or axis not in self.model.parameters)
         places = [self(sympy.Rational(repr(pins[a])) if a in pins else self.model.coordinates[a].symbol) for a in axes]
         return self.bracket(", ".join(places)) if places else ""
 
@@ -224,7 +225,8 @@ class TextWriter:
     def jet(self, jet: Jet) -> Written:
         field, along = self.model.fields[jet.field], self.suffix(jet)
         part, name = split_part(field.name)
-        if len(self.model.coordinates) == 1 and len(along) <= 4:
+        own = [c.name for c in self.model.coordinates if c.role != "parameter"]
+        if len({*own, *along}) == 1 and len(along) <= 4:
             name += "'" * len(along)
         elif along and (jet.pinned or len(along) == 1 or max(map(len, along)) == 1):
             name += "_" + "".join(along)

@@ -1,7 +1,7 @@
 """Which name is what: a coordinate, a field, a definition or an unknown."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from symbolic_pinn import limits
 from symbolic_pinn.errors import CompileError, Span, UsageError
@@ -15,7 +15,11 @@ from symbolic_pinn.syntax.tree import AnyNode, Node
 
 @dataclass(frozen=True)
 class Names:
-    """`statements` are all but the definitions, with their quotients such as du/dt read as derivatives."""
+    """`statements` are all but the definitions, with their quotients such as du/dt read as derivatives.
+
+    `parameters` are among the coordinates. Those that are `fixed` are read as numbers. `per_experiment` has the listed
+    parameters of each unknown such as ka(subject), which counts as a scalar.
+    """
 
     coordinates: tuple[str, ...]
     fields: Mapping[str, tree.FieldLine]
@@ -24,6 +28,9 @@ class Names:
     unknowns: Mapping[str, tree.UnknownLine]
     unused: Mapping[str, Span]  # the definitions and declared unknowns that nothing mentions
     statements: tuple[Node, ...]
+    parameters: tuple[str, ...] = ()
+    per_experiment: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    fixed: Mapping[str, float] = field(default_factory=dict)
 
     def lines(self, kind: type[AnyNode]) -> list[AnyNode]:
         return [statement for statement in self.statements if isinstance(statement, kind)]
@@ -37,14 +44,18 @@ def resolve(
     functions: Collection[str],
 ) -> Names:
     """The arguments after the statements are what the caller gave beside the text."""
+    set_aside = {line.coordinate.name for line in statements if isinstance(line, tree.ParameterLine)} & set(constants)
+    statements = [s for s in statements if not (isinstance(s, tree.ParameterLine) and s.coordinate.name in set_aside)]
+    lines = {line.coordinate.name: line for line in statements if isinstance(line, tree.ParameterLine)}
     declared_fields = _declared_fields(statements, fields)
     unknowns = {line.name: line for line in statements if isinstance(line, tree.UnknownLine)}
-    stated = _stated_coordinates(statements, coordinates)
-    _check_distinct(statements, stated, declared_fields, constants, functions)
-    declared = {*declared_fields, *unknowns, *constants, *functions}
+    ordered = _stated_coordinates(statements, coordinates)
+    _check_distinct(statements, ordered, declared_fields, constants, functions)
+    stated = tuple(name for name in ordered if name not in lines)
+    declared = {*declared_fields, *unknowns, *constants, *functions, *lines}
     lefts = {one.name for one in map(candidate, statements) if one}
     axes = stated or _possible_coordinates(statements, declared | lefts)
-    statements = [read_derivatives(statement, axes, declared | lefts) for statement in statements]
+    statements = [read_derivatives(statement, (*axes, *lines), declared | lefts) for statement in statements]
     if not stated:
         uses = [use for statement in statements for use in mentions(statement, axes, declared)]
         axes = tuple(name for name in axes if not any(use.base == name and use.carries for use in uses))
@@ -54,14 +65,29 @@ def resolve(
     if not stated:
         axes = implied_coordinates(_without_parameters(definitions, others), axes, {*declared, *definitions})
     uses = list(_uses(definitions, others, axes, {*declared, *definitions, *axes}))
-    used = {name for use in uses for name in (use.name, use.base)}
+    used = {name for use in uses for name in (use.name, use.base)} | set_aside
     definitions |= _constants(constants, definitions, unknowns, used)
     unknowns = {name: line for name, line in unknowns.items() if name not in constants}
     inferred = declared_fields or _infer_fields(uses, definitions, {*declared, *axes}, others)
     unused = {name: one.span for name, one in (definitions | unknowns).items() if name not in used}
     names = Names(axes, inferred, not declared_fields, definitions, unknowns, unused, others)
     _check_complete(names, uses)
-    return names
+    return _with_parameters(names, ordered if stated else (*axes, *ordered), lines) if lines else names
+
+
+def _with_parameters(names: Names, coordinates: tuple[str, ...], lines: Mapping[str, tree.ParameterLine]) -> Names:
+    per_experiment, unknowns = {}, dict(names.unknowns)
+    for name, line in names.unknowns.items():
+        listed = tuple(p.name for p in line.parameters if p.name in lines and not lines[p.name].ends)
+        if listed and len(set(listed)) < len(line.parameters):
+            fix = f"write it as a shared function times an unknown of each, as in `size({listed[0]})*shape(x)`"
+            raise CompileError(f"the function `{name}` cannot be fitted anew for each `{listed[0]}`", line.span, fix)
+        if listed:
+            per_experiment[name], unknowns[name] = listed, replace(line, parameters=())
+    parameters = tuple(name for name in coordinates if name in lines)
+    return replace(
+        names, coordinates=coordinates, unknowns=unknowns, parameters=parameters, per_experiment=per_experiment
+    )
 
 
 def _declared_fields(statements: Sequence[Node], given: Sequence[tree.FieldLine] | None) -> dict[str, tree.FieldLine]:
@@ -75,9 +101,9 @@ def _declared_fields(statements: Sequence[Node], given: Sequence[tree.FieldLine]
 
 def _coordinate_names(statements: Sequence[Node]) -> list[tree.Name]:
     groups = (
-        (line.coordinate,) if isinstance(line, tree.Interval) else line.coordinates
+        line.coordinates if isinstance(line, tree.RegionLine) else (line.coordinate,)
         for line in statements
-        if isinstance(line, tree.Interval | tree.RegionLine)
+        if isinstance(line, tree.Interval | tree.RegionLine | tree.ParameterLine)
     )
     return [name for group in groups for name in group]
 

@@ -36,18 +36,29 @@ class Sources:
     ) -> Columns:
         request = json.dumps([path, wanted, optional])
         if request not in self.reads:
-            if self.folder is None:
-                raise DataError(f"the saved problem does not hold these columns of {path}", fix="compile it anew")
-            source = self.replaced.get(path, self.folder / path)
             zeros: list[str] = []
             units: dict[str | int, str] = {}
-            source = Path(source) if isinstance(source, str | os.PathLike) else source
-            found = read_columns(source, wanted, optional, names, zeros, units=units)
+            found = read_columns(self._source(path), wanted, optional, names, zeros, units=units)
             self.units |= {(path, column): unit for column, unit in units.items()}
             if zeros:
                 self.reads["zeros"] = list(dict.fromkeys([*self.reads.get("zeros", []), *zeros]))
             self.reads[request] = [[column, self._keep(values)] for column, values in found.items()]
         return {column: self.arrays[key] for column, key in self.reads[request]}
+
+    def words(self, path: str, column: str | int, names: Collection[str]) -> tuple[list[str], np.ndarray]:
+        """A column's distinct texts, and the index of each row's among them, or NaN for an empty cell."""
+        request = json.dumps([path, "words", column])
+        if request not in self.reads:
+            cells = read_columns(self._source(path), [column], (), names, words=[column])[column]
+            distinct, index = np.unique(np.append(cells, ""), return_inverse=True)
+            self.reads[request] = [distinct[1:].tolist(), self._keep(np.where(index > 0, index - 1, np.nan)[:-1])]
+        return self.reads[request][0], self.arrays[self.reads[request][1]]
+
+    def _source(self, path: str) -> Any:
+        if self.folder is None:
+            raise DataError(f"the saved problem does not hold these columns of {path}", fix="compile it anew")
+        source = self.replaced.get(path, self.folder / path)
+        return Path(source) if isinstance(source, str | os.PathLike) else source
 
     def _keep(self, values: np.ndarray) -> str:
         key = f"column{len(self.arrays)}"

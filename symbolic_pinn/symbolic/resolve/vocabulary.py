@@ -17,7 +17,7 @@ FUNCTIONS: dict[str, tuple[int, float]] = {
     **{name: (count, count) for name, count in SHAPES.items()},
     "diff": (2, math.inf),
     "polygon": (3, math.inf),
-    "table": (3, 4),
+    "table": (3, math.inf),
 }
 
 # A line such as `gamma(T) = 1 + T` defines these, where `sin(T) = 1 + T` is an equation for a field T.
