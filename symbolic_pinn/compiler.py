@@ -32,6 +32,7 @@ from symbolic_pinn.symbolic.resolve import names
 from symbolic_pinn.symbolic.resolve.derivative_notation import read_derivatives
 from symbolic_pinn.symbolic.resolve.options import Functions, Options
 from symbolic_pinn.symbolic.resolve.sources import Sources
+from symbolic_pinn.symbolic.scaling import windows
 from symbolic_pinn.syntax import tree
 from symbolic_pinn.syntax.parser import parse, parse_expression
 
@@ -78,6 +79,7 @@ def _model(text: str, file: str, options: Options, sources: Sources, functions: 
     scope = declarations.open_scope(known, sources, functions)
     read_domain(scope)
     equations, conditions = read_terms(scope)
+    scope.coordinates = windows.provisional(scope, [*equations, *conditions])
     equations = [unroll_stairs(scope, term) for term in equations]
     regions = find_regions(scope, equations)
     equations, continuous, loads = derive_interfaces(scope, equations, bool(regions))
@@ -93,6 +95,9 @@ def _model(text: str, file: str, options: Options, sources: Sources, functions: 
         "continuous": tuple(finish.expression(quantity, None) for quantity in continuous),
         "loads": tuple(map(finish.load, loads)),
     }
+    finish.unknowns.update(
+        name for c in scope.coordinates for end in filter(None, c.ends) for name in scope.unknowns_in(end)
+    )
     model = Model(
         source=Source(text, file, options.as_json(sources.reads), dict(sources.arrays)),
         coordinates=scope.coordinates,
@@ -110,6 +115,7 @@ def _model(text: str, file: str, options: Options, sources: Sources, functions: 
         scope=scope,
         **finished,
     )
+    model = windows.sized(model) if model.mapped else model
     table_ranges.check_model(model)
     return model
 

@@ -50,12 +50,15 @@ def inside(model: Model, points: np.ndarray, axes: Sequence[int] | None = None) 
 
 def _within_ranges(model: Model, points: np.ndarray) -> np.ndarray:
     margin = SLACK * (model.high - model.low)
-    return ((points >= model.low - margin) & (points <= model.high + margin)).all(axis=1)
+    low, high = np.array([c.bounds for c in model.coordinates]).T
+    return ((points >= low - margin) & (points <= high + margin)).all(axis=1)
 
 
-def refuse_outside(model: Model, points: np.ndarray, axes: Sequence[int], hollow: bool = True) -> None:
+def refuse_outside(
+    model: Model, points: np.ndarray, axes: Sequence[int], hollow: bool = True, within: np.ndarray | bool = True
+) -> None:
     """Without `hollow`, points in a shape's holes pass, as long as each coordinate is within its range."""
-    outside = np.flatnonzero(~(inside(model, points, axes) if hollow else _within_ranges(model, points)))
+    outside = np.flatnonzero(~(within & (inside(model, points, axes) if hollow else _within_ranges(model, points))))
     if axes and len(outside):
         first = ", ".join(f"{model.coordinates[axis].name} = {points[outside[0], axis]:.8g}" for axis in axes)
         more = f", and so do {len(outside) - 1} more of the {len(points)} points" if len(outside) > 1 else ""

@@ -12,7 +12,7 @@ import sympy
 
 from symbolic_pinn import compiler
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.output.points import assemble, refuse_outside
+from symbolic_pinn.output.points import SLACK, assemble, refuse_outside
 from symbolic_pinn.solver import evaluation
 from symbolic_pinn.solver.result import Record, SolveResult
 from symbolic_pinn.symbolic import places
@@ -37,6 +37,7 @@ def component_names(expr: str, quantity: Quantity) -> list[str]:
 
 class Result:
     def __init__(self, model: Model, outcome: SolveResult) -> None:
+        model = outcome.chart.shown if outcome.chart else model
         self.model, self.outcome = model, outcome
         self._quantity: Callable[[str], Quantity] = lru_cache(maxsize=256)(partial(compiler.quantity, model))
 
@@ -121,7 +122,7 @@ class Result:
         if not known:
             return {}
         points = places.sample(self.model, Place(), _ERROR_POINTS, np.random.default_rng(0)).points
-        errors = {}
+        points, errors = points[self.within_ends(points)], {}
         for index, field in known.items():
             found, exact = self.columns([self.field(index), field.exact], points).T
             size = np.sqrt(np.mean(exact**2))
@@ -166,11 +167,21 @@ class Result:
         parts = (points[at : at + rows] for at in range(0, len(points), rows))
         return np.concatenate([evaluation.stderr(self.model, self.outcome, quantity, part) for part in parts])
 
+    def within_ends(self, points: np.ndarray, axes: Sequence[int] | None = None) -> np.ndarray:
+        """Which points lie between the ends that move or were fitted, judged by the coordinates `axes`."""
+        within = np.ones(len(points), dtype=bool)
+        for axis, c in enumerate(self.model.coordinates):
+            for sign, end in zip((-1, 1), c.ends, strict=True):
+                if end is not None and not end.is_infinite and (axes is None or axis in axes):
+                    slack = max(SLACK, 3 * self.outcome.tol) * (c.high - c.low)
+                    within &= sign * (points[:, axis] - self.columns([end], points)[:, 0]) <= slack
+        return within
+
     def _shaped(self, expr: str, stderr: bool, extrapolate: bool, coordinates: dict[str, Any]) -> np.ndarray:
         quantity = self.quantity(expr)
         points, shape = assemble(self.model, coordinates, quantity.axes)
         if not extrapolate:
-            refuse_outside(self.model, points, quantity.axes)
+            refuse_outside(self.model, points, quantity.axes, within=self.within_ends(points, quantity.axes))
         values = self.components(quantity, points, stderr)
         if quantity.complex:
             values = np.ascontiguousarray(values, dtype=float).view(complex)

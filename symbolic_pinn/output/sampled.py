@@ -50,7 +50,7 @@ def on_grid(result: Result, exprs: Sequence[str], specs: Mapping[str, str], extr
     kept = np.ones(len(points), dtype=bool)
     if not extrapolate:
         refuse_outside(model, points, axes, hollow=False)
-        kept = inside(model, points, axes)
+        kept = inside(model, points, axes) & result.within_ends(points, axes)
     if not kept.any():
         raise UsageError("no point of the grid lies in the domain", fix="use more points, or other values")
     return Sampled(model, axes, shape, True, points, kept, quantities, _values(result, quantities, points, kept))
@@ -66,7 +66,7 @@ def at_points(result: Result, exprs: Sequence[str], table: Path, extrapolate: bo
     axes = [axis_of(model, name) for name in given]
     points, shape = assemble(model, given, axes)
     if not extrapolate:
-        refuse_outside(model, points, axes)
+        refuse_outside(model, points, axes, within=result.within_ends(points, axes))
     kept = np.ones(len(points), dtype=bool)
     return Sampled(model, axes, shape, False, points, kept, quantities, _values(result, quantities, points, kept))
 

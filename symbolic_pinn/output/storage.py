@@ -16,6 +16,7 @@ from symbolic_pinn.errors import StorageError
 from symbolic_pinn.inference import Fit, ParameterVector
 from symbolic_pinn.output.files import MARK, StrPath, write_bytes
 from symbolic_pinn.output.migrations import FORMAT, Arrays, Header, migrate
+from symbolic_pinn.solver.chart import Chart
 from symbolic_pinn.solver.result import Record, SolvedFields, SolveResult
 from symbolic_pinn.symbolic.model import Model, Source
 
@@ -30,6 +31,7 @@ def save(model: Model, outcome: SolveResult, path: StrPath) -> None:
         "network": outcome.fields.arrays(),
         "layout": outcome.layout.arrays(),
         "fit": outcome.fit.arrays() if outcome.fit else {},
+        "chart": outcome.chart.arrays() if outcome.chart else {},
         "outcome": {"parameters": outcome.parameters},
     }
     arrays = {
@@ -142,6 +144,8 @@ def _source(header: Header, arrays: Arrays) -> Source:
 
 
 def _outcome(model: Model, header: Header, arrays: Arrays) -> SolveResult:
+    chart = Chart.restore(model, _group(arrays, "chart")) if model.mapped else None
+    model = chart.reference if chart else model
     layout = ParameterVector.restore(model, _group(arrays, "layout"))
     return SolveResult(
         fields=_network(header["network"], model, _group(arrays, "network")),
@@ -150,6 +154,7 @@ def _outcome(model: Model, header: Header, arrays: Arrays) -> SolveResult:
         fit=Fit.restore(layout, _group(arrays, "fit"), header["fit"]) if header["fit"] else None,
         history=[Record(**record) for record in header["history"]],
         interrupted=header["interrupted"],
+        chart=chart,
         **header["verdict"],
     )
 

@@ -10,7 +10,8 @@ from symbolic_pinn.solver.kernels import Kernel, ParameterValues, site_values
 from symbolic_pinn.solver.result import SolvedFields, SolveResult
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr import atoms
-from symbolic_pinn.symbolic.model import Context, Integral, Quantity
+from symbolic_pinn.symbolic.expr.calculus import total_derivative
+from symbolic_pinn.symbolic.model import Context, Integral, Quantity, Shifted
 
 _CHUNK = 2**17
 _MOST_NODES = 400_000  # of an integral, at one time
@@ -18,16 +19,22 @@ _MOST_NODES = 400_000  # of an integral, at one time
 
 def evaluate(model: Context, outcome: SolveResult, quantity: Quantity, points: np.ndarray) -> np.ndarray:
     """(points, components) values."""
-    return _reader(model, outcome, quantity).read(quantity.components, points, slopes=False)[..., 0]
+    return _read(model, outcome, quantity, points, slopes=False)[..., 0]
 
 
 def stderr(model: Context, outcome: SolveResult, quantity: Quantity, points: np.ndarray) -> np.ndarray:
     """(points, components) standard errors: from the parameters, and from what readings leave open in the fields."""
     if outcome.fit is None:
         return np.zeros((len(points), len(quantity.components)))
-    slopes = _reader(model, outcome, quantity).read(quantity.components, points, slopes=True)[..., 1:]
+    slopes = _read(model, outcome, quantity, points, slopes=True)[..., 1:]
     size = outcome.layout.size
     return np.hypot(outcome.fit.stderr_of(slopes[..., :size]), np.linalg.norm(slopes[..., size:], axis=-1))
+
+
+def _read(model: Context, outcome: SolveResult, quantity: Quantity, points: np.ndarray, slopes: bool) -> np.ndarray:
+    if outcome.chart and model.mapped:
+        model, quantity = outcome.chart.reference, outcome.chart.quantity(quantity)
+    return _reader(model, outcome, quantity).read(quantity.components, points, slopes)
 
 
 def _reader(model: Context, outcome: SolveResult, quantity: Quantity) -> "Reader":
@@ -86,6 +93,8 @@ class Reader:
 
     def _integral(self, integral: Integral, points: np.ndarray, width: int) -> np.ndarray:
         """(points, width): the integral at each point's time."""
+        if isinstance(integral, Shifted):
+            return self._shifted(integral, points, width)
         time, kernel = self.model.time, self.kernel([integral.integrand])
         times = np.zeros(len(points)) if time is None else points[:, time]
         for axis, value in integral.place.pinned:
@@ -103,6 +112,15 @@ class Reader:
             if len(rule.points) * 2 ** min(len(self.model.space), 4) > _MOST_NODES or order > 256:
                 break
         return totals[back]
+
+    def _shifted(self, entry: Shifted, points: np.ndarray, width: int) -> np.ndarray:
+        position, moved = self.read([entry.position], points, width > 1)[:, 0], points.copy()
+        moved[:, entry.axis] = position[:, 0]
+        values = self.read([entry.integrand], moved, width > 1)[:, 0]
+        if position[:, 1:].any():
+            slope = total_derivative(entry.integrand, entry.axis, [c.symbol for c in self.model.coordinates])
+            values[:, 1:] += self.read([slope], moved, slopes=False)[:, 0] * position[:, 1:]
+        return values
 
     def _sums(
         self, kernel: Kernel, rule: places.Samples, times: np.ndarray, width: int

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from symbolic_pinn.solver import distributed
+from symbolic_pinn.solver.chart import Chart
 from symbolic_pinn.symbolic.expr.atoms import Jet
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ class SolveResult:
     seconds: float = 0.0
     tol: float = math.nan
     interrupted: bool = False
+    chart: Chart | None = None  # where the fields are those of a reference problem
 
     @property
     def method(self) -> str:

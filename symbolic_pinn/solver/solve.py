@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.build import build
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.kernels import given_functions
+from symbolic_pinn.solver.mapped import solve_mapped
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
 from symbolic_pinn.symbolic import checks
+from symbolic_pinn.symbolic.checks.posedness import Analysis
 from symbolic_pinn.symbolic.model import Model, Observation, UserFunction
 
 _MOST_AXES = 7  # beyond this, an element has too many basis functions
@@ -17,7 +20,14 @@ _MOST_AXES = 7  # beyond this, an element has too many basis functions
 
 def solve(model: Model, request: SolveOptions) -> SolveResult:
     """On Ctrl-C, returns the best result so far."""
-    form = _form(model)
+    analysis = checks.check(model)
+    if model.mapped:
+        return solve_mapped(model, request, partial(_solve, analysis=analysis))
+    return _solve(model, request, analysis)
+
+
+def _solve(model: Model, request: SolveOptions, analysis: Analysis) -> SolveResult:
+    form = build(model, given_functions(model), analysis)
     try:
         outcome = (_network if _method(form, request) == "network" else _spectral)(form, request)
     except KeyboardInterrupt:
@@ -36,12 +46,11 @@ def profile(model: Model, outcome: SolveResult, quantity: Observation, level: fl
         raise UsageError(f"{quantity.label} was not fitted to readings, so it has no likelihood to profile")
     if outcome.method != "spectral":
         raise UsageError("profiles need the spectral solver", fix='solve with method="spectral"')
-    return Driver(_form(model), SolveOptions(outcome.tol, start=outcome)).profile(outcome.fit, quantity, level)
-
-
-def _form(model: Model) -> Form:
-    analysis = checks.check(model)
-    return build(model, given_functions(model), analysis)
+    solved, stated = (outcome.chart.reference, outcome.chart.model) if outcome.chart else (model, model)
+    form = build(solved, given_functions(solved), checks.check(stated))
+    if outcome.chart:
+        form, quantity = outcome.chart.with_reading(form, quantity)
+    return Driver(form, SolveOptions(outcome.tol, start=outcome)).profile(outcome.fit, quantity, level)
 
 
 def _method(form: Form, request: SolveOptions) -> str:

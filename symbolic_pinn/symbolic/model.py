@@ -27,6 +27,9 @@ class Coordinate:
     """`low` and `high` bound the domain along this axis; they are NaN for a bare equation.
 
     A listed parameter takes its `values` only. Those of a list of `words` are their indices.
+    `ends` holds those ends that are no numbers: infinity, or an expression of time, unknowns and fields of time.
+    There `low` or `high` only bounds a window of the expected size, and a pin at that value stands for the end itself.
+    An infinite interval is cut off `tails` beyond its window, and a moving one is `gap` wider than its ends say.
     """
 
     name: str
@@ -37,6 +40,31 @@ class Coordinate:
     span: Span | None = None
     values: tuple[float, ...] = ()
     words: tuple[str, ...] = ()
+    ends: tuple[sympy.Expr | None, sympy.Expr | None] = (None, None)
+    tails: tuple[float, float] = (0.0, 0.0)
+    gap: float = 0.0
+
+    @property
+    def mapped(self) -> bool:
+        return self.ends != (None, None)
+
+    @property
+    def infinite(self) -> bool:
+        return any(end is not None and end.is_infinite for end in self.ends)
+
+    @property
+    def moving(self) -> bool:
+        """Whether an end is finite and no number."""
+        return any(end is not None and not end.is_infinite for end in self.ends)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """What the coordinate is known not to leave."""
+        return self.low if self.ends[0] is None else -math.inf, self.high if self.ends[1] is None else math.inf
+
+    def end_at(self, pin: float) -> sympy.Expr | None:
+        """The end that a pin stands for, if that end is no number."""
+        return self.ends[0] if pin == self.low else self.ends[1] if pin == self.high else None
 
     @property
     def time(self) -> bool:
@@ -216,6 +244,14 @@ class LineIntegral(Integral):
     high: sympy.Expr
 
 
+@dataclass(frozen=True, kw_only=True)
+class Shifted(Integral):
+    """The value of `integrand` with the coordinate `axis` set to `position`, an expression at the outer point."""
+
+    axis: int
+    position: sympy.Expr
+
+
 @dataclass(frozen=True)
 class Load:
     """A delta load: across the plane `axis = position`, Model.continuous[i] rises by `jumps[i]` along the axis."""
@@ -353,6 +389,11 @@ class Context:
     @property
     def parameters(self) -> list[int]:
         return [axis for axis, c in enumerate(self.coordinates) if c.role == "parameter"]
+
+    @property
+    def mapped(self) -> bool:
+        """Whether an interval has an end that is infinite, moves, or is unknown."""
+        return any(c.mapped for c in self.coordinates)
 
     @property
     def low(self) -> np.ndarray:

@@ -50,8 +50,8 @@ def contains(model: Context, points: np.ndarray, slack: float = 1e-9) -> np.ndar
     """Which points are in the domain, give or take `slack` of its size."""
     if model.variants:
         return by_variant(model, points, lambda variant, rows: contains(variant, points[rows], slack))
-    low, high = model.low, model.high
-    margin = slack * (high - low)
+    low, high = np.array([c.bounds for c in model.coordinates]).T
+    margin = slack * (model.high - model.low)
     inside = (np.isfinite(points) & ~(points < low - margin) & ~(points > high + margin)).all(axis=1)
     for axis in listed_axes(model):
         inside &= model.coordinates[axis].lists(points[:, axis])

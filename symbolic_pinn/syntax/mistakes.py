@@ -16,7 +16,7 @@ _CHARACTERS = {
     "\\": "LaTeX is not read: write `kappa*laplace(u)`; to go on to the next line, end this one with an operator",
     '"': "close the quotation marks on the same line",
     "%": 'write 6% as 0.06, and a relative noise as `C = "Conc" +- 0.06*"Conc"`; comments start with #',
-    "∞": "a domain is finite: end it far enough away",
+    "∞": "write `inf`",
     "∫": "write `integral(expr)`",
     ".": "write a product with `*` and a scalar product as `dot(a, b)`; functions have plain names such as `sin`",
     "_": "a derivative is written `u_x`, `u_xt` or `(k*u_x)_x`",

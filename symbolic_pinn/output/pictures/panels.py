@@ -32,6 +32,7 @@ class Panel:
 
     def values(self, points: np.ndarray) -> np.ndarray:
         values = self.result.components(self.quantity, points)
+        values[~self.result.within_ends(points, self.quantity.axes)] = np.nan
         if self.place.where == sympy.true:
             return values
         return np.where(places.selects(self.result.model, self.place, points)[:, None], values, np.nan)

@@ -1,15 +1,17 @@
 """Counts conditions along one axis: on each line across the domain, every constant of integration needs its own."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import sympy
 
-from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic import places, printing
 from symbolic_pinn.symbolic.checks.boundary_conditions import transported
 from symbolic_pinn.symbolic.checks.classification import Operator
 from symbolic_pinn.symbolic.checks.missing import Given, MissingCondition, location, missing
+from symbolic_pinn.symbolic.expr.atoms import jets_in
 from symbolic_pinn.symbolic.model import Place
 from symbolic_pinn.symbolic.probing import Probe
 from symbolic_pinn.symbolic.structure import match
@@ -160,10 +162,14 @@ class AxisCount:
         else:
             closed = self._degenerate_ends(operator)
             side = min((0, 1), key=lambda end: (end in closed, len(present[end])))
-        where = f"at {model.coordinates[axis].name} = {self.ends[side]:.6g}"
+        where = f"at {model.coordinates[axis].name} = {printing.position(model, axis, self.ends[side])}"
         if any(e.side == side and e.lines.any() and not e.lines[line] for e in self.entries):
             where += f", near {location(model, self.lines[line], sorted(operator.axes - {axis}))}"
-        return missing(operator, axis, where, present[side])
+        gap, end = missing(operator, axis, where, present[side]), model.coordinates[axis].ends[side]
+        if end is not None and jets_in(end):
+            cause = f"nothing determines the moving end {printing.text(model, end)}: a condition is missing {where}"
+            return replace(gap, cause=cause, fix="an end that moves takes one condition more than a fixed one")
+        return gap
 
 
 def _narrowed(place: Place) -> bool:

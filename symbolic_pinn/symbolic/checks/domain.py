@@ -1,14 +1,17 @@
 """Checks that places and readings agree with the domain."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import sympy
 
-from symbolic_pinn.errors import DataError, Error, IllPosedError
+from symbolic_pinn.errors import CompileError, DataError, Error, IllPosedError
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.checks.missing import location
 from symbolic_pinn.symbolic.model import Model, Term
+from symbolic_pinn.symbolic.passes.pullback import pulled_back
+from symbolic_pinn.symbolic.passes.thin_start import first_width
 from symbolic_pinn.symbolic.probing import Probe
 
 _ROUNDED = 1e-6  # files hold few digits, so a reading on the boundary may be written just beyond it
@@ -34,6 +37,18 @@ def stray_places(probe: Probe) -> Iterator[Error]:
     for entry in model.integrals:
         if not len(probe.sites(entry.place)):
             yield IllPosedError(f"an integral is taken over nothing: `{entry.place.text}` selects no point")
+
+
+def stray_ends(model: Model) -> Iterator[Error]:
+    """Moving ends that start the wrong way round, and terms that the coordinate map cannot carry."""
+    for axis, c in enumerate(model.coordinates):
+        if (first_width(model, axis) or 0.0) < -1e-12:
+            yield IllPosedError(f"the ends of {c.name} cross at the start", c.span, "put the lower end first")
+    if any(c.moving for c in model.coordinates):
+        try:
+            pulled_back(replace(model, regions=()))
+        except CompileError as error:
+            yield error
 
 
 def _empty(model: Model, term: Term) -> Error:

@@ -62,7 +62,7 @@ class Given:
 
 
 def location(model: Context, point: np.ndarray, axes: Sequence[int]) -> str:
-    return ", ".join(f"{model.coordinates[axis].name} = {point[axis]:.6g}" for axis in axes)
+    return ", ".join(f"{model.coordinates[axis].name} = {printing.position(model, axis, point[axis])}" for axis in axes)
 
 
 def missing(operator: Operator, axis: int, where: str, present: Sequence[Given], flat: bool = True) -> MissingCondition:

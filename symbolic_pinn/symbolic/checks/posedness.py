@@ -107,6 +107,11 @@ def _miscount(model: Model, equations: Sequence[Term], givens: Sequence[Given], 
     tally = f"{_some(len(equations), 'equation')} for {_some(len(model.fields), 'field')} ({names}){where}"
     if len(governed) + len(_standing_in(model, governed, givens)) < len(model.fields):
         lacking = [f.name for i, f in enumerate(model.fields) if i not in governed]
+        for c in model.coordinates:
+            for name in (model.fields[jet.field].name for jet in jets_in(*filter(None, c.ends))):
+                if name in lacking:
+                    fix = f"give its speed there, as in `{name}' = -u_{c.name} at {c.name} = {name}`"
+                    return IllPosedError(f"nothing determines the moving end {name}", c.span, fix)
         return IllPosedError(
             f"too few equations: {tally}, and none is left for {', '.join(lacking)}",
             equations[-1].span if equations else None,

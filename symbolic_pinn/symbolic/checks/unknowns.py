@@ -70,6 +70,7 @@ def _read(model: Model, unknown: Sought) -> bool:
 def _moved(model: Model, analysis: Analysis, unknown: Sought) -> set[int] | None:
     """The fields that change with the unknown; None if no term has it."""
     interfaces = [*model.continuous, *(expr for load in model.loads for expr in (load.position, *load.jumps))]
+    interfaces += [end for c in model.coordinates for end in c.ends if end is not None]
     terms = [term for term in (*model.equations, *model.conditions) if _uses(model, term.residual, unknown)]
     if any(_uses(model, expr, unknown) for expr in interfaces):
         return set(range(len(model.fields)))

@@ -12,6 +12,7 @@ import sympy
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand import values
 from symbolic_pinn.symbolic.expand.derivatives import check_table_slope
+from symbolic_pinn.symbolic.expand.ends import position
 from symbolic_pinn.symbolic.expand.parameters import arguments_of, own_unknown
 from symbolic_pinn.symbolic.expand.point_evaluation import relocate, value_at
 from symbolic_pinn.symbolic.expand.values import Value
@@ -64,7 +65,7 @@ def called(expand: Expander, node: tree.Application) -> Value:
         factor = function.source if isinstance(function, tree.Name | tree.Number) else f"({function.source})"
         fix = f"write a product with `*`, as in `{factor}*(...)`; define a function as `f(x) = ...`"
         raise CompileError(f"`{function.source}` is not a function", function.span, fix)
-    arguments = [expand(argument) for argument in node.arguments]
+    arguments = [position(expand, argument) for argument in node.arguments]
     if base not in scope.names.fields and _parameters(expand, base) and len(axes) == len(arguments):
         return _moved(expand, value, dict(zip((scope.symbols[axis] for axis in axes), arguments, strict=True)))
     return value_at(scope, value, function.source, axes, arguments)

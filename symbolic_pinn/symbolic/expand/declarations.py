@@ -8,6 +8,7 @@ from typing import Any
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand import values
 from symbolic_pinn.symbolic.expand.derivatives import resolved
+from symbolic_pinn.symbolic.expand.ends import read_ends
 from symbolic_pinn.symbolic.expand.expansion import Expander
 from symbolic_pinn.symbolic.expand.frames import read_frame
 from symbolic_pinn.symbolic.expand.orderings import with_implied_bounds
@@ -38,6 +39,7 @@ def open_scope(names: Names, sources: Sources, functions: Mapping[str, Callable[
     declared = [line for line in names.unknowns.values() if line.parameters]
     scope.functions += [UnknownFunction(line.name, _arguments(expand, line), span=line.span) for line in declared]
     scope.functions += [UserFunction(name, function) for name, function in functions.items()]
+    read_ends(expand)
     for definition in names.definitions.values():
         if not definition.parameters:
             expand(tree.Name(definition.span, definition.name))

@@ -1,5 +1,7 @@
 """Derivatives as the user writes them, which never turn a jump into zero."""
 
+import math
+
 import sympy
 from sympy import S
 
@@ -86,7 +88,9 @@ def _of_symbol(scope: Scope, symbol: sympy.Symbol, axis: int, normal: bool) -> s
             return S.Zero
         scope.spend(len(jet.orders) // 12)
         checked_order(sum(jet.orders) + 1)
-        return jet.raised(axis).symbol
+        ends = ((along, scope.coordinates[along].ends[at > 0]) for along, at in jet.pinned if math.isinf(at))
+        drift = (derive(scope, end, axis) * jet.raised(along).symbol for along, end in ends if end is not None)
+        return jet.raised(axis).symbol + sympy.Add(*drift)
     if symbol.is_Dummy:
         cause = "this function differentiates an argument, and is called at another place"
         raise CompileError(cause, fix="call it with its own coordinates")
@@ -130,7 +134,8 @@ def _of_integral(scope: Scope, over: Over, axis: int) -> sympy.Expr:
     integrand, place = over.args
     if axis in scope.space:
         return S.Zero
-    if axis in scope.axes_of(place.value.where):
+    ends = [end for c in scope.coordinates for end in c.ends if end is not None]
+    if any(axis in scope.axes_of(part) for part in (place.value.where, *ends)):
         raise CompileError("this differentiates an integral over a moving part", fix="weight the integrand smoothly")
     slope = derive(scope, integrand, axis)
     return Over(slope, place) if slope != 0 else S.Zero

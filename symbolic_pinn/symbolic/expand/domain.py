@@ -33,7 +33,12 @@ def _set_bounds(scope: Scope, bounds: Mapping[str, tuple[float, float]]) -> None
 
 
 def _interval(expand: Expander, line: tree.Interval) -> tuple[float, float]:
-    low, high = (expand.checked(end, values.constant, "an interval's end") for end in (line.low, line.high))
+    """An end that is no number is infinitely far, until its coordinate has a window."""
+    ends = expand.scope.coordinates[expand.scope.names.coordinates.index(line.coordinate.name)].ends
+    low, high = (
+        expand.checked(node, values.constant, "an interval's end") if end is None else far
+        for node, end, far in zip((line.low, line.high), ends, (-math.inf, math.inf), strict=True)
+    )
     if not low < high:
         raise CompileError(f"the interval [{low:g}, {high:g}] is empty", line.span, "put the lower end first")
     return low, high
@@ -52,7 +57,7 @@ def _check_curved(scope: Scope) -> None:
     if scope.frame.system == "cartesian":
         return
     radius, angle = (None if axis is None else scope.coordinates[axis] for axis in scope.frame.axes[:2])
-    if radius and radius.low < 0:
+    if radius and radius.low < 0 and (radius.ends[0] is None or radius.ends[0].is_infinite):
         raise CompileError(
             f"the radius `{radius.name}` is negative in the domain", radius.span, "start it at 0 or more"
         )

@@ -31,6 +31,9 @@ def integrate(expand: Expander, node: tree.Application, mean: bool) -> values.Va
         raise CompileError("an integral runs over space, or over a named part of it", fix=fix)
     if scope.parameters_of(place.where):
         raise CompileError("a parameter moves the part over which this integrates", fix="weight the integrand instead")
+    across = [scope.coordinates[axis] for axis in scope.space if axis not in dict(place.pinned)]
+    if mean and place.where is S.true and any(c.infinite for c in across) and not (place.boundary and len(across) == 1):
+        raise CompileError("an infinite domain has no mean", fix="write `integral`, or narrow it with `where`")
     held, measure = Held(place, place.text), _measure(scope.frame, place)
 
     def over(integrand: sympy.Expr) -> sympy.Expr:

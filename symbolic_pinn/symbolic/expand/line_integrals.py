@@ -16,9 +16,11 @@ from symbolic_pinn import limits
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand import values
 from symbolic_pinn.symbolic.expand.derivatives import resolved
+from symbolic_pinn.symbolic.expand.ends import real_position
+from symbolic_pinn.symbolic.expand.point_evaluation import end_pin
 from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expr.algebra import is_constant, multiply, power, substitute, value_of
-from symbolic_pinn.symbolic.expr.atoms import TARGET, jet_of
+from symbolic_pinn.symbolic.expr.atoms import TARGET, VARIABLE, jet_of
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.complexes import split
 from symbolic_pinn.symbolic.expr.nodes import Held, Impulse, Moved, Over, Slope, Sweep, facts, find, has, jets
@@ -28,15 +30,16 @@ from symbolic_pinn.syntax import tree
 if TYPE_CHECKING:
     from symbolic_pinn.symbolic.expand.expansion import Expander
 
-_VARIABLE = sympy.Symbol("@s", real=True)
 _MOST_TERMS = 64  # into which an integrand is multiplied out
 
 
 def integrate_along(expand: Expander, node: tree.Ranged, mean: bool) -> values.Value:
     scope, name = expand.scope, node.variable.name
     low, high = (_limit(expand, end) for end in (node.low, node.high))
+    if mean and (low.is_infinite or high.is_infinite):
+        raise CompileError("an infinite interval has no mean", fix="write `integral`")
     own = name in scope.names.coordinates and name not in expand.bound  # as in `integral(u for x in [0, 1])`
-    inner = expand if own else type(expand)(scope, {**expand.bound, name: _VARIABLE}, expand.active, expand.depth)
+    inner = expand if own else type(expand)(scope, {**expand.bound, name: VARIABLE}, expand.active, expand.depth)
 
     def over(integrand: sympy.Expr) -> sympy.Expr:
         if has(integrand, Impulse, Slope):
@@ -45,7 +48,9 @@ def integrate_along(expand: Expander, node: tree.Ranged, mean: bool) -> values.V
             fix = "make the inner integral a field of its own, with an equation that defines it"
             raise CompileError("an integral with a variable cannot hold another, nor a delay", fix=fix)
         real, imaginary = (
-            _sweep(part, scope.names.coordinates.index(name), low, high) if own else _along(scope, part, low, high)
+            _sweep(scope, part, scope.names.coordinates.index(name), low, high)
+            if own
+            else _along(scope, part, low, high)
             for part in split(resolved(scope, integrand))
         )
         return multiply(real + sympy.I * imaginary, power(high - low, S.NegativeOne) if mean else S.One)
@@ -54,36 +59,42 @@ def integrate_along(expand: Expander, node: tree.Ranged, mean: bool) -> values.V
 
 
 def _limit(expand: Expander, node: tree.Node) -> sympy.Expr:
-    limit = expand.checked(node, values.real)
-    if jets(limit) or has(limit, Over, Impulse, Slope) or facts(limit).switches or _VARIABLE in facts(limit).symbols:
+    limit = real_position(expand, node)
+    if any(limit in c.ends for c in expand.scope.coordinates):
+        return limit
+    if limit.is_infinite:
+        raise CompileError("no interval reaches this limit", node.span, "declare one, as in `x in [0, inf]`")
+    if jets(limit) or has(limit, Over, Impulse, Slope) or facts(limit).switches or VARIABLE in facts(limit).symbols:
         fix = "a limit is made of numbers, coordinates and unknowns"
         raise CompileError(f"`{node.source}` cannot be the limit of an integral", node.span, fix)
     return limit
 
 
-def _sweep(integrand: sympy.Expr, axis: int, low: sympy.Expr, high: sympy.Expr) -> sympy.Expr:
+def _sweep(scope: Scope, integrand: sympy.Expr, axis: int, low: sympy.Expr, high: sympy.Expr) -> sympy.Expr:
+    for end in (low, high):
+        end_pin(scope, axis, end)  # refuses an infinity that this interval does not reach
     return Sweep(integrand, Held(Place(), ""), axis, low, high) if integrand != 0 and low != high else S.Zero
 
 
 def _along(scope: Scope, integrand: sympy.Expr, low: sympy.Expr, high: sympy.Expr) -> sympy.Expr:
-    """The integral over `_VARIABLE`, as a sum of integrals along one coordinate."""
+    """The integral over `VARIABLE`, as a sum of integrals along one coordinate."""
     total = S.Zero
     for term in _by_position(integrand):
         axis, position = _position(scope, term, low, high)
-        slope = partial_derivative(position, _VARIABLE)
+        slope = partial_derivative(position, VARIABLE)
         if not is_constant(slope) or slope == 0:
             fix = "change the variable so that the field is read at `s` or at `t - s`"
             raise CompileError("the place at which a field is read must be linear in the variable", fix=fix)
-        ends = [substitute(position, {_VARIABLE: end}.get) for end in (low, high)]
+        ends = [end * slope if end.is_infinite else substitute(position, {VARIABLE: end}.get) for end in (low, high)]
         sign = 1 if value_of(slope) > 0 else -1
-        offset = substitute(position, {_VARIABLE: S.Zero, scope.symbols[axis]: TARGET}.get)
-        change = {_VARIABLE: (scope.symbols[axis] - offset) / slope, scope.symbols[axis]: TARGET}
+        offset = substitute(position, {VARIABLE: S.Zero, scope.symbols[axis]: TARGET}.get)
+        change = {VARIABLE: (scope.symbols[axis] - offset) / slope, scope.symbols[axis]: TARGET}
 
         def rule(node: sympy.Basic, change: dict[sympy.Basic, sympy.Expr] = change) -> sympy.Basic | None:
             return node.args[0] if isinstance(node, Moved) else node if isinstance(node, Over) else change.get(node)
 
         for outside, inside in _separated(scope, term, axis).items():
-            total += multiply(outside, sign / slope, _sweep(substitute(inside, rule), axis, *ends[::sign]))
+            total += multiply(outside, sign / slope, _sweep(scope, substitute(inside, rule), axis, *ends[::sign]))
     return total
 
 
@@ -104,7 +115,8 @@ def _position(scope: Scope, integrand: sympy.Expr, low: sympy.Expr, high: sympy.
         raise CompileError("this integrand reads fields at two places that vary", fix=fix)
     if reads:
         return int(reads[0][0]), reads[0][1]
-    return min(scope.axes_of(low) | scope.axes_of(high) or scope.axes_of(integrand) or {0}), _VARIABLE
+    ending = {axis for axis, c in enumerate(scope.coordinates) if low in c.ends or high in c.ends}
+    return min(ending or scope.axes_of(low) | scope.axes_of(high) or scope.axes_of(integrand) or {0}), VARIABLE
 
 
 def _is_outer(scope: Scope, expr: sympy.Basic, axis: int) -> bool:
@@ -121,7 +133,7 @@ def _separated(scope: Scope, expr: sympy.Expr, axis: int) -> dict[sympy.Expr, sy
     scope.spend(facts(expr).size // 16)
     if not _is_outer(scope, expr, axis):
         return {S.One: expr}
-    if _VARIABLE not in facts(expr).symbols:
+    if VARIABLE not in facts(expr).symbols:
         return {expr: S.One}
     if expr.is_Add:
         pairs = [pair for term in expr.args for pair in _separated(scope, term, axis).items()]

@@ -138,7 +138,7 @@ def _placed(scope: Scope, reading: _Reading) -> _Reading:
         fix = f"the left side is a coordinate ({', '.join(scope.names.coordinates)}) or an expression of the fields"
         raise CompileError(f"`{reading.label}` does not depend on a field", fix=fix)
     places = places_of([expr])
-    if len(places) == 1 and scope.axes_of(expr).isdisjoint(dict(places[0])):
+    if len(places) == 1 and scope.axes_of(expr).isdisjoint(dict(places[0])) and np.isfinite(places).all():
         return replace(reading, expr=unpinned(expr, places[0]), pins=snapped(scope, places[0]))
     return reading
 

@@ -1,5 +1,6 @@
 """Values at another place: u(0, t), and functions of coordinates called with other arguments."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import sympy
@@ -9,7 +10,7 @@ from symbolic_pinn.symbolic.expand.derivatives import resolved
 from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expand.values import Value, constant, each, real
 from symbolic_pinn.symbolic.expr.algebra import is_constant, substitute, value_of
-from symbolic_pinn.symbolic.expr.atoms import jet_of
+from symbolic_pinn.symbolic.expr.atoms import VARIABLE, jet_of
 from symbolic_pinn.symbolic.expr.nodes import Impulse, Moved, Over, Slope, has, jets
 
 Pins = tuple[tuple[int, float], ...]
@@ -25,16 +26,30 @@ def value_at(scope: Scope, value: Value, name: str, axes: Sequence[int], argumen
     for axis, argument in zip(axes, map(real, arguments), strict=True):
         if argument == scope.symbols[axis]:
             continue
-        if not scope.axes_of(argument) and any(scope.coordinates[p].values for p in scope.parameters_of(argument)):
+        listed = any(scope.coordinates[parameter].values for parameter in scope.parameters_of(argument))
+        varies = scope.axes_of(argument) or argument.has(VARIABLE) or end_pin(scope, axis, argument)
+        if not varies and (listed or axis != scope.time):
             constant(argument, "a place")
         moves[scope.symbols[axis]] = argument
     return each(lambda part: relocate(scope, part, moves), value)
 
 
+def end_pin(scope: Scope, axis: int, position: sympy.Expr) -> float | None:
+    """-inf or inf, for a position that is an end of the axis and no number."""
+    c = scope.coordinates[axis]
+    if position in c.ends:
+        return math.inf if position == c.ends[1] else -math.inf
+    if position.is_number and position.is_infinite:
+        fix = f"declare `{c.name} in [0, inf]` or `{c.name} in [-inf, inf]`"
+        raise CompileError(f"the interval of `{c.name}` does not reach {float(position)}", fix=fix)
+    return None
+
+
 def relocate(scope: Scope, expr: sympy.Basic, moves: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Basic:
     """Replace symbols all at once. Where one is a coordinate, the fields are read at its new value."""
     targets = {scope.axis_of[symbol]: value for symbol, value in moves.items() if symbol in scope.axis_of}
-    pins = {axis: value_of(value) for axis, value in targets.items() if is_constant(value)}
+    pins = {axis: end for axis, value in targets.items() if (end := end_pin(scope, axis, value))}
+    pins = {axis: value_of(value) for axis, value in targets.items() if is_constant(value) and axis not in pins} | pins
     if has(expr, Slope) and set(targets) & set(scope.space):
         if len(pins) < len(targets):
             raise CompileError("the derivative of a jump cannot be moved", fix="call this with its own coordinates")
@@ -42,6 +57,8 @@ def relocate(scope: Scope, expr: sympy.Basic, moves: Mapping[sympy.Symbol, sympy
 
     def rule(node: sympy.Basic) -> sympy.Basic | None:
         if node in moves:
+            if moves[node].is_infinite:
+                raise CompileError("a formula has no value at infinity", fix="write the condition as `... at x = inf`")
             return moves[node]
         if isinstance(node, Moved):
             position = {scope.symbols[int(node.args[1])]: relocate(scope, node.args[2], moves)}

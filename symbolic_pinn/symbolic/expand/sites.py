@@ -12,9 +12,10 @@ from sympy import S
 
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand import values
+from symbolic_pinn.symbolic.expand.ends import real_position
 from symbolic_pinn.symbolic.expand.parameters import listed_value
-from symbolic_pinn.symbolic.expand.point_evaluation import Pins
-from symbolic_pinn.symbolic.expand.scope import Scope
+from symbolic_pinn.symbolic.expand.point_evaluation import Pins, end_pin
+from symbolic_pinn.symbolic.expand.scope import Scope, located
 from symbolic_pinn.symbolic.expand.shapes import shape_value
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.algebra import compare, logic, substitute
@@ -45,7 +46,9 @@ def read_place(expand: Expander, node: tree.PlaceClause | None) -> Place:
             continue
         if site.value is not None:
             axis = _pinned_axis(scope, subject, pins)
-            pins[axis] = expand.checked(site.value, values.constant, "a place")
+            with located(site.value.span):
+                value = real_position(expand, site.value)
+                pins[axis] = end_pin(scope, axis, value) or values.constant(value, "a place")
             continue
         boundary = True
         if not (isinstance(subject, tree.Name) and subject.name == "boundary" and subject.name not in expand):
@@ -82,16 +85,33 @@ def snapped(scope: Scope, pins: Iterable[tuple[int, float]]) -> Pins:
     result = []
     for axis, value in pins:
         c = scope.coordinates[axis]
-        slack = max(_ROUND_OFF * (c.high - c.low), 4 * math.ulp(value))
+        if c.mapped and c.bounds[0] <= value <= c.bounds[1]:
+            result.append((axis, {-math.inf: c.low, math.inf: c.high}.get(value, value)))
+            continue
+        slack = max(_ROUND_OFF * (c.high - c.low) if not c.mapped else 0.0, 4 * math.ulp(value))
         if value < c.low - slack or value > c.high + slack:
-            cause = f"{c.name} = {value:g} lies outside the domain, where {c.name} is in [{c.low:g}, {c.high:g}]"
+            cause = (
+                f"{c.name} = {value:g} lies outside the domain, where {c.name} is in [{c.bounds[0]:g}, {c.bounds[1]:g}]"
+            )
             raise CompileError(cause, fix="move the place, or widen the domain")
         result.append((axis, next((end for end in (c.low, c.high) if abs(value - end) <= slack), value)))
     return tuple(result)
 
 
+def position_text(scope: Scope, axis: int, value: float) -> str:
+    """A position along an axis; an end that is no number is as the text writes it."""
+    c = scope.coordinates[axis]
+    for line in (line for line in scope.names.lines(tree.Interval) if line.coordinate.name == c.name and c.mapped):
+        for end, node, at in zip(c.ends, (line.low, line.high), (c.low, c.high), strict=True):
+            if end is not None and value == at:
+                return node.source
+    return f"{value:.6g}"
+
+
 def pins_text(scope: Scope, pins: Pins) -> str:
-    return "at " + ", ".join(f"{scope.coordinates[axis].name} = {value:g}" for axis, value in pins)
+    return "at " + ", ".join(
+        f"{scope.coordinates[axis].name} = {position_text(scope, axis, value)}" for axis, value in pins
+    )
 
 
 def uses_normal(expr: sympy.Basic) -> bool:
@@ -120,6 +140,8 @@ def _sides(scope: Scope, axis: int, value: float) -> set[int]:
         return set()
     if math.isnan(c.low):
         raise CompileError("the normal is not known without a domain", fix=f"declare `{c.name} in [low, high]`")
+    if math.isinf(value):
+        return {1 if value > 0 else -1}
     if scope.shape is None or value in (c.low, c.high):
         return {side for side, end in ((-1, c.low), (1, c.high)) if value == end}
     column = scope.space.index(axis)

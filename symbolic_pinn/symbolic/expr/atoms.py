@@ -11,6 +11,7 @@ from typing import NamedTuple
 import sympy
 
 REGION = sympy.Symbol("@region", real=True)  # the index into Model.regions of the point's material
+VARIABLE = sympy.Symbol("@s", real=True)  # of an integral, while its text is being read
 TARGET = sympy.Symbol("@target", real=True)  # in an integral along a coordinate, that coordinate outside the integral
 
 

@@ -35,6 +35,7 @@ class Members:
     """`models` are the variants, compiled with the parameters as their last coordinates."""
 
     def __init__(self, models: Sequence[Model]) -> None:
+        self.models = models
         self._templates = [_Template(model) for model in models]
         self.parameters = models[0].coordinates[self._templates[0].size :]
         self._fixed = [axis - self._templates[0].size for axis, _ in models[0].fixed]

@@ -30,7 +30,11 @@ class Canonicalizer:
             if term.group != "pde":
                 _check_slopes(term)
             _check_switches(self._scope, term.residual)
-            return replace(term, residual=self.expression(term.residual, term.place))
+            place = self._place(term.place)
+            return replace(term, residual=self.expression(term.residual, place), place=place)
+
+    def _place(self, place: Place) -> Place:
+        return replace(place, pinned=snapped(self._scope, place.pinned), without=tuple(map(self._place, place.without)))
 
     def observation(self, observation: Observation) -> Observation:
         with located(observation.span):
@@ -64,8 +68,7 @@ class Canonicalizer:
         return substitute(expr, lambda node: self._integral(node) if isinstance(node, Over) else pinned.get(node))
 
     def _integral(self, over: Over) -> sympy.Symbol:
-        place = over.args[1].value
-        place = replace(place, pinned=snapped(self._scope, place.pinned))
+        place = self._place(over.args[1].value)
         integral = Integral(self.expression(over.args[0], place), place)
         if isinstance(over, Sweep):
             integral = LineIntegral(integral.integrand, axis=int(over.args[2]), low=over.args[3], high=over.args[4])

@@ -126,6 +126,8 @@ def _check_position(scope: Scope, axis: int, position: sympy.Expr) -> None:
     c = scope.coordinates[axis]
     if math.isnan(c.low):
         raise CompileError("a `delta` needs a domain", fix=f"declare `{c.name} in [low, high]`")
+    if c.moving:
+        raise CompileError("a `delta` lies in an interval whose end is not a number", fix="use a narrow, smooth bump")
     slack = 1e-9 * (c.high - c.low)
     if is_constant(position) and not c.low + slack < value_of(position) < c.high - slack:
         cause = f"the load at {c.name} = {value_of(position):g} lies on the edge of the domain, or outside it"

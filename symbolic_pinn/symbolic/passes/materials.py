@@ -17,7 +17,7 @@ from symbolic_pinn.symbolic.expr.algebra import choose, compare, logic, substitu
 from symbolic_pinn.symbolic.expr.atoms import REGION
 from symbolic_pinn.symbolic.expr.nodes import Inside, Slope, facts, has, jets
 from symbolic_pinn.symbolic.features.enclosure import Enclosure
-from symbolic_pinn.symbolic.model import Term
+from symbolic_pinn.symbolic.model import Coordinate, Term
 from symbolic_pinn.symbolic.passes.level_sets import Sides, as_test, is_planar
 
 _STEPS = {sympy.Heaviside: S.Zero, sympy.sign: S.NegativeOne, Inside: S.Zero}  # the value where the test fails
@@ -56,6 +56,10 @@ def find_regions(scope: Scope, equations: Sequence[Term]) -> tuple[geometry.Shap
             found |= dict.fromkeys(_dividing_tests(scope, term.residual), term)
     if not found:
         return ()
+    for test, term in found.items():
+        if any(scope.coordinates[axis].moving for axis in scope.axes_of(test)):
+            fix = "smooth the jump, as in `(1 + tanh((x - a)/width))/2`"
+            raise CompileError("a coefficient jumps inside an interval whose end is not a number", term.span, fix)
     if any(math.isnan(scope.coordinates[axis].low) for axis in scope.space):
         if sloped := [term for term in equations if has(term.residual, Slope)]:
             cause = "a jump under a derivative needs a domain, to place its interface"
@@ -69,6 +73,16 @@ def find_regions(scope: Scope, equations: Sequence[Term]) -> tuple[geometry.Shap
         limits.enforce(len(kinds), limits.MATERIALS, "there are too many materials", "use a smooth coefficient")
         scope.materials = {test: _in_regions(column) for test, column in zip(tests, kinds.T, strict=True)}
         return tuple(sides.region(tests, kind) for kind in kinds) if len(kinds) > 1 else ()
+
+
+def regions_within(scope: Scope, count: int, coordinates: Sequence[Coordinate]) -> tuple[geometry.Shape, ...]:
+    """The `count` regions that were found, in another box."""
+    if not count:
+        return ()
+    box = geometry.Box(*zip(*((coordinates[axis].low, coordinates[axis].high) for axis in scope.space), strict=True))
+    sides, tests = Sides(scope, box), list(scope.materials)
+    kinds = ([bool(test.subs(REGION, index)) for test in scope.materials.values()] for index in range(count))
+    return tuple(sides.region(tests, kind) for kind in kinds)
 
 
 def by_region(scope: Scope, expr: sympy.Expr) -> sympy.Expr:

@@ -8,7 +8,6 @@ import sympy
 from symbolic_pinn.symbolic.expr.atoms import REGION, TARGET, Call, Jet, integral, jet_of, normal, output
 from symbolic_pinn.symbolic.model import (
     Context,
-    Coordinate,
     Integral,
     LineIntegral,
     ListedTable,
@@ -20,7 +19,7 @@ from symbolic_pinn.symbolic.model import (
     UnknownFunction,
 )
 from symbolic_pinn.symbolic.printing.latex_form import LatexWriter, words
-from symbolic_pinn.symbolic.printing.text_form import TextWriter, split_part, variable_name
+from symbolic_pinn.symbolic.printing.text_form import TextWriter, pin_value, split_part, variable_name
 from symbolic_pinn.symbolic.structure import Sought, sought
 
 _LOADS_SHOWN = 8
@@ -29,6 +28,12 @@ _LOADS_SHOWN = 8
 def text(model: Context, expr: sympy.Basic) -> str:
     """The expression in the language, where it reads back as the same expression (but for `region`)."""
     return TextWriter(model)(expr)
+
+
+def position(model: Context, axis: int, value: float, digits: int = 6) -> str:
+    """A position along an axis, or the end that it stands for."""
+    end = model.coordinates[axis].end_at(value)
+    return f"{value:.{digits}g}" if end is None else text(model, end)
 
 
 def latex(model: Context, expr: sympy.Basic) -> str:
@@ -56,7 +61,7 @@ def _jet_form(model: Context, jet: Jet, symbols: list[sympy.Symbol]) -> sympy.Ex
     form = sympy.Function(f"{name}_{part}" if part else name)(*(symbols[axis] for axis in field.axes))
     if any(jet.orders):
         form = sympy.Derivative(form, *(pair for pair in zip(symbols, jet.orders, strict=True) if pair[1]))
-    return form.subs([(symbols[axis], sympy.Rational(repr(value))) for axis, value in jet.pinned])
+    return form.subs([(symbols[axis], sympy_form(model, pin_value(model, axis, value))) for axis, value in jet.pinned])
 
 
 def _call_form(model: Context, call: Call) -> sympy.Expr:
@@ -78,6 +83,11 @@ def _integral_form(model: Context, entry: Integral, symbols: list[sympy.Symbol])
     if place.text:  # SymPy has no integral over a named place
         return sympy.Function("integral")(integrand, sympy.Symbol(place.text))
     ranges = [(symbols[axis], model.coordinates[axis]) for axis in model.space]
+    if model.mapped:
+        ends = (
+            [sympy_form(model, pin_value(model, a, at)) for at in (model.low[a], model.high[a])] for a in model.space
+        )
+        return sympy.Integral(integrand, *((symbol, *pair) for (symbol, _), pair in zip(ranges, ends, strict=True)))
     boxed = model.shape is None and not any(math.isnan(c.low) for _, c in ranges)
     return sympy.Integral(integrand, *((symbol, c.low, c.high) if boxed else symbol for symbol, c in ranges))
 
@@ -104,20 +114,21 @@ def _domain(model: Context) -> Iterator[str]:
     shaped = model.space if model.shape is not None else []
     if shaped:
         names = ", ".join(model.coordinates[axis].name for axis in shaped)
-        box = " x ".join(_interval(model.coordinates[axis]) for axis in shaped)
+        box = " x ".join(_interval(model, axis) for axis in shaped)
         yield f"({names}) in a shape within {box}"
     for axis, c in enumerate(model.coordinates):
         if c.role == "parameter":
-            yield f"{c.name} in {'{' + c.choices + '}' if c.values else _interval(c)} (parameter)"
+            yield f"{c.name} in {'{' + c.choices + '}' if c.values else _interval(model, axis)} (parameter)"
         elif axis not in shaped:
-            extent = "" if math.isnan(c.low) else f" in {_interval(c)}"
+            extent = "" if math.isnan(c.low) else f" in {_interval(model, axis)}"
             yield c.name + extent + " periodic" * c.periodic + " (time)" * c.time
     if model.system != "cartesian":
         yield f"operators are {model.system}"
 
 
-def _interval(coordinate: Coordinate) -> str:
-    return f"[{coordinate.low:.10g}, {coordinate.high:.10g}]"
+def _interval(model: Context, axis: int) -> str:
+    c = model.coordinates[axis]
+    return f"[{position(model, axis, c.low, 10)}, {position(model, axis, c.high, 10)}]"
 
 
 def _fields(model: Context) -> Iterator[str]:
@@ -200,7 +211,10 @@ def model_latex(model: Model) -> str:
         if c.values:
             rows.append(rf"{write.name(c.name)} &\in \left\{{{words(c.choices)}\right\}}")
         elif not math.isnan(c.low) and (model.shape is None or axis not in model.space):
-            ends = ", ".join(write.number(f"{end:.6g}") for end in (c.low, c.high))
+            ends = ", ".join(
+                write.number(f"{at:.6g}") if end is None else write(end)
+                for at, end in zip((c.low, c.high), c.ends, strict=True)
+            )
             rows.append(rf"{write.name(c.name)} &\in \left[{ends}\right]" + f" && {words('periodic')}" * c.periodic)
     if unknowns := sought(model):
         rows.append(f"{words('unknown: ')} & " + r",\ ".join(write.name(unknown.name) for unknown in unknowns))

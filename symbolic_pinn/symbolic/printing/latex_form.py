@@ -24,6 +24,7 @@ _LOWER = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu 
 _UPPER = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
 _GREEK = {*_LOWER.split(), "omega", *_UPPER.split()}
 _OPERATORS = {"<=": r"\leq", ">=": r"\geq", "==": "=", "!=": r"\neq", "and": r"\wedge", "or": r"\vee", "not": r"\neg"}
+_OPERATORS["inf"] = r"\infty"
 _BUILT_IN = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "min", "max")
 _COMMANDS = {name: rf"\{name}" for name in _BUILT_IN}
 _COMMANDS |= {"log": r"\ln", "asin": r"\arcsin", "acos": r"\arccos", "atan": r"\arctan", "gamma": r"\Gamma"}

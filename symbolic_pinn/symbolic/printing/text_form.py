@@ -34,6 +34,11 @@ def decimal(number: sympy.Rational) -> str | None:
     return short if len(short) + 2 < len(plain) or plain.startswith("0.000") or number >= 10**9 else plain
 
 
+def pin_value(model: Context, axis: int, pin: float) -> sympy.Expr:
+    end = model.coordinates[axis].end_at(pin)
+    return sympy.Rational(repr(float(pin))) if end is None else end
+
+
 def variable_name(model: Context) -> str:
     """A name for the variable of an integral that nothing else in the model has."""
     taken = {
@@ -69,6 +74,8 @@ class TextWriter:
     def _write(self, expr: sympy.Basic) -> Written:
         if expr.is_Symbol:
             return self._symbol(expr)
+        if expr in (sympy.oo, -sympy.oo):
+            return (self.operator("inf"), ATOM) if expr > 0 else (f"-{self.operator('inf')}", SUM)
         if expr.is_Add:
             return self._sum(expr)
         if expr.is_Mul or expr.is_Number or (expr.is_Pow and expr.exp.is_Number and expr.exp < 0):
@@ -167,7 +174,9 @@ class TextWriter:
         pins = dict(jet.pinned)
         axes = self.model.fields[jet.field].axes if pins or self._variable else ()
         axes = tuple(axis for axis in axes if axis in pins or axis not in self.model.parameters)
-        places = [self(sympy.Rational(repr(pins[a])) if a in pins else self.model.coordinates[a].symbol) for a in axes]
+        places = [
+            self(pin_value(self.model, a, pins[a]) if a in pins else self.model.coordinates[a].symbol) for a in axes
+        ]
         return self.bracket(", ".join(places)) if places else ""
 
     def bracket(self, text: str) -> str:

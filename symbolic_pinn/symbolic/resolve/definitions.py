@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from symbolic_pinn.errors import CompileError, Span
 from symbolic_pinn.symbolic.resolve.mentions import Mention, mentions
-from symbolic_pinn.symbolic.resolve.vocabulary import DEFINABLE, FUNCTIONS
+from symbolic_pinn.symbolic.resolve.vocabulary import DEFINABLE, FUNCTIONS, INFINITY
 from symbolic_pinn.syntax import tree
 from symbolic_pinn.syntax.tree import Node
 
@@ -110,10 +110,10 @@ class Sorter:
     def _is_place(self, index: int) -> bool:
         """`u(L, t) = 0`, for a defined `L`, is a condition on a field `u` or on an expression of fields."""
         one, left = self._candidates[index], self._lefts[index]
-        if one.parameters and one.name in self._plain:
+        if one.parameters and (one.name in self._plain or "inf" in one.parameters):
             return True
         values = {*one.parameters}.difference(self._coordinates, self._fields)
-        fixed = any(name == "pi" or name in self._plain or name in self._declared for name in values)
+        fixed = any(name in ("pi", *INFINITY) or name in self._plain or name in self._declared for name in values)
         return fixed and (left.carries or self._is_field(left.base)) and not self._takes_a_field(one.name)
 
     def _takes_a_field(self, name: str) -> bool:

@@ -7,7 +7,7 @@ _NEVER = {
     "e": "write `exp(x)` for the exponential",
     **dict.fromkeys(["i", "j"], "write `1j` for the imaginary unit"),
     **dict.fromkeys(["Pi", "PI"], "write `pi`"),
-    "inf": "end a domain at a large number, and write a bound as `unknown a > 0`",
+    "inf": "`inf` names an end, as in `x in [0, inf]` and `at x = inf`; write a bound as `unknown a > 0`",
     **{name: f"declare the coordinate as `{name} in [low, high]`" for name in "xyzt"},
 }
 

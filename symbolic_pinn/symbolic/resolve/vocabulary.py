@@ -4,6 +4,7 @@ import math
 
 from symbolic_pinn.symbolic.expr.operations import NAMED
 
+INFINITY = ("inf", "Inf", "infinity", "Infinity", "oo")
 SHAPES = {"box": 2, "disk": 2, "ball": 2, "ellipse": 2, "cylinder": 3, "polygon": 3}
 
 _SINGLE = "log10 sqrt cot coth conj re im delta inside column integral mean"

@@ -10,7 +10,7 @@ from symbolic_pinn.symbolic.expr.algebra import rounded
 from symbolic_pinn.symbolic.expr.atoms import TARGET, Call, Jet, integral, jet_of, jets_in, variable
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.program import Function, Program
-from symbolic_pinn.symbolic.model import LineIntegral, Model, UnknownFunction
+from symbolic_pinn.symbolic.model import LineIntegral, Model, Shifted, UnknownFunction
 from symbolic_pinn.symbolic.probing import Probe, Sites, scatter
 from symbolic_pinn.symbolic.structure import sought
 
@@ -42,9 +42,15 @@ class StandIn:
         model = self.model
         for index, entry in reversed(list(enumerate(model.integrals))):
             if isinstance(entry, LineIntegral):  # the variable at a third of the way, clear of a singular limit
-                variable_at = {model.coordinates[entry.axis].symbol: (2 * entry.low + entry.high) / 3}
-                typical_value = entry.integrand.xreplace({**variable_at, TARGET: model.coordinates[entry.axis].symbol})
-                expr = expr.xreplace({integral(index): (entry.high - entry.low) * typical_value})
+                c = model.coordinates[entry.axis]
+                window = {-sympy.oo: c.low, sympy.oo: c.high}
+                low, high = (rounded(window[end]) if end in window else end for end in (entry.low, entry.high))
+                variable_at = {c.symbol: (2 * low + high) / 3}
+                typical_value = entry.integrand.xreplace({**variable_at, TARGET: c.symbol})
+                expr = expr.xreplace({integral(index): (high - low) * typical_value})
+                continue
+            if isinstance(entry, Shifted):
+                expr = expr.xreplace({integral(index): entry.integrand})
                 continue
             extents = [self.lengths[axis] for axis in model.space if axis not in dict(entry.place.pinned)]
             measure = np.prod(extents) ** (1 - entry.place.boundary / max(1, len(extents)))
