@@ -12,9 +12,10 @@ from typing import Any, cast
 
 from symbolic_pinn.data import read_text
 from symbolic_pinn.errors import CompileError
-from symbolic_pinn.symbolic.checks import table_ranges
-from symbolic_pinn.symbolic.expand import declarations
+from symbolic_pinn.symbolic.checks import causality, table_ranges
+from symbolic_pinn.symbolic.expand import declarations, histories
 from symbolic_pinn.symbolic.expand.domain import read_domain
+from symbolic_pinn.symbolic.expand.events import read_events
 from symbolic_pinn.symbolic.expand.expansion import Expander
 from symbolic_pinn.symbolic.expand.observations import read_observations
 from symbolic_pinn.symbolic.expand.scope import Scope, located
@@ -94,7 +95,9 @@ def _model(text: str, file: str, options: Options, sources: Sources, functions: 
         "observations": tuple(map(finish.observation, observations)),
         "continuous": tuple(finish.expression(quantity, None) for quantity in continuous),
         "loads": tuple(map(finish.load, loads)),
+        "events": tuple(read_events(scope, finish.expression)),
     }
+    fields = histories.read_histories(scope, fields, finish.expression)
     finish.unknowns.update(
         name for c in scope.coordinates for end in filter(None, c.ends) for name in scope.unknowns_in(end)
     )
@@ -116,6 +119,7 @@ def _model(text: str, file: str, options: Options, sources: Sources, functions: 
         **finished,
     )
     model = windows.sized(model) if model.mapped else model
+    model = causality.checked(histories.with_initial_values(model))
     table_ranges.check_model(model)
     return model
 
@@ -144,6 +148,8 @@ def quantity(model: Model, text: str) -> Quantity:
         )
         raise CompileError(f"the problem has no `{name}`", scope.inferred[name], fix)
     for expr in exprs:
-        table_ranges.check_expression(replace(model, functions=tuple(scope.functions)), expr, Place(), node.span)
+        extended = replace(model, functions=tuple(scope.functions), integrals=tuple(finish.integrals))
+        table_ranges.check_expression(extended, expr, Place(), node.span)
+        causality.check_expression(extended, expr, Place(), node.span)
     axes = tuple(sorted(set().union(*map(scope.inputs_of, [*reals, *exprs]))))
     return Quantity(exprs, shape_of(value), is_pair, axes, tuple(finish.integrals), tuple(scope.functions))

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import sympy
 
 from symbolic_pinn.symbolic.expr import atoms
-from symbolic_pinn.symbolic.model import Context, LineIntegral, Place
+from symbolic_pinn.symbolic.memory import with_histories
+from symbolic_pinn.symbolic.model import Context, FractionalDerivative, LineIntegral, Place, Shifted
 from symbolic_pinn.symbolic.structure import all_jets
 
 
@@ -49,6 +50,25 @@ class KernelIntegral(NonlocalTerm):
         return self.kernel * self.operand
 
 
+@dataclass(frozen=True)
+class CaputoIntegral(KernelIntegral):
+    """A fractional derivative. It is also the derivative of `lower` of the order `fraction`, between 0 and 1."""
+
+    lower: sympy.Expr
+    fraction: sympy.Expr
+
+
+@dataclass(frozen=True)
+class ShiftedValue(NonlocalTerm):
+    """The operand with the coordinate `axis` moved to `position`, which is read at the point where the term is wanted.
+
+    Here and in an integral along time, the operand chooses a field's history before the start.
+    """
+
+    axis: int
+    position: sympy.Expr
+
+
 def nonlocal_terms(context: Context, exprs: Iterable[sympy.Basic]) -> tuple[NonlocalTerm, ...]:
     """The terms that the expressions need, each after those that its own operand needs."""
     integrals = {atoms.integral(index): entry for index, entry in enumerate(context.integrals)}
@@ -57,7 +77,15 @@ def nonlocal_terms(context: Context, exprs: Iterable[sympy.Basic]) -> tuple[Nonl
     def visit(expr: sympy.Basic) -> None:
         for symbol in sorted(expr.free_symbols - found.keys(), key=lambda symbol: symbol.name):
             if entry := integrals.get(symbol):
-                visit(entry.integrand)
+                for part in entry.parts:
+                    visit(part)
+                if isinstance(entry, Shifted):
+                    operand = (
+                        with_histories(context, entry.integrand) if entry.axis == context.time else entry.integrand
+                    )
+                    axes = tuple(range(len(context.coordinates)))
+                    found[symbol] = ShiftedValue(symbol, operand, Place(), axes, entry.axis, entry.position)
+                    continue
                 if isinstance(entry, LineIntegral):
                     found[symbol] = _kernel_integral(context, symbol, entry)
                     continue
@@ -80,4 +108,9 @@ def _kernel_integral(context: Context, symbol: sympy.Symbol, entry: LineIntegral
     own = context.coordinates[entry.axis].symbol
     fixed = not (entry.integrand.has(atoms.TARGET) or entry.low.has(own) or entry.high.has(own))
     axes = tuple(axis for axis in range(len(context.coordinates)) if not (fixed and axis == entry.axis))
-    return KernelIntegral(symbol, operand, Place(), axes, entry.axis, entry.low, entry.high, sympy.Mul(*kernel))
+    if entry.axis == context.time and not (entry.low.is_number and entry.low >= context.low[entry.axis]):
+        operand = with_histories(context, operand)
+    parts = (symbol, operand, Place(), axes, entry.axis, entry.low, entry.high, sympy.Mul(*kernel))
+    if isinstance(entry, FractionalDerivative):
+        return CaputoIntegral(*parts, entry.lower, entry.order - (entry.whole - 1))
+    return KernelIntegral(*parts)

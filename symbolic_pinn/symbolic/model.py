@@ -111,6 +111,15 @@ def entry_name(name: str, listed: Sequence[Coordinate], values: Sequence[float])
 
 
 @dataclass(frozen=True)
+class History:
+    """A field's `value` before the time `start`, as an expression of coordinates and unknowns."""
+
+    value: sympy.Expr
+    start: float
+    span: Span | None = None
+
+
+@dataclass(frozen=True)
 class Field:
     """A real field of the coordinates `axes`. A complex field h is two, named "re(h)" and "im(h)"."""
 
@@ -118,6 +127,7 @@ class Field:
     axes: tuple[int, ...]
     guess: sympy.Expr | None = None
     exact: sympy.Expr | None = None
+    history: History | None = None
 
 
 @dataclass(frozen=True)
@@ -230,6 +240,11 @@ class Integral:
     integrand: sympy.Expr
     place: Place = Place()
 
+    @property
+    def parts(self) -> tuple[sympy.Expr, ...]:
+        """All its expressions, the integrand first."""
+        return tuple(value for value in vars(self).values() if isinstance(value, sympy.Expr))
+
 
 @dataclass(frozen=True, kw_only=True)
 class LineIntegral(Integral):
@@ -246,10 +261,41 @@ class LineIntegral(Integral):
 
 @dataclass(frozen=True, kw_only=True)
 class Shifted(Integral):
-    """The value of `integrand` with the coordinate `axis` set to `position`, an expression at the outer point."""
+    """The value of `integrand` with the coordinate `axis` set to `position`, an expression at the outer point.
+
+    Along time this is a delay.
+    """
 
     axis: int
     position: sympy.Expr
+
+
+@dataclass(frozen=True, kw_only=True)
+class FractionalDerivative(LineIntegral):
+    """Caputo's derivative of `function` in time, of an `order` between `whole - 1` and `whole`.
+
+    `lower` is the function's derivative of order `whole - 1`, and the integrand holds the one of order `whole`.
+    """
+
+    function: sympy.Expr
+    lower: sympy.Expr
+    order: sympy.Expr
+    whole: int
+
+
+@dataclass(frozen=True)
+class Event:
+    """At each instant that `test` turns true, the jets `targets` take `values`, which are read just before it."""
+
+    test: sympy.Basic
+    targets: tuple[sympy.Symbol, ...]
+    values: tuple[sympy.Expr, ...]
+    text: str = ""
+    span: Span | None = None
+
+    @property
+    def parts(self) -> tuple[sympy.Basic, ...]:
+        return (self.test, *self.values)
 
 
 @dataclass(frozen=True)
@@ -370,6 +416,7 @@ class Context:
     shape: Shape | None = None
     regions: tuple[Shape, ...] = ()
     loads: tuple[Load, ...] = ()
+    events: tuple[Event, ...] = ()
     system: Literal["cartesian", "cylindrical", "spherical"] = "cartesian"
     directions: tuple[int | None, ...] = ()
     volume: sympy.Expr = sympy.S.One

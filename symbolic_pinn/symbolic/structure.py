@@ -27,8 +27,8 @@ def sought(model: Context) -> list[Sought]:
 
 
 def with_integrands(model: Context, expr: sympy.Expr) -> list[sympy.Expr]:
-    """The expression, and the integrands of the integrals in it."""
-    used = [entry.integrand for i, entry in enumerate(model.integrals) if expr.has(integral(i))]
+    """The expression, and the integrands and limits of the integrals in it."""
+    used = [part for i, entry in enumerate(model.integrals) if expr.has(integral(i)) for part in entry.parts]
     return [expr, *(part for integrand in used for part in with_integrands(model, integrand))]
 
 

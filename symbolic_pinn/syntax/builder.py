@@ -133,6 +133,15 @@ class Builder:
     def hint(self, span: Span, kind: Token, left: Node, right: Node) -> list[Node]:
         return [tree.Hint(span, str(kind), left, right)]
 
+    def history(self, span: Span, label: Token | None, left: Node, right: Node, start: tree.SiteClause) -> list[Node]:
+        return [tree.History(span, left, right, start)]
+
+    def event(self, span: Span, test: Node, *resets: tree.Reset) -> list[Node]:
+        return [tree.EventLine(span, test, resets)]
+
+    def reset(self, span: Span, left: Node, right: Node) -> Node:
+        return tree.Reset(span, left, right)
+
     def place(self, span: Span, *parts: Any) -> Node:
         *sites, where = parts
         elsewhere = isinstance(sites[0], Token)

@@ -11,6 +11,7 @@ _ENDS_VALUE = {"NAME", "NUMBER", "RPAR", "SUFFIX", "PRIMES", "SUPERSCRIPT", "PAR
 _STARTS_VALUE = {"NAME", "NUMBER", "OPERATOR", "PARTIAL", "DIFFERENTIAL"}
 _STATEMENTS = "a line is a declaration such as `x in [0, 1]`, a definition, an equation or a condition"
 _QUOTES = 'put paths and column names in double quotes: `data "readings.csv": t = "Time"`'
+_EVENT = "an event is written `when y < 0: y' = -0.8*y'`, with commas between the values that it sets"
 _CHARACTERS = {
     "|": "write `abs(x)`, `norm(U)`, `a or b`, or join shapes with `+`",
     "\\": "LaTeX is not read: write `kappa*laplace(u)`; to go on to the next line, end this one with an operator",
@@ -49,6 +50,8 @@ def unexpected_token(token: Token, before: Sequence[Token], span: Callable[[Toke
         return ParseError(*_diagnose(token, line, bool(opened), span(token)))
     if not line:
         return ParseError("the expression is empty", fix="write one such as `u` or `-k*u_x`")
+    if line[0].type == "_WHEN":
+        return ParseError("this event sets nothing", span(line[-1]), _EVENT)
     if line[-1].type in _ENDS_VALUE and "=" not in line:
         return ParseError("this line has no `=`", span(line[-1]), "an equation has two sides, as in `u_t - u_xx = 0`")
     if any(earlier.type == "_IF" for earlier in line) and line[-1].type in _ENDS_VALUE:
@@ -71,6 +74,8 @@ def _diagnose(token: Token, line: Sequence[Token], bracketed: bool, span: Span) 
     if not line:
         if token.type in ("TIMES", "SLASH", "_AT", "_ELSE"):
             fix = "to continue a statement, end the line before with an operator or a comma"
+    elif "_WHEN" in kinds and "COLON" not in kinds or token == "when":
+        fix = _EVENT
     elif token == "=" and kinds & {"_WHERE", "_IF"}:
         fix = "a test compares with `<`, `>` or `==`; a face is `at x = 0`"
     elif token == "=" and "_UNKNOWN" in kinds:

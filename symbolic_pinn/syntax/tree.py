@@ -252,6 +252,27 @@ class Hint(Node):
     right: Node
 
 
+@dataclass(frozen=True)
+class History(Node):
+    """A line such as `y = 0.1 before t = 0`."""
+
+    left: Node
+    right: Node
+    start: SiteClause
+
+
+@dataclass(frozen=True)
+class Reset(Node):
+    left: Node
+    right: Node
+
+
+@dataclass(frozen=True)
+class EventLine(Node):
+    test: Node
+    resets: tuple[Reset, ...]
+
+
 AnyNode = TypeVar("AnyNode", bound=Node)
 
 

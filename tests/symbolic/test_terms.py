@@ -142,7 +142,7 @@ def test_the_rate_of_an_integral_is_the_integral_of_the_rate():
         (PLATE + "u = 0 on ball((0, 0, 0), 1)", "3 dimensions"),
         (HOLED + "a = hole - hole & hole", "two readings"),
         ("t in [0, 1]; y' = y(1 - y/K)", "product"),
-        ("t in [0, 1]; y' = y(t - 1)", "neither"),
+        ("t in [0, 1]; y' = y(1 - y)", "neither"),
         ("t in [0, 1]; y' = y; y = 1 on boundary", "no boundary"),
         ("t in [0, 1]; y' = integral(y)", "over space"),
         ("(x, y) in disk((0, 0), R); laplace(u) = 0", "depends on `R`"),

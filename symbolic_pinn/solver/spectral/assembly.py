@@ -47,10 +47,10 @@ class PartAtPoints:
         points, owners, _, normals, _ = self.nodes
         self.values = site_values(system.statement.model, points, elements.region[owners], normals)
         self.design = Design(elements, system.basis, points, owners)
-        self.waves = {orders: (system.waves**orders).prod(axis=1)[owners] for _, orders, _ in self.kernel.jets}
+        self.waves = {orders: (system.waves**orders).prod(axis=1)[owners] for _, orders, *_ in self.kernel.jets}
 
     def bound(self, weights: np.ndarray, setting: ParameterValues) -> Values:
-        jets = [self.design.values(orders, weights[:, field]) for field, orders, _ in self.kernel.jets]
+        jets = [self.design.values(orders, weights[:, field]) for field, orders, *_ in self.kernel.jets]
         if setting.stretch != 1:
             jets = [each * setting.stretch ** sum(jet.orders) for each, jet in zip(jets, self.kernel.jets, strict=True)]
         return self.kernel.bind(setting, self.values, jets)

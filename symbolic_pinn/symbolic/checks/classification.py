@@ -8,6 +8,7 @@ import sympy
 from symbolic_pinn.symbolic.expr.atoms import Jet, jets_in
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.program import Program
+from symbolic_pinn.symbolic.memory import instantaneous
 from symbolic_pinn.symbolic.model import Place
 from symbolic_pinn.symbolic.probing import Probe, Sites, scatter
 from symbolic_pinn.symbolic.structure import CoupledSystem, fields_in, heaviest_pairing
@@ -27,7 +28,7 @@ class Operator:
         for row, equation in enumerate(block.equations):
             for index in fields_in(model, equation.residual).intersection(block.fields):
                 self.orders[row, block.fields.index(index)] = 0
-            for jet in jets_in(equation.residual):
+            for jet in jets_in(instantaneous(model, equation.residual)):
                 if jet.field in block.fields and not jet.pinned:
                     self.entries.append((row, jet))
                     cell = self.orders[row, block.fields.index(jet.field)]
@@ -38,7 +39,8 @@ class Operator:
 
     @cached_property
     def coefficients(self) -> list[sympy.Expr]:
-        slopes = [partial_derivative(self.block.equations[row].residual, jet.symbol) for row, jet in self.entries]
+        residuals = [instantaneous(self.model, equation.residual) for equation in self.block.equations]
+        slopes = [partial_derivative(residuals[row], jet.symbol) for row, jet in self.entries]
         if self.scalar and self.partial and all(sum(jet.orders) <= 1 for _, jet in self.entries):
             return [slope.xreplace(self._initial_state()) for slope in slopes]
         return slopes

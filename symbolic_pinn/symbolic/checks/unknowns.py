@@ -71,6 +71,8 @@ def _moved(model: Model, analysis: Analysis, unknown: Sought) -> set[int] | None
     """The fields that change with the unknown; None if no term has it."""
     interfaces = [*model.continuous, *(expr for load in model.loads for expr in (load.position, *load.jumps))]
     interfaces += [end for c in model.coordinates for end in c.ends if end is not None]
+    interfaces += [part for event in model.events for part in event.parts]
+    interfaces += [field.history.value for field in model.fields if field.history]
     terms = [term for term in (*model.equations, *model.conditions) if _uses(model, term.residual, unknown)]
     if any(_uses(model, expr, unknown) for expr in interfaces):
         return set(range(len(model.fields)))

@@ -10,7 +10,7 @@ from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expr.algebra import substitute
 from symbolic_pinn.symbolic.expr.atoms import TARGET, Call, jet_of
 from symbolic_pinn.symbolic.expr.calculus import differentiate, partial_derivative
-from symbolic_pinn.symbolic.expr.nodes import Impulse, Moved, Over, Slope, Sweep, facts, has
+from symbolic_pinn.symbolic.expr.nodes import Caputo, Impulse, Moved, Over, Slope, Sweep, facts, has
 from symbolic_pinn.symbolic.model import Table
 from symbolic_pinn.syntax.builder import checked_order
 
@@ -57,6 +57,8 @@ def _pointwise(scope: Scope, expr: sympy.Expr, axis: int, normal: bool) -> sympy
         scope.spend(2 + len(node.args) ** (2 if node.is_Mul else 1) // 4)
         if isinstance(node, Slope):
             return Slope(derive(scope, node.args[0], axis), node.args[1])
+        if isinstance(node, Caputo):
+            return _of_caputo(scope, node, axis)
         if isinstance(node, Moved):
             return _of_moved(scope, node, axis)
         if isinstance(node, Sweep):
@@ -97,6 +99,14 @@ def _of_symbol(scope: Scope, symbol: sympy.Symbol, axis: int, normal: bool) -> s
     if symbol.name.startswith("@n") and not normal and axis in scope.space:
         raise CompileError("`normal` cannot be differentiated", fix="apply `dn` or `normal` last")
     return S.One if symbol == scope.symbols[axis] else S.Zero
+
+
+def _of_caputo(scope: Scope, node: Caputo, axis: int) -> sympy.Expr:
+    if axis == scope.time:
+        fix = "Caputo's derivative of a higher order is `diff(u, t, 1.5)`, and that of a rate `diff(u_t, t, 0.5)`"
+        raise CompileError("a fractional derivative cannot be differentiated in time", fix=fix)
+    slope = derive(scope, node.args[0], axis)
+    return Caputo(slope, node.args[1]) if scope.time in scope.axes_of(slope) else S.Zero
 
 
 def _of_moved(scope: Scope, moved: Moved, axis: int) -> sympy.Expr:

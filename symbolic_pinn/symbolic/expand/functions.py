@@ -10,7 +10,7 @@ from sympy import S
 
 from symbolic_pinn import limits
 from symbolic_pinn.errors import CompileError
-from symbolic_pinn.symbolic.expand import operators, tensors, values
+from symbolic_pinn.symbolic.expand import fractional, operators, tensors, values
 from symbolic_pinn.symbolic.expand.integrals import integrate
 from symbolic_pinn.symbolic.expand.line_integrals import integrate_along
 from symbolic_pinn.symbolic.expand.scope import Scope
@@ -114,6 +114,10 @@ def _diff(expand: Expander, node: tree.Application) -> Value:
     repeatable = False
     for argument in node.arguments[1:]:
         value = expand(argument) if not _is_free(expand, argument) else None
+        if repeatable and isinstance(value, sympy.Expr) and fractional.is_fractional(expand.scope, value, by[-1]):
+            if argument is not node.arguments[-1]:
+                raise CompileError("a fractional order comes last", argument.span, "write `diff(u, x, t, 0.5)`")
+            return fractional.caputo(expand.scope, expand.derivative(expand(node.arguments[0]), by[:-1]), by[-1], value)
         if isinstance(value, sympy.Symbol) and value in expand.scope.axis_of:
             by.append(value.name)
             repeatable = True
@@ -123,6 +127,7 @@ def _diff(expand: Expander, node: tree.Application) -> Value:
             repeatable = False
         else:
             fix = "write `diff(expr, x)`, `diff(expr, x, 2)` or `diff(expr, x, y)`; the slope of a function is `k'(u)`"
+            fix += f"; to fit a fractional order, declare `unknown {argument.source}`" * (repeatable and value is None)
             raise CompileError(f"`{argument.source}` is not a coordinate", argument.span, fix)
     return expand.derivative(expand(node.arguments[0]), by)
 

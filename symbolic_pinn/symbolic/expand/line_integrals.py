@@ -23,7 +23,7 @@ from symbolic_pinn.symbolic.expr.algebra import is_constant, multiply, power, su
 from symbolic_pinn.symbolic.expr.atoms import TARGET, VARIABLE, jet_of
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.complexes import split
-from symbolic_pinn.symbolic.expr.nodes import Held, Impulse, Moved, Over, Slope, Sweep, facts, find, has, jets
+from symbolic_pinn.symbolic.expr.nodes import Caputo, Held, Impulse, Moved, Over, Slope, Sweep, facts, find, has, jets
 from symbolic_pinn.symbolic.model import Place
 from symbolic_pinn.syntax import tree
 
@@ -44,7 +44,7 @@ def integrate_along(expand: Expander, node: tree.Ranged, mean: bool) -> values.V
     def over(integrand: sympy.Expr) -> sympy.Expr:
         if has(integrand, Impulse, Slope):
             raise CompileError("this integrates a `delta`, or the derivative of a jump", fix="write the result out")
-        if has(integrand, Sweep) or (own and has(integrand, Moved)):
+        if has(integrand, Sweep) or (own and has(integrand, Moved, Caputo)):
             fix = "make the inner integral a field of its own, with an equation that defines it"
             raise CompileError("an integral with a variable cannot hold another, nor a delay", fix=fix)
         real, imaginary = (

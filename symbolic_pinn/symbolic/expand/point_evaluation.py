@@ -11,7 +11,7 @@ from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expand.values import Value, constant, each, real
 from symbolic_pinn.symbolic.expr.algebra import is_constant, substitute, value_of
 from symbolic_pinn.symbolic.expr.atoms import VARIABLE, jet_of
-from symbolic_pinn.symbolic.expr.nodes import Impulse, Moved, Over, Slope, has, jets
+from symbolic_pinn.symbolic.expr.nodes import Caputo, Impulse, Moved, Over, Slope, has, jets
 
 Pins = tuple[tuple[int, float], ...]
 
@@ -60,6 +60,9 @@ def relocate(scope: Scope, expr: sympy.Basic, moves: Mapping[sympy.Symbol, sympy
             if moves[node].is_infinite:
                 raise CompileError("a formula has no value at infinity", fix="write the condition as `... at x = inf`")
             return moves[node]
+        if isinstance(node, Caputo) and scope.time in targets:
+            fix = "make it a field of its own, with an equation that defines it"
+            raise CompileError("a fractional derivative can be read only at the present time", fix=fix)
         if isinstance(node, Moved):
             position = {scope.symbols[int(node.args[1])]: relocate(scope, node.args[2], moves)}
             return relocate(scope, node.args[0], {**moves, **position})

@@ -14,7 +14,7 @@ from sympy.core.relational import Relational
 from symbolic_pinn import limits
 from symbolic_pinn.errors import CompileError, LimitError
 from symbolic_pinn.symbolic.expr.atoms import Call
-from symbolic_pinn.symbolic.expr.nodes import Impulse, Inside, Over, Slope, facts, find, has, is_complex
+from symbolic_pinn.symbolic.expr.nodes import Caputo, Impulse, Inside, Over, Slope, facts, find, has, is_complex
 from symbolic_pinn.symbolic.expr.program import Program
 
 _EXACT_BITS = 1100  # longer fractions are rounded to double precision
@@ -255,6 +255,6 @@ def _rebuild(node: sympy.Basic, parts: list[Any]) -> sympy.Basic:
         return logic(type(node), *parts)
     if isinstance(node, Inside) and all(map(is_constant, parts[1:])):
         return rounded(value_of(Inside(*parts)))
-    if node.is_Add or node.is_Mul or isinstance(node, Call | Inside | Slope | Impulse | Over):
+    if node.is_Add or node.is_Mul or isinstance(node, Call | Caputo | Inside | Slope | Impulse | Over):
         return bounded(node.func(*parts))
     return apply(node.func, *parts)

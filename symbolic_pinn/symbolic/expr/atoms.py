@@ -16,16 +16,21 @@ TARGET = sympy.Symbol("@target", real=True)  # in an integral along a coordinate
 
 
 class Jet(NamedTuple):
-    """A derivative of a field. `pinned` (axis, value) pairs read it at another place, as in u(0, t)."""
+    """A derivative of a field. `pinned` (axis, value) pairs read it at another place, as in u(0, t).
+
+    `past` is 0 in every `Form` that is built from a text. The time stepper numbers its delays and memories with it.
+    """
 
     field: int
     orders: tuple[int, ...]
     pinned: tuple[tuple[int, float], ...] = ()
+    past: int = 0
 
     @property
     def symbol(self) -> sympy.Symbol:
         pins = ",".join(f"{axis}={float(value)!r}" for axis, value in self.pinned)
-        return sympy.Symbol(f"@u{self.field}|{','.join(map(str, self.orders))}|{pins}", real=True)
+        past = f"|{self.past}" if self.past else ""
+        return sympy.Symbol(f"@u{self.field}|{','.join(map(str, self.orders))}|{pins}{past}", real=True)
 
     def raised(self, axis: int) -> "Jet":
         return self._replace(orders=tuple(n + (i == axis) for i, n in enumerate(self.orders)))
@@ -36,9 +41,10 @@ def jet_of(symbol: sympy.Symbol) -> Jet | None:
     """The derivative that a symbol stands for, if it stands for one."""
     if not symbol.name.startswith("@u"):
         return None
-    field, orders, pins = symbol.name[2:].split("|")
+    field, orders, pins, *past = symbol.name[2:].split("|")
     pairs = (pin.split("=") for pin in pins.split(",") if pin)
-    return Jet(int(field), tuple(map(int, orders.split(","))), tuple((int(a), float(v)) for a, v in pairs))
+    pinned = tuple((int(axis), float(value)) for axis, value in pairs)
+    return Jet(int(field), tuple(map(int, orders.split(","))), pinned, *map(int, past))
 
 
 def jets_in(*exprs: sympy.Expr) -> list[Jet]:

@@ -84,6 +84,12 @@ class Moved(_Opaque):
     is_real = True
 
 
+class Caputo(_Opaque):
+    """Caputo(function, order): a fractional derivative in time."""
+
+    is_real = True
+
+
 class Facts(NamedTuple):
     """`symbols` and `switches` leave out what is inside an integral. `switches` are the nodes that jump."""
 

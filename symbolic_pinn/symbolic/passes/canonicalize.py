@@ -7,13 +7,23 @@ import numpy as np
 import sympy
 
 from symbolic_pinn.errors import CompileError
+from symbolic_pinn.symbolic.expand import declarations, fractional
 from symbolic_pinn.symbolic.expand.derivatives import resolved
 from symbolic_pinn.symbolic.expand.scope import Scope, located
 from symbolic_pinn.symbolic.expand.sites import snapped, with_normal
 from symbolic_pinn.symbolic.expr import atoms
-from symbolic_pinn.symbolic.expr.algebra import substitute
-from symbolic_pinn.symbolic.expr.nodes import Impulse, Moved, Over, Slope, Sweep, facts, find, has, jets
-from symbolic_pinn.symbolic.model import Integral, LineIntegral, Load, Observation, Place, Term
+from symbolic_pinn.symbolic.expr.algebra import rounded, substitute
+from symbolic_pinn.symbolic.expr.nodes import Caputo, Impulse, Moved, Over, Slope, Sweep, facts, find, has, jets
+from symbolic_pinn.symbolic.model import (
+    FractionalDerivative,
+    Integral,
+    LineIntegral,
+    Load,
+    Observation,
+    Place,
+    Shifted,
+    Term,
+)
 from symbolic_pinn.symbolic.passes.materials import by_region
 
 
@@ -54,8 +64,6 @@ class Canonicalizer:
         scope = self._scope
         if has(expr, Impulse):
             raise CompileError("a `delta` has a meaning only in an equation", fix="add it there as a load")
-        if has(expr, Moved):
-            _refuse_moved(scope, find(expr, Moved)[0])
         self.unknowns.update(scope.unknowns_in(expr))
         expr = by_region(scope, resolved(scope, expr))
         if place is not None:
@@ -63,15 +71,39 @@ class Canonicalizer:
         pinned = {
             jet.symbol: jet._replace(pinned=snapped(scope, jet.pinned)).symbol for jet in jets(expr) if jet.pinned
         }
-        if not pinned and not has(expr, Over):
+        if not pinned and not has(expr, Over, Moved, Caputo):
             return expr
-        return substitute(expr, lambda node: self._integral(node) if isinstance(node, Over) else pinned.get(node))
+
+        def rule(node: sympy.Basic) -> sympy.Basic | None:
+            if isinstance(node, Moved | Caputo):
+                return self._symbol(self._delay(node, place) if isinstance(node, Moved) else self._caputo(node, place))
+            return self._integral(node) if isinstance(node, Over) else pinned.get(node)
+
+        return substitute(expr, rule)
+
+    def _delay(self, moved: Moved, place: Place | None) -> Integral:
+        jet, axis, moment = moved.args
+        if axis != self._scope.time or self._scope.symbols[int(axis)] not in facts(moment).symbols:
+            _refuse_moved(self._scope, moved)
+        return Shifted(self.expression(jet, place), axis=int(axis), position=self.expression(moment, place))
+
+    def _caputo(self, node: Caputo, place: Place | None) -> Integral:
+        scope, order = self._scope, node.args[1]
+        whole = fractional.whole_order(order, declarations.read_unknowns(scope, ()))
+        parts = (*fractional.as_memory(scope, node, whole), node.args[0])
+        integrand, lower, function = (self.expression(part, place) for part in parts)
+        time = scope.coordinates[axis := scope.time or 0]
+        span = {"axis": axis, "low": rounded(time.low), "high": time.symbol}
+        return FractionalDerivative(integrand, **span, function=function, lower=lower, order=order, whole=whole)
 
     def _integral(self, over: Over) -> sympy.Symbol:
         place = self._place(over.args[1].value)
         integral = Integral(self.expression(over.args[0], place), place)
         if isinstance(over, Sweep):
             integral = LineIntegral(integral.integrand, axis=int(over.args[2]), low=over.args[3], high=over.args[4])
+        return self._symbol(integral)
+
+    def _symbol(self, integral: Integral) -> sympy.Symbol:
         if integral not in self.integrals:
             self.integrals.append(integral)
         return atoms.integral(self.integrals.index(integral))

@@ -13,6 +13,7 @@ from symbolic_pinn.symbolic.model import (
     ListedTable,
     Model,
     Observation,
+    Shifted,
     Table,
     Term,
     Unknown,
@@ -76,6 +77,8 @@ def _call_form(model: Context, call: Call) -> sympy.Expr:
 
 def _integral_form(model: Context, entry: Integral, symbols: list[sympy.Symbol]) -> sympy.Expr:
     integrand, place = sympy_form(model, entry.integrand), entry.place
+    if isinstance(entry, Shifted):
+        return integrand.subs(symbols[entry.axis], sympy_form(model, entry.position))
     if isinstance(entry, LineIntegral):
         variable = sympy.Symbol(variable_name(model))
         integrand = integrand.xreplace({symbols[entry.axis]: variable, sympy.Symbol(TARGET.name): symbols[entry.axis]})
@@ -101,6 +104,8 @@ def describe(model: Model) -> str:
         "unknowns": [_unknown(model, unknown) for unknown in sought(model)],
         "equations": [_statement(write, term) for term in model.equations],
         "conditions": [_statement(write, term) for term in model.conditions],
+        "histories": [f"{' = '.join(sides)}  {before}" for *sides, before in _histories(model, write)],
+        "events": [f"when {test}: {', '.join(resets)}" for test, resets in _events(model, write)],
         "interfaces": list(_interfaces(model)),
         "tables": [_table(table) for table in model.functions if isinstance(table, Table) and table.span],
         "data": [_readings(model, observation) for observation in model.observations],
@@ -157,6 +162,18 @@ def _unknown(model: Context, unknown: Sought) -> str:
 def _statement(write: TextWriter, term: Term) -> str:
     label = f"{term.label}: " if term.label else ""
     return f"{label}{' = '.join(write.equation(term.residual))}  {term.place.text}".rstrip()
+
+
+def _histories(model: Context, write: TextWriter) -> Iterator[tuple[str, str, str]]:
+    for index, field in enumerate(model.fields):
+        if history := field.history:
+            before = f"before {model.coordinates[model.time or 0].name} = {history.start:g}"
+            yield write(Jet(index, (0,) * len(model.coordinates)).symbol), write(history.value), before
+
+
+def _events(model: Context, write: TextWriter) -> Iterator[tuple[str, list[str]]]:
+    for event in model.events:
+        yield write(event.test), [f"{write(a)} = {write(b)}" for a, b in zip(event.targets, event.values, strict=True)]
 
 
 def _interfaces(model: Model) -> Iterator[str]:
@@ -216,6 +233,8 @@ def model_latex(model: Model) -> str:
                 for at, end in zip((c.low, c.high), c.ends, strict=True)
             )
             rows.append(rf"{write.name(c.name)} &\in \left[{ends}\right]" + f" && {words('periodic')}" * c.periodic)
+    rows += [f"{left} &= {right} && {words(before)}" for left, right, before in _histories(model, write)]
+    rows += [f"{words('when ')} {test} &: " + r",\ ".join(resets) for test, resets in _events(model, write)]
     if unknowns := sought(model):
         rows.append(f"{words('unknown: ')} & " + r",\ ".join(write.name(unknown.name) for unknown in unknowns))
     return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"

@@ -115,6 +115,9 @@ class LatexWriter(TextWriter):
     def line_integral(self, integrand: sympy.Expr, variable: str, low: str, high: str) -> Written:
         return rf"\int_{{{low}}}^{{{high}}} {self(integrand, PRODUCT)} \, \mathrm{{d}}{self.name(variable)}", PRODUCT
 
+    def fractional(self, function: sympy.Expr, time: str, order: sympy.Expr) -> Written:
+        return rf"\mathrm{{D}}_{{{self.name(time)}}}^{{{self(order)}}} {self(function, ATOM)}", POWER
+
     def call(self, call: Call) -> Written:
         name = self.name(self.model.functions[call.index].name)
         if any(call.orders):

@@ -10,7 +10,7 @@ from sympy.core.relational import Relational
 from symbolic_pinn.symbolic.expr.atoms import REGION, TARGET, Call, Jet, integral, jet_of, normal
 from symbolic_pinn.symbolic.expr.nodes import Inside, facts
 from symbolic_pinn.symbolic.expr.operations import operation_of
-from symbolic_pinn.symbolic.model import Context, Integral, LineIntegral
+from symbolic_pinn.symbolic.model import Context, FractionalDerivative, Integral, LineIntegral, Shifted
 
 CHOICE, OR, AND, NOT, RELATION, SUM, PRODUCT, POWER, ATOM = range(9)
 Written = tuple[str, int]  # the text, and how tightly its outermost operator binds
@@ -58,6 +58,7 @@ class TextWriter:
         self._normals = {normal(axis): axis for axis in model.space}
         self._integrals = {integral(index): entry for index, entry in enumerate(model.integrals)}
         self._variable: tuple[int, str] | None = None  # inside an integral along an axis: that, and its variable
+        self._moment: tuple[int, str] | None = None  # inside a delay: its axis, and where it reads
 
     def __call__(self, expr: sympy.Basic, binding: int = CHOICE) -> str:
         text, own = self._write(expr)
@@ -98,12 +99,24 @@ class TextWriter:
             return self.jet(jet)
         if symbol in self._integrals:
             entry = self._integrals[symbol]
+            if isinstance(entry, Shifted):
+                return self._delayed(entry)
+            if isinstance(entry, FractionalDerivative):
+                return self.fractional(entry.function, self.model.coordinates[entry.axis].name, entry.order)
             return self._along(entry) if isinstance(entry, LineIntegral) else self.integral(entry)
         if self._variable and symbol in (TARGET, (c := self.model.coordinates[self._variable[0]]).symbol):
             return self.name(c.name if symbol == TARGET else self._variable[1]), ATOM
         if symbol in self._normals:
             return self.normal(self._normals[symbol]), ATOM
         return self.name("region" if symbol == REGION else symbol.name), ATOM
+
+    def _delayed(self, entry: Shifted) -> Written:
+        own = self.model.coordinates[entry.axis].symbol
+        terms = sorted(sympy.Add.make_args(entry.position), key=lambda term: not term.has(own))
+        self._moment = entry.axis, self._joined(terms)
+        written = self._write(entry.integrand)
+        self._moment = None
+        return written
 
     def _along(self, entry: LineIntegral) -> Written:
         name, outer = variable_name(self.model), self._variable
@@ -131,8 +144,11 @@ class TextWriter:
 
     def _sum(self, expr: sympy.Add) -> Written:
         terms = sorted(expr.args, key=lambda term: _rank(term, self.model.time), reverse=True)
-        texts = [self._product(term)[0] if term.is_Mul else self(term, SUM) for term in self._outward(terms)]
-        return texts[0] + "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in texts[1:]), SUM
+        return self._joined(self._outward(terms)), SUM
+
+    def _joined(self, terms: Sequence[sympy.Expr]) -> str:
+        texts = [self._product(t)[0] if t.is_Mul or t.is_Number else self(t, SUM) for t in terms]
+        return texts[0] + "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in texts[1:])
 
     def _outward(self, terms: list[sympy.Expr]) -> list[sympy.Expr]:
         """The terms, with those that add up to a multiple of dn(u) written as that."""
@@ -172,11 +188,13 @@ class TextWriter:
     def at(self, jet: Jet) -> str:
         """The arguments of a field that is read at another place."""
         pins = dict(jet.pinned)
-        axes = self.model.fields[jet.field].axes if pins or self._variable else ()
+        axes = self.model.fields[jet.field].axes if pins or self._variable or self._moment else ()
         axes = tuple(axis for axis in axes if axis in pins or axis not in self.model.parameters)
         places = [
             self(pin_value(self.model, a, pins[a]) if a in pins else self.model.coordinates[a].symbol) for a in axes
         ]
+        if self._moment:
+            places[axes.index(self._moment[0])] = self._moment[1]
         return self.bracket(", ".join(places)) if places else ""
 
     def bracket(self, text: str) -> str:
@@ -223,6 +241,9 @@ class TextWriter:
 
     def line_integral(self, integrand: sympy.Expr, variable: str, low: str, high: str) -> Written:
         return f"integral({self(integrand)} for {variable} in [{low}, {high}])", ATOM
+
+    def fractional(self, function: sympy.Expr, time: str, order: sympy.Expr) -> Written:
+        return f"diff({self(function)}, {time}, {self(order)})", ATOM
 
     def call(self, call: Call) -> Written:
         name = self.model.functions[call.index].name

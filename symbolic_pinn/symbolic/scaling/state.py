@@ -41,6 +41,9 @@ class StandIn:
         """Integrals as their integrands times the domain's size, and unknown functions as constants."""
         model = self.model
         for index, entry in reversed(list(enumerate(model.integrals))):
+            if isinstance(entry, Shifted):
+                expr = expr.xreplace({integral(index): self._elsewhere(entry)})
+                continue
             if isinstance(entry, LineIntegral):  # the variable at a third of the way, clear of a singular limit
                 c = model.coordinates[entry.axis]
                 window = {-sympy.oo: c.low, sympy.oo: c.high}
@@ -49,15 +52,18 @@ class StandIn:
                 typical_value = entry.integrand.xreplace({**variable_at, TARGET: c.symbol})
                 expr = expr.xreplace({integral(index): (high - low) * typical_value})
                 continue
-            if isinstance(entry, Shifted):
-                expr = expr.xreplace({integral(index): entry.integrand})
-                continue
             extents = [self.lengths[axis] for axis in model.space if axis not in dict(entry.place.pinned)]
             measure = np.prod(extents) ** (1 - entry.place.boundary / max(1, len(extents)))
             expr = expr.xreplace({integral(index): rounded(measure) * entry.integrand})
         calls = [(call, model.functions[call.index]) for call in expr.atoms(Call)] if model.functions else []
         constants = {c: 0 if any(c.orders) else variable(f.name) for c, f in calls if isinstance(f, UnknownFunction)}
         return sympy.S(expr.xreplace(constants))
+
+    def _elsewhere(self, entry: Shifted) -> sympy.Expr:
+        """A delayed field as one at the start, so that it does not cancel against its present value."""
+        jet = jet_of(entry.integrand) if entry.integrand.is_Symbol and entry.axis == self.model.time else None
+        start = (entry.axis, float(self.probe.low[entry.axis]))
+        return jet._replace(pinned=(*jet.pinned, start)).symbol if jet else entry.integrand
 
     def unsettled(self, expr: sympy.Basic) -> set[sympy.Symbol]:
         """The unknowns in the expression that have no magnitude yet."""
