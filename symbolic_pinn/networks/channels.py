@@ -1,19 +1,27 @@
-"""Which derivatives a forward pass carries, and the chain rule between them."""
+"""Which derivatives a forward pass carries, and the product and chain rules between them."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-
-import torch
+from typing import NamedTuple
 
 Derivative = tuple[int, ...]  # sorted axes: (0, 0, 1) is u_xxy, and () is the value
 Channel = tuple[tuple[Derivative, float], ...]  # a linear combination of derivatives, such as a Laplacian
-Factor = int | range  # a channel, or a run of channels whose products are summed
-Products = list[tuple[float, tuple[Factor, ...]]]  # a sum of products, each with its coefficient
+Live = tuple[int, ...]  # the channels of a quantity that are not identically zero; they are the rows of its stack
+Products = list[tuple[float, tuple[range, ...]]]  # a sum of products of rows, each with its coefficient
+
+
+class Run(NamedTuple):
+    """target += weight * left * right, on consecutive rows. A single row is broadcast, or as a target summed into."""
+
+    target: range
+    left: range
+    right: range
+    weight: float
 
 
 def single(derivative: Derivative) -> Channel:
@@ -46,22 +54,38 @@ def _partitions(derivative: Derivative) -> dict[tuple[Derivative, ...], int]:
     return found
 
 
-def _in_runs(products: Products) -> Products:
-    """Squares of neighbouring channels with equal weights as one product, so a Laplacian is one operation."""
-    squares = sorted((f[0], weight) for weight, f in products if f == (f[0], f[0]) and isinstance(f[0], int))
-    merged = [(weight, factors) for weight, factors in products if factors != (factors[0], factors[0])]
-    for (_, weight), group in itertools.groupby(enumerate(squares), lambda item: (item[1][0] - item[0], item[1][1])):
-        run = [channel for _, (channel, _) in group]
-        factors: list[Factor] = [range(run[0], run[-1] + 1)] if len(run) > 3 else [*run]
-        merged += [(weight, (factor, factor)) for factor in factors]
-    return merged
+def _splits(derivative: Derivative) -> dict[tuple[Derivative, Derivative], int]:
+    """Leibniz's rule: each way to share the derivative between two factors, and how often it occurs."""
+    found = {}
+    for left in (*lower_derivatives(derivative), derivative):
+        counts = [(axis, derivative.count(axis), left.count(axis)) for axis in sorted(set(derivative))]
+        right = tuple(axis for axis, whole, part in counts for _ in range(whole - part))
+        found[left, right] = math.prod(math.comb(whole, part) for _, whole, part in counts)
+    return found
+
+
+def _in_runs(terms: dict[tuple[int, int, int], float]) -> list[Run]:
+    """Neighbouring (target, left, right) rows of equal weight as one operation."""
+    left_over, runs = dict(terms), []
+
+    def along(start: tuple[int, ...], step: tuple[int, ...]) -> list[tuple[int, ...]]:
+        rows = (tuple(row + n * stride for row, stride in zip(start, step, strict=True)) for n in itertools.count())
+        return list(itertools.takewhile(lambda key: left_over.get(key) == left_over[start], rows))  # type: ignore
+
+    for start in sorted(terms):
+        if start in left_over:
+            chain = max((along(start, step) for step in ((1, 1, 0), (1, 0, 1), (0, 1, 1))), key=len)
+            target, left, right = (range(first, last + 1) for first, last in zip(start, chain[-1], strict=True))
+            runs.append(Run(target, left, right, terms[start]))
+            left_over = {key: weight for key, weight in left_over.items() if key not in chain}
+    return runs
 
 
 class ChannelPlan:
     """The wanted channels and those that they depend on. Channel 0 is the value.
 
-    Through y = f(z), channel c of y is f'(z) z[c], plus the k-th derivative of f times `products` for each
-    (c, k, products) in `terms`. A combination of derivatives obeys the same rule as one, so it costs one channel.
+    A linear combination of derivatives obeys the same rules as one derivative, so it costs one channel. This is
+    collapsed Taylor mode (Dangel et al., 2025), of which the forward Laplacian (Li et al., 2024) is a case.
     """
 
     def __init__(self, wanted: Iterable[Channel]) -> None:
@@ -71,41 +95,64 @@ class ChannelPlan:
         self.channels = tuple(dict.fromkeys([*needed, *self.wanted]))
         self.index = {channel: i for i, channel in enumerate(self.channels)}
         self.order = max(len(derivative) for channel in self.channels for derivative, _ in channel)
-        self.terms = [term for position in range(len(self.channels)) for term in self._terms(position)]
-        self._pure = [
-            (len(derivative), position, derivative[0], weight)
-            for position, channel in enumerate(self.channels)
-            for derivative, weight in channel
-            if len(set(derivative)) == 1
-        ]
-        self._matrices: dict[tuple[int, torch.dtype, torch.device], torch.Tensor] = {}
+        self.every: Live = tuple(range(len(self.channels)))
 
-    def _terms(self, position: int) -> Iterator[tuple[int, int, Products]]:
-        by_order: dict[int, Products] = defaultdict(list)
-        for derivative, weight in self.channels[position]:
+    def live(self, axes: int, degree: float) -> Live:
+        """The channels of a polynomial of this degree in the axes whose bits are set."""
+        return _live(self, axes, min(degree, self.order))
+
+    def slopes(self, axes: int) -> list[list[float]]:
+        """(channels, axes): the channels of the coordinates themselves, with zeros for their values."""
+        return [[dict(channel).get((axis,), 0.0) for axis in range(axes)] for channel in self.channels]
+
+
+@lru_cache(maxsize=4096)
+def _live(plan: ChannelPlan, axes: int, degree: float) -> Live:
+    def survives(derivative: Derivative) -> bool:
+        return len(derivative) <= degree and all(axes >> axis & 1 for axis in derivative)
+
+    return tuple(i for i, channel in enumerate(plan.channels) if any(survives(d) for d, _ in channel))
+
+
+@lru_cache(maxsize=4096)
+def matching(target: Live, source: Live) -> list[tuple[range, range]]:
+    """The rows of two stacks that hold the same channels."""
+    terms = {(row, source.index(channel), 0): 1.0 for row, channel in enumerate(target) if channel in source}
+    return [(run.target, run.left) for run in _in_runs(terms)]
+
+
+@lru_cache(maxsize=4096)
+def product_rule(plan: ChannelPlan, result: Live, left: Live, right: Live) -> tuple[list[Run], list[Run]]:
+    """The runs that give left * right, and those that give the gradient at left from (result's gradient, right)."""
+    terms: dict[tuple[int, int, int], float] = defaultdict(float)
+    for row, channel in enumerate(result):
+        for derivative, weight in plan.channels[channel]:
+            for (first, second), count in _splits(derivative).items():
+                i, j = (channel if part == derivative else plan.index[single(part)] for part in (first, second))
+                if i in left and j in right:
+                    key = (row, left.index(i), right.index(j))
+                    terms[key] = terms[key] + weight * count if first and second else 1.0
+    return _in_runs(terms), _in_runs({(i, row, j): weight for (row, i, j), weight in terms.items()})
+
+
+@lru_cache(maxsize=4096)
+def chain_rule(plan: ChannelPlan, result: Live, inner: Live) -> list[tuple[int, int, Products]]:
+    """Row r of f(z) is f'(z) times that channel of z, plus the k-th derivative of f times each (r, k, products)."""
+    found: list[tuple[int, int, Products]] = []
+    for row, channel in enumerate(result):
+        by_order: dict[int, dict[tuple[int, ...], float]] = defaultdict(dict)
+        for derivative, weight in plan.channels[channel]:
             for factors, count in _partitions(derivative).items():
-                if len(factors) > 1:
-                    by_order[len(factors)].append((weight * count, tuple(self.index[single(f)] for f in factors)))
-        return ((position, order, _in_runs(products)) for order, products in by_order.items())
-
-    def pure(self, like: torch.Tensor) -> torch.Tensor:
-        """(order + 1, channels, axes): each channel's weight on the k-th derivative along one axis alone.
-
-        These are all that a function of one coordinate has. `like` is the (N, axes) points.
-        """
-        key = (like.shape[1], like.dtype, like.device)
-        if key not in self._matrices:
-            rows = [[[0.0] * like.shape[1] for _ in self.channels] for _ in range(max(self.order, 1) + 1)]
-            rows[0][0] = [1.0] * like.shape[1]
-            for order, position, axis, weight in self._pure:
-                rows[order][position][axis] = weight
-            with torch.inference_mode(False):
-                self._matrices[key] = torch.tensor(rows, dtype=like.dtype, device=like.device)
-        return self._matrices[key]
-
-    def chunk(self, width: int, numbers: int) -> int:
-        """How many points give about this many numbers in a layer of this width."""
-        return max(16, math.ceil(numbers / (width * len(self.channels))))
+                channels = [plan.index[single(factor)] for factor in factors] if len(factors) > 1 else []
+                if channels and set(channels) <= set(inner):
+                    by_order[len(factors)][tuple(sorted(map(inner.index, channels)))] = weight * count
+        for order, products in by_order.items():
+            if order == 2:
+                runs = _in_runs({(0, i, j): weight for (i, j), weight in products.items()})
+                found.append((row, order, [(run.weight, (run.left, run.right)) for run in runs]))
+            else:
+                found.append((row, order, [(w, tuple(range(i, i + 1) for i in rows)) for rows, w in products.items()]))
+    return found
 
 
 VALUES = ChannelPlan([single(())])

@@ -1,4 +1,4 @@
-"""A perceptron dressed in a problem's scales, periodicity and materials."""
+"""A perceptron with a problem's scales, periodicity and materials built in."""
 
 from __future__ import annotations
 
@@ -6,18 +6,16 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from typing import NamedTuple
 
-import numpy as np
 import torch
-from numpy.polynomial import legendre
 from torch import Tensor, nn
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.networks.activations import MODULES
-from symbolic_pinn.networks.channels import VALUES, ChannelPlan
-from symbolic_pinn.networks.inspection import plain_layers
-from symbolic_pinn.networks.propagation import Inputs, Layer, Trace, forward, point_gradients, propagate
+from symbolic_pinn.networks.channels import ChannelPlan
+from symbolic_pinn.networks.propagation import Propagation
+from symbolic_pinn.networks.tracing import trace
 
 Pins = tuple[tuple[int, float], ...]
 
@@ -39,22 +37,16 @@ class Normalization:
     def neutral(cls, axes: int, fields: int) -> Normalization:
         return cls((0.0,) * axes, (1.0,) * axes, (), (0.0,) * fields, (1.0,) * fields)
 
-    def encode(self, points: Tensor, plan: ChannelPlan) -> Inputs:
-        radius, pure = points.new_tensor(self.radius), plan.pure(points)[1:, 1:]
-        values, slopes = (points - points.new_tensor(self.centre)) / radius, (pure[0] / radius)[:, None]
+    def scaled(self, points: Tensor) -> Tensor:
+        return (points - points.new_tensor(self.centre)) / points.new_tensor(self.radius)
+
+    def encode(self, points: Tensor) -> Tensor:
+        scaled = self.scaled(points)
         if not self.periodic:
-            return Inputs(values, slopes)
-        turning = [*self.periodic, *self.periodic]
+            return scaled
         straight = [axis for axis in range(len(self.centre)) if axis not in self.periodic]
-        phases = points.new_tensor([0.0] * len(self.periodic) + [math.pi / 2] * len(self.periodic))
-        angles, rate = math.pi * values[:, turning] + phases, math.pi / radius[turning]
-        waves = sum(
-            pure[k - 1][:, None, turning] * (rate**k * torch.sin(angles + k * math.pi / 2))
-            for k in range(1, len(pure) + 1)
-        )
-        assert isinstance(waves, Tensor)
-        slopes = slopes[:, :, straight].expand(-1, len(points), -1)
-        return Inputs(torch.cat([values[:, straight], torch.sin(angles)], 1), torch.cat([slopes, waves], 2))
+        angles = math.pi * scaled[:, list(self.periodic)]
+        return torch.cat([*([scaled[:, straight]] if straight else []), torch.sin(angles), torch.cos(angles)], 1)
 
 
 def perceptron(sizes: Sequence[int], activation: str, seed: int, first: float = 1.0) -> nn.Sequential:
@@ -75,13 +67,43 @@ def perceptron(sizes: Sequence[int], activation: str, seed: int, first: float = 
     return body
 
 
-class FieldNetwork(nn.Module):
+class Layer(NamedTuple):
+    weight: Tensor
+    bias: Tensor | None
+    activation: str | None
+
+
+def plain_layers(net: nn.Module) -> list[Layer] | None:
+    """The layers of a `Sequential` of linear maps and named activations, or None for anything else."""
+    names = {repr(kind()): name for name, kind in MODULES.items()}  # a repr shows the settings too
+    layers: list[Layer] = []
+    for _, module in net.named_modules(remove_duplicate=False):
+        if type(module) is nn.Linear:
+            layers.append(Layer(module.weight, module.bias, None))
+        elif type(module) in MODULES.values() and repr(module) in names and layers and not layers[-1].activation:
+            layers[-1] = layers[-1]._replace(activation=names[repr(module)])
+        elif type(module) not in (nn.Sequential, nn.Identity) and (type(module) is not nn.Dropout or module.training):
+            return None
+    return layers or None
+
+
+class Piecewise(nn.Module):
+    """A network with its own outputs on each piece of the domain, so that fields may have kinks between materials.
+
+    It is called as net(points, pieces=None). `locate` names the piece of each point, unless `pieces` does.
+    """
+
+    locate: Callable[[Tensor], Tensor] | None = None
+
+    def pieces_of(self, points: Tensor) -> Tensor | None:
+        return None if self.locate is None else self.locate(points)
+
+
+class FieldNetwork(Piecewise):
     """Maps (N, coordinates) points to (N, fields) values, both in the user's units.
 
-    The body has one set of outputs for each piece of the domain, and `locate` names the piece of each point, so
-    fields may have kinks between materials. `pins` holds, for each field, the coordinates that it does not depend on.
-    `additive`, if there is one, is (axes, degree, outputs): polynomials in one coordinate each, added to the output. In
-    many dimensions they hold what would otherwise take a wide layer.
+    `pins` holds, for each field, the coordinates that it does not depend on. `additive`, if there is one, is
+    (axes, degree, outputs): Legendre series in one coordinate each, added to the body's output.
     """
 
     def __init__(
@@ -96,84 +118,42 @@ class FieldNetwork(nn.Module):
         self.body, self.frame, self.pins, self.locate = body, frame, tuple(pins), locate
         self.additive = None if additive is None else nn.Parameter(additive)
 
-    def forward(self, points: Tensor) -> Tensor:
-        found = {}
-        for pins in dict.fromkeys(self.pins):
-            moved = pinned(points, pins)
-            raw = self.body(self.frame.encode(moved, VALUES).values)[None]
-            found[pins] = self._dressed(raw, moved, VALUES, None)[0]
+    def forward(self, points: Tensor, pieces: Tensor | None = None) -> Tensor:
+        found = {pins: self._fields(pinned(points, pins), pieces) for pins in dict.fromkeys(self.pins)}
+        if len(found) == 1:
+            return found[self.pins[0]]
         return torch.stack([found[pins][:, field] for field, pins in enumerate(self.pins)], 1)
 
-    def channels(
-        self, layers: Sequence[Layer], points: Tensor, plan: ChannelPlan, pieces: Tensor | None = None
-    ) -> Tensor:
-        """(channels, N, fields), given the body's plain layers. `pieces` overrides `locate`."""
-        return self._dressed(propagate(layers, self.frame.encode(points, plan), plan), points, plan, pieces)
+    def _fields(self, points: Tensor, pieces: Tensor | None) -> Tensor:
+        raw = self.body(self.frame.encode(points))
+        if self.additive is not None:
+            raw = raw + self._polynomials(self.frame.scaled(points))
+        if self.locate is not None:
+            heads = raw.unflatten(1, (-1, len(self.frame.scale)))
+            pieces = self.locate(points) if pieces is None else pieces
+            raw = (heads * (pieces[:, None] == torch.arange(heads.shape[1], device=pieces.device))[..., None]).sum(1)
+        return raw * raw.new_tensor(self.frame.scale) + raw.new_tensor(self.frame.shift)
+
+    def _polynomials(self, scaled: Tensor) -> Tensor:
+        assert self.additive is not None
+        straight = scaled.new_tensor([axis not in self.frame.periodic for axis in range(scaled.shape[1])])
+        before, now, total = torch.ones_like(scaled), scaled, self.additive.new_zeros(())
+        for n, weights in enumerate(self.additive.unbind(1), 1):
+            total = total + now @ (weights * straight[:, None])
+            before, now = now, ((2 * n + 1) * scaled * now - n * before) / (n + 1)
+        return total
 
     def linearised(
         self, points: Tensor, plan: ChannelPlan, pieces: Tensor | None
     ) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
         """The channels, and a function from a gradient at them to each point's gradient, in `weights` order."""
-        layers, tape = self._layers(), list[Trace]()
-        raw = forward(layers, self.frame.encode(points, plan), plan, tape)
-
-        def pull(gradient: Tensor) -> list[Tensor]:
-            g = gradient * points.new_tensor(self.frame.scale)
-            if self.locate is not None and pieces is not None:
-                heads = nn.functional.one_hot(pieces, raw.shape[2] // g.shape[2])
-                g = (heads[:, :, None] * g[:, :, None, :]).flatten(2)
-            blocks = point_gradients(layers, tape, g, plan)
-            if self.additive is not None:
-                pure, table, powers = self._polynomials(points, plan)
-                along, features = torch.einsum("kca,cno->koan", pure, g), torch.tensordot(table, powers, ([1], [0]))
-                blocks.append((features[:, :, None] * along[:, None]).sum(0).permute(3, 2, 0, 1).flatten(1))
-            return blocks
-
-        return self._dressed(raw, points, plan, pieces), pull
+        propagation = Propagation(trace(lambda p: self._fields(p, pieces), points), plan)
+        steps = propagation.steps(propagation.leaves, [leaf.requires_grad for leaf in propagation.leaves])
+        channels, tape = propagation.forward(steps)
+        return channels, lambda gradient: propagation.point_gradients(steps, tape, gradient, self.weights())
 
     def weights(self) -> list[Tensor]:
-        tensors = [tensor for layer in self._layers() for tensor in (layer.weight, layer.bias)]
-        return [tensor for tensor in (*tensors, self.additive) if tensor is not None]
-
-    def _layers(self) -> list[Layer]:
-        layers = plain_layers(self.body)
-        assert layers is not None
-        return layers
-
-    def _polynomials(self, points: Tensor, plan: ChannelPlan) -> tuple[Tensor, Tensor, Tensor]:
-        """The additive part's factors: `plan.pure` in scaled coordinates, `_legendre`, and (powers, axes, N) powers."""
-        assert self.additive is not None
-        degree, radius = self.additive.shape[1], points.new_tensor(self.frame.radius)
-        straight = points.new_tensor([axis not in self.frame.periodic for axis in range(len(radius))])
-        scaled = ((points - points.new_tensor(self.frame.centre)) / radius).T.contiguous()
-        powers = [torch.ones_like(scaled)]
-        for _ in range(degree):
-            powers.append(powers[-1] * scaled)
-        rates = torch.stack([straight / radius**k for k in range(plan.order + 1)])
-        pure = plan.pure(points)[: plan.order + 1] * rates[:, None]
-        return pure, points.new_tensor(_legendre(degree, plan.order)), torch.stack(powers)
-
-    def _dressed(self, raw: Tensor, points: Tensor, plan: ChannelPlan, pieces: Tensor | None) -> Tensor:
-        if self.additive is not None:
-            pure, table, powers = self._polynomials(points, plan)
-            along = torch.einsum("akop,pan->akon", torch.einsum("kpj,ajo->akop", table, self.additive), powers)
-            raw = raw + torch.einsum("kca,akon->cno", pure, along)
-        if self.locate is not None:
-            pieces = self.locate(points) if pieces is None else pieces
-            heads = raw.unflatten(2, (-1, len(self.frame.scale)))
-            raw = heads[:, torch.arange(len(points), device=points.device), pieces]
-        values = raw * raw.new_tensor(self.frame.scale)
-        return torch.cat([values[:1] + raw.new_tensor(self.frame.shift), values[1:]])
-
-
-@cache
-def _legendre(degree: int, order: int) -> np.ndarray:
-    """(order + 1, powers, degree): the derivatives of Legendre's polynomials from the first on, over powers of x."""
-    table = np.zeros((order + 1, degree + 1, degree))
-    for k, n in itertools.product(range(order + 1), range(degree)):
-        coefficients = legendre.leg2poly(legendre.legder(np.eye(degree + 1)[n + 1], k))
-        table[k, : len(coefficients), n] = coefficients
-    return table
+        return [*self.body.parameters(), *([] if self.additive is None else [self.additive])]
 
 
 def pinned(points: Tensor, pins: Pins) -> Tensor:

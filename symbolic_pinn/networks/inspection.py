@@ -1,107 +1,176 @@
-"""Looking into a user's network: can its derivatives be propagated, and would its residual be right?"""
+"""Refusing networks whose residual would be wrong without any error."""
 
-from collections.abc import Iterator
-from typing import Any
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 import torch
-from torch import nn
-from torch.nn.modules import batchnorm, dropout
-from torch.nn.modules import module as modules
+from torch import Tensor, nn
+from torch.autograd.function import BackwardCFunction
+from torch.utils.weak import WeakIdKeyDictionary
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.networks.activations import name_of
-from symbolic_pinn.networks.propagation import Layer
+from symbolic_pinn.networks.nodes import Affine, Combination, Contraction, Discrete, Node, Rearrangement
 
-_KINKED = ("ReluBackward", "LeakyReluBackward", "HardtanhBackward", "PreluKernelBackward", "ThresholdBackward")
-_SMOOTHING = ("PowBackward", "MulBackward")  # relu(z)**3 does have a second derivative
-_MIXES_ROWS = "the network normalises over the batch, so each point's derivatives would depend on the other points"
-_UNMIX = "remove the batch normalisation, use LayerNorm, or call net.eval()"
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+_DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout, nn.FeatureAlphaDropout)
+# The names of autograd's nodes for what is not smooth. Those of _PIECEWISE are also how pieces are joined on purpose.
+_KINKED: tuple[str, ...] = (
+    "Relu",
+    "LeakyRelu",
+    "Prelu",
+    "Rrelu",
+    "Hard",
+    "Threshold",
+    "Clamp",
+    "Abs",
+    "Max",
+    "Min",
+    "Amax",
+    "Amin",
+)
+_KINKED += ("Elu", "Celu", "Softshrink", "Fmax", "Fmin", "Sort", "GridSampler", "CudnnGridSampler")
+_PIECEWISE = ("Where", "Sign", "Floor", "Ceil", "Round", "MaskedFill")
+_CORNERS = ("ReLU", "leaky ReLU", "abs", "clamp")  # linear on either side, so a linear layer cannot smooth them
+_VISITS = WeakIdKeyDictionary()  # for a network's first weight: how often it has been used, in each form
 
 
-def unaltered(module: nn.Module, kind: type[nn.Module]) -> bool:
-    """Whether calling the module does exactly what `kind.forward` does: no hooks and no overrides."""
-    hooks = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks)
-    shared = (
-        modules._global_forward_hooks,
-        modules._global_forward_pre_hooks,
-        modules._global_backward_hooks,
-        modules._global_backward_pre_hooks,
+class Suspects(NamedTuple):
+    """What in a network may not be smooth. `certain` says that a kink reaches the output through a linear layer."""
+
+    kinks: tuple[str, ...] = ()
+    certain: bool = False
+    custom: str = ""  # an autograd.Function, whose backward may not be differentiable
+    weight: Tensor | None = None
+    form: tuple[Any, ...] = ()
+
+    def due(self, plan: Hashable) -> bool:
+        """Whether to test them now. Training moves the kinks, so a network is tested on uses 1, 2, 4, 8 and so on."""
+        if not (self.kinks or self.custom) or self.weight is None:
+            return bool(self.kinks or self.custom)
+        visits = _VISITS.setdefault(self.weight, Counter())[plan, self.form]
+        return not visits & (visits + 1)
+
+    def passed(self, plan: Hashable) -> None:
+        if (self.kinks or self.custom) and self.weight is not None:
+            _VISITS.setdefault(self.weight, Counter())[plan, self.form] += 1
+
+
+def mixes_points(how: str = "") -> UsageError:
+    return UsageError(
+        f"the network {how or 'mixes its points'}, so each point's derivatives would depend on the other points",
+        fix="scale the inputs by fixed numbers, use LayerNorm for batch normalisation, or call net.eval()",
     )
-    return (
-        isinstance(module, kind)
-        and type(module).forward is kind.forward
-        and type(module).__call__ is nn.Module.__call__
-        and "forward" not in module.__dict__
-        and not any([len(found) for found in (*hooks, *shared)])
+
+
+def is_random() -> UsageError:
+    return UsageError(
+        "the network has dropout in training mode or is otherwise random, so it is another function at each point",
+        fix="remove the dropout, or call net.eval()",
     )
-
-
-def _flattened(module: nn.Module) -> Iterator[nn.Module]:
-    if isinstance(module, nn.Sequential) and unaltered(module, nn.Sequential):
-        for child in module:
-            yield from _flattened(child)
-    elif not (unaltered(module, nn.Identity) or (unaltered(module, nn.Dropout) and not module.training)):
-        yield module
-
-
-def plain_layers(net: Any) -> list[Layer] | None:
-    """The layers of a plain stack of linear maps and smooth activations, or None for anything else."""
-    if not isinstance(net, nn.Module):
-        return None
-    layers: list[Layer] = []
-    for module in _flattened(net):
-        name = name_of(module)
-        if isinstance(module, nn.Linear) and unaltered(module, nn.Linear):
-            layers.append(Layer(module.weight, module.bias, None))
-        elif name and layers and layers[-1].activation is None and unaltered(module, type(module)):
-            layers[-1] = Layer(layers[-1].weight, layers[-1].bias, name)
-        else:
-            return None
-    return layers or None
 
 
 def refuse_random_or_mixing(net: Any) -> None:
-    """Batch statistics and dropout give wrong derivatives without any error."""
+    """The modules that are known to do so."""
     owner = getattr(net, "__self__", net)
     for module in owner.modules() if isinstance(owner, nn.Module) else ():
-        if isinstance(module, batchnorm._BatchNorm) and (module.training or module.running_mean is None):
-            raise UsageError(_MIXES_ROWS, fix=_UNMIX)
-        if isinstance(module, dropout._DropoutNd) and module.training and module.p > 0:
-            raise UsageError(
-                "the network has dropout in training mode, so it is another function at each point",
-                fix="remove the dropout, or call net.eval()",
-            )
+        if isinstance(module, _BATCH_NORMS) and (module.training or module.running_mean is None):
+            raise mixes_points("normalises over the batch")
+        if isinstance(module, _DROPOUTS) and module.training and module.p > 0:
+            raise is_random()
 
 
-def refuse_wrong_derivatives(output: torch.Tensor, inputs: list[torch.Tensor], order: int) -> None:
-    """Read the recorded graph, which also shows what a plain function or a `forward` method calls."""
+@torch.no_grad()
+def refuse_dependence_on_others(function: Callable[[Tensor], Tensor], points: Tensor, output: Tensor) -> None:
+    """A test by experiment: each half of the points must keep its output when the other half moves."""
+    points, output, half = points.detach(), output.detach(), len(points) // 2
+    allowed = 1000 * torch.finfo(output.dtype).eps * output.nan_to_num(0, 0, 0).abs().amax(-2, keepdim=True)
+    for kept in (slice(half), slice(half, None)) if half else ():
+        moved = points[kept][:1].repeat(len(points), 1)
+        moved[kept] = points[kept]
+        if ((function(moved) - output)[..., kept, :].abs() > allowed).any():
+            raise is_random() if ((function(points) - output).abs() > allowed).any() else mixes_points()
+
+
+def traced_suspects(nodes: Sequence[Node], in_pieces: bool) -> Suspects:
+    """A switch at a fixed place is the user's own piecewise definition. `in_pieces` allows a kink there too."""
+    if not any(node.kink for node in nodes):
+        return Suspects()
+    learned, bare, kinks, certain, weight = set[Node](), set[Node](), [], False, None
+    for node in nodes:
+        trained = [c for c in node.constants if isinstance(c, Tensor) and c.requires_grad and type(node) is not Node]
+        weight = next((c for c in [weight, *trained] if c is not None and c.is_leaf), None)
+        if trained or isinstance(node, Affine | Contraction) or not learned.isdisjoint(node.inputs):
+            learned.add(node)
+        switch = isinstance(node, Discrete) and node.kink not in ("maximum", "minimum")
+        if node.kink and node.signature.coordinates and (node in learned or not (switch or in_pieces)):
+            kinks.append(node.kink)
+        follows = not bare.isdisjoint(node.inputs)
+        certain |= follows and isinstance(node, Affine)
+        corner = node.kink.startswith(_CORNERS) and node in learned and node.signature.degree > 0
+        if (corner and node.signature.coordinates == nodes[-1].signature.coordinates) or (
+            follows and isinstance(node, Combination | Rearrangement)
+        ):
+            bare.add(node)
+    form = tuple(getattr(node, "name", type(node)) for node in nodes)
+    return Suspects(tuple(dict.fromkeys(kinks)), certain, "", weight, form)
+
+
+def recorded_suspects(output: Tensor, inputs: Sequence[Tensor], in_pieces: bool = False) -> Suspects:
+    """The same from autograd's graph. An output that does not come from the inputs is refused."""
     starts = {tensor.grad_fn for tensor in inputs}
     reaches: dict[Any, bool] = {None: False}  # whether a node depends on the inputs
+    learned: dict[Any, bool] = {None: False}
     stack: list[Any] = [output.grad_fn]
+    names, kinks, custom, weight = [], [], "", None
     while stack:
         node = stack[-1]
         children = [] if node in reaches or node in starts else [child for child, _ in node.next_functions]
         waiting = [child for child in children if child not in reaches]
         stack += waiting
         if not waiting and stack.pop() not in reaches:
-            live = [child for child in children if reaches[child]]
-            reaches[node] = bool(live) or node in starts
-            _refuse_node(node, live, order, node is output.grad_fn)
-    if not reaches[output.grad_fn] and bool((output != output[:1]).any()):
+            reaches[node] = node in starts or any(reaches[child] for child in children)
+            learned[node] = hasattr(node, "variable") or any(learned[child] for child in children)
+            weight = getattr(node, "variable", None) if weight is None else weight
+            names.append(name := node.name().partition("Backward")[0])
+            if reaches[node] and name.startswith(
+                _KINKED + _PIECEWISE if learned[node] else () if in_pieces else _KINKED
+            ):
+                kinks.append(name.replace("Relu", "ReLU"))
+            custom = name if reaches[node] and isinstance(node, BackwardCFunction) else custom
+    varies = output.movedim(-2, 0) if output.dim() > 2 else output
+    if not reaches[output.grad_fn] and bool((varies != varies[:1]).any()):
         raise UsageError(
             "the network's output is cut off from its input, so every derivative would be zero",
             fix="compute it with torch operations, without detach(), no_grad() or NumPy",
         )
+    return Suspects(tuple(dict.fromkeys(kinks)), False, custom, weight, tuple(names))
 
 
-def _refuse_node(node: Any, live: list[Any], order: int, last: bool) -> None:
-    name = node.name()
-    if live and "BatchNorm" in name and getattr(node, "_saved_training", False):
-        raise UsageError(_MIXES_ROWS, fix=_UNMIX)
-    kinked = not name.startswith(_SMOOTHING) and any(child.name().startswith(_KINKED) for child in live)
-    if order > 1 and (kinked or (last and live and name.startswith(_KINKED))):
+def refuse_once_differentiable(gradient: Tensor, name: str) -> None:
+    """Torch leaves a node that raises in such a gradient's graph, but a partial derivative never visits it."""
+    seen, stack = set[Any](), [gradient.grad_fn]
+    while stack:
+        if (node := stack.pop()) is not None and node not in seen:
+            if node.name().endswith("::Error"):
+                raise not_twice_differentiable(name)
+            seen.add(node)
+            stack += [child for child, _ in node.next_functions]
+
+
+def not_twice_differentiable(name: str) -> UsageError:
+    return UsageError(
+        f"the derivatives of the autograd function {name} are wrong, or it cannot be differentiated more than once",
+        fix="write it with plain torch operations, or make its backward a differentiable function of its inputs",
+    )
+
+
+def refuse_wrong_derivatives(output: Tensor, inputs: Sequence[Tensor], order: int) -> None:
+    """For a derivative that is taken by autograd alone: it refuses a cut graph, and any ReLU under a second order."""
+    if any("ReLU" in kink for kink in recorded_suspects(output, inputs).kinks) and order > 1:
         raise UsageError(
-            f"the equation has a derivative of order {order}, but the network has a ReLU or a like activation, "
-            "whose second derivative is zero",
+            f"the equation has a derivative of order {order}, but the network has a ReLU, whose slope jumps",
             fix="use a smooth activation, such as nn.Tanh() or nn.SiLU()",
         )

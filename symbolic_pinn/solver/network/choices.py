@@ -15,8 +15,7 @@ from symbolic_pinn.lowering.lowered import idle_pins
 from symbolic_pinn.lowering.network import build
 from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.networks.derivatives import Derivatives
-from symbolic_pinn.networks.field import FieldNetwork, Normalization
-from symbolic_pinn.networks.inspection import plain_layers, unaltered
+from symbolic_pinn.networks.field import FieldNetwork, Normalization, plain_layers
 
 _MANY_AXES = 5  # from here on a network has an additive part, and a first layer sized by the dimension
 _DEGREE = 8
@@ -69,7 +68,7 @@ def chosen_network(given: Any, frame: Normalization, pieces: Subdomains, seed: i
     """The user's choice. A module is copied, and a plain one is wrapped so that it gives its own Jacobian."""
     if isinstance(given, nn.Module):
         net = copy.deepcopy(given).eval()
-        if isinstance(net, FieldNetwork) and unaltered(net, FieldNetwork):
+        if isinstance(net, FieldNetwork):
             net.locate = pieces if net.locate else None
         elif plain_layers(net):
             model = pieces.model

@@ -19,8 +19,7 @@ from symbolic_pinn.lowering.functions import Called, Interpolated, in_double, tr
 from symbolic_pinn.lowering.pieces import on_host
 from symbolic_pinn.lowering.unknowns import Scalar
 from symbolic_pinn.networks.derivatives import Derivatives
-from symbolic_pinn.networks.field import FieldNetwork
-from symbolic_pinn.networks.inspection import plain_layers
+from symbolic_pinn.networks.field import FieldNetwork, plain_layers
 from symbolic_pinn.symbolic.model import Table, UserFunction
 
 

@@ -19,8 +19,7 @@ from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.networks.activations import MODULES
 from symbolic_pinn.networks.channels import ChannelPlan, derivative_of, single
 from symbolic_pinn.networks.derivatives import Derivatives
-from symbolic_pinn.networks.field import FieldNetwork, Normalization, Pins, pinned
-from symbolic_pinn.networks.inspection import plain_layers
+from symbolic_pinn.networks.field import FieldNetwork, Normalization, Pins, pinned, plain_layers
 from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.model import Context, UserFunction
 
