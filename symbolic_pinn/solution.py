@@ -21,6 +21,7 @@ from symbolic_pinn.output.folder import Folder
 from symbolic_pinn.output.points import assemble, refuse_outside
 from symbolic_pinn.output.progress import ProgressLine, watched
 from symbolic_pinn.output.result import Result
+from symbolic_pinn.solver import prediction
 from symbolic_pinn.solver import solve as solver
 from symbolic_pinn.solver.result import Record, SolveOptions, SolveResult
 from symbolic_pinn.symbolic.model import Model, Observation
@@ -54,6 +55,23 @@ class Solution(Result):
         return solver.profile(
             model, self.outcome, Observation(quantity.components[0], name, points, points[:, 0]), level
         )
+
+    def predict(
+        self, constants: Mapping[str, Any] | None = None, *, tol: float | None = None, max_time: float | None = None
+    ) -> Solution:
+        """The fitted model solved again with other constants. Its `stderr` carries the fit's covariance.
+
+        An unknown among `constants` takes that value, with no uncertainty.
+        """
+        model, start = prediction.changed(self.model, self.outcome, {} if constants is None else constants)
+        request = SolveOptions(self.outcome.tol if tol is None else tol, max_time=max_time, start=start)
+        _validate(request)
+        outcome = solver.predict(model, request)
+        if outcome.converged and not self.converged:
+            outcome = replace(outcome, converged=False, message=f"the fit that this rests on has {self.message}")
+        if not outcome.converged:
+            warnings.warn(outcome.message, ConvergenceWarning, stacklevel=2)
+        return Solution(model, outcome)
 
     def module(self) -> torch.nn.Module:
         """The fields as a differentiable torch module, from (N, coordinates) to (N, fields)."""

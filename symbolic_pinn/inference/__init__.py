@@ -3,6 +3,7 @@
 from symbolic_pinn.inference.diagnostics import looks_like_noise
 from symbolic_pinn.inference.fitting import fit
 from symbolic_pinn.inference.formatting import format_estimate
+from symbolic_pinn.inference.likelihood import Prediction
 from symbolic_pinn.inference.optimize import Predict
 from symbolic_pinn.inference.profile import profile_interval
 from symbolic_pinn.inference.result import Estimate, Fit, Optimum
@@ -15,6 +16,7 @@ __all__ = [
     "Optimum",
     "ParameterVector",
     "Predict",
+    "Prediction",
     "fit",
     "format_estimate",
     "looks_like_noise",

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from symbolic_pinn.inference.summary import conclude, summarize
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic.model import Observation
 
+Report = Callable[[np.ndarray, float, Callable[[], Fit]], None]
+
 _CALLS = 100
 _REWEIGHED = 60  # calls after which the weights stay fixed, so that no cycle among them goes on
 _TIE = 4.0  # in chi-squared: a 95% interval would hold an optimum that is only this much worse
@@ -36,37 +38,40 @@ def fit(
     *,
     tol: float,
     expired: Callable[[], bool],
-    report: Callable[[np.ndarray, float], None] | None = None,
+    report: Report | None = None,
     search: bool = True,
     seed: int = 0,
     experiments: int = 1,
+    further: Iterable[np.ndarray] = (),
 ) -> Fit:
     """The most likely parameters, with their statistics.
 
     `predict(p, rough)` returns each of each observation's `outputs` at its points, and their dense or sparse Jacobian,
     or None where it fails. Its relative error is about `tol`, or 1e-3 when `rough`, and it solves `experiments`
-    problems. The first start is the guess. Without `search`, the best start is only refined. `report` is given each
-    better point with its misfit, relative to the readings' spread. The last call of `predict` need not be at the
-    result. Raises NonFiniteError if every call fails.
+    problems. The first start is the guess; `further` ones are drawn only while the fit is poor. Without `search`, the
+    best start is only refined. Right after each best
+    prediction so far, `report` is given its parameters, its misfit relative to the readings' spread, and a function
+    that summarises it. A fit that has expired ends at the last of these. Raises NonFiniteError if every call fails.
     """
     readings = Readings.of(layout, observations, tol)
     starts = [layout.feasible(start) for start in starts] or [layout.start()]
     if not readings.count:
         return summarize(layout, observations, starts[0], np.zeros(0), np.zeros((0, layout.size)))
-    forward = Forward(predict, expired, _reporter(readings, report))
+    record = _Record(readings, report)
+    forward = Forward(predict, expired, record)
     multistart = Multistart(forward, readings, experiments, seed)
-    rough = multistart.run(starts) if search and layout.size else None
+    rough = multistart.run(starts, further) if search and layout.size else None
     point = None
     if not (rough and expired()):
         points = filter(None, (forward.at(p, readings, False) for p in ([rough.p] if rough else starts)))
         point = min(points, key=lambda point: point.cost(search_weights(readings)), default=None)
     if point:
-        forward.observe = _reporter(readings, report)
         descent = _break_ties(_refine(forward, readings, point))
         descent, others, note = _against_rivals(descent, [] if layout.bases else multistart.optima)
-        return conclude(readings, descent.point, descent.weights, descent.settled).with_optima(others, note)
-    if rough:
-        return conclude(readings, rough, reweigh(readings, rough, readings.balanced(rough)), False)
+        if not expired():
+            return conclude(readings, descent.point, descent.weights, descent.settled).with_optima(others, note)
+    if record.best:
+        return _unsettled(record.best)
     raise NonFiniteError(
         "the equations could not be solved at any value of the unknowns that was tried",
         next((unknown.span for unknown in layout.unknowns), None),
@@ -74,17 +79,24 @@ def fit(
     )
 
 
-def _reporter(readings: Readings, report: Callable[[np.ndarray, float], None] | None) -> Callable[[Point], None]:
-    """Passes on each point that is better than those before."""
-    least, weights = math.inf, readings.profiled(readings.floor)
+class _Record:
+    """Keeps the most likely point of all that are evaluated, and reports each new one."""
 
-    def observe(point: Point) -> None:
-        nonlocal least
-        if report and point.readings is readings and (cost := point.cost(weights)) < least:
-            least = cost
-            report(point.p, math.sqrt(readings.unexplained(point)))
+    def __init__(self, readings: Readings, report: Report | None) -> None:
+        self.readings, self.report, self._weights = readings, report, search_weights(readings)
+        self.best: Point | None = None
 
-    return observe
+    def __call__(self, seen: Point) -> None:
+        point = seen if seen.readings is self.readings else self.readings.linearise(seen.p, seen.prediction)
+        if point and (self.best is None or point.cost(self._weights) < self.best.cost(self._weights)):
+            self.best = point
+            if self.report:
+                self.report(point.p, math.sqrt(self.readings.unexplained(point)), partial(_unsettled, point))
+
+
+def _unsettled(point: Point) -> Fit:
+    readings = point.readings
+    return conclude(readings, point, reweigh(readings, point, readings.balanced(point)), False)
 
 
 def _refine(forward: Forward, readings: Readings, point: Point) -> Descent:
@@ -152,5 +164,5 @@ def _break_ties(descent: Descent) -> Descent:
     point = forward.at(layout.feasible(p + 0.137 * direction / reach), readings, False)
     if point is None:
         return descent
-    moved = _refine(replace(forward, observe=lambda point: None), readings, point)
+    moved = _refine(forward, readings, point)
     return moved if moved.settled and moved.point.cost(descent.weights) < descent.cost + 1 else descent

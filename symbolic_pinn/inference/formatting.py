@@ -18,10 +18,10 @@ def format_estimate(value: float, stderr: float) -> str:
     if stderr < 1e-10 * abs(value):
         return f"{value:.12g} ± {stderr:.1e}"
     place = _exponent(stderr, 1) - 1
-    if value and abs(value) < 10.0**place:  # it would show as 0
-        return f"{value:.2g} ± {stderr:.2g}"
     leading = _exponent(max(abs(value), stderr), 12)
     shift = 0 if -3 <= leading <= 5 and place <= 2 else leading
+    if value and abs(value) < 10.0 ** (place + bool(shift)):  # it would lose its digits
+        return f"{value:.2g} ± {stderr:.2g}"
     parts = (f"{round(x, -place) / 10.0**shift + 0.0:.{max(shift - place, 0)}f}" for x in (value, stderr))
     text = " ± ".join(parts)
     return f"({text})e{shift:+03d}" if shift else text

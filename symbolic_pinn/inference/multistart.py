@@ -42,12 +42,15 @@ class Multistart:
         self.best: Point | None = None
         self._weights = search_weights(readings)
 
-    def run(self, starts: Sequence[np.ndarray]) -> Point | None:
+    def run(self, starts: Sequence[np.ndarray], further: Iterable[np.ndarray]) -> Point | None:
         """The first start is the user's guess. It is always descended from, and wins a tie."""
         points = [self._at(start) for start in starts]
         for point in [points[0], *sorted(filter(None, points[1:]), key=self._plain_cost)]:
             if point and not (self.optima and self._convincing() and self._plain_cost(point) > self._plain_cost(None)):
                 self._descend(point)
+        more = iter(further)
+        while not (self._good() or self.forward.expired()) and (start := next(more, None)) is not None:
+            self._descend(self._at(start))
         kinds = min(len(set(self.layout.families[self.layout.flat])), 8)
         last = self.forward.calls + max(_CALLS * kinds // self.dear, _FEWEST * (1 if self._convincing() else kinds))
         self._last = last
@@ -74,7 +77,7 @@ class Multistart:
                 return
             if turn == 0:
                 yield starts.flipped(start)
-            if self.best and turn < 7 and self._unexplained() > _FINE and not self._convincing():
+            if self.best and turn < 7 and not self._good():
                 yield self._by_horizon(starts.smaller(start, turn))
             centre = self.best.p if self.best and turn % 2 else None
             yield starts.scattered(start, turn) if centre is None else starts.perturbed(centre, turn)
@@ -170,7 +173,6 @@ class Multistart:
         # The margin keeps an earlier point, nearer to the user's guess, over a mere mirror image of it.
         if point and (self.best is None or point.cost(self._weights) < self.best.cost(self._weights) - 0.2):
             self.best = point
-            self.forward.observe(point)
 
     def _descent(self, point: Point, readings: Readings) -> Descent:
         return Descent(self.forward, readings, point, search_weights(readings), rough=True, free=self.layout.flat)
@@ -186,6 +188,9 @@ class Multistart:
 
     def _unexplained(self) -> float:
         return self.readings.unexplained(self.best) if self.best else math.inf
+
+    def _good(self) -> bool:
+        return self._unexplained() < (_POOR if self.layout.bases else _FINE) or self._convincing()
 
     def _exact(self) -> bool:
         return self._unexplained() < (3 * ROUGH) ** 2

@@ -21,6 +21,7 @@ ROUGH = 1e-3  # the relative error of a rough prediction
 _SETTLED = 0.01  # standard errors that may remain to the optimum
 _ROUND = 8  # calls after which the transform is centred anew
 _IDLE = 3  # steps in a row that gain next to nothing, after which a descent ends
+_KINKED = 6  # ever shorter steps that fail, which show a minimum at a kink, as where a switch passes a reading
 _SLIGHT = 3e-3  # of chi-squared: next to nothing, for a rough descent
 _LOCAL = 10.0  # a step that promises less than this many units of chi-squared is short enough to measure curvature
 _MARGIN = 1e-6  # SciPy's bounds lie this far outside ours, since it cannot start on one
@@ -28,7 +29,7 @@ _MARGIN = 1e-6  # SciPy's bounds lie this far outside ours, since it cannot star
 
 @dataclass
 class Forward:
-    """The forward model with its clock and a count of its calls. `observe` is told of each point that is taken."""
+    """The forward model with its clock and a count of its calls. `observe` is told of each point."""
 
     predict: Predict
     expired: Callable[[], bool]
@@ -37,7 +38,9 @@ class Forward:
 
     def at(self, p: np.ndarray, readings: Readings, rough: bool) -> Point | None:
         self.calls += 1
-        return readings.linearise(p, self.predict(p.copy(), rough))
+        if point := readings.linearise(p, self.predict(p.copy(), rough)):
+            self.observe(point)
+        return point
 
 
 class _Iterate(NamedTuple):
@@ -96,6 +99,8 @@ class Descent:
     def settled(self) -> bool:
         """Whether what remains is lost in the standard errors or in the forward model's error."""
         now = self._now
+        if self._failures >= _KINKED and now.gain < now.unit and not self.undefined:
+            return True
         return self._finished() or now.gain <= (3 * _SETTLED) ** 2 * now.unit or now.shift <= self.error
 
     @property
@@ -197,7 +202,6 @@ class Descent:
         slight = _SLIGHT * self.point.chi_squared(self.weights) if self.rough else _SETTLED**2 * new.unit
         self._idle = self._idle + 1 if self.cost - new.cost < slight else 0
         self._now, self._failures = new, 0
-        self.forward.observe(new.point)
 
     def _learn(self, old: _Iterate, new: _Iterate) -> bool:
         """Adds curvature that the information lacks, as where residuals are large, by a symmetric rank-one update."""

@@ -12,15 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symbolic_pinn.inference.covariance import INERT
+from symbolic_pinn.inference.covariance import INERT, Posterior
 from symbolic_pinn.inference.identifiability import redundant
 from symbolic_pinn.inference.likelihood import Point, Readings, Weights
 from symbolic_pinn.inference.linalg import DEPENDENT, column_norms, compress
 from symbolic_pinn.ir.unknowns import ParameterVector
 
 _ORDERS = (0.5, 1.5, 2.5, 5.0, 30.0)  # from rough to nearly the squared exponential
-_LENGTHS = (0.1, 0.17, 0.3, 0.5, 0.8, 1.3, 2.2, 4.0)  # the range of an argument has length 2
+_LENGTHS = (0.01, 0.02, 0.05, 0.1, 0.17, 0.3, 0.5, 0.8, 1.3, 2.2, 4.0)  # the range of an argument has length 2
+_SHORT = 0.1
 _STRENGTHS = np.logspace(-1, 9, 161)  # the best-seen feature's prior deviation, over the deviation that data leave it
+_INFORMED = 1.0  # degrees of freedom in the fastest quarter of an expansion that ask for a longer one
 _DRAWS = 16
 _STIFFEST = 1e4  # a prior this much stronger than the data already pins a coefficient
 _STICKY = 0.5  # the gain in -2 log likelihood that justifies a change; without it the choice flickers
@@ -31,6 +33,11 @@ _ANNEAL = 0.05  # one step is trusted to shrink the residuals at most to this sh
 class CovarianceKernel:
     order: float
     lengths: tuple[float, ...]
+
+    @property
+    def penalty(self) -> float:
+        """Minus twice the logarithm of a prior on the lengths. Very short ones could pass noise off as detail."""
+        return sum(4 * math.log(max(_SHORT / length, 1.0)) for length in self.lengths)
 
     def deviations(self, frequencies: np.ndarray) -> np.ndarray:
         """Each feature's prior deviation, relative to the largest."""
@@ -109,7 +116,7 @@ def plausible_weights(readings: Readings, point: Point, weights: Weights) -> lis
         if evidence.blank(strengths[block]):
             continue
         frequencies = layout.bases[index].frequencies[1:]
-        shapes = [kernel.deviations(frequencies) for kernel in _grid(frequencies.shape[1])] + [1 / weights.prior[block]]
+        shapes = [kernel.deviations(frequencies) for kernel in _grid(frequencies)] + [1 / weights.prior[block]]
         scores, amplitudes, factors = np.stack([evidence.scores(shape) for shape in shapes], axis=1)
         chances = np.cumsum(np.exp((scores.min() - scores) / 2))
         picks = np.searchsorted(chances, (np.arange(_DRAWS) + 0.5) / _DRAWS * chances[-1])
@@ -117,6 +124,16 @@ def plausible_weights(readings: Readings, point: Point, weights: Weights) -> lis
         priors[:, block] = np.minimum(1 / deviations, _STIFFEST * strengths[block].max())
         variances = np.maximum(variances, factors.ravel()[picks])
     return [Weights(weights.levels * f, prior / f) for prior, f in zip(priors, np.sqrt(variances), strict=True)]
+
+
+def unresolved(readings: Readings, weights: Weights, posterior: Posterior, doubtful: bool) -> tuple[int, ...]:
+    """The functions whose fastest terms the readings determine, so that the expansion's end acts as a prior."""
+    layout, found = readings.layout, []
+    for index, block in _blocks(layout).items():
+        learnt = 1 - np.sum((posterior.root[block] * weights.prior[block, None]) ** 2, axis=1)
+        if layout.bases[index].can_grow and learnt[-len(learnt) // 4 :].sum() > (0.1 if doubtful else 1) * _INFORMED:
+            found.append(index)
+    return tuple(found)
 
 
 def _blocks(layout: ParameterVector) -> dict[int, slice]:
@@ -162,15 +179,16 @@ def _best(evidence: _Evidence, frequencies: np.ndarray) -> tuple[float, np.ndarr
         if kernel not in tried:
             deviations = kernel.deviations(frequencies)
             scores, amplitudes, _ = evidence.scores(deviations)
-            tried[kernel] = float(scores.min()), deviations * amplitudes[scores.argmin()]
+            tried[kernel] = float(scores.min()) + kernel.penalty, deviations * amplitudes[scores.argmin()]
         return tried[kernel][0]
 
-    return tried[_climb(min(_grid(frequencies.shape[1]), key=score), score)]
+    return tried[_climb(min(_grid(frequencies), key=score), score)]
 
 
-def _grid(axes: int) -> list[CovarianceKernel]:
-    stride = 1 if axes == 1 else 2  # larger bases are slower to score
-    return [CovarianceKernel(order, (length,) * axes) for order in _ORDERS[::stride] for length in _LENGTHS[::stride]]
+def _grid(frequencies: np.ndarray) -> list[CovarianceKernel]:
+    stride = 1 if len(frequencies) < 100 else 2  # larger expansions are slower to score
+    lengths = [length for length in _LENGTHS[::-stride] if length * frequencies.max() > 2]  # shorter ones look alike
+    return [CovarianceKernel(order, (each,) * frequencies.shape[1]) for order in _ORDERS[::stride] for each in lengths]
 
 
 def _climb(kernel: CovarianceKernel, score: Callable[[CovarianceKernel], float]) -> CovarianceKernel:

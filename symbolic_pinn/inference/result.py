@@ -85,11 +85,21 @@ class Fit:
     log_likelihood: float = math.nan
     complexity: float = 0.0
     others: tuple[Optimum, ...] = ()  # the other optima that the search met, best first
+    doubtful: bool = False  # whether the residuals speak against the fit
+    unresolved: tuple[int, ...] = ()  # the unknown functions that need more terms
     rival: str = ""  # the note, among `notes`, on one of them that is as good
 
     def with_optima(self, others: Sequence[Optimum], rival: str) -> Fit:
         """Only a fit that searches meets other optima; this also hands them on to a refinement."""
         return replace(self, others=tuple(others), rival=rival, notes=[rival] * bool(rival) + self.notes)
+
+    def holding(self, entries: Sequence[int], parameters: np.ndarray) -> Fit:
+        """The fit with some entries replaced by certain values. The others keep their uncertainty."""
+        free, posterior = np.ones((self.layout.size, 1)), self.posterior
+        free[list(entries)] = 0
+        root = posterior.root * free
+        root = root.tocsr() if linalg.is_sparse(root) else root
+        return replace(self, parameters=parameters, posterior=replace(posterior, root=root, null=posterior.null * free))
 
     @property
     def optima(self) -> list[Optimum]:
@@ -119,7 +129,7 @@ class Fit:
                 float(p[i]),
                 float(stderrs[i]),
                 identifiable=not loose[i],
-                at_bound=bool(min(p[i] - low, high - p[i]) <= slivers[i]),
+                at_bound=bool(0 <= min(p[i] - low, high - p[i]) <= slivers[i]),
                 freedom=float(self.freedoms[i]),
                 low=unknown.low,
                 high=unknown.high,

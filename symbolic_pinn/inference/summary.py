@@ -16,7 +16,7 @@ from symbolic_pinn.inference.formatting import format_estimate
 from symbolic_pinn.inference.identifiability import combinations
 from symbolic_pinn.inference.likelihood import Point, Readings, Weights
 from symbolic_pinn.inference.noise import freedoms, reweigh
-from symbolic_pinn.inference.prior import plausible_weights
+from symbolic_pinn.inference.prior import plausible_weights, unresolved
 from symbolic_pinn.inference.result import Fit
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic.model import Observation
@@ -66,6 +66,8 @@ def conclude(readings: Readings, point: Point, weights: Weights, settled: bool, 
         weights = replace(weights, levels=np.where(scored, factor, weights.levels))
         posterior = Posterior.at(readings, point, weights)
     own = _own_freedoms(readings, point, weights, posterior, left)[: len(layout.names)]
+    misfits = misfit_notes(readings, point, left)
+    wanting = unresolved(readings, weights, posterior, doubtful=bool(misfits))
     if layout.bases:
         posterior = posterior.averaged(point, plausible_weights(readings, point, weights))
     fit = Fit(
@@ -81,8 +83,10 @@ def conclude(readings: Readings, point: Point, weights: Weights, settled: bool, 
         [],
         readings.log_likelihood(point) if readings.measured.any() else math.nan,
         int(layout.flat.sum()) + readings.estimated_levels + shapes + used,
+        doubtful=bool(misfits),
+        unresolved=wanting,
     )
-    return replace(fit, notes=[*_undetermined_notes(fit), *_estimate_notes(fit), *misfit_notes(readings, point, left)])
+    return replace(fit, notes=[*_undetermined_notes(fit), *_estimate_notes(fit), *misfits])
 
 
 def _noises(readings: Readings, point: Point, weights: Weights) -> dict[str, float]:

@@ -15,8 +15,8 @@ Orders = tuple[int, ...]
 
 _PADDED = 1.5  # half-width of the cosines' interval when the range is [-1, 1]; their flat ends then lie outside it
 _TREND = ((0.4, -math.pi / 2), (0.8, 0.0))  # waves so slow that they act as a slope and a curvature, yet stay bounded
-_SIZES = {1: 48, 2: 150}
-_MOST = 240
+_SIZES, _MANY = {1: 48, 2: 150}, 240  # the terms at first, by the number of arguments
+_MOST = 600  # terms, beyond which choosing the prior takes minutes
 _EXPONENT = 200.0
 _CHUNK = 1 << 15
 
@@ -76,15 +76,20 @@ def _splits(orders: Orders) -> Iterator[tuple[Orders, Orders, int]]:
 
 @dataclass(frozen=True, eq=False)
 class CosineExpansion:
-    """`ranges` is (arguments, 2). The first coefficient is the constant."""
+    """`ranges` is (arguments, 2). The first coefficient is the constant; doubling appends faster terms."""
 
     link: Link
     ranges: np.ndarray
     periodic: tuple[bool, ...]
+    doublings: int = 0
 
     @property
     def size(self) -> int:
-        return _SIZES.get(len(self.periodic), _MOST)
+        return _SIZES.get(len(self.periodic), _MANY) << self.doublings
+
+    @property
+    def can_grow(self) -> bool:
+        return 2 * self.size <= _MOST
 
     @cached_property
     def _table(self) -> tuple[list[np.ndarray], np.ndarray]:

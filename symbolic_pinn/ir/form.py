@@ -11,6 +11,7 @@ from symbolic_pinn.ir.blocks import Block, Kind
 from symbolic_pinn.ir.nonlocal_terms import NonlocalTerm, nonlocal_terms
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic.expr import atoms
+from symbolic_pinn.symbolic.expr.nodes import facts, find, jets
 from symbolic_pinn.symbolic.model import Context, Observation, Place
 from symbolic_pinn.symbolic.scaling.scales import Scales
 
@@ -55,6 +56,19 @@ class Form(Context):
         blocks = self.of_kind("equation", "boundary", "initial", "gauge")
         found = [part for block in blocks for part in (*block.residuals, *tests(block.place))]
         return found + [part for term in self.nonlocal_terms for part in (term.operand, *tests(term.place))]
+
+    @cached_property
+    def moving(self) -> list[int]:
+        """The unknowns that move a jump. A derivative taken point by point misses their effect."""
+        if not self.unknowns:
+            return []
+        exprs = [*self.expressions, *(expr for each in self.observations for expr in each.outputs)]
+        steps = {index for index, entry in enumerate(self.functions) if getattr(entry, "kind", None) == "step"}
+        nodes = [load.position for load in self.loads]
+        nodes += [call for expr in exprs for call in find(expr, atoms.Call) if call.index in steps]
+        nodes += [switch for expr in exprs for switch in facts(expr).switches if not jets(switch)]
+        symbols = {symbol for node in nodes for symbol in node.free_symbols}
+        return [index for index, unknown in enumerate(self.unknowns) if unknown.symbol in symbols]
 
     def sizes(self, block: Block) -> list[float]:
         """The characteristic size of each residual of a block, once it is divided by its divisor."""

@@ -25,10 +25,15 @@ class ParameterVector:
     """
 
     def __init__(
-        self, model: Context, bases: Mapping[int, CosineExpansion], start: np.ndarray, magnitudes: np.ndarray
+        self,
+        model: Context,
+        bases: Mapping[int, CosineExpansion],
+        start: np.ndarray,
+        magnitudes: np.ndarray,
+        hidden: Sequence[Unknown] = (),
     ) -> None:
-        self.unknowns = model.unknowns
-        self.names = tuple(unknown.name for unknown in model.unknowns)
+        self._model, self.unknowns = model, (*model.unknowns, *hidden)
+        self.names = tuple(unknown.name for unknown in self.unknowns)
         self.function_names = {index: model.functions[index].name for index in bases}
         self.bases = dict(bases)
         self.coordinates = tuple(coordinate.name for coordinate in model.coordinates)
@@ -51,7 +56,7 @@ class ParameterVector:
         self.scalable[[where.start for index, where in self.slices.items() if bases[index].link.linear]] = True
         stems = [name.partition("(")[0] for name in self.names] + [f"@{i}" for i in range(len(free))]
         self.families = np.unique(np.array(stems, dtype=str), return_inverse=True)[1]  # as ka(1) and ka(2) are one
-        self.shown = len(self.unknowns)
+        self.shown = len(self.unknowns) - len(hidden)  # the scalars that the user named
         entry = {name: index for index, name in enumerate(self.names)}
         ordered = (self.unknowns[entry[name]] for name in dependency_order(self.unknowns))
         # For each entry that other entries bound, those below and above it; each comes after its bounds.
@@ -88,14 +93,30 @@ class ParameterVector:
                 Link(function.low, function.high, float(arrays[f"scale{index}"][0])),
                 np.array(arrays[f"ranges{index}"]),
                 _periodic(model, function),
+                int(arrays[f"doublings{index}"][0]) if f"doublings{index}" in arrays else 0,
             )
             for index, function in _unknown_functions(model).items()
         }
-        return cls(model, bases, np.array(arrays["start"]), np.array(arrays["magnitudes"]))
+        hidden = [Unknown(name) for name in bytes(arrays.get("hidden", b"")).decode().splitlines()]
+        return cls(model, bases, np.array(arrays["start"]), np.array(arrays["magnitudes"]), hidden)
+
+    def with_hidden(self, hidden: Sequence[Unknown], sizes: Sequence[float]) -> ParameterVector:
+        """The vector with more scalars, which start at their guesses."""
+        start = np.insert(self._start, self.shown, [unknown.guess or 0.0 for unknown in hidden])
+        return ParameterVector(self._model, self.bases, start, np.append(self.magnitudes, sizes), hidden)
+
+    def refined(self, indices: Sequence[int], p: np.ndarray) -> tuple[ParameterVector, np.ndarray]:
+        """The vector with twice the terms in some functions, and `p` as such a vector."""
+        bases = {i: replace(basis, doublings=basis.doublings + (i in indices)) for i, basis in self.bases.items()}
+        ends = [self.slices[index].stop for index in indices for _ in range(self.bases[index].size)]
+        start, hidden = np.insert(self._start, ends, 0.0), self.unknowns[self.shown :]
+        return ParameterVector(self._model, bases, start, self.magnitudes, hidden), np.insert(p, ends, 0.0)
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {"start": self._start, "magnitudes": self.magnitudes}
+        arrays["hidden"] = np.frombuffer("\n".join(self.names[self.shown :]).encode(), dtype=np.uint8)
         for index, basis in self.bases.items():
+            arrays[f"doublings{index}"] = np.array([basis.doublings])
             arrays |= {f"scale{index}": np.array([basis.link.scale]), f"ranges{index}": basis.ranges}
         return arrays
 

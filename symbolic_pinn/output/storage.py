@@ -17,7 +17,7 @@ from symbolic_pinn.inference import Fit, ParameterVector
 from symbolic_pinn.output.files import MARK, StrPath, write_bytes
 from symbolic_pinn.output.migrations import FORMAT, Arrays, Header, migrate
 from symbolic_pinn.solver.chart import Chart
-from symbolic_pinn.solver.result import Record, SolvedFields, SolveResult
+from symbolic_pinn.solver.result import Record, Shifted, SolvedFields, SolveResult
 from symbolic_pinn.symbolic.model import Model, Source
 
 _KEY = "symbolic_pinn"
@@ -34,6 +34,9 @@ def save(model: Model, outcome: SolveResult, path: StrPath) -> None:
         "chart": outcome.chart.arrays() if outcome.chart else {},
         "outcome": {"parameters": outcome.parameters},
     }
+    for entry, sides in outcome.shifted.items():
+        for side, shifted in enumerate(sides):
+            groups[f"shifted {entry} {side}"] = {**shifted.fields.arrays(), "@parameters": shifted.parameters}
     arrays = {
         f"{group}/{name}": np.asarray(array, order="C")
         for group, members in groups.items()
@@ -45,6 +48,7 @@ def save(model: Model, outcome: SolveResult, path: StrPath) -> None:
         "version": __version__,
         "source": {"text": model.source.text, "file": Path(model.source.file).name, "options": model.source.options},
         "network": outcome.fields.kind,
+        "shifted": [[entry, sides[0].fields.kind] for entry, sides in outcome.shifted.items()],
         "fit": outcome.fit.metadata() if outcome.fit else None,
         "verdict": {name: kind(getattr(outcome, name)) for name, kind in _VERDICT.items()},
         "interrupted": bool(outcome.interrupted),
@@ -147,7 +151,13 @@ def _outcome(model: Model, header: Header, arrays: Arrays) -> SolveResult:
     chart = Chart.restore(model, _group(arrays, "chart")) if model.mapped else None
     model = chart.reference if chart else model
     layout = ParameterVector.restore(model, _group(arrays, "layout"))
+
+    def shifted(entry: int, kind: str, side: int) -> Shifted:
+        members = _group(arrays, f"shifted {entry} {side}")
+        return Shifted(members.pop("@parameters"), _network(kind, model, members))
+
     return SolveResult(
+        shifted={i: (shifted(i, kind, 0), shifted(i, kind, 1)) for i, kind in header.get("shifted", ())},
         fields=_network(header["network"], model, _group(arrays, "network")),
         layout=layout,
         parameters=arrays["outcome/parameters"],

@@ -27,6 +27,9 @@ def stderr(model: Context, outcome: SolveResult, quantity: Quantity, points: np.
     if outcome.fit is None:
         return np.zeros((len(points), len(quantity.components)))
     slopes = _read(model, outcome, quantity, points, slopes=True)[..., 1:]
+    for entry, sides in outcome.shifted.items():
+        below, above = (evaluate(model, replace(outcome, **side._asdict()), quantity, points) for side in sides)
+        slopes[..., entry] = (above - below) / (sides[1].parameters - sides[0].parameters)[entry]
     size = outcome.layout.size
     return np.hypot(outcome.fit.stderr_of(slopes[..., :size]), np.linalg.norm(slopes[..., size:], axis=-1))
 

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -45,9 +45,19 @@ class Record:
     unknowns: Mapping[str, float] = field(default_factory=dict)
 
 
+class Shifted(NamedTuple):
+    """The fields at slightly different parameters, for a finite difference."""
+
+    parameters: np.ndarray
+    fields: SolvedFields
+
+
 @dataclass
 class SolveResult:
-    """A network with the verdict on it. `parameters` is the vector that `layout` describes."""
+    """Fields with the verdict on them. `parameters` is the vector that `layout` describes.
+
+    `shifted` has the solves on either side of each parameter that moves a jump, which sensitivities miss.
+    """
 
     fields: SolvedFields
     layout: ParameterVector
@@ -60,6 +70,7 @@ class SolveResult:
     seconds: float = 0.0
     tol: float = math.nan
     interrupted: bool = False
+    shifted: Mapping[int, tuple[Shifted, Shifted]] = field(default_factory=dict)
     chart: Chart | None = None  # where the fields are those of a reference problem
 
     @property

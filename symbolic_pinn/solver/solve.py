@@ -53,6 +53,24 @@ def profile(model: Model, outcome: SolveResult, quantity: Observation, level: fl
     return Driver(form, SolveOptions(outcome.tol, start=outcome)).profile(outcome.fit, quantity, level)
 
 
+def predict(model: Model, request: SolveOptions) -> SolveResult:
+    """The fields at the parameters of `request.start`, whose fit they carry."""
+    start = request.start
+    assert start
+
+    def forward(plain: Model, options: SolveOptions) -> SolveResult:
+        from symbolic_pinn.solver.spectral.driver import Driver
+
+        form = build(plain, given_functions(plain), analysis)
+        if reason := _reason_for_network(form, SolveOptions()):
+            raise UsageError(f"a prediction needs the spectral solver, which cannot be used with {reason}")
+        return Driver(form, replace(options, start=start)).predict()
+
+    analysis = checks.check(model, readings=False)
+    outcome = solve_mapped(model, replace(request, start=None), forward) if model.mapped else forward(model, request)
+    return replace(outcome, fit=start.fit, history=request.history, seconds=request.seconds, tol=request.tol)
+
+
 def _method(form: Form, request: SolveOptions) -> str:
     reason = _reason_for_network(form, request)
     if request.method == "spectral" and reason:

@@ -128,7 +128,7 @@ def test_a_model_that_always_fails_is_refused(curve):
 
 def test_out_of_time_returns_the_best_so_far(curve, noisy):
     problem, reports = curve(saturation, T, noisy(saturation(T, 300, 0.04), 0.05), a=1, k=1), []
-    result = problem.fit(expired=lambda: problem.calls >= 3, report=lambda p, misfit: reports.append((misfit, p)))
+    result = problem.fit(expired=lambda: problem.calls >= 3, report=lambda p, misfit, _: reports.append((misfit, p)))
     assert not result.settled and problem.calls == 3
     assert (result.parameters == min(reports, key=lambda report: report[0])[1]).all()
 

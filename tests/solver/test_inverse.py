@@ -355,10 +355,11 @@ def test_a_second_fit_that_is_just_as_good_is_named(solve):
     assert any("guess" in note and "ka = " in note for note in solved.notes)
 
 
-def test_a_load_at_an_unknown_place_needs_every_condition(solve):
+def test_a_load_at_an_unknown_place(solve):
     x = np.linspace(0, 1, 40)
     readings = {"x": x, "u": noisy(np.where(x < 0.37, 0.63 * x, 0.37 * (1 - x)), 0.002)}
     text = """x in [0, 1]; unknown a ~ 0.5 in [0.1, 0.9]; u'' = -delta(x - a); u(0) = 0; data "readings.csv" """
+    for rest in ("", "; u(1) = 0"):
+        assert solve(text + rest, readings).unknowns["a"].value == pytest.approx(0.37, abs=0.005)
     with pytest.raises(IllPosedError, match="`a` places a load"):
-        solve(text, readings)
-    assert solve(f"{text}; u(1) = 0", readings).unknowns["a"].value == pytest.approx(0.37, abs=0.005)
+        solve(text.replace("u(0)", "u(0.2)"), readings)

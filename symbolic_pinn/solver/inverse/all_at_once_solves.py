@@ -26,11 +26,7 @@ from symbolic_pinn.solver.spectral.verdict import converge
 def first_estimate(disc: Discretisation, setting: ParameterValues) -> np.ndarray:
     """Parameters from following the readings. No forward solve is needed, so an oscillation cannot trap it."""
     joint = AllAtOnce(disc, setting)
-    solved = joint.first(disc.first_basis(1e-3))
-    for _ in range(2 * bool(setting.layout.bases)):  # an unknown function needs its smoothness chosen first
-        joint.summary(solved, joint.task(solved.setting, 1e-3))
-        solved = Newton(disc, solved.slab, replace(joint.task(solved.setting, 1e-3), steps=10)).run()
-    return solved.setting.parameters
+    return joint.first(disc.first_basis(1e-3)).setting.parameters
 
 
 def solve_joint(disc: Discretisation, setting: ParameterValues, start: Sequence[Slab]) -> SolveResult:

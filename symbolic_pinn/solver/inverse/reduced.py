@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from symbolic_pinn import inference
+from symbolic_pinn.errors import NonFiniteError
 from symbolic_pinn.inference.optimize import ROUGH
 from symbolic_pinn.solver.inverse.predictions import Predictor, drift
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.result import SolveResult
+from symbolic_pinn.solver.result import Shifted, SolveResult
 from symbolic_pinn.solver.spectral.budget import SECOND
 from symbolic_pinn.solver.spectral.scheme import Approximation, Pair, Scheme
 from symbolic_pinn.solver.spectral.undefined import Undefined
 from symbolic_pinn.solver.spectral.verdict import converge
 
 _FIRST_CALL, _LEAST_CALL = 5 * SECOND, 0.15 * SECOND  # the work that a rough prediction may take
+_DEARER = 6  # or this many times that of the dearest so far
+_SHIFTS = 1e-4, 1e-2  # the least and the largest step of a finite difference, as shares of an unknown's size
+
+Solve = Callable[[np.ndarray], Approximation]
 
 
 class ForwardModel:
@@ -26,6 +32,7 @@ class ForwardModel:
     def __init__(self, scheme: Scheme, setting: ParameterValues) -> None:
         self.scheme, self.setting, tol = scheme, setting, scheme.budget.request.tol
         self.read, self.target = Predictor(scheme.form.observations, tol), scheme.first_target(tol)
+        self.latest: Approximation | None = None  # the run of the last prediction
         self._last: tuple[Approximation, float] | None = None
         self._dearest = 0.0
 
@@ -37,65 +44,88 @@ class ForwardModel:
             self._last = run, target
         return run
 
-    def predict(self, parameters: np.ndarray, rough: bool) -> tuple[np.ndarray, np.ndarray] | None:
+    def predict(self, parameters: np.ndarray, rough: bool) -> inference.Prediction | None:
         scheme, budget, spent = self.scheme, self.scheme.budget, self.scheme.budget.spent
         target = max(self.target, scheme.first_target(ROUGH)) if rough else self.target
-        allowance = max(_LEAST_CALL, 6 * self._dearest) if self._dearest else _FIRST_CALL
+        allowance = max(_LEAST_CALL, _DEARER * self._dearest) if self._dearest else _FIRST_CALL
         try:
             with budget.trying(allowance if rough else math.inf):
                 run = self.solve(parameters, target)
+            if run.reach < 1 or run.score > max(30 * target, ROUGH):
+                return None
+            self._dearest = max(self._dearest, budget.spent - spent)
+            return self.predicted(run, lambda moved: scheme.solve(self.setting.at(moved), target))
         except Undefined as error:
             if error.certain:
                 raise
             return None
-        if run.reach < 1 or run.score > max(30 * target, ROUGH):
-            return None
-        self._dearest = max(self._dearest, budget.spent - spent)
-        return self.with_moving(run, lambda moved: scheme.solve(self.setting.at(moved), target))
 
-    def with_moving(
-        self, run: Approximation, solve: Callable[[np.ndarray], Approximation]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """An unknown that moves a jump gets its column from a finite difference."""
+    def predicted(self, run: Approximation, solve: Solve) -> inference.Prediction | None:
+        """An unknown that moves a jump gets its column from a finite difference, since sensitivities miss it."""
+        if run.reach < 1 or (shifts := self.shifted(run, solve)) is None:
+            return None
         values, jacobian = self.read(run)
-        layout, parameters = self.setting.layout, run.setting.parameters
-        for index in self.scheme.moving:
-            step = np.zeros(layout.size)
-            step[index] = 1e-3 * max(abs(parameters[index]), 0.1 * layout.magnitudes[index])
-            above, below = (np.clip(parameters + sign * step, layout.low, layout.high) for sign in (1, -1))
-            rise = self.read(solve(above), slopes=False)[0] - self.read(solve(below), slopes=False)[0]
-            jacobian[:, index] = rise / (above - below)[index]
+        for entry, sides in shifts.items():
+            below, above = (self.read.of(side.fields, self.setting.at(side.parameters), False)[0] for side in sides)
+            jacobian[:, entry] = (above - below) / (sides[1].parameters - sides[0].parameters)[entry]
+        self.latest = run
         return values, jacobian
 
+    def shifted(self, run: Approximation, solve: Solve) -> dict[int, tuple[Shifted, Shifted]] | None:
+        """Solves on either side of each unknown that moves a jump. The step balances their error against curvature."""
+        layout, parameters, found = self.setting.layout, run.setting.parameters, {}
+        for entry in self.scheme.form.moving:
+            size = max(abs(parameters[entry]), 0.1 * layout.magnitudes[entry])
+            step = size * np.clip(math.sqrt(run.score), *_SHIFTS) * np.eye(1, layout.size, entry)[0]
+            runs = [solve(np.clip(parameters + sign * step, layout.low, layout.high)) for sign in (-1, 1)]
+            if any(each.reach < 1 for each in runs):
+                return None
+            below, above = (Shifted(each.setting.parameters, each.fields()) for each in runs)
+            found[entry] = below, above
+        return found
 
-def solve_constrained(scheme: Scheme, setting: ParameterValues, starts: list[np.ndarray], search: bool) -> SolveResult:
-    request, layout, observations = scheme.budget.request, setting.layout, scheme.form.observations
-    forward = ForwardModel(scheme, setting)
 
-    def report(parameters: np.ndarray, misfit: float) -> None:
-        request.report(
-            "fitting", losses={"data": misfit**2}, unknowns=dict(zip(layout.names, parameters.tolist(), strict=False))
-        )
+def with_shifts(scheme: Scheme, setting: ParameterValues, result: SolveResult) -> SolveResult:
+    """The result with the solves that give standard errors their part from unknowns that move a jump."""
+    if not scheme.form.moving or scheme.budget.exhausted:
+        return result
+    target = scheme.first_target(scheme.budget.request.tol)
 
-    def fitted(predict: inference.Predict, starts: list[np.ndarray], search: bool) -> inference.Fit:
-        tol, seed = request.tol, request.seed
-        return inference.fit(
-            predict,
-            layout,
-            observations,
-            starts,
-            tol=tol,
-            expired=lambda: scheme.budget.exhausted,
-            report=report,
-            search=search,
-            seed=seed,
-        )
+    def solve(parameters: np.ndarray) -> Approximation:
+        return scheme.solve(setting.at(parameters), target)
 
-    def attempt(target: float, last: Pair | None) -> Pair:
-        forward.target = target
-        fit = fitted(
-            forward.predict, [last.fit.parameters] if last and last.fit else starts, search=search and last is None
-        )
+    return replace(result, shifted=ForwardModel(scheme, setting).shifted(solve(result.parameters), solve) or {})
+
+
+class ReducedFit:
+    """Fits on the adapted discretisation, then again on a richer one, until fields and estimates agree.
+
+    It starts at the parameters of `setting`, and searches only if there are `further` starts, however few.
+    """
+
+    def __init__(
+        self, scheme: Scheme, setting: ParameterValues, further: Callable[[], Iterable[np.ndarray]] | None
+    ) -> None:
+        self.scheme, self.setting, self.further = scheme, setting, further
+        self.request, self.forward = scheme.budget.request, ForwardModel(scheme, setting)
+        self._best: Approximation | None = None
+
+    def solve(self) -> SolveResult:
+        return with_shifts(self.scheme, self.setting, converge(self.scheme, self._attempt))
+
+    def _attempt(self, target: float, last: Pair | None) -> Pair:
+        scheme, forward, earlier = self.scheme, self.forward, last.fit if last else None
+        forward.target, self._best = target, None
+        try:
+            fit = self._fit(forward.predict, (earlier or self.setting).parameters, None if last else self.further)
+        except NonFiniteError:
+            if not (scheme.budget.exhausted or earlier):
+                raise
+            earlier = earlier or self._unfitted()
+            return Pair(forward.solve(earlier.parameters, target), None, earlier)
+        searched = earlier or fit
+        if scheme.budget.exhausted and self._best and np.array_equal(self._best.setting.parameters, fit.parameters):
+            return Pair(self._best, None, fit)
         coarse = forward.solve(fit.parameters, target)
         if (fine := scheme.enriched(coarse, target, sensitivities=True)) is None:
             return Pair(coarse, None, fit)
@@ -103,14 +133,48 @@ def solve_constrained(scheme: Scheme, setting: ParameterValues, starts: list[np.
 
         def richer(parameters: np.ndarray) -> Approximation:
             if (key := parameters.tobytes()) not in runs:
-                runs[key] = scheme.moved(fine, setting.at(parameters), target)
+                runs[key] = scheme.moved(fine, self.setting.at(parameters), target)
             return runs[key]
 
-        final = fitted(lambda parameters, _: forward.with_moving(richer(parameters), richer), [fit.parameters], False)
-        searched = last.fit if last and last.fit else fit
+        try:
+            final = self._fit(lambda p, _: forward.predicted(richer(p), richer), fit.parameters, None)
+        except NonFiniteError:
+            return Pair(coarse, None, fit)
         final = final.with_optima(searched.others, searched.rival)
-        moved = richer(final.parameters)
         # The error is judged at equal parameters, and the drift says how far those then moved.
-        return Pair(coarse, fine, final, drift=drift(fit.parameters, final, request.tol), returned=moved)
+        moved = drift(fit.parameters, final, self.request.tol)
+        return Pair(coarse, fine, final, drift=moved, returned=richer(final.parameters))
 
-    return converge(scheme, attempt)
+    def _unfitted(self) -> inference.Fit:
+        layout, plain = self.setting.layout, [replace(each, noise=None) for each in self.scheme.form.observations]
+        rows = sum(len(each.values) for each in plain)
+        blank = inference.summarize(
+            layout, plain, self.setting.parameters, np.ones(rows), np.zeros((rows, layout.size))
+        )
+        noise = dict.fromkeys(blank.noise, math.nan)
+        notes = ["no solve finished, so the unknowns are at their starting values"]
+        return replace(blank, settled=False, noise=noise, notes=notes, log_likelihood=math.nan)
+
+    def _fit(
+        self, predict: inference.Predict, start: np.ndarray, further: Callable[[], Iterable[np.ndarray]] | None
+    ) -> inference.Fit:
+        return inference.fit(
+            predict,
+            self.setting.layout,
+            self.scheme.form.observations,
+            [start],
+            tol=self.request.tol,
+            expired=lambda: self.scheme.budget.exhausted,
+            report=self._report,
+            search=further is not None,
+            further=further() if further else (),
+            seed=self.request.seed,
+        )
+
+    def _report(self, parameters: np.ndarray, misfit: float, summary: Callable[[], inference.Fit]) -> None:
+        """The last prediction is the best so far. It is kept for a fit that is stopped."""
+        layout, self._best = self.setting.layout, self.forward.latest
+        assert self._best
+        self.scheme.budget.note(self._best.fields, self._best.setting, summary)
+        unknowns = dict(zip(layout.names[: layout.shown], parameters.tolist(), strict=False))
+        self.request.report("fitting", losses={"data": misfit**2}, unknowns=unknowns)

@@ -1,13 +1,10 @@
 """Where the given functions jump, bend or peak, so that cells end there and no narrow feature slips between points."""
 
-from functools import cached_property
-
 import numpy as np
 
 from symbolic_pinn.ir.features import FormFeatures
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.symbolic.expr.atoms import Call
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.features.found import Features
 
@@ -20,14 +17,9 @@ class Breakpoints:
         self.features = Features.of(np.array([model.low, model.high]))
         self.latest = list(self.features.breaks)
 
-    @cached_property
+    @property
     def moving(self) -> list[int]:
-        """The unknowns that move a jump. A derivative taken point by point misses their effect."""
-        calls = {call for expr in self.model.expressions for call in expr.atoms(Call)}
-        nodes = [load.position for load in self.model.loads]
-        nodes += [call for call in calls if getattr(self.model.functions[call.index], "kind", None) == "step"]
-        symbols = {symbol for node in nodes for symbol in node.free_symbols}
-        return [index for index, unknown in enumerate(self.model.unknowns) if unknown.symbol in symbols]
+        return self.model.moving
 
     def loads(self, setting: ParameterValues) -> list[float]:
         return [float(position) for position in Program([load.position for load in self.model.loads])(setting.scalars)]

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from symbolic_pinn.inference import Fit
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.result import SolvedFields, SolveOptions, SolveResult
 
@@ -19,7 +20,7 @@ class Budget:
         self.request, self.spent = request, 0.0
         self.limit = _MOST if request.max_time is None else math.inf
         self.draft: Callable[[], SolveResult] | None = None
-        self.trial, self._drafted = False, -math.inf
+        self.trial, self._fitting, self._drafted = False, False, -math.inf
 
     @property
     def exhausted(self) -> bool:
@@ -34,12 +35,21 @@ class Budget:
         finally:
             self.limit, self.trial = limit, False
 
-    def note(self, fields: Callable[[], SolvedFields], setting: ParameterValues) -> None:
-        """Keeps unfinished work within reach of checkpoints and Ctrl-C, until there is a judged result."""
+    def note(
+        self, fields: Callable[[], SolvedFields], setting: ParameterValues, fit: Callable[[], Fit] | None = None
+    ) -> None:
+        """Keeps unfinished work within reach of checkpoints and Ctrl-C, until there is a judged result.
+
+        Once a fit has estimates, only better estimates replace them.
+        """
+        if self._fitting and not fit:
+            return
+        self._fitting = fit is not None
         request, message = self.request, "not converged: stopped before the first error estimate"
 
         def draft() -> SolveResult:
-            return SolveResult(fields(), setting.layout, setting.parameters, False, math.inf, message, tol=request.tol)
+            layout, parameters, summary = setting.layout, setting.parameters, fit() if fit else None
+            return SolveResult(fields(), layout, parameters, False, math.inf, message, summary, tol=request.tol)
 
         self.draft = draft
         if request.keep and request.best is None and request.seconds > self._drafted + _DRAFTS:

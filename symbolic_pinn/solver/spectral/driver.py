@@ -1,72 +1,113 @@
-"""Picks the way to solve a model on cells: directly, with the physics as a constraint, or jointly with the readings."""
+"""Picks the way to solve a form: directly, by a reduced-space fit, or all at once with the readings."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from symbolic_pinn import inference
-from symbolic_pinn.errors import IllPosedError
+from symbolic_pinn.errors import IllPosedError, NonFiniteError, UsageError
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.ir.initial_values import missing_initial_values, with_initial_unknowns
 from symbolic_pinn.solver.inverse.all_at_once_solves import first_estimate, joint_predictions, refitted, solve_joint
 from symbolic_pinn.solver.inverse.conditions import conditions_as_readings, with_conditions_checked
 from symbolic_pinn.solver.inverse.frequencies import tuned_starts
 from symbolic_pinn.solver.inverse.predictions import Predictor
-from symbolic_pinn.solver.inverse.reduced import ForwardModel, solve_constrained
+from symbolic_pinn.solver.inverse.reduced import ForwardModel, ReducedFit, with_shifts
 from symbolic_pinn.solver.kernels import ParameterValues, given_functions
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
-from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
 from symbolic_pinn.solver.spectral.budget import Budget
 from symbolic_pinn.solver.spectral.choice import schemes, with_best_scheme
 from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.linalg.threads import one_thread
+from symbolic_pinn.solver.spectral.scheme import Scheme
 from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
 from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.solver.spectral.undefined import Undefined
 from symbolic_pinn.solver.spectral.verdict import solve_forward
 from symbolic_pinn.symbolic.model import Observation
 
-_FEW_READINGS = 20_000
+_FEW_READINGS = 20_000  # the search runs on this many, if there are over twice as many
+_CLEARLY = 4.0  # a difference in AIC that decides between two fits
 
 
 class Driver:
-    def __init__(self, model: Form, request: SolveOptions) -> None:
-        given, self.given, self.readings = given_functions(model), model, model.observations
-        self.request, self.budget, start = request, Budget(request), request.start
-        layout = start.layout if start else model.vector
-        self.model = model = conditions_as_readings(
-            model, ParameterValues(model, layout, layout.start(), given), request.tol
-        )
-        self.moving = Breakpoints(model).moving
-        if self.moving and not model.determined:  # it would stay at its start, and look converged
+    """With `complete`, the initial values that an ODE lacks become unknowns."""
+
+    def __init__(self, form: Form, request: SolveOptions, complete: bool = True) -> None:
+        self.given, self.request, self.budget, start = form, request, Budget(request), request.start
+        complete = complete and not (start and start.layout.shown == len(start.layout.names))
+        self._missing = missing_initial_values(form) if complete and form.observations else []
+        if self._missing:
+            form = with_initial_unknowns(form, self._missing)
+        layout, functions = start.layout if start else form.vector, given_functions(form)
+        self.model = conditions_as_readings(form, ParameterValues(form, layout, layout.start(), functions), request.tol)
+        self.setting = ParameterValues(self.model, layout, start.parameters if start else layout.start(), functions)
+        if form.moving and not form.determined:  # it would stay at its start, and look converged
             raise IllPosedError(
-                f"`{model.unknowns[self.moving[0]].name}` places a load or a step, which can be fitted only to "
+                f"`{form.unknowns[form.moving[0]].name}` places a load or a step, which can be fitted only to "
                 "readings and where the conditions alone fix the fields",
-                model.unknowns[self.moving[0]].span,
+                form.unknowns[form.moving[0]].span,
                 "state exactly the conditions that the fields need, or spread the load over a narrow Gaussian",
             )
-        self.setting = ParameterValues(model, layout, start.parameters if start else layout.start(), given)
 
     def solve(self) -> SolveResult:
-        with one_thread(), np.errstate(all="ignore"):  # trial steps may overflow, and are then rejected
-            outcome = self._solved()
+        with _quietly():
+            outcome = self._shot() if self._missing else self._solved()
         return with_conditions_checked(self.given, outcome, self.request.tol)
+
+    def _shot(self) -> SolveResult:
+        """Single shooting fails where errors in the initial values grow too fast, and then all at once takes over."""
+        if self.request.start or self.model.moving or any(each.noise for each in self.given.observations):
+            return self._solved()
+        shot = None
+        with suppress(NonFiniteError, Undefined):
+            shot = self._solved()
+        if shot and shot.fit and (self.request.expired or (shot.converged and not shot.fit.doubtful)):
+            return shot
+        other = Driver(self.given, self.request, complete=False).solve()
+        if not (shot and shot.fit and other.fit):
+            return other
+        margin = _CLEARLY if shot.converged else -_CLEARLY
+        return other if other.converged and other.fit.aic < shot.fit.aic - margin else shot
 
     def _solved(self) -> SolveResult:
         setting, start, search = self.setting, self.request.start, True
-        if sum(len(each.values) for each in self.readings) > 2 * _FEW_READINGS and not start:
-            start = Driver(_thinned(self.given), replace(self.request, keep=None)).solve()
-            setting, search = setting.at(start.parameters), False
-            if not self.model.determined:
-                return refitted(self._all_at_once(), setting, start)
-        if not self.model.determined:
-            return solve_joint(self._all_at_once(), setting, self._slabs())
-        if not self.model.observations:
+        if not self.model.observations and self.model.determined:
             return with_best_scheme(self.model, self.budget, start, lambda scheme: solve_forward(scheme, setting))
-        starts = self._starts() if search else [setting.parameters]
-        return with_best_scheme(self.model, self.budget, start, lambda s: solve_constrained(s, setting, starts, search))
+        if sum(len(each.values) for each in self.given.observations) > 2 * _FEW_READINGS and not start:
+            start = Driver(_thinned(self.given), replace(self.request, keep=None), bool(self._missing)).solve()
+            whole = Driver(self.given, replace(self.request, start=start))
+            if not whole.model.determined:
+                return refitted(whole._all_at_once(), whole.setting, start)
+            setting, search = whole.setting, False
+        while True:
+            result = self._fitted(setting, start, search)
+            if not (result.fit and result.fit.unresolved) or self.budget.exhausted:
+                return result
+            layout, parameters = result.layout.refined(result.fit.unresolved, result.parameters)
+            setting, start, search = ParameterValues(self.model, layout, parameters, setting.given), None, False
+
+    def _fitted(self, setting: ParameterValues, start: SolveResult | None, search: bool) -> SolveResult:
+        model = self.model
+        if not model.determined:
+            return solve_joint(self._all_at_once(), setting, self._slabs() if start else ())
+        further = partial(self._further_starts, setting) if search else None
+        return with_best_scheme(model, self.budget, start, lambda s: ReducedFit(s, setting, further).solve())
+
+    def _further_starts(self, setting: ParameterValues) -> Iterator[np.ndarray]:
+        """Starts that the problem's structure suggests, for when the guess leads to no good fit."""
+        model = self.model
+        tuned = tuned_starts(model.expressions, model.observations, setting)
+        yield from tuned
+        if len(model.coordinates) == 1 and not (model.moving or model.nonlocal_terms or model.events):
+            for parameters in (setting.parameters, *tuned):
+                with suppress(Undefined):
+                    yield first_estimate(self._all_at_once(), setting.at(parameters))
 
     def _all_at_once(self) -> Discretisation:
         return Discretisation(Statement(self.model, with_data=True), self.budget)
@@ -75,20 +116,9 @@ class Driver:
         start = self.request.start
         return start.fields.slabs if start and isinstance(start.fields, SpectralFields) else ()
 
-    def _starts(self) -> list[np.ndarray]:
-        starts, model = [self.setting.parameters], self.model
-        starts += tuned_starts(model.expressions, model.observations, self.setting)
-        if len(model.coordinates) > 1 or not self.setting.layout.size or self.request.start or self.moving:
-            return starts
-        disc = self._all_at_once()
-        try:
-            return [*starts, *(first_estimate(disc, self.setting.at(start)) for start in starts)]
-        except Undefined:
-            return starts
-
     def profile(self, fit: inference.Fit, quantity: Observation, level: float) -> tuple[float, float]:
         read = Predictor([*self.model.observations, quantity], self.request.tol)
-        with one_thread(), np.errstate(all="ignore"):
+        with _quietly():
             predict: inference.Predict
             if self.model.determined:
                 forward = ForwardModel(next(schemes(self.model, self.budget, self.request.start)), self.setting)
@@ -96,6 +126,26 @@ class Driver:
             else:
                 predict = joint_predictions(self._all_at_once(), self.setting, self._slabs()[0], read)
             return inference.profile_interval(predict, read.observations, fit, level, tol=self.request.tol)
+
+    def predict(self) -> SolveResult:
+        """The fields at the parameters of `request.start`, with their sensitivities."""
+        if not self.model.determined:
+            raise UsageError(
+                "the conditions alone do not fix the fields, so these cannot be solved again without the readings",
+                fix="make each missing condition an unknown, as in `unknown u0(x)` and `u = u0 at t = 0`",
+            )
+
+        def solve(scheme: Scheme) -> SolveResult:
+            return with_shifts(scheme, self.setting, solve_forward(scheme, self.setting, self.setting.layout.size > 0))
+
+        with _quietly():
+            return with_best_scheme(self.model, self.budget, None, solve)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    with one_thread(), np.errstate(all="ignore"):  # trial steps may overflow, and are then rejected
+        yield
 
 
 def _thinned(model: Form) -> Form:

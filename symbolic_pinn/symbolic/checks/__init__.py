@@ -16,9 +16,12 @@ from symbolic_pinn.symbolic.probing import Probe
 from symbolic_pinn.symbolic.structure import fields_in
 
 
-def check(model: Model) -> Analysis:
-    """Raises the first of the model's problems, or returns the analysis that found none."""
-    found, analysis = _examined(model)
+def check(model: Model, readings: bool = True) -> Analysis:
+    """Raises the first of the model's problems, or returns the analysis that found none.
+
+    A prediction fits nothing, so it passes over the `readings` and the unknowns.
+    """
+    found, analysis = _examined(model) if readings else _of_fields(model)
     if found:
         raise found[0]
     return analysis

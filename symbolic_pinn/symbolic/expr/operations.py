@@ -168,6 +168,8 @@ _TABLE = [
               total=True, profile="edge"),
     _function(sympy.gamma, special("gamma"), intervals.gamma,
               lambda f, x: f(sympy.gamma, x) * f(sympy.polygamma, S.Zero, x)),
+    _function(sympy.loggamma, special("gammaln"), lambda x: rising(np.log, 0, math.inf)(intervals.gamma(x)),
+              lambda f, x: f(sympy.polygamma, S.Zero, x), torch="lgamma", names=""),
     Operation(sympy.polygamma, special("polygamma"), intervals.polygamma, "polygamma",
               lambda f, n, x: [None, f(sympy.polygamma, n + 1, x)], arity=2),
     _bessel(sympy.besselj, "jv", intervals.oscillating_bessel, (1, -1), "algebraic"),

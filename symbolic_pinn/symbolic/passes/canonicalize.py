@@ -125,6 +125,7 @@ def _check_slopes(term: Term) -> None:
 
 def _check_switches(scope: Scope, expr: sympy.Expr) -> None:
     for switch in facts(expr).switches:
-        if not jets(switch) and not has(switch, Over) and (names := scope.unknowns_in(switch)):
-            cause = f"the place of a jump depends on the unknown `{names[0]}`, which a fit cannot move"
+        functions = [name for name in scope.unknowns_in(switch) if any(f.name == name for f in scope.functions)]
+        if not jets(switch) and not has(switch, Over) and functions:
+            cause = f"the place of a jump depends on the unknown function `{functions[0]}`, which a fit cannot move"
             raise CompileError(cause, fix="give it a value, or smooth the jump, as in `(1 + tanh((t - a)/width))/2`")

@@ -174,7 +174,7 @@ class _Estimator:
         linear = all(term.linear for term in terms)
         first = np.zeros(len(members))
         for _ in range(_SWEEPS):
-            old, new = scale[members], self._responses(block, terms)
+            old, new = scale[members], np.nan_to_num(self._responses(block, terms), posinf=0.0)  # a loop may overflow
             scale[members] = np.where(new > 0, new if linear else np.where(old > 0, np.sqrt(old * new), new), old)
             if linear or (np.abs(scale[members] - old) <= 0.1 * old).all():
                 return
