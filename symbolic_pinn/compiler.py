@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from symbolic_pinn.data import read_text
 from symbolic_pinn.errors import CompileError
-from symbolic_pinn.symbolic.checks import causality, table_ranges
+from symbolic_pinn.symbolic.checks import causality, misreadings, table_ranges
 from symbolic_pinn.symbolic.expand import declarations, histories
 from symbolic_pinn.symbolic.expand.domain import read_domain
 from symbolic_pinn.symbolic.expand.events import read_events
@@ -51,7 +51,9 @@ def compile_model(
 ) -> Model:
     """Paths in the text are relative to `folder`. `data` stands in for the text's data file, or adds one."""
     options = Options.given(text, coordinates, fields, constants, functions, data)
-    return _compile(text, file, options, Sources(Path(folder or ".")), functions or {}, data)
+    model = _compile(text, file, options, Sources(Path(folder or ".")), functions or {}, data)
+    misreadings.refuse_misreadings(model)
+    return model
 
 
 def compile_path(path: str | PathLike[str], **options: Any) -> Model:

@@ -23,7 +23,7 @@ def _without_likelihood(header: Header, arrays: Arrays) -> None:
 
 # The steps from each format to the next, in order.
 STEPS: dict[int, tuple[Step, ...]] = {
-    1: (text_migrations.split_plus_minus, _without_likelihood),
+    1: (text_migrations.split_plus_minus, text_migrations.spell_out, _without_likelihood),
 }
 
 

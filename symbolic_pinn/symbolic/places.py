@@ -114,25 +114,25 @@ def normals_at(model: Context, points: np.ndarray) -> np.ndarray:
     return normals
 
 
-def _seams(model: Context) -> list[tuple[int, float]]:
+def seams(model: Context) -> list[tuple[int, float]]:
     """Faces of the coordinates' box that are inside the body: periodic ones, a centre, an axis, and the poles."""
-    seams = [(axis, end) for axis, c in enumerate(model.coordinates) if c.periodic for end in (c.low, c.high)]
+    faces = [(axis, end) for axis, c in enumerate(model.coordinates) if c.periodic for end in (c.low, c.high)]
     if model.system != "cartesian":
         radius, angle = model.directions[:2]
-        seams.append((radius or 0, 0.0))
+        faces.append((radius or 0, 0.0))
         if model.system == "spherical" and angle is not None:
-            seams += [(angle, 0.0), (angle, np.pi)]
-    return seams
+            faces += [(angle, 0.0), (angle, np.pi)]
+    return faces
 
 
 def _on_boundary(model: Context, points: np.ndarray, normals: np.ndarray | None) -> np.ndarray:
-    shape, seams, reach = space_shape(model), _seams(model), _reach(model)
+    shape, inner, reach = space_shape(model), seams(model), _reach(model)
     if shape is None:
         return np.zeros(len(points), bool)
-    if normals is None and not seams:
+    if normals is None and not inner:
         return shape.touches(points[:, model.space])
     outward = np.abs(normals_at(model, points) if normals is None else normals)
-    for axis, position in seams:
+    for axis, position in inner:
         outward[np.abs(points[:, axis] - position) <= reach[axis], axis] = 0
     return outward.sum(axis=1) > 0
 

@@ -29,6 +29,7 @@ _ORDER = re.compile(r"(?:(?:\^|\*\*)[0-9]+|[⁰¹²³⁴-⁹]+)$")
 class Builder:
     def __init__(self, text: str, file: str) -> None:
         self._lines, self._file = text.split("\n"), file
+        self._bracketed: dict[int, Node] = {}
 
     def span(self, at: Any) -> Span:
         """The span of a token or a rule, cut off at the end of its first line."""
@@ -154,7 +155,10 @@ class Builder:
         return tree.SiteClause(span, subject, value)
 
     def choice(self, span: Span, *parts: Node) -> Node:
-        return tree.Choice(span, parts[::2], parts[1::2])
+        bare = (
+            i for i, part in enumerate(parts[::2]) if isinstance(part, tree.Sum) and id(part) not in self._bracketed
+        )
+        return tree.Choice(span, parts[::2], parts[1::2], tuple(bare))
 
     def disjunction(self, span: Span, *parts: Any) -> Node:
         return tree.Logic(span, *_chain(parts))
@@ -221,7 +225,10 @@ class Builder:
         return tree.Name(span, "pi" if name == "π" else str(name))
 
     def group(self, span: Span, *items: Node) -> Node:
-        return items[0] if len(items) == 1 else tree.Vector(span, items)
+        if len(items) > 1:
+            return tree.Vector(span, items)
+        self._bracketed[id(items[0])] = items[0]
+        return replace(items[0], bare=()) if isinstance(items[0], tree.Choice) else items[0]
 
     def differential(self, span: Span, sign: Token, operand: Node) -> Node:
         return tree.Differential(span, operand, _split_order(sign, span)[1])

@@ -6,6 +6,7 @@ from itertools import pairwise
 from lark import Token
 
 from symbolic_pinn.errors import ParseError, Span
+from symbolic_pinn.syntax import lacking
 
 _ENDS_VALUE = {"NAME", "NUMBER", "RPAR", "SUFFIX", "PRIMES", "SUPERSCRIPT", "PARTIAL_BY"}
 _STARTS_VALUE = {"NAME", "NUMBER", "OPERATOR", "PARTIAL", "DIFFERENTIAL"}
@@ -16,7 +17,8 @@ _CHARACTERS = {
     "|": "write `abs(x)`, `norm(U)`, `a or b`, or join shapes with `+`",
     "\\": "LaTeX is not read: write `kappa*laplace(u)`; to go on to the next line, end this one with an operator",
     '"': "close the quotation marks on the same line",
-    "%": 'write 6% as 0.06, and a relative noise as `C = "Conc" +- 0.06*"Conc"`; comments start with #',
+    "!": "write a factorial as `gamma(n + 1)`, and a negation as `not`",
+    "%": 'write a remainder as `mod(a, b)`, 6% as 0.06, and a relative noise as `C = "Conc" +- 0.06*"Conc"`',
     "∞": "write `inf`",
     "∫": "write `integral(expr)`",
     ".": "write a product with `*` and a scalar product as `dot(a, b)`; functions have plain names such as `sin`",
@@ -24,8 +26,11 @@ _CHARACTERS = {
 }
 
 
-def character_fix(character: str) -> str:
-    return _CHARACTERS.get(character, "remove it, or start a comment with #")
+def unexpected_character(character: str, span: Span) -> ParseError:
+    if lack := lacking.CALLS.get({"∑": "sum", "∏": "prod"}.get(character, "")):
+        return ParseError(lack.cause, span, lack.way)
+    fix = _CHARACTERS.get(character, "remove it, or start a comment with #")
+    return ParseError(f"unexpected character {character!r}", span, fix)
 
 
 def track_brackets(token: Token, opened: list[Token]) -> None:
@@ -42,6 +47,8 @@ def unexpected_token(token: Token, before: Sequence[Token], span: Callable[[Toke
     opened: list[Token] = []
     for earlier in line:
         track_brackets(earlier, opened)
+    if asked := _request(token, line):
+        return ParseError(asked[1].cause, span(asked[0]), asked[1].way)
     if (quote := _opening_quote([*line, token])) is not None:
         return ParseError("single quotes mark derivatives, not text", span(quote), _QUOTES)
     if opened and (token.type in ("$END", "_NEWLINE") or token.line != line[-1].line):
@@ -56,7 +63,22 @@ def unexpected_token(token: Token, before: Sequence[Token], span: Callable[[Toke
         return ParseError("this line has no `=`", span(line[-1]), "an equation has two sides, as in `u_t - u_xx = 0`")
     if any(earlier.type == "_IF" for earlier in line) and line[-1].type in _ENDS_VALUE:
         return ParseError("`if` has no `else`", span(line[-1]), "write `a if x < 0.5 else b`")
-    return ParseError(f"the statement stops short after `{line[-1]}`", span(line[-1]), "complete it")
+    return ParseError(
+        f"the statement stops short after `{line[-1]}`", span(line[-1]), f"write what follows `{line[-1]}`"
+    )
+
+
+def _request(token: Token, line: Sequence[Token]) -> tuple[Token, lacking.Lack] | None:
+    """The word that asks for something that the language lacks."""
+    if not line:
+        return None
+    if line[0] in lacking.STATEMENTS and "=" not in line and (len(line) == 1 or line[1] in (":", "(")):
+        return line[0], lacking.STATEMENTS[line[0]]
+    if token == "elif":
+        return token, lacking.STATEMENTS[token]
+    if token == ")" and len(line) > 1 and line[-1] == "(" and line[-2] in lacking.CALLS:
+        return line[-2], lacking.CALLS[line[-2]]
+    return (token, lacking.INDEXING) if token == "[" and line[-1].type == "NAME" and "=" in line else None
 
 
 def _opening_quote(line: Sequence[Token]) -> Token | None:
@@ -99,7 +121,8 @@ def _diagnose(token: Token, line: Sequence[Token], bracketed: bool, span: Span) 
     elif token.type == "PRIMES":
         fix = _QUOTES
     elif token.type == "_PLUS_MINUS":
-        fix = "`+-` states the noise of an observation, once, in a data line"
+        cause = "`+-` has no meaning in an expression"
+        fix = "`+-` states a noise on a `data` line, or a prior on an `unknown` line; to subtract, write `a - b`"
     elif token == "{":
         fix = "group with round brackets; a derivative is `u_xx`, and a list is `parameter k in {1, 2}`"
     elif line[0].type == "_PARAMETER" and "_IN" not in kinds:

@@ -9,7 +9,7 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
 
 from symbolic_pinn import limits
-from symbolic_pinn.errors import LimitError, ParseError, Span
+from symbolic_pinn.errors import LimitError, Span
 from symbolic_pinn.syntax import mistakes
 from symbolic_pinn.syntax.builder import Builder
 from symbolic_pinn.syntax.tree import Node
@@ -24,18 +24,15 @@ class _Statements(PostLex):
     always_accept = ("_NEWLINE",)
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
-        depth, continuing, data = 0, False, False
+        depth, continuing, plus_end = 0, False, None
         for token in stream:
             if token.type == "_NEWLINE" and token == "\n" and (depth > 0 or continuing):
                 continue
             depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
             continuing = token.type in _CONTINUING
-            data = token.type in ("_DATA", "_UNKNOWN") or (data and token.type != "_NEWLINE")
-            if token == "+-" and not data:
-                yield token.update("PLUS", "+")
-                yield token.update("MINUS", "-")
-            else:
-                yield token
+            # Where no noise may follow, the lexer reads `+-` as two signs.
+            yield token.update("_PLUS_MINUS", "+-") if token == "-" and token.start_pos == plus_end else token
+            plus_end = token.end_pos if token == "+" else None
 
 
 @cache
@@ -74,7 +71,7 @@ def _parse(text: str, file: str, start: str) -> tuple[Tree, Builder]:
         raise mistakes.unexpected_token(error.token, seen, builder.span) from None
     except UnexpectedCharacters as error:
         span = Span(file, error.line, error.column, 1, text.split("\n")[error.line - 1])
-        raise ParseError(f"unexpected character {error.char!r}", span, mistakes.character_fix(error.char)) from None
+        raise mistakes.unexpected_character(error.char, span) from None
 
 
 def _count(token: Token, seen: list[Token], opened: list[Token], builder: Builder) -> None:

@@ -95,10 +95,14 @@ class Power(Node):
 
 @dataclass(frozen=True)
 class Choice(Node):
-    """The value of the first test that holds; the last value has no test."""
+    """The value of the first test that holds; the last value has no test.
+
+    `bare` indexes the values that are sums with no brackets around them, nor around the whole choice.
+    """
 
     values: tuple[Node, ...]
     tests: tuple[Node, ...]
+    bare: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

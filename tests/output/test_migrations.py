@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import symbolic_pinn as spn
-from symbolic_pinn import solution
+from symbolic_pinn import compiler, solution
 from symbolic_pinn.output import migrations, text_migrations
+from symbolic_pinn.symbolic.checks import misreadings
 
 FOLDER = Path(__file__).with_name("format_1")
 KNOWN = json.loads((FOLDER / "values.json").read_text(encoding="utf-8"))
@@ -67,3 +68,28 @@ def test_plus_minus_stays_in_data_lines_comments_and_quotes():
 
 def test_every_earlier_format_has_steps():
     assert list(migrations.STEPS) == list(range(1, migrations.FORMAT))
+
+
+@pytest.mark.parametrize("name", REWRITTEN)
+def test_its_text_is_accepted_today_and_is_the_same_problem(name):
+    model = spn.load(FOLDER / f"{name}.safetensors").model
+    misreadings.refuse_misreadings(model)
+    assert [unknown.name for unknown in model.unknowns] == list(KNOWN[name].get("unknowns", {}))
+
+
+def test_a_solid_sphere_keeps_its_condition_at_the_centre_and_is_not_resumed_without_it():
+    path = FOLDER / "solid_sphere.safetensors"
+    assert [term.place.pinned for term in spn.load(path).model.conditions] == [(), ((0, 0.0),)]
+    today = compiler.compile_model("r in [0, 1]\nspherical r\n-laplace(u) = 1\nu = 0 on boundary")
+    with pytest.raises(spn.StorageError, match="text changed"):
+        solution.solve(today, resume=path)
+
+
+def test_a_bare_choice_is_bracketed_on_either_side_and_over_several_lines():
+    text = "t in [0, 1]\nfield y, z\ny' + 1 if t <= 0.5 else y' = (1 +  # one\n 2) + y if t == 1 else 0; z' = 1"
+    options = compiler.compile_model("t in [0, 1]\ny' = 1").source.options
+    header = {"network": "cells", "source": {"text": text, "file": "a", "options": options}}
+    text_migrations.spell_out(header, {})
+    assert header["source"]["text"].endswith(
+        "(y' + 1 if t <= 0.5 else y') = ((1 +  # one\n 2) + y if t == 1 else 0); z' = 1"
+    )

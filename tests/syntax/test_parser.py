@@ -81,7 +81,7 @@ def test_a_long_sum_is_flat():
 
 
 def test_plus_minus_is_noise_only_in_a_data_line():
-    equation, data = parse('a = 1 +-2\ndata "f" +-2')
+    equation, data = parse('a = 1 + -2\ndata "f" +-2')
     assert isinstance(equation.right.operands[1], tree.Negative)
     assert data.noise.digits == "2"
 

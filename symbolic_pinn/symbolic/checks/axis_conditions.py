@@ -72,7 +72,7 @@ class AxisCount:
         return near.index(True) if any(near) else None
 
     def _holds(self, place: Place, side: int | None) -> np.ndarray:
-        if not _narrowed(place):
+        if not _narrowed(place) and not (place.boundary and self.model.system != "cartesian"):
             return np.ones(len(self.lines), bool)
         points = self.lines.copy()
         for axis, value in ([] if side is None else [(self.axis, self.ends[side])]) + list(place.pinned):

@@ -97,8 +97,13 @@ def _standing_in(model: Model, governed: dict[int, Term], givens: Sequence[Given
     options = []
     for index in reduced:
         fitting = [i for i, given in enumerate(givens) if given.free == set(model.fields[index].axes)]
-        options.append(sorted(fitting, key=lambda i: index not in givens[i].fields))
+        options.append(sorted(fitting, key=lambda i: -_order_in(givens[i], index)))
     return [givens[i] for i in match(options)]
+
+
+def _order_in(given: Given, index: int) -> int:
+    """The order of a field's highest derivative in a condition; -1 if it lacks the field."""
+    return max((sum(jet.orders) for jet in given.jets if jet.field == index), default=-1)
 
 
 def _miscount(model: Model, equations: Sequence[Term], givens: Sequence[Given], where: str) -> Error | None:

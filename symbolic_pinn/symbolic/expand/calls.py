@@ -18,12 +18,13 @@ from symbolic_pinn.symbolic.expand.point_evaluation import relocate, value_at
 from symbolic_pinn.symbolic.expand.values import Value
 from symbolic_pinn.symbolic.expr.atoms import Call, variable
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
+from symbolic_pinn.symbolic.expr.continuity import is_continuous
 from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, Slope, facts, find, has, jets
 from symbolic_pinn.symbolic.model import UserFunction
 from symbolic_pinn.symbolic.resolve.definitions import Definition
 from symbolic_pinn.symbolic.resolve.suffixes import split_name
 from symbolic_pinn.symbolic.resolve.vocabulary import FUNCTIONS
-from symbolic_pinn.syntax import tree
+from symbolic_pinn.syntax import lacking, tree
 
 if TYPE_CHECKING:
     from symbolic_pinn.symbolic.expand.expansion import Expander
@@ -115,6 +116,10 @@ def _base_name(expand: Expander, node: tree.Node) -> str:
 
 def _no_such_function(function: tree.Name) -> CompileError:
     name = function.name
+    if lack := lacking.CALLS.get(name.lower()):
+        return CompileError(f"there is no function `{name}`: {lack.cause}", function.span, lack.way)
+    if spelling := lacking.SPELLINGS.get(name.lower()):
+        return CompileError(f"there is no function `{name}`", function.span, f"write it like `{spelling}`")
     close = difflib.get_close_matches(name.lower(), list(FUNCTIONS), n=1, cutoff=0.75)
     fix = (
         f"write `{close[0]}`"
@@ -192,7 +197,8 @@ def _slope(expand: Expander, name: str, order: int, arguments: Sequence[Value]) 
     symbol = sympy.Dummy(real=True)
     value = values.scalar(_applied(expand, name, [symbol]))
     for _ in range(order):
-        if has(value, Slope, Impulse, Over) or any(symbol in facts(part).symbols for part in facts(value).switches):
+        moving = [switch for switch in facts(value).switches if symbol in facts(switch).symbols]
+        if has(value, Slope, Impulse, Over) or not is_continuous(value, moving):
             raise CompileError(f"this differentiates a jump in `{name}`", fix="smooth it, or write its slope out")
         for call in find(value, Call):
             check_table_slope(expand.scope, call)

@@ -10,6 +10,7 @@ from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expr.algebra import substitute
 from symbolic_pinn.symbolic.expr.atoms import TARGET, Call, jet_of
 from symbolic_pinn.symbolic.expr.calculus import differentiate, partial_derivative
+from symbolic_pinn.symbolic.expr.continuity import is_continuous
 from symbolic_pinn.symbolic.expr.nodes import Caputo, Impulse, Moved, Over, Slope, Sweep, facts, has
 from symbolic_pinn.symbolic.model import Table
 from symbolic_pinn.syntax.builder import checked_order
@@ -27,7 +28,8 @@ def derive(scope: Scope, expr: sympy.Expr, axis: int, normal: bool = False) -> s
     """The derivative along an axis. With `normal` it is part of dn, along which the normal is constant."""
     switches = facts(expr).switches
     fixed = {switch for switch in switches if is_fixed(scope, switch)}
-    if any(axis in scope.inputs_of(switch) for switch in switches - fixed):
+    moving = [switch for switch in switches - fixed if axis in scope.inputs_of(switch)]
+    if moving and not is_continuous(expr, moving):
         cause = "this differentiates a jump whose place moves, or depends on a field or an unknown"
         raise CompileError(cause, fix="smooth the jump, as in `(1 + tanh((x - a)/width))/2`")
     if fixed and axis in scope.space and not has(expr, Impulse):

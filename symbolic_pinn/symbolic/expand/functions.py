@@ -21,7 +21,7 @@ from symbolic_pinn.symbolic.expr import algebra, complexes
 from symbolic_pinn.symbolic.expr.nodes import Impulse, is_complex, jets
 from symbolic_pinn.symbolic.expr.operations import NAMED
 from symbolic_pinn.symbolic.resolve.vocabulary import FUNCTIONS, SHAPES
-from symbolic_pinn.syntax import tree
+from symbolic_pinn.syntax import lacking, tree
 
 if TYPE_CHECKING:
     from symbolic_pinn.symbolic.expand.expansion import Expander
@@ -43,6 +43,7 @@ _OF_TENSOR = {"transpose": tensors.transpose, "trace": tensors.trace, "sym": ten
 _OF_PAIR = {"dot": tensors.dot, "cross": tensors.cross, "outer": tensors.outer}
 _OVER_SPACE = {"grad": operators.grad, "div": operators.div, "curl": operators.curl, "dn": operators.dn}
 _OVER_SPACE |= {"laplace": operators.laplace, "Δ": operators.laplace}
+_NO_NEGATIVE_ORDER = "the language has no derivative of negative order: write `integral(u(s) for s in [0, t])`"
 
 
 def call(expand: Expander, name: str, node: tree.Application) -> Value:
@@ -73,8 +74,7 @@ def _check_call(name: str, node: tree.Application) -> None:
     fewest, most = FUNCTIONS[name]
     if not fewest <= len(node.arguments) <= most:
         count = f"{fewest} argument{'s' * (fewest > 1)}" + (" or more" if most > fewest else "")
-        fix = "write a part of space after the expression, as in `integral(u where x < 1)` or `integral(u on boundary)`"
-        fix = fix if name in ("integral", "mean") else "a point or a vector has its own brackets, as in `(0, 1)`"
+        fix = lacking.ARGUMENTS.get(name, "a point or a vector has its own brackets, as in `(0, 1)`")
         raise CompileError(f"`{name}` takes {count}, not {len(node.arguments)}", fix=fix)
     if (
         node.place
@@ -98,15 +98,15 @@ def _elementary(scope: Scope, name: str, arguments: list[sympy.Expr]) -> sympy.E
     return algebra.bounded(result)
 
 
-def _whole_number(expand: Expander, node: tree.Node, what: str, lowest: int) -> int:
+def _whole_number(expand: Expander, node: tree.Node, what: str, lowest: int, fix: str) -> int:
     number = expand.checked(node, values.constant, what)
     if number < lowest or not number.is_integer():
-        raise CompileError(f"{what} must be a whole number from {lowest}", node.span, "correct it")
+        raise CompileError(f"{what} must be a whole number from {lowest}", node.span, fix)
     return int(number)
 
 
 def _column(expand: Expander, node: tree.Application) -> Value:
-    return expand.column(_whole_number(expand, node.arguments[0], "a column's position", 1))
+    return expand.column(_whole_number(expand, node.arguments[0], "a column's position", 1, 'or name it, as in "Time"'))
 
 
 def _diff(expand: Expander, node: tree.Application) -> Value:
@@ -122,7 +122,7 @@ def _diff(expand: Expander, node: tree.Application) -> Value:
             by.append(value.name)
             repeatable = True
         elif repeatable and isinstance(value, sympy.Expr) and algebra.is_constant(value):
-            order = _whole_number(expand, argument, "the order", 0)
+            order = _whole_number(expand, argument, "the order", 0, _NO_NEGATIVE_ORDER)
             by[-1:] = by[-1:] * min(order, limits.ORDER + 1)
             repeatable = False
         else:

@@ -13,6 +13,7 @@ from sympy import S
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand import values
 from symbolic_pinn.symbolic.expand.ends import real_position
+from symbolic_pinn.symbolic.expand.faces import with_faces
 from symbolic_pinn.symbolic.expand.parameters import listed_value
 from symbolic_pinn.symbolic.expand.point_evaluation import Pins, end_pin
 from symbolic_pinn.symbolic.expand.scope import Scope, located
@@ -67,7 +68,8 @@ def read_place(expand: Expander, node: tree.PlaceClause | None) -> Place:
     where = logic(sympy.And, where, *experiments) if experiments else where
     if where is S.false and not scope.names.fixed:  # it may hold for another value
         raise CompileError("this test never holds, so the place is empty", node.span, "correct the test")
-    return Place(tuple(sorted(pins.items())), boundary, on, where, text=node.source)
+    place = Place(tuple(sorted(pins.items())), boundary, on, where, text=node.source)
+    return place if node.elsewhere else with_faces(scope, place)
 
 
 def _pinned_axis(scope: Scope, subject: tree.Node, pins: dict[int, float]) -> int:

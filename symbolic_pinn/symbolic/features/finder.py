@@ -16,6 +16,7 @@ from symbolic_pinn.symbolic.expr.nodes import Inside, facts, find, has
 from symbolic_pinn.symbolic.expr.program import Function, Program
 from symbolic_pinn.symbolic.features import bands
 from symbolic_pinn.symbolic.features.found import APART, NARROW, Features, overlaps, shares, slabs
+from symbolic_pinn.symbolic.features.leaves import sections
 from symbolic_pinn.symbolic.features.switches import Switch, crossings, switches_of
 from symbolic_pinn.symbolic.features.window import Window
 from symbolic_pinn.symbolic.model import Context, Place, Table, UserFunction
@@ -222,20 +223,27 @@ class _Search:
 
     def _call(self, call: Call, axes: list[int]) -> None:
         entry = self.window.context.functions[call.index]
-        if isinstance(entry, Table) and len(entry.knots) > 2 and (entry.kind != "step" or len(axes) > 1):
-            for start, stop in bands.steep_stretches(entry.knots, np.diff(entry.values)):
-                if len(axes) > 1:
-                    self._nested(call.arguments[0], [(start, stop)])
-                    continue
-                ends = positions(self.window, Switch(call, call.arguments[0], 1, np.array([start, stop])), axes[0])
-                ends = np.unique(np.append(ends, self.extent[:, axes[0]]))
-                self.boxes.append(slabs(self.extent, axes[0], ends[:-1], ends[1:]))
+        if isinstance(entry, Table):
+            for slot, knots, values in sections(call, entry):
+                rises = np.abs(np.diff(values, axis=0)).max(axis=1)
+                self._rows(call.arguments[slot], bands.steep_stretches(knots, rises), entry.kind == "step")
         elif isinstance(entry, UserFunction) and len(axes) in _PROBES:
             grids = [np.linspace(*self.extent[:, axis], _PROBES[len(axes)]) for axis in axes]
             values = self.window.at(call, axes, np.stack(np.meshgrid(*grids, indexing="ij"), axis=-1))
             for column, (axis, grid) in enumerate(zip(axes, grids, strict=True)):
                 rises = np.abs(np.diff(np.moveaxis(values, column, 0), axis=0)).reshape(len(grid) - 1, -1).max(axis=1)
                 self.boxes.append(slabs(self.extent, axis, *bands.steep_stretches(grid, rises).T))
+
+    def _rows(self, argument: sympy.Expr, stretches: np.ndarray, steps: bool) -> None:
+        """The boxes in which a table's argument lies in some stretches. Along one axis, steps are breaks already."""
+        axes = self.window.axes(argument) or []
+        if len(axes) > 1:
+            for start, stop in stretches:
+                self._nested(argument, [(start, stop)])
+        elif axes and len(stretches) and not steps:
+            ends = positions(self.window, Switch(argument, argument, 1, stretches.ravel()), axes[0])
+            ends = np.unique(np.append(ends, self.extent[:, axes[0]]))
+            self.boxes.append(slabs(self.extent, axes[0], ends[:-1], ends[1:]))
 
 
 def _alternatives(level: sympy.Expr) -> Iterator[sympy.Expr]:

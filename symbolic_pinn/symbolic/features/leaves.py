@@ -1,6 +1,6 @@
 """Bounds of what is no operation: tables, functions that are not known, and `inside(shape)`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, reduce
 from typing import Any
 
@@ -11,17 +11,37 @@ from symbolic_pinn.geometry.shape import Composed, Difference, Union
 from symbolic_pinn.geometry.surfaces import Quadric, Surface
 from symbolic_pinn.symbolic import tables
 from symbolic_pinn.symbolic.expr import intervals
+from symbolic_pinn.symbolic.expr.atoms import Call
 from symbolic_pinn.symbolic.expr.intervals import UNBOUNDED, Interval
-from symbolic_pinn.symbolic.model import Table, UnknownFunction
+from symbolic_pinn.symbolic.model import ListedTable, Table, UnknownFunction
 
 
 def call_bounds(entry: Any, orders: Sequence[int], arguments: Sequence[Interval]) -> Interval:
     """Of an entry of `Context.functions`. Only its declared bounds are known of a function that is no table."""
-    if isinstance(entry, Table):
+    if isinstance(entry, Table) and all(x.low is x.high for x in arguments):
+        value = tables.table_function(entry)(orders, *(x.low for x in arguments))
+        return Interval(value, value)
+    if isinstance(entry, Table) and len(arguments) == 1 and len(entry.knots) > 1 and not isinstance(entry, ListedTable):
         return _table_range(entry, orders[0])(arguments[0])
+    if isinstance(entry, Table) and not any(orders) and (entry.kind != "cubic" or len(_columns(entry)[0].grid) == 1):
+        values = np.concatenate([each.values.ravel() for each in _columns(entry)])
+        return Interval(values.min(), values.max())
     if isinstance(entry, UnknownFunction) and not any(orders):
         return Interval(np.float64(entry.low), np.float64(entry.high))
     return UNBOUNDED
+
+
+def _columns(table: Table) -> list[Table]:
+    return list(table.entries.values()) if isinstance(table, ListedTable) else [table]
+
+
+def sections(call: Call, table: Table) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """For each argument along which a table has rows: its slot, the knots, and the (knots, lines) values."""
+    slots = [slot for slot in range(len(call.arguments)) if slot not in getattr(table, "listed", ())]
+    for each in _columns(table):
+        for axis, (slot, knots) in enumerate(zip(slots, each.grid, strict=False)):
+            if len(knots) > 1:
+                yield slot, knots, np.moveaxis(each.values, axis, 0).reshape(len(knots), -1)
 
 
 class _TableRange:

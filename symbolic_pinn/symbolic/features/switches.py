@@ -1,7 +1,7 @@
 """Switches: where an expression changes its formula, and their positions along one coordinate."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,11 +9,11 @@ import numpy as np
 import sympy
 
 from symbolic_pinn import limits
-from symbolic_pinn.symbolic import tables
 from symbolic_pinn.symbolic.expr.atoms import Call
 from symbolic_pinn.symbolic.expr.intervals import Interval
 from symbolic_pinn.symbolic.expr.nodes import Inside
 from symbolic_pinn.symbolic.expr.operations import operation_of
+from symbolic_pinn.symbolic.features.leaves import sections
 from symbolic_pinn.symbolic.model import Table
 
 _PARTS = 32  # into which an interval that may hold a switch is cut, in each round
@@ -60,7 +60,7 @@ def switches_of(node: sympy.Basic, functions: Sequence[Any]) -> list[Switch]:
         return [Switch(node, node, 0, np.array([0.5]))]
     if isinstance(node, Call):
         table = functions[node.index]
-        return _of_table(node, table) if isinstance(table, Table) and len(table.knots) > 1 else []
+        return list(_of_table(node, table)) if isinstance(table, Table) else []
     operation = operation_of(node)
     if operation is None or operation.levels is None or (node.is_Relational and isinstance(node.args[0], Inside)):
         return []
@@ -68,12 +68,15 @@ def switches_of(node: sympy.Basic, functions: Sequence[Any]) -> list[Switch]:
     return [Switch(node, level, int(not operation.jumps), values) for level in operation.levels(*node.args)]
 
 
-def _of_table(call: Call, table: Table) -> list[Switch]:
-    knots, coefficients = tables.pieces(table)
-    degree = coefficients.shape[1] - 1
-    changes = np.diff(coefficients[:, degree], prepend=0 if degree else table.values[0]) != 0
-    order = max(min(degree, 2) - call.orders[0], 0)
-    return [Switch(call, call.arguments[0], order, knots if degree > 1 else knots[changes])]
+def _of_table(call: Call, table: Table) -> Iterator[Switch]:
+    """The rows at which its pieces change."""
+    order = {"step": 0, "linear": 1, "cubic": 2}[table.kind]
+    for slot, knots, values in sections(call, table):
+        changes = np.diff(values, axis=0, prepend=values[:1])
+        if order == 1:
+            changes = np.diff(changes / np.diff(knots, prepend=-math.inf)[:, None], axis=0, append=0)
+        rows = knots if order == 2 else knots[changes.any(axis=1)]
+        yield Switch(call, call.arguments[slot], max(order - call.orders[slot], 0), rows)
 
 
 def crossings(

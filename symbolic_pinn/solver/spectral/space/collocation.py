@@ -178,7 +178,8 @@ class Collocator:
                 for end in (self.model.low[a], self.model.high[a])
             ]
             nodes = _joined([self.flat(elements, basis, [*place.pinned, end]) for end in ends], renumber=True)
-        if place.on is not None or place.without or place.where != True:  # noqa: E712
+        curved = place.boundary and self.model.system != "cartesian"  # a centre, an axis or a pole is not boundary
+        if curved or place.on is not None or place.without or place.where != True:  # noqa: E712
             nodes = nodes.take(
                 places.selects(self.model, place, nodes.points, nodes.normals if place.boundary else None)
             )
