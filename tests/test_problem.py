@@ -20,7 +20,7 @@ def test_a_bare_equation_shows_what_was_understood():
 
 
 def test_compiling_lowers_nothing():
-    assert not {"_residual", "_loss", "_setting"} & vars(spn.compile("x in [0, 1]\nu_xx = k")).keys()
+    assert spn.compile("x in [0, 1]\nu_xx = k")._backend is None
 
 
 @pytest.mark.parametrize(

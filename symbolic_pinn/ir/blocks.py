@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,9 +12,9 @@ import sympy
 from symbolic_pinn.errors import Span
 from symbolic_pinn.ir.likelihood import priors
 from symbolic_pinn.symbolic.expr import nodes
-from symbolic_pinn.symbolic.expr.atoms import Jet
+from symbolic_pinn.symbolic.expr.atoms import Call, Jet
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
-from symbolic_pinn.symbolic.model import Load, Model, Observation, Place, Term
+from symbolic_pinn.symbolic.model import Load, Model, Observation, Place, Term, UnknownFunction
 from symbolic_pinn.symbolic.structure import all_jets
 
 Kind = Literal["equation", "boundary", "initial", "periodic", "interface", "jump", "gauge", "constraint", "data"]
@@ -68,15 +68,19 @@ def blocks_of(model: Model) -> list[Block]:
 
 
 def named(blocks: Sequence[Block]) -> tuple[Block, ...]:
-    """The blocks with distinct names. One without a label is named by its kind and its rank among that kind."""
-    taken, counts, found = Counter(block.name for block in blocks), Counter[str](), []
-    for block in blocks:
-        name = block.name
-        if not name or taken[name] > 1:
-            counts[stem := name or block.kind] += 1
-            name = f"{stem} {counts[stem]}"  # no label holds a space
-        found.append(replace(block, name=name))
-    return tuple(found)
+    """A name for each line: its label, or else its kind and its rank among that kind.
+
+    Only the blocks of one `data` line, which has one for each expression, share a name.
+    """
+    taken, counts, names = Counter(block.name for block in blocks), Counter[str](), dict[object, str]()
+    lines = [block.span if block.kind == "data" and not block.name else block for block in blocks]
+    for block, line in zip(blocks, lines, strict=True):
+        if block.name and taken[block.name] == 1:
+            names[line] = block.name
+        elif line not in names:
+            counts[stem := block.name or block.kind] += 1
+            names[line] = f"{stem} {counts[stem]}"  # no label holds a space
+    return tuple(replace(block, name=names[line]) for block, line in zip(blocks, lines, strict=True))
 
 
 def _kind(model: Model, term: Term) -> Kind:
@@ -99,15 +103,31 @@ def _of_line(model: Model, terms: Sequence[Term]) -> Block:
 
 
 def _divisor(model: Model, expr: sympy.Expr) -> sympy.Expr:
-    """The leading coefficient of an equation with an unknown on every term, as c is of c*u_t = k*u_xx; else 1."""
-    unknowns = {unknown.symbol for unknown in model.unknowns}
-    if not unknowns & expr.free_symbols:
+    """The leading term's unknown factor where every term has one, as c is of c*u_t = k*u_xx; else 1."""
+    fitted = {index for index, f in enumerate(model.functions) if isinstance(f, UnknownFunction) and f.guess != 0}
+    scalars = {unknown.symbol for unknown in model.unknowns}
+    sought = (scalars & expr.free_symbols) | {call for call in nodes.find(expr, Call) if call.index in fitted}
+    if not sought:
         return sympy.S.One
     jets = sorted(nodes.jets(expr), key=lambda j: (model.time is not None and j.orders[model.time], sum(j.orders)))
     coefficients = [partial_derivative(expr, jet.symbol) for jet in jets]
-    zeros = dict.fromkeys(unknowns, sympy.S.Zero)
-    shrinks = coefficients and all(coefficient.xreplace(zeros) == 0 for coefficient in coefficients)
-    return coefficients[-1] if shrinks and coefficients[-1].free_symbols <= unknowns else sympy.S.One
+    calls = {call for each in coefficients for call in nodes.find(each, Call) if call.index in fitted}
+    zeros = dict.fromkeys(sought | calls, sympy.S.Zero)
+    if not coefficients or any(coefficient.xreplace(zeros) != 0 for coefficient in coefficients):
+        return sympy.S.One
+    # Neither one that starts at 0 nor a function's slope, which does so too, can be divided by.
+    usable = {u.symbol for u in model.unknowns if u.guess != 0} | {call for call in calls if not any(call.orders)}
+    factors = sympy.Mul.make_args(sympy.factor_terms(coefficients[-1]))
+    return sympy.Mul(*(factor for factor in factors if _is_made_of(factor, usable)))
+
+
+def _is_made_of(expr: sympy.Expr, usable: Collection[sympy.Expr]) -> bool:
+    """Whether the expression is a sum, product or power of these alone, with no difference that could vanish."""
+    if expr.is_Pow:
+        return bool(expr.exp.is_Number) and _is_made_of(expr.base, usable)
+    if expr.is_Add or expr.is_Mul:
+        return all(_is_made_of(part, usable) or (expr.is_Mul and part.is_Number and part > 0) for part in expr.args)
+    return expr in usable
 
 
 def _transmission(model: Model) -> Iterator[Block]:

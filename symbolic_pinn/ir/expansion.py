@@ -109,6 +109,12 @@ class CosineExpansion:
         waves, picks = self._table
         return np.column_stack([axis[picks[:, i], 0] for i, axis in enumerate(waves)])
 
+    @cached_property
+    def phases(self) -> np.ndarray:
+        """(size, arguments): a feature is the product over its arguments of cos(frequency*argument + phase)."""
+        waves, picks = self._table
+        return np.column_stack([axis[picks[:, i], 1] for i, axis in enumerate(waves)])
+
     def features(self, orders: Orders, points: np.ndarray) -> np.ndarray:
         """(N, size) derivatives of the features at (N, arguments) points."""
         waves, picks = self._table

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import sympy
 
+from symbolic_pinn.ir.stencils import Stencil, UnitInterval, node, over
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.memory import with_histories
 from symbolic_pinn.symbolic.model import Context, FractionalDerivative, LineIntegral, Place, Shifted
@@ -22,13 +23,25 @@ class NonlocalTerm:
     place: Place
     axes: tuple[int, ...]
 
+    def stencil(self, context: Context) -> Stencil:
+        """How the term is computed at a point, from values at other points."""
+        raise NotImplementedError
+
 
 class PointValue(NonlocalTerm):
     """The operand with the coordinates that the place pins moved there, as in u(0, t)."""
 
+    def stencil(self, context: Context) -> Stencil:
+        return Stencil(self.operand, tuple((axis, sympy.Rational(value)) for axis, value in self.place.pinned))
+
 
 class SpaceIntegral(NonlocalTerm):
     """The operand's integral over the place's extent in space."""
+
+    def stencil(self, context: Context) -> Stencil:
+        moved = {axis: sympy.Rational(value) for axis, value in self.place.pinned}
+        moved |= {axis: node(axis) for axis in context.space}
+        return Stencil(self.operand, tuple(sorted(moved.items())), rule=over(context, self.place))
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,13 @@ class KernelIntegral(NonlocalTerm):
     def integrand(self) -> sympy.Expr:
         return self.kernel * self.operand
 
+    def stencil(self, context: Context) -> Stencil:
+        own, length = context.coordinates[self.axis].symbol, self.high - self.low
+        position = self.low + length * node(0)
+        weight = length * self.kernel.xreplace({own: position, atoms.TARGET: own})
+        carried = ((atoms.TARGET, own),) if self.operand.has(atoms.TARGET) else ()
+        return Stencil(self.operand, ((self.axis, position),), weight, UnitInterval(), carried)
+
 
 @dataclass(frozen=True)
 class CaputoIntegral(KernelIntegral):
@@ -67,6 +87,9 @@ class ShiftedValue(NonlocalTerm):
 
     axis: int
     position: sympy.Expr
+
+    def stencil(self, context: Context) -> Stencil:
+        return Stencil(self.operand, ((self.axis, self.position),))
 
 
 def nonlocal_terms(context: Context, exprs: Iterable[sympy.Basic]) -> tuple[NonlocalTerm, ...]:

@@ -2,50 +2,66 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from symbolic_pinn.errors import NonFiniteError
-from symbolic_pinn.lowering.batch import Batch, Inputs, Quadratures
+from symbolic_pinn.lowering.batch import Batch, Inputs
 from symbolic_pinn.lowering.constraints import Constraint
+from symbolic_pinn.lowering.host import as_tensor
+from symbolic_pinn.lowering.quadrature import QuadratureGoal, Quadratures
 from symbolic_pinn.symbolic import places
-from symbolic_pinn.symbolic.model import Place
+from symbolic_pinn.symbolic.model import Observation, Place
 
-_TIMES = 48  # distinct times among the points of a constraint with an integral, each of which costs a whole rule
+_SITES = 48  # distinct times among the points of a constraint with an integral, each of which costs a whole rule
 _ULPS = 8  # how far to each side of an interface its points lie, so that a piecewise network takes that side
 
 
 class Draw(NamedTuple):
-    """A constraint's points. `regions` is (N, 2) on interfaces; `readings` is (N, 2) values and relative weights."""
+    """A constraint's points, as arrays or as tensors.
+
+    `regions` is (N, 2) on interfaces. `readings` is (N, 2): the values, and the roots of their relative weights.
+    """
 
     constraint: Constraint
-    points: np.ndarray
-    normals: np.ndarray | None = None
-    regions: np.ndarray | None = None
-    readings: np.ndarray | None = None
+    points: Any
+    normals: Any = None
+    regions: Any = None
+    readings: Any = None
 
-    def take(self, rows: slice | np.ndarray) -> Draw:
-        extras = (None if array is None else array[rows] for array in self[2:])
-        return Draw(self.constraint, self.points[rows], *extras)  # type: ignore[index]
+    def take(self, rows: Any) -> Draw:
+        return Draw(self.constraint, *[None if array is None else array[rows] for array in self[1:]])
+
+    def as_tensors(self) -> Draw:
+        return Draw(self.constraint, *[None if array is None else as_tensor(array) for array in self[1:]])
 
 
-def draw(constraint: Constraint, count: int, rng: np.random.Generator) -> Draw:
-    """About `count` even points of the constraint's place, or all of its readings."""
+def precision(observation: Observation) -> float:
+    """The root mean square of 1 over the stated noise, or 1 where none is stated."""
+    return 1.0 if observation.sigma is None else float(np.sqrt(np.mean(observation.sigma**-2.0)))
+
+
+def draw(constraint: Constraint, count: int, rng: np.random.Generator, interpolated: bool = False) -> Draw:
+    """About `count` even points of the constraint's place, or all of its readings.
+
+    Integrals cost a whole rule at each distinct time, so the points get few times, unless those are `interpolated`.
+    """
     if constraint.kind == "data":
         observation = constraint.observation
-        precision = np.ones(len(observation.values)) if observation.sigma is None else 1 / observation.sigma
-        weights = np.broadcast_to(precision / np.sqrt(np.mean(precision**2)), len(observation.values))
-        return Draw(constraint, observation.points, readings=np.column_stack([observation.values, weights]))
+        weights = 1.0 if observation.sigma is None else 1 / (observation.sigma * precision(observation))
+        readings = np.column_stack(np.broadcast_arrays(observation.values, weights))
+        return Draw(constraint, observation.points, readings=readings)
     found, model = _sites(constraint, count, rng), constraint.model
-    time = model.time
-    if time is not None and constraint.lowered[0].integrals and len(found.points) > _TIMES:
-        order = np.argsort(found.points[:, time])
-        for group in np.array_split(order, _TIMES):
-            found.points[group, time] = found.points[rng.choice(group), time]
-        return found.take(order)
+    costly = [term for term in constraint.lowered[0].sums if term.rule and not (interpolated and term.smooth)]
+    axes = sorted({axis for term in costly for axis in term.shared or () if axis not in model.space})
+    if axes and len(found.points) > _SITES:
+        order = np.argsort(found.points[:, axes[0]])
+        for group in np.array_split(order, _SITES):
+            found.points[np.ix_(group, axes)] = found.points[rng.choice(group), axes]
+        return found.take(order[places.selects(model, Place(where=constraint.place.where), found.points[order])])
     return found
 
 
@@ -62,8 +78,7 @@ def _sites(constraint: Constraint, count: int, rng: np.random.Generator) -> Draw
         )
     if constraint.kind == "jump":
         load = model.loads[constraint.index]
-        along = model.coordinates[load.axis]
-        position = float(load.position) if load.position.is_number else (along.low + along.high) / 2
+        position = float(load.position) if load.position.is_number else sum(constraint.ends) / 2
         points = places.sample(model, Place(((load.axis, position),)), count, rng).points
         return Draw(constraint, points, np.tile(np.eye(points.shape[1])[load.axis], (len(points), 1)))
     samples = places.sample(model, constraint.place, count, rng)
@@ -71,19 +86,20 @@ def _sites(constraint: Constraint, count: int, rng: np.random.Generator) -> Draw
 
 
 class BlockTensors:
-    """A draw as tensors in the dtype and on the device of `like`."""
+    """A draw in the dtype and on the device of `like`, with a batch for each side of its constraint."""
 
     def __init__(self, found: Draw, setting: Quadratures, like: Tensor) -> None:
-        self.constraint, self.count = found.constraint, len(found.points)
-        self.readings = None if found.readings is None else like.new_tensor(found.readings)
+        found = found.as_tensors()
+        self.constraint, self.count = found.constraint, found.points.shape[0]
+        self.readings = None if found.readings is None else found.readings.to(like)
         self.batches = []
         for side, lowered in enumerate(found.constraint.lowered):
             points = _side(found, side, setting, torch.finfo(like.dtype).eps)
             regions = None if found.regions is None else found.regions[:, side]
-            self.batches.append(Batch(lowered, setting, like.new_tensor(points), points, found.normals, regions))
+            self.batches.append(Batch(lowered, setting, points.to(like), points, found.normals, regions))
 
     def values(self, state: Inputs) -> Tensor:
-        """(N, expressions) residuals in the user's units, with readings weighted by their relative precision."""
+        """(..., N, expressions) residuals in the user's units, with readings weighted by their relative precision."""
         return self.residuals([batch.values(state) for batch in self.batches])
 
     def residuals(self, sides: list[Tensor]) -> Tensor:
@@ -91,18 +107,26 @@ class BlockTensors:
             return (sides[0] - self.readings[:, :1]) * self.readings[:, 1:]
         return sides[0] - sides[1] if len(sides) > 1 else sides[0]
 
+    def refine(self, state: Inputs, goal: QuadratureGoal) -> None:
+        for batch in self.batches:
+            batch.refine(state, goal)
+
     def explain(self, state: Inputs) -> NonFiniteError | None:
         errors = (batch.explain(state, self.constraint.spans) for batch in self.batches)
         return next((error for error in errors if error), None)
 
 
-def _side(found: Draw, side: int, setting: Quadratures, eps: float) -> np.ndarray:
-    constraint, model, points = found.constraint, setting.model, found.points.copy()
-    if constraint.kind == "periodic" and side:
-        points[:, constraint.index] = model.coordinates[constraint.index].high
-    if constraint.kind == "jump":
-        points[:, model.loads[constraint.index].axis] = setting.pieces.positions()[constraint.index]
-    if constraint.kind in ("jump", "interface") and found.normals is not None:
+def _side(found: Draw, side: int, setting: Quadratures, eps: float) -> Tensor:
+    """The points at which one side of a constraint is read."""
+    constraint, points = found.constraint, found.points
+    if constraint.kind in ("periodic", "jump"):
+        columns = list(points.unbind(1))
+        if constraint.kind == "jump":
+            columns[constraint.axis] = setting.pieces.positions(points)[constraint.index].expand(points.shape[0])
+        else:
+            columns[constraint.axis] = points.new_full(points.shape[:1], constraint.ends[side])
+        points = torch.stack(columns, 1)
+    if constraint.kind in ("jump", "interface"):
         ahead = bool(side) == (constraint.kind == "interface")
-        points += (1 if ahead else -1) * _ULPS * eps * np.maximum(abs(model.low), abs(model.high)) * found.normals
+        points = points + (1 if ahead else -1) * _ULPS * eps * points.new_tensor(constraint.magnitudes) * found.normals
     return points

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import sympy
@@ -15,13 +15,22 @@ from symbolic_pinn.symbolic.model import Observation
 
 
 class Constraint:
-    """Blocks of one kind on one place. With `divided`, each residual is divided by its divisor."""
+    """Blocks of one kind on one place. With `divided`, each residual is divided by its divisor.
+
+    `sides` holds the expressions, and for a block with an `opposite` those on its other side. `names`, `labels` and
+    `spans` have an entry for each expression.
+    """
 
     def __init__(self, model: Form, blocks: Sequence[Block], divided: bool = False) -> None:
         self.model, self.blocks, self.first = model, blocks, blocks[0]
         self.kind, self.group, self.place = self.first.kind, self.first.group, self.first.place
-        self.labels = tuple(block.name.partition(" ")[0] for block in blocks for _ in block.residuals)
+        self.names = tuple(block.name for block in blocks for _ in block.residuals)
+        self.labels = tuple(name.partition(" ")[0] for name in self.names)
         self.spans = tuple(block.span for block in blocks for _ in block.residuals)
+        self.axis = self.first.axis or 0
+        self.ends = (model.coordinates[self.axis].low, model.coordinates[self.axis].high)
+        self.magnitudes = [max(abs(c.low), abs(c.high)) if c.low <= c.high else 1.0 for c in model.coordinates]
+        self.index = self._index()
         near = tuple(
             expr / block.divisors[i] if divided and block.divisors else expr
             for block in blocks
@@ -48,20 +57,24 @@ class Constraint:
         assert self.first.observation
         return self.first.observation
 
-    @property
-    def index(self) -> int:
-        """The position of the load or the observation in the form, or the periodic axis."""
+    def _index(self) -> int:
+        """The position of the load or the observation in the form."""
         if self.first.load:
             return self.model.loads.index(self.first.load)
-        return self.model.observations.index(self.observation) if self.kind == "data" else self.first.axis or 0
+        return self.model.observations.index(self.observation) if self.kind == "data" else 0
 
     def sizes(self) -> list[float]:
         return [size for block in self.blocks for size in self.model.sizes(block)]
 
 
-def constraints_of(form: Form, divided: bool = False) -> list[Constraint]:
+def sharing_points(blocks: Iterable[Block]) -> list[list[Block]]:
+    """The blocks, grouped so that one pass through the network serves each group."""
     groups: dict[object, list[Block]] = {}
-    for block in form.blocks:
+    for block in blocks:
         alone = block.opposite is not None or block.kind == "data"
         groups.setdefault(block if alone else (block.kind, block.place), []).append(block)
-    return [Constraint(form, blocks, divided) for blocks in groups.values()]
+    return list(groups.values())
+
+
+def constraints_of(form: Form, divided: bool = False) -> list[Constraint]:
+    return [Constraint(form, blocks, divided) for blocks in sharing_points(form.blocks)]

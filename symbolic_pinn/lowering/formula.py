@@ -1,25 +1,26 @@
 """Expressions as a straight-line program of torch operations."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import sympy
 import torch
 from torch import Tensor
 
+from symbolic_pinn.lowering.host import hosted, on_host
 from symbolic_pinn.lowering.operations import CHAINED, FUNCTIONS, HARMLESS, INFIX
-from symbolic_pinn.networks.derivatives import eagerly
 from symbolic_pinn.symbolic.expr.program import Program
 
-# One entry of Model.functions, as function(orders, *arguments) on (N,) tensors.
+# One entry of Model.functions, as function(orders, *arguments) on (N,) or (B, N) tensors.
 Function = Callable[..., Tensor]
 
 
 class Instruction(NamedTuple):
     """`kind` is a key of the operation tables, or "input", "number", "tensor", "call" or "own".
 
-    `detail` is the input's position, the number, a call's (index, orders), or the node's own NumPy rule.
+    `detail` is the input's name, the number, a call's (index, orders), or the node's own NumPy rule.
     `fixed` marks a value that depends on the points alone.
     """
 
@@ -29,16 +30,26 @@ class Instruction(NamedTuple):
     fixed: bool = True
 
 
-class Formula:
-    """`inputs` are the symbols to supply. Those in `fixed` keep their values from run to run on the same points."""
+class _ArrayRule:
+    """A node that only NumPy can compute, and that is constant between its jumps."""
 
-    def __init__(self, exprs: Sequence[sympy.Expr], fixed: Collection[sympy.Symbol] = ()) -> None:
+    def __init__(self, node: sympy.Basic) -> None:
+        self.node = node
+
+
+def _by_rule(rule: _ArrayRule, operands: np.ndarray) -> np.ndarray:
+    return rule.node.on_arrays(*operands.T)
+
+
+class Formula:
+    """`names` are those of the symbols to supply. The `fixed` ones depend on the points alone."""
+
+    def __init__(self, exprs: Sequence[sympy.Expr], fixed: Collection[str] = ()) -> None:
         self._program = program = Program(exprs)
         self._fixed = fixed
-        self.inputs: list[sympy.Symbol] = program.inputs
+        self.names: list[str] = [symbol.name for symbol in program.inputs]
         self.instructions: list[Instruction] = []
         self.nodes: list[sympy.Basic] = []  # what each instruction computes
-        self._positions = {symbol: position for position, symbol in enumerate(self.inputs)}
         self._emitted: dict[tuple[int, int | None], int] = {}
         self._constant: list[bool] = []
         self._risky: list[bool] = []
@@ -54,7 +65,7 @@ class Formula:
             operands = [self._tensor(operand) for operand in operands]
         fixed = kind != "call" and all(self.instructions[operand].fixed for operand in operands)
         self.instructions.append(
-            Instruction(kind, tuple(operands), detail, node in self._fixed if kind == "input" else fixed)
+            Instruction(kind, tuple(operands), detail, detail in self._fixed if kind == "input" else fixed)
         )
         self.nodes.append(node)
         return len(self.nodes) - 1
@@ -78,9 +89,9 @@ class Formula:
             return self._branches(operands, node, taken)
         if kind == "input":
             if taken is None:
-                return self._append(kind, (), node, self._positions[node])
+                return self._append(kind, (), node, node.name)
             return self._append("only_where", (taken, self._emit(index, None)), node)
-        detail = (node.index, node.orders) if kind == "call" else node.on_arrays if kind == "own" else None
+        detail = (node.index, node.orders) if kind == "call" else _ArrayRule(node) if kind == "own" else None
         result = self._append(kind, [self._emit(operand, taken) for operand in operands], node, detail)
         return self._append("only_where", (taken, result), node) if kind == "call" and taken is not None else result
 
@@ -99,7 +110,7 @@ class Formula:
         return holds if taken is None else self._append("And", (taken, holds), node)
 
     def trace(
-        self, inputs: Sequence[Tensor], functions: Sequence[Function], like: Tensor, earlier: Sequence[Any] = ()
+        self, inputs: Mapping[str, Tensor], functions: Sequence[Function], like: Tensor, earlier: Sequence[Any] = ()
     ) -> list[Any]:
         """Every instruction's value. `like` is any (N,) column. `earlier` is `lasting` of a trace on these points."""
         held: list[Any] = []
@@ -112,17 +123,25 @@ class Formula:
                 held.append(_run(kind, [held[operand] for operand in operands], detail, functions, like))
         return held
 
+    def stacked(self, held: Sequence[Any], like: Tensor) -> Tensor:
+        """The (..., N, outputs) results of a trace."""
+        return torch.stack(torch.broadcast_tensors(like, *[held[index] for index in self.outputs])[1:], -1)
+
+    def depends_only_on(self, names: Collection[str]) -> bool:
+        """Whether there is no other input, and no call of a function."""
+        return all(name in names for name in self.names) and all(step.kind != "call" for step in self.instructions)
+
     def lasting(self, held: Sequence[Any]) -> list[Any]:
         """The values of a trace that later traces on the same points can reuse."""
         used = {i for step in self.instructions if not step.fixed for i in step.operands} | {*self.outputs}
         return [held[i] if step.fixed and i in used else None for i, step in enumerate(self.instructions)]
 
-    def culprit(self, held: Sequence[Any], output: int, row: int) -> tuple[sympy.Basic, float]:
+    def culprit(self, held: Sequence[Any], output: int, row: int, like: Tensor) -> tuple[sympy.Basic, float]:
         """The innermost subexpression that makes an output non-finite in a row, and its value."""
 
         def at(index: int) -> float:
-            value = torch.as_tensor(held[index], dtype=torch.float64, device="cpu").detach()
-            return float(value[row] if value.dim() else value)
+            members = on_host((like.new_zeros(like.shape) + held[index])[..., row]).ravel()
+            return float(members[np.isfinite(members).argmin()])
 
         index = self.outputs[output]
         while True:
@@ -141,9 +160,10 @@ def _run(kind: str, values: list[Any], detail: Any, functions: Sequence[Function
     if kind == "tensor":
         return like.new_full((), detail)
     if kind == "call":
-        return functions[detail[0]](detail[1], *[value.expand_as(like) for value in values])
+        return functions[detail[0]](detail[1], *torch.broadcast_tensors(like, *values)[1:])
     if kind == "own":
-        return eagerly(_on_host, detail, values, like)
+        operands = torch.stack(torch.broadcast_tensors(like, *values)[1:], -1)
+        return hosted(_by_rule, detail, operands.flatten(0, -2), 1).reshape(operands.shape[:-1])
     function = INFIX[kind][1] if kind in INFIX else FUNCTIONS[kind]
     if kind not in CHAINED:
         return function(*values)
@@ -151,7 +171,3 @@ def _run(kind: str, values: list[Any], detail: Any, functions: Sequence[Function
     for value in values[1:]:
         result = function(result, value)
     return result
-
-
-def _on_host(rule: Callable[..., Any], values: Sequence[Tensor], like: Tensor) -> Tensor:
-    return torch.as_tensor(rule(*(value.detach().cpu().double().numpy() for value in values))).to(like)

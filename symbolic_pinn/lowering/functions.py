@@ -1,7 +1,10 @@
 """Tables and users' functions as `function(orders, *arguments)` on tensors."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,10 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from symbolic_pinn.errors import UsageError
+from symbolic_pinn.lowering.host import as_tensor, on_host, untraced
 from symbolic_pinn.lowering.operations import piecewise_polynomial
-from symbolic_pinn.networks.automatic import Nested, required_arguments, tracked
-from symbolic_pinn.networks.channels import derivative_of
-from symbolic_pinn.networks.derivatives import eagerly, first_weight
+from symbolic_pinn.networks.automatic import Nested, tracked
+from symbolic_pinn.networks.calling import required_arguments
+from symbolic_pinn.networks.channels import ChannelPlan, derivative_of, single
+from symbolic_pinn.networks.derivatives import Derivatives, eagerly, first_weight
 from symbolic_pinn.networks.inspection import refuse_random_or_mixing, refuse_wrong_derivatives
 from symbolic_pinn.symbolic import tables
 from symbolic_pinn.symbolic.model import Table, UserFunction
@@ -22,62 +27,91 @@ class Interpolated:
     """A table, with its pieces kept on each device that asks."""
 
     def __init__(self, table: Table) -> None:
-        self._arrays = tables.pieces(table)
+        self._table = table
         self._tensors: dict[tuple[torch.dtype, torch.device], list[Tensor]] = {}
 
     def __call__(self, orders: Sequence[int], x: Tensor) -> Tensor:
-        if (x.dtype, x.device) not in self._tensors:
-            with torch.inference_mode(False):
-                self._tensors[x.dtype, x.device] = [x.new_tensor(array) for array in self._arrays]
-        knots, coefficients = self._tensors[x.dtype, x.device]
+        knots, coefficients = untraced(Interpolated._pieces, self, x.dtype, x.device)
         return piecewise_polynomial(knots, coefficients, orders[0], x)
+
+    def _pieces(self, dtype: torch.dtype, device: torch.device) -> list[Tensor]:
+        if (dtype, device) not in self._tensors:
+            with torch.inference_mode(False):
+                self._tensors[dtype, device] = [
+                    as_tensor(array).to(device, dtype) for array in tables.pieces(self._table)
+                ]
+        return self._tensors[dtype, device]
+
+
+@cache
+def _plan(orders: tuple[int, ...]) -> tuple[ChannelPlan, int]:
+    plan = ChannelPlan([channel := single(derivative_of(orders))])
+    return plan, plan.index[channel]
 
 
 class Called:
-    """A torch function or module. It gets an (N, 1) tensor for each argument, or one (N, arguments) if it takes one."""
+    """A torch function or module. It gets an (N, 1) tensor for each argument, or one (N, arguments) if it takes one.
+
+    It may return (B, N, 1) for a family of problems, and gets (B, N, 1) where its arguments differ between them.
+    """
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name, self.function = name, function
         self._required = required_arguments(function)
 
     def __call__(self, orders: Sequence[int], *arguments: Tensor) -> Tensor:
-        return eagerly(self._derivative, orders, arguments)
+        try:
+            refuse_random_or_mixing(self.function)
+            if not any(orders):
+                return self._value(arguments)
+            if arguments[0].dim() > 1:
+                return eagerly(self._by_autograd, orders, arguments)
+            plan, channel = untraced(_plan, tuple(orders))
+            names = [f"argument {index + 1}" for index in range(len(arguments))]
+            return Derivatives(self._as_network, names, [self.name])(torch.stack(arguments, 1), plan, [(0, channel)])[0]
+        except UsageError as error:
+            raise UsageError(error.cause.replace("the network", f"the function {self.name}"), fix=error.fix) from error
 
-    def _derivative(self, orders: Sequence[int], arguments: Sequence[Tensor]) -> Tensor:
-        refuse_random_or_mixing(self.function)
-        if not any(orders):
-            return self._value(arguments)
-        recording = torch.is_grad_enabled()
+    def _as_network(self, points: Tensor) -> Tensor:
+        return self._value([points[:, axis] for axis in range(points.shape[1])])[..., None]
+
+    def _by_autograd(self, orders: Sequence[int], arguments: Sequence[Tensor]) -> Tensor:
+        recording, shape = torch.is_grad_enabled(), arguments[0].shape
         with torch.enable_grad():
-            inputs = [tracked(argument) for argument in arguments]
-            value = self._value(inputs)
+            inputs = [tracked(argument.flatten()) for argument in arguments]
+            value = self._value([column.view(shape) for column in inputs]).flatten()
             refuse_wrong_derivatives(value, inputs, sum(orders))
-            result = Nested(value, inputs)[derivative_of(orders)]
+            result = Nested(value, inputs)[derivative_of(orders)].view(shape)
         return result if recording else result.detach()
 
     def _value(self, arguments: Sequence[Tensor]) -> Tensor:
         like, weight = arguments[0], first_weight(self.function)
-        columns = [(argument if weight is None else argument.to(weight))[:, None] for argument in arguments]
+        columns = [(argument if weight is None else argument.to(weight))[..., None] for argument in arguments]
         if len(self._required) > len(columns) or 1 < len(self._required) < len(columns):
             raise UsageError(
                 f"the text calls {self.name} with {len(columns)} arguments, but it takes {len(self._required)}",
                 fix="give the function one parameter for each argument",
             )
         try:
-            value = self.function(*([torch.cat(columns, 1)] if len(self._required) == 1 else columns))
+            value = self.function(*([torch.cat(columns, -1)] if len(self._required) == 1 else columns))
         except (RuntimeError, TypeError, ValueError) as error:
             raise UsageError(
                 f"the function {self.name} failed on a torch tensor: {error}",
                 fix="write it with torch operations, since NumPy, SciPy and math cannot be differentiated; "
                 'for tabulated values, write `f(x) = table("file", "x", "f")`',
             ) from error
-        if not isinstance(value, Tensor) or value.shape not in ((), (1,), (len(like),), (len(like), 1)):
-            found = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
-            raise UsageError(
-                f"{self.name} returned {found} for {len(like)} points",
-                fix="return a tensor with one value a point, from torch operations and not NumPy or SciPy",
-            )
-        return value.reshape(-1).to(like).expand_as(like)
+        shape, count = getattr(value, "shape", None), like.shape[-1]
+        if not isinstance(value, int | float | np.ndarray | np.generic) and shape is not None:
+            if shape in ((), (1,), like.shape):
+                return value.to(like.device, like.dtype).expand(like.shape)
+            if len(shape) in (2, 3) and shape[-2:] in ((count, 1), (1, 1)):
+                column = value[..., 0].to(like.device, like.dtype)
+                return column.expand(torch.broadcast_shapes(column.shape, like.shape))
+        found = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
+        raise UsageError(
+            f"{self.name} returned {found} for {count} points",
+            fix="return a tensor with one value a point, from torch operations and not NumPy or SciPy",
+        )
 
 
 def in_double(function: Callable[..., Any], device: torch.device | str = "cpu") -> Callable[..., Any]:
@@ -98,9 +132,32 @@ def on_arrays(entry: UserFunction) -> Callable[..., np.ndarray]:
     called = Called(entry.name, in_double(entry.function))
 
     def function(orders: Sequence[int], *arrays: Any) -> np.ndarray:
-        spread = np.broadcast_arrays(*arrays)
-        with torch.no_grad():
-            value = called(orders, *(torch.tensor(array.ravel(), dtype=torch.float64) for array in spread))
-        return value.numpy().reshape(spread[0].shape)
+        values = _on_arrays(called, torch.empty(0, dtype=torch.float64, device="cpu"), orders, arrays)
+        if len(values) > 1:
+            raise UsageError(
+                f"{entry.name} returns a batch of {len(values)} functions, and `solve` solves one problem",
+                fix="give one of them, or train a network for all with the loss",
+            )
+        return values[0]
 
     return function
+
+
+def roughly(entry: UserFunction, like: Tensor) -> Callable[..., Any]:
+    """The same, only to judge sizes by: the first of a batch, and 1 where the function cannot be called."""
+    called = Called(entry.name, entry.function)
+
+    def function(orders: Sequence[int], *arrays: Any) -> Any:
+        for kind in (like, like.new_empty(0, dtype=torch.float64)):
+            with suppress(UsageError):
+                return _on_arrays(called, kind, orders, arrays)[0]
+        return np.float64(not any(orders))
+
+    return function
+
+
+def _on_arrays(called: Called, like: Tensor, orders: Sequence[int], arrays: Sequence[Any]) -> np.ndarray:
+    spread = np.broadcast_arrays(*arrays)
+    with torch.no_grad():
+        values = on_host(called(orders, *(as_tensor(array.ravel()).to(like) for array in spread)))
+    return values.reshape(math.prod(values.shape[:-1]), *spread[0].shape)

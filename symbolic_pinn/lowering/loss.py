@@ -1,121 +1,163 @@
-"""The mean squared errors of a whole problem, and their weighted sum."""
+"""The residuals of a whole problem, their mean squares, and the points that it keeps between resamplings."""
 
 from __future__ import annotations
 
-import math
-import numbers
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from symbolic_pinn.errors import UsageError
+from symbolic_pinn.ir import balance
+from symbolic_pinn.ir.balance import Scaling
 from symbolic_pinn.ir.blocks import GROUPS
 from symbolic_pinn.ir.form import Form
-from symbolic_pinn.lowering.batch import Inputs, Quadratures
-from symbolic_pinn.lowering.collocation import BlockTensors, Draw, draw
-from symbolic_pinn.lowering.constraints import Constraint, constraints_of
-from symbolic_pinn.symbolic.model import Context
-
-Weights = Mapping[str, float] | str | None
-
-INTERIOR, BOUNDARY = 1024, 256  # points for the equations, and for each other constraint
-
-
-class WeightedBlock(NamedTuple):
-    """A block, and for each of its expressions the root of its weight."""
-
-    block: BlockTensors
-    roots: Tensor
-
-
-def require_domain(model: Context, purpose: str) -> None:
-    missing = [c.name for c in model.coordinates if not math.isfinite(c.high - c.low)]
-    if missing:
-        raise UsageError(
-            f"{purpose} needs a domain, but {missing[0]} has no range",
-            fix=f"add a line such as {missing[0]} in [0, 1], or call residual() with your own points",
-        )
-
-
-def weights_by_expression(constraints: Sequence[Constraint], weights: Weights) -> list[list[float]]:
-    """The user's weight for each expression of each constraint: its group's times its label's."""
-    if not (weights is None or weights == "auto" or isinstance(weights, Mapping)):
-        raise UsageError(f"weights is {weights!r}", fix='pass "auto", or a dict such as {"data": 10}')
-    given = weights if isinstance(weights, Mapping) else {}
-    names = [*GROUPS, *dict.fromkeys(label for c in constraints for label in c.labels if label)]
-    for name, weight in given.items():
-        if name not in names:
-            raise UsageError(f"there is no term {name!r} to weight", fix=f"choose from {', '.join(names)}")
-        if not (isinstance(weight, numbers.Real) and 0 <= float(weight) < math.inf):
-            raise UsageError(f"the weight of {name!r} is {weight!r}", fix="pass a plain number, 0 or more")
-    return [
-        [given.get(c.group, 1.0) * (given.get(label, 1.0) if label and label != c.group else 1.0) for label in c.labels]
-        for c in constraints
-    ]
+from symbolic_pinn.lowering.batch import Inputs, finite
+from symbolic_pinn.lowering.collocation import BlockTensors, Draw, precision
+from symbolic_pinn.lowering.constraints import Constraint
+from symbolic_pinn.lowering.entries import BatchPart, Entries, columns_of
+from symbolic_pinn.lowering.host import as_tensor, untraced
+from symbolic_pinn.lowering.pieces import Subdomains
+from symbolic_pinn.lowering.quadrature import TRAINING, QuadratureGoal, Quadratures
+from symbolic_pinn.lowering.sampling import KeptPoints, require_domain
+from symbolic_pinn.lowering.weights import Weights, checked, fitted, weights_of
 
 
 class Loss:
-    """Holds the collocation points, and their tensors for the dtype and device last used."""
+    """`residuals` refines its rules at each call, and `terms` only for new points, so they have separate ones."""
 
-    def __init__(self, form: Form, setting: Quadratures) -> None:
-        require_domain(form, "a loss")
-        self.setting, self.constraints = setting, constraints_of(form, divided=True)
-        self.interior, self.boundary = INTERIOR, BOUNDARY
-        self.rng = np.random.default_rng(0)
+    def __init__(self, form: Form, pieces: Subdomains, kept: KeptPoints) -> None:
+        self.form, self.kept, self.entries, self.moving = form, kept, Entries(form), pieces.moving
+        self._setting, self._open = Quadratures(pieces), Quadratures(pieces)
+        self._factors: dict[Scaling, dict[Any, list[float]]] = {}
+        self.key: tuple[torch.dtype, torch.device, bool] | None = None  # of the kept tensors
         self._draws: list[Draw] = []
-        self._blocks: tuple[object, list[BlockTensors]] = (None, [])
-        self._parts: tuple[object, list[WeightedBlock]] = (None, [])
-
-    @cached_property
-    def _sizes(self) -> list[list[float]]:
-        return [constraint.sizes() for constraint in self.constraints]
+        self._rows: dict[str, Tensor] = {}
+        self._parts: list[BatchPart] = []
+        self._refined_for: Sequence[Any] | None = None  # the points for which the rules were last refined
 
     def resample(self) -> None:
-        self._draws = [
-            draw(c, self.interior if c.group == "pde" else self.boundary, self.rng) for c in self.constraints
-        ]
-        self._blocks, self._parts = (None, []), (None, [])
+        require_domain(self.form, "a loss")
+        kept = self.kept
+        kept.arrays = [found[1:] for found in self.entries.draws(kept.interior, kept.boundary, kept.generator())]
+        self.key = None
 
-    def parts(self, like: Tensor, weights: Weights) -> list[WeightedBlock]:
-        """The blocks that have a weight above 0."""
-        if not self._draws:
+    def prepare(self, like: Tensor, divided: bool, state: Inputs | None) -> None:
+        """Makes the kept points' tensors. With a `state`, rules that have not yet seen a network are refined for it."""
+        if self.kept.stale:
             self.resample()
-        factors = weights_by_expression(self.constraints, weights)
-        where = (like.dtype, like.device, self.setting.pieces.positions())
+        key = (like.dtype, like.device, divided and self.entries.anchored)
         with torch.inference_mode(False):
-            if self._blocks[0] != where:
-                self._blocks = (where, [BlockTensors(found, self.setting, like) for found in self._draws])
-            if self._parts[0] != (key := (where, factors, weights == "auto")):
-                self._parts = (key, self._weighted(like, factors, weights == "auto"))
-        return self._parts[1]
+            if self.key != key:
+                pairs = zip(self.entries.groups, self.kept.arrays or (), strict=True)
+                draws = [Draw(self.entries.constraint(names, divided), *arrays) for names, arrays in pairs]
+                self._draws = [found.as_tensors() for found in draws if len(found.points)]
+                self._rows = {name: as_tensor(line.rows) for name, line in self.entries.data.items()}
+                self._parts, self.key, self._refined_for = self._kept_parts(like), key, None
+            if state is not None and self._refined_for is None:
+                _refine(self._parts, state, like)
+                self._refined_for = ()
 
-    def _weighted(self, like: Tensor, factors: list[list[float]], scaled: bool) -> list[WeightedBlock]:
-        blocks, totals = self._blocks[1], dict.fromkeys(GROUPS, 0)
-        members = [block.count if block.constraint.kind == "data" else bool(block.count) for block in blocks]
-        for block, count in zip(blocks, members, strict=True):
-            totals[block.constraint.group] += count * len(block.constraint.labels)
-        parts = []
-        for index, (block, count) in enumerate(zip(blocks, members, strict=True)):
-            if count and any(factors[index]):
-                shares = np.array(factors[index]) * count / totals[block.constraint.group]
-                # Roots are applied before squaring, so that residuals in large units do not overflow float32.
-                roots = np.sqrt(shares) / (self._sizes[index] if scaled else 1.0)
-                parts.append(WeightedBlock(block, like.new_tensor(roots)))
-        return parts
+    def _kept_parts(self, like: Tensor) -> list[BatchPart]:
+        parts = [BatchPart(BlockTensors(found, self._setting, like)) for found in self._draws]
+        return parts + self.entries.readings(self._rows, self._setting, like)
 
-
-def mean_squares(parts: Sequence[WeightedBlock], state: Inputs) -> dict[str, Tensor]:
-    """The weighted mean square of each group that has any part."""
-    found: dict[str, Tensor] = {}
-    for block, roots in parts:
-        group, term = block.constraint.group, (block.values(state) * roots).square().sum() / block.count
-        found[group] = found[group] + term if group in found else term
-    if found and not torch.compiler.is_compiling() and not torch.isfinite(torch.stack([*found.values()])).all():
-        for block, _ in parts:
-            if error := block.explain(state):
+    def residuals(self, state: Inputs, like: Tensor, batch: Mapping[str, Any]) -> dict[str, Tensor]:
+        parts, found = self.entries.parts(batch, self._open, like), dict[str, list[Tensor]]()
+        _refine(parts, state, like)
+        for block, present in parts:
+            values = block.values(state)
+            if not finite(values) and (error := block.explain(state)):
                 raise error
-    return {group: found[group] for group in GROUPS if group in found}
+            if block.readings is not None:
+                values = values * untraced(_precision, block.constraint) * (1 if present is None else present)
+            for name, (start, stop) in untraced(columns_of, block.constraint).items():
+                found.setdefault(name, []).append(values[..., start:stop])
+        return {name: torch.cat(torch.broadcast_tensors(*found[name]), -1) for name in batch if name in found}
+
+    def terms(
+        self, state: Inputs, like: Tensor, weights: Weights, batch: Mapping[str, Any] | None, scaling: Scaling
+    ) -> dict[str, Tensor]:
+        """The weighted mean square of each group. The kept points must have been prepared, unless there is a batch."""
+        given = checked(weights, self.entries.names)
+        if batch is None:
+            parts = self._kept_parts(like) if self.moving else self._parts
+        else:
+            parts = self.entries.parts(batch, self._setting, like, scaling != "never")
+            if not torch.compiler.is_compiling() and not _identical(self._refined_for, batch.values()):
+                _refine(parts, state, like)
+                self._refined_for = list(batch.values())
+        sums: dict[str, Any] = {}
+        counts: dict[str, Any] = {}
+        for part in parts:
+            block, group = part.block, part.block.constraint.group
+            # Each expression has an equal share of its term, and each reading an equal share of the data.
+            rows = 1 if block.readings is None else block.count if part.present is None else part.present.sum()
+            counts[group] = counts.get(group, 0) + rows * len(block.constraint.names)
+            total = self._sum_of_squares(part, state, given, scaling)
+            if total is not None:
+                total = total / block.count if block.readings is None else total
+                sums[group] = sums[group] + total if group in sums else total
+        found = {group: sums[group] / _at_least_one(counts[group]) for group in GROUPS if group in sums}
+        if found and not finite(torch.stack(list(found.values()))):
+            for block, _ in parts:
+                weighted = any(weights_of(given, name, block.constraint.group)[0] for name in block.constraint.names)
+                if weighted and (error := block.explain(state)):
+                    raise error
+        return found
+
+    def _sum_of_squares(
+        self, part: BatchPart, state: Inputs, given: Mapping[str, float | Tensor], scaling: Scaling
+    ) -> Tensor | None:
+        """Summed over points and expressions, and averaged over a family. None if every weight is 0."""
+        constraint = part.block.constraint
+        weights = {name: weights_of(given, name, constraint.group) for name in constraint.names}
+        if not any([number != 0 for number, _ in weights.values()]):
+            return None
+        # Factors are applied before squaring, so that residuals in large units do not overflow float32.
+        factors = untraced(Loss._factors_of, self, constraint, scaling)
+        roots = [factor * weights[name][0] ** 0.5 for factor, name in zip(factors, constraint.names, strict=True)]
+        values = part.block.values(state)
+        values = values if part.present is None else values * part.present
+        squares = (values * (roots[0] if len(roots) == 1 else values.new_tensor(roots))).square()
+        members = squares.shape[:-2].numel()
+        if not any([len(tensors) > 0 for _, tensors in weights.values()]):
+            return squares.sum() / members
+        total = squares.new_zeros(())
+        for name, (start, stop) in untraced(columns_of, constraint).items():
+            own = squares[..., start:stop]
+            for tensor in weights[name][1]:
+                own = own * fitted(self._own_column(tensor, constraint), name, own)
+            total = total + own.sum()
+        return total / members
+
+    def _own_column(self, weight: Tensor, constraint: Constraint) -> Tensor:
+        """A `data` line's components are separate constraints, so each takes its column of a weight that has one."""
+        columns = self.entries.data[constraint.names[0]].columns if constraint.kind == "data" else []
+        if weight.dim() < 2 or weight.shape[-1] != len(columns):
+            return weight
+        index = [column.readings.constraint.index for column in columns].index(constraint.index)
+        return weight[..., index : index + 1]
+
+    def _factors_of(self, constraint: Constraint, scaling: Scaling) -> list[float]:
+        if scaling not in self._factors:
+            self._factors[scaling] = balance.factors(self.form, scaling)
+        return [factor for block in constraint.blocks for factor in self._factors[scaling][block]]
+
+
+def _precision(constraint: Constraint) -> float:
+    return precision(constraint.observation)
+
+
+def _at_least_one(count: Any) -> Any:
+    return count.clamp(min=1) if isinstance(count, Tensor) else count
+
+
+def _identical(first: Sequence[Any] | None, second: Any) -> bool:
+    return first is not None and list(map(id, first)) == list(map(id, second))
+
+
+def _refine(parts: Sequence[BatchPart], state: Inputs, like: Tensor) -> None:
+    if not torch.compiler.is_compiling():
+        for block, _ in parts:
+            block.refine(state, QuadratureGoal.of(like, TRAINING))

@@ -1,52 +1,24 @@
-"""The equations' residuals at a user's own points."""
+"""Expressions at a user's own points: the equations' residuals, and any quantity of the language."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
 import sympy
 import torch
 from torch import Tensor
 
-from symbolic_pinn.errors import UsageError
+from symbolic_pinn.errors import Span, UsageError
 from symbolic_pinn.ir.form import Form
-from symbolic_pinn.lowering.batch import Batch, Inputs, Quadratures
+from symbolic_pinn.lowering.batch import Batch, Inputs
+from symbolic_pinn.lowering.functions import Interpolated
 from symbolic_pinn.lowering.lowered import Lowered
-from symbolic_pinn.networks.derivatives import eagerly
+from symbolic_pinn.lowering.pieces import Subdomains
+from symbolic_pinn.lowering.points import outward_normals
+from symbolic_pinn.lowering.quadrature import REPORTING, TRAINING, QuadratureGoal, Quadratures
 from symbolic_pinn.symbolic.expr.algebra import choose
-
-
-def as_points(points: Any, names: Sequence[str]) -> Tensor:
-    """An (N, coordinates) floating-point tensor, from one or from a dict of columns."""
-    if isinstance(points, Mapping):
-        points = _stacked(points, names)
-    if not isinstance(points, Tensor | np.ndarray):
-        raise UsageError(f"the points are a {type(points).__name__}", fix="pass a tensor, or a dict of columns")
-    points = torch.as_tensor(points)
-    points = points if points.is_floating_point() else points.to(torch.get_default_dtype())
-    points = points[:, None] if points.dim() == 1 and len(names) == 1 else points
-    if points.dim() != 2 or points.shape[1] != len(names) or not len(points):
-        raise UsageError(
-            f"the points have shape {tuple(points.shape)}, but the coordinates are ({', '.join(names)})",
-            fix=f'pass an (N, {len(names)}) tensor, or name every column when compiling, as in coordinates="x y t"',
-        )
-    return points
-
-
-def _stacked(columns: Mapping[str, Any], names: Sequence[str]) -> Tensor:
-    if set(columns) != set(names):
-        raise UsageError(
-            f"the points have columns ({', '.join(map(str, columns))}), not the coordinates ({', '.join(names)})",
-            fix="give one column for each coordinate, or name the coordinates with coordinates= when compiling",
-        )
-    arrays = {name: torch.as_tensor(column) for name, column in columns.items() if not isinstance(column, int | float)}
-    floating = [array for array in arrays.values() if array.is_floating_point()]
-    like = max(floating, key=lambda array: array.element_size(), default=torch.empty(0))
-    flat = [(arrays[name].to(like) if name in arrays else like.new_tensor(columns[name])).reshape(-1) for name in names]
-    if len({len(column) for column in flat} - {1}) > 1:
-        lengths = ", ".join(f"{name} has {len(column)}" for name, column in zip(names, flat, strict=True))
-        raise UsageError(f"the columns differ in length: {lengths}", fix="give each the same number of values, or one")
-    return torch.stack(torch.broadcast_tensors(*flat), 1)
+from symbolic_pinn.symbolic.expr.atoms import REGION
+from symbolic_pinn.symbolic.model import Quantity, Table
 
 
 def narrowed_equations(model: Form) -> list[sympy.Expr]:
@@ -58,15 +30,58 @@ def narrowed_equations(model: Form) -> list[sympy.Expr]:
     ]
 
 
-class Residual:
-    def __init__(self, form: Form, setting: Quadratures) -> None:
-        self.setting, self.lowered = setting, Lowered(form, narrowed_equations(form))
-        self.spans = [block.span for block in form.of_kind("equation") for _ in block.residuals]
+def transmissions(form: Form) -> list[str]:
+    """The names of the blocks that hold a part of the equations which no smooth field meets by itself."""
+    kinked = any(expr.has(REGION) for expr in form.continuous)
+    return [block.name for block in form.of_kind("jump", "interface") if block.load or kinked]
+
+
+class PointExpressions:
+    """Expressions whose integrals are refined, within `budget` points, each time that they are evaluated."""
+
+    def __init__(
+        self, form: Form, pieces: Subdomains, exprs: Sequence[sympy.Expr], spans: Sequence[Span | None], budget: int
+    ) -> None:
+        self.lowered, self.setting, self.spans, self.budget = Lowered(form, exprs), Quadratures(pieces), spans, budget
 
     def __call__(self, state: Inputs, points: Tensor) -> Tensor:
-        batch = eagerly(Batch, self.lowered, self.setting, points)
-        values = batch.values(state)
-        faulty = not torch.compiler.is_compiling() and not torch.isfinite(values.detach().sum())
-        if faulty and (error := batch.explain(state, self.spans)):
-            raise error
-        return values
+        normals = outward_normals(self.lowered.model, points) if self.lowered.needs_normals else None
+        batch = Batch(self.lowered, self.setting, points, normals=normals)
+        if not torch.compiler.is_compiling():
+            batch.refine(state, QuadratureGoal.of(points, self.budget))
+        return batch.checked(state, self.spans)
+
+
+def equations(form: Form, pieces: Subdomains) -> PointExpressions:
+    blocks = form.of_kind("equation")
+    if names := transmissions(form):
+        cause = "a `delta` load" if form.loads else "the flux between materials"
+        raise UsageError(
+            f"a residual at points cannot show {cause}, so a network could meet it and still be wrong",
+            (form.loads[0].span if form.loads else None) or blocks[0].span,
+            f"use loss(net) or residuals(net, batch), which hold it as {', '.join(map(repr, names))}; for the "
+            f"equation alone, use residuals(net, {{{blocks[0].name!r}: points}})",
+        )
+    spans = [block.span for block in blocks for _ in block.residuals]
+    return PointExpressions(form, pieces, narrowed_equations(form), spans, TRAINING)
+
+
+class LoweredQuantity:
+    """`needed` names the coordinates that the value depends on, and `spare` gives the others a value."""
+
+    def __init__(self, form: Form, pieces: Subdomains, quantity: Quantity) -> None:
+        extended = replace(form, integrals=quantity.integrals, functions=quantity.functions)
+        spans = [None] * len(quantity.components)
+        self.expressions = PointExpressions(extended, pieces, quantity.components, spans, REPORTING)
+        self.shape, self.complex = quantity.shape, quantity.complex
+        self.tables = [Interpolated(f) for f in quantity.functions[len(form.functions) :] if isinstance(f, Table)]
+        self.needed = [form.coordinates[axis].name for axis in quantity.axes]
+        self.spare = {
+            c.name: c.low if math.isfinite(c.low) else 0.0 for c in form.coordinates if c.name not in self.needed
+        }
+
+    def __call__(self, state: Inputs, points: Tensor) -> Tensor:
+        """(..., N, *shape)."""
+        values = self.expressions(Inputs(state.read, state.unknowns, [*state.functions, *self.tables]), points)
+        values = torch.complex(values[..., ::2], values[..., 1::2]) if self.complex else values
+        return values.reshape((*values.shape[:-1], *self.shape))

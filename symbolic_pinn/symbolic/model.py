@@ -346,6 +346,7 @@ class Observation:
     noise: Noise | None = None
     clause: Span | None = None
     role: Literal["reading", "prior", "condition"] = "reading"
+    rows: np.ndarray | None = None  # the row of its table that each reading comes from
 
     @property
     def outputs(self) -> tuple[sympy.Expr, ...]:
@@ -356,7 +357,8 @@ class Observation:
         """Some of the readings, by their indices or by a mask."""
         sigma, noise = None if self.sigma is None else self.sigma[rows], self.noise
         noise = noise and replace(noise, columns={symbol: column[rows] for symbol, column in noise.columns.items()})
-        return replace(self, points=self.points[rows], values=self.values[rows], sigma=sigma, noise=noise)
+        taken = None if self.rows is None else self.rows[rows]
+        return replace(self, points=self.points[rows], values=self.values[rows], sigma=sigma, noise=noise, rows=taken)
 
     def mapped(self, function: Callable[[sympy.Expr], sympy.Expr]) -> Observation:
         """The same readings, with each of `outputs` rewritten."""

@@ -328,7 +328,7 @@ def _thresholds(place: Place, symbol: sympy.Symbol) -> list[float]:
     return found + [limit.position for limit in limits if limit and limit.symbol == symbol]
 
 
-def _cells(model: Context, place: Place, pieces: int) -> list[np.ndarray]:
+def cells(model: Context, place: Place, pieces: int) -> list[np.ndarray]:
     """(2, space) boxes that tile the place, broken at loads and at the edges of its `where`."""
     low, high = _box(model, place)
     sides = []
@@ -344,10 +344,15 @@ def _cells(model: Context, place: Place, pieces: int) -> list[np.ndarray]:
 
 def spatial_rule(model: Context, place: Place, order: int, pieces: int = 1) -> Samples:
     """A rule over the place's extent in space, on `pieces` cells along each axis, that no interface runs through."""
+    return rule_on_cells(model, place, order, cells(model, place, pieces))
+
+
+def rule_on_cells(model: Context, place: Place, order: int, boxes: list[np.ndarray]) -> Samples:
+    """The same on the part of the place that lies in some (2, space) boxes."""
     if (shape := space_shape(model)) is None:
         return _widened(model, _NO_SPACE)
     on_boundary, parts = place.boundary and not _pins_space(model, place), []
-    for (low, high), (index, part) in itertools.product(_cells(model, place, pieces), enumerate(materials(model))):
+    for (low, high), (index, part) in itertools.product(boxes, enumerate(materials(model))):
         found = _widened(model, (part.boundary_rule if on_boundary else part.rule)(low, high, order))
         if model.regions:  # an interface is not boundary, and a plane that lies in one counts once
             kept = (

@@ -24,7 +24,7 @@ def tent(a):
 
 
 def test_terms_are_mean_squares_and_the_loss_their_weighted_sum():
-    problem = spn.compile(ROD, data=READINGS).double()
+    problem = spn.compile(f"unknown kappa ~ 1\n{ROD}", data=READINGS).double()
     assert problem.loss(rod) < 1e-28
 
     def off(x, t):
@@ -142,7 +142,7 @@ def test_the_loss_works_under_torch_compile(opaque):
     problem, results = spn.compile(ROD), []
     body = problem.network(hidden=[4])
     net = (lambda p: body(p)) if opaque else body
-    for loss in (torch.compile(problem.loss, backend="aot_eager"), problem.loss):
+    for loss in (torch.compile(problem.loss, backend="aot_eager", fullgraph=True), problem.loss):
         value = loss(net, {"initial": 3})
         results.append((value, torch.autograd.grad(value, [*body.parameters(), *problem.parameters()])))
     torch.testing.assert_close(*results)

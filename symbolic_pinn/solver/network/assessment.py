@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.inference import Fit, summarize
+from symbolic_pinn.lowering.host import on_host
 from symbolic_pinn.lowering.lowered import idle_pins
-from symbolic_pinn.lowering.pieces import on_host
 from symbolic_pinn.networks.channels import VALUES
 from symbolic_pinn.networks.field import FieldNetwork, pinned
 from symbolic_pinn.solver import distributed

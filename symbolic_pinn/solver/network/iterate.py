@@ -16,7 +16,7 @@ from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.batch import Inputs
 from symbolic_pinn.lowering.formula import Function
 from symbolic_pinn.lowering.functions import Called, Interpolated, in_double, trainable
-from symbolic_pinn.lowering.pieces import on_host
+from symbolic_pinn.lowering.host import on_host
 from symbolic_pinn.lowering.unknowns import Scalar
 from symbolic_pinn.networks.derivatives import Derivatives
 from symbolic_pinn.networks.field import FieldNetwork, plain_layers

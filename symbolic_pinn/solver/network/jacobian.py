@@ -84,15 +84,24 @@ def _batch_rows(batch: Batch, iterate: Trainable, columns: Columns) -> tuple[Ten
         _channels(pinned(batch.points, read.pins), read, pieces, iterate, columns)
         for read, pieces in zip(reads, batch.pieces, strict=True)
     ]
-    inner = [[q.summed(part[:, 0]) for part in _batch_rows(q.batch, iterate, columns)] for q in batch.integrals]
-    integrals = [value.requires_grad_() for value, _ in inner]
     physical = iterate.physical().repeat(count, 1).requires_grad_()
-    leaves = [physical, *integrals, *(channels for channels, _ in passes)]
+    frozen, terms, inner = iterate.state(), [], []
     with torch.enable_grad():
         state = iterate.state(physical)
         jets = [jet for read, (channels, _) in zip(reads, passes, strict=True) for jet in select(channels, read.slots)]
-        held = batch.combine(jets, state.unknowns, integrals, state.functions)
+        known = batch.known(jets, state.unknowns)
+        for each in batch.sums:
+            moved, weights = each.placed(known, state.functions)
+            operands, by_column = _batch_rows(moved, iterate, columns)
+            if moved.points.requires_grad:  # unknowns or fields move the inner points
+                operands = moved.values(frozen)
+            term = each.summed(operands, weights).expand(count, -1) + physical.new_zeros(1, requires_grad=True)
+            known.update(zip(each.term.names, term.unbind(1), strict=True))
+            terms.append(term)
+            inner.append(each.summed(by_column.permute(2, 0, 1), weights.detach()).permute(1, 2, 0))
+        held = batch.traced(known, state.functions)
         totals = [held[output].expand(count).sum() for output in batch.lowered.formula.outputs]
+    leaves = [physical, *terms, *(channels for channels, _ in passes)]
     width, slopes = columns.weights, iterate.slopes()
     rows = batch.points.new_zeros(count, len(totals), width + iterate.layout.size)
     for total, target in zip(totals, rows.unbind(1), strict=True):
@@ -102,8 +111,8 @@ def _batch_rows(batch: Batch, iterate: Trainable, columns: Columns) -> tuple[Ten
         # An infinite slope, as of a root at 0, would spoil every step; the row's value still counts.
         by_unknown, *rest = (gradient.nan_to_num(0.0, 0.0, 0.0) for gradient in gradients)
         target[:, width:] = by_unknown * slopes
-        for (_, slope), gradient in zip(inner, rest, strict=False):
-            target.addcmul_(gradient[:, None], slope)
+        for slope, gradient in zip(inner, rest, strict=False):
+            target += (gradient[:, :, None] * slope).sum(1)
         for (_, pulls), gradient in zip(passes, rest[len(inner) :], strict=True):
             _add_blocks(target, [block for pull in pulls for block in pull(gradient)])
     return batch.stacked(held), rows

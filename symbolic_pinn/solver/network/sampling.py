@@ -11,10 +11,10 @@ import sympy
 import torch
 from torch import Tensor
 
-from symbolic_pinn.lowering.batch import Quadratures
 from symbolic_pinn.lowering.collocation import BlockTensors, Draw, draw
 from symbolic_pinn.lowering.constraints import Constraint
-from symbolic_pinn.lowering.pieces import on_host
+from symbolic_pinn.lowering.host import on_host
+from symbolic_pinn.lowering.quadrature import Quadratures
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.symbolic import places
@@ -78,7 +78,7 @@ class PointSampler:
     def _near(self, found: Draw, edges: Sequence[np.ndarray]) -> Drawn:
         count, rng = int(_NEAR * len(found.points)), self.rng
         points, importance = found.points.copy(), np.ones(len(found.points))
-        if count and not found.constraint.lowered[0].integrals:
+        if count and not any(term.rule for term in found.constraint.lowered[0].sums):
             rows = rng.choice(len(points), count, replace=False)
             targets = rng.permutation(np.concatenate([rng.choice(edge, count) for edge in edges]))[:count]
             left = _NEAREST ** rng.random(count)
@@ -123,7 +123,7 @@ class PointSampler:
 
     def _block_size(self, constraint: Constraint, small: bool) -> int:
         lowered, roomy = constraint.lowered[0], 1 if self.iterate.vector.is_cpu else 32
-        if small or (lowered.integrals and self.model.time is not None):
+        if small or any(term.rule and (term.shared != [] or not term.same_weights) for term in lowered.sums):
             return 64 * math.isqrt(roomy)
         channels = max((len(read.plan.channels) for read in lowered.reads), default=1)
         return roomy * int(np.clip(16384 // channels, 128, 1024))

@@ -13,12 +13,13 @@ from torch import nn
 from symbolic_pinn.errors import NonFiniteError, UsageError
 from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.ir.form import Form
-from symbolic_pinn.lowering.batch import Quadratures
 from symbolic_pinn.lowering.collocation import BlockTensors
 from symbolic_pinn.lowering.constraints import Constraint, constraints_of
-from symbolic_pinn.lowering.loss import require_domain
+from symbolic_pinn.lowering.host import on_host
 from symbolic_pinn.lowering.network import frame_of
-from symbolic_pinn.lowering.pieces import Subdomains, on_host
+from symbolic_pinn.lowering.pieces import Subdomains
+from symbolic_pinn.lowering.quadrature import Quadratures
+from symbolic_pinn.lowering.sampling import require_domain
 from symbolic_pinn.networks.field import FieldNetwork
 from symbolic_pinn.solver.network import choices
 from symbolic_pinn.solver.network.assessment import Assessment, Assessor

@@ -137,8 +137,8 @@ class _Training:
         sampler.horizon = horizon
         drawn, positions, rows = sampler.adapted(*task.counts(iterate)), None, None
         for _ in range(min(optimizer.stride, limit - self.steps)):
-            if rows is None or (isinstance(optimizer, GaussNewton) and positions != pieces.positions()):
-                positions = pieces.positions()
+            if rows is None or (isinstance(optimizer, GaussNewton) and positions != pieces.loads()):
+                positions = pieces.loads()
                 rows = Rows(sampler.sheets(drawn, optimizer.small_blocks), task.weighting.prior(iterate))
             optimizer.step(rows)
             self.steps += 1

@@ -11,7 +11,7 @@ import torch
 from symbolic_pinn.inference import Fit
 from symbolic_pinn.ir.blocks import GROUPS
 from symbolic_pinn.lowering.constraints import Constraint
-from symbolic_pinn.lowering.loss import Weights, weights_by_expression
+from symbolic_pinn.lowering.weights import Weights, weights_by_expression
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.sampling import Sheet

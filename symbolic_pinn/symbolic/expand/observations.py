@@ -189,6 +189,7 @@ def _observation(scope: Scope, reading: _Reading, positions: Arrays, arrays: Arr
         line.span,
         noise,
         reading.span,
+        rows=np.flatnonzero(present),
     )
 
 

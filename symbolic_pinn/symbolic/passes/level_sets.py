@@ -41,7 +41,7 @@ def is_planar(scope: Scope, test: sympy.Basic) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class _Formula:
+class SpatialFormula:
     """Expressions of the coordinates in space, as a function of (N, dimension) points."""
 
     program: Program
@@ -77,8 +77,8 @@ class Sides:
         self._everywhere = _box(self._low - extent, self._high + extent)
         self._shapes: dict[tuple[sympy.Basic, bool], _Side] = {}
 
-    def _formula(self, exprs: Sequence[sympy.Basic]) -> _Formula:
-        return _Formula(Program(exprs), self._symbols, self._scope.table_functions())
+    def _formula(self, exprs: Sequence[sympy.Basic]) -> SpatialFormula:
+        return SpatialFormula(Program(exprs), self._symbols, self._scope.table_functions())
 
     def holds(self, tests: Sequence[sympy.Basic], points: np.ndarray) -> np.ndarray:
         return self._formula(tests).columns(points).astype(bool)
@@ -176,7 +176,7 @@ class Sides:
     def _slabs(self, level: sympy.Expr, column: int) -> _Side:
         """Where a function of one coordinate is negative."""
         symbol, (low, high) = self._symbols[column], map(np.array, self._everywhere.bounds)
-        along = _Formula(Program([level]), (symbol,), self._scope.table_functions())
+        along = SpatialFormula(Program([level]), (symbol,), self._scope.table_functions())
         slope = partial_derivative(level, symbol)
         if is_constant(slope) and slope != 0 and not has(level, sympy.Abs, sympy.Min, sympy.Max):
             roots = np.array([value_of(-substitute(level, {symbol: S.Zero}.get) / slope)])
@@ -199,7 +199,7 @@ def _box(low: np.ndarray, high: np.ndarray) -> Shape:
     return geometry.Box(tuple(low.tolist()), tuple(high.tolist()))
 
 
-def _roots(function: _Formula, low: float, high: float) -> np.ndarray:
+def _roots(function: SpatialFormula, low: float, high: float) -> np.ndarray:
     grid = np.linspace(low, high, 1 << 15)
     negative = function.value(grid[:, None]) < 0
     changes = np.flatnonzero(negative[1:] != negative[:-1])

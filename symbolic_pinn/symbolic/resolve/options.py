@@ -17,13 +17,17 @@ Functions = Mapping[str, Callable[..., Any]]
 
 @dataclass(frozen=True)
 class Options:
-    """`constants` are expressions of the language. `data` names the table given from Python, if there is one."""
+    """`constants` are expressions of the language. `data` names the table given from Python, if there is one.
+
+    `omitted` names the classes of statement that are to be passed over.
+    """
 
     coordinates: list[str] | None = None
     fields: list[str] | None = None
     constants: dict[str, str] = field(default_factory=dict)
     functions: list[str] = field(default_factory=list)
     data: str | None = None
+    omitted: tuple[str, ...] = ()
 
     @classmethod
     def given(cls, text: Any, coordinates: Any, fields: Any, constants: Any, functions: Any, data: Any) -> "Options":
@@ -40,7 +44,7 @@ class Options:
         return cls(
             _names(coordinates, "coordinates"),
             _names(fields, "fields"),
-            {_name(name, "constants"): _literal(name, value) for name, value in (constants or {}).items()},
+            {_name(name, "constants"): literal(name, value) for name, value in (constants or {}).items()},
             [_name(name, "functions") for name in functions or {}],
             None if data is None else os.fspath(data) if isinstance(data, str | os.PathLike) else "the given data",
         )
@@ -56,7 +60,7 @@ class Options:
         return options, saved.get("reads", {})
 
     def as_json(self, reads: Mapping[str, Any]) -> dict[str, Any]:
-        return {**asdict(self), "reads": dict(reads)}
+        return {**{key: value for key, value in asdict(self).items() if value != ()}, "reads": dict(reads)}
 
     def field_lines(self) -> list[tree.FieldLine] | None:
         return (
@@ -68,7 +72,8 @@ class Options:
 
     def with_data(self, statements: Sequence[tree.Node], sources: Sources, data: Any) -> list[tree.Node]:
         """The statements, with the given table in place of their one data file, or in a line of its own."""
-        if self.data is None:
+        statements = [line for line in statements if type(line).__name__ not in self.omitted]
+        if self.data is None or tree.Data.__name__ in self.omitted:
             return list(statements)
         lines = [line for line in statements if isinstance(line, tree.Data)]
         if len({line.path for line in lines}) > 1:
@@ -104,12 +109,13 @@ def _names(given: Any, argument: str) -> list[str] | None:
     return names
 
 
-def _literal(name: str, value: Any) -> str:
+def literal(name: str, value: Any) -> str:
+    """A constant from Python, as text in the language."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, str):
         return value
     if isinstance(value, list | tuple) and value:
-        return f"({', '.join(_literal(name, item) for item in value)})"
+        return f"({', '.join(literal(name, item) for item in value)})"
     if (
         isinstance(value, int | float | complex | Fraction)
         and -1e300 < value.real < 1e300

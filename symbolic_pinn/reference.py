@@ -1,0 +1,68 @@
+"""A network's true error, against the `exact` lines or against the problem solved at the unknowns' present values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from symbolic_pinn.constants import fresh_names, recompiled
+from symbolic_pinn.errors import IllPosedError
+from symbolic_pinn.lowering.functions import in_double
+from symbolic_pinn.lowering.unknowns import Curve, Scalar
+from symbolic_pinn.symbolic import places, printing
+from symbolic_pinn.symbolic.expr.program import Program
+from symbolic_pinn.symbolic.model import Model, Place, UnknownFunction, UserFunction
+from symbolic_pinn.symbolic.tables import known_functions
+from symbolic_pinn.syntax import tree
+
+_POINTS = 4096
+_TOLERANCE = 1e-5  # of the reference solution
+_FLAT = 1e-12  # a field whose spread is below this share of its size is constant
+
+
+class Reference:
+    """(points, fields) true `values` at `points`."""
+
+    def __init__(self, model: Model, unknowns: Mapping[str, Scalar | Curve]) -> None:
+        self.names = [field.name for field in model.fields]
+        self.points = places.sample(model, Place(), _POINTS, np.random.default_rng(0)).points
+        solved = None if all(field.exact is not None for field in model.fields) else _solved(model, unknowns)
+        at = {c.symbol: column for c, column in zip(model.coordinates, self.points.T, strict=True)}
+        columns = [
+            solved.columns([solved.field(index)], self.points)[:, 0]  # type: ignore[union-attr]
+            if field.exact is None
+            else np.broadcast_to(Program([field.exact])(at, known_functions(model))[0], len(self.points))
+            for index, field in enumerate(model.fields)
+        ]
+        self.values = np.column_stack(columns)
+
+    def errors(self, found: np.ndarray) -> dict[str, float]:
+        """Relative to each field's standard deviation, as `solve` measures. Of a batch, the root mean square."""
+        size, spread = np.sqrt(np.mean(self.values**2, axis=0)), self.values.std(axis=0)
+        scale = np.where(spread > _FLAT * size, spread, np.where(size > 0, size, 1.0))
+        misfit = np.sqrt(np.mean(((found - self.values) ** 2).reshape(-1, len(self.names)), axis=0))
+        return dict(zip(self.names, (misfit / scale).tolist(), strict=True))
+
+
+def _solved(model: Model, unknowns: Mapping[str, Scalar | Curve]) -> Any:
+    from symbolic_pinn import solution  # SciPy is slow to import
+
+    constants: dict[str, Any] = {name: each.value for name, each in unknowns.items() if isinstance(each, Scalar)}
+    functions = {f.name: _frozen(f.function) for f in model.functions if isinstance(f, UserFunction)}
+    for entry in (f for f in model.functions if isinstance(f, UnknownFunction)):
+        name = next(fresh_names(entry.name, model))
+        functions[name] = _frozen(unknowns[entry.name])
+        constants[entry.name] = f"{name}({', '.join(printing.text(model, each) for each in entry.arguments)})"
+    try:
+        return solution.solve(recompiled(model, constants, functions, without=(tree.Data,)), tol=_TOLERANCE)
+    except IllPosedError:
+        if not model.observations:
+            raise
+    return solution.solve(recompiled(model, constants, functions), tol=_TOLERANCE)  # readings stand in for conditions
+
+
+def _frozen(function: Callable[..., Any]) -> Callable[..., Any]:
+    copy = in_double(function)
+    return copy.requires_grad_(False) if hasattr(copy, "requires_grad_") else copy
