@@ -1,6 +1,6 @@
 """The compiler's front end: text to a canonical `Model`, with no torch.
 
-text -> statements -> names -> scope (definitions, domain) -> terms -> materials and loads -> data -> Model
+text -> statements -> names -> units -> scope (definitions, domain) -> terms -> materials and loads -> data -> Model
 """
 
 from collections.abc import Mapping, Sequence
@@ -34,6 +34,7 @@ from symbolic_pinn.symbolic.resolve.derivative_notation import read_derivatives
 from symbolic_pinn.symbolic.resolve.options import Functions, Options
 from symbolic_pinn.symbolic.resolve.sources import Sources
 from symbolic_pinn.symbolic.scaling import windows
+from symbolic_pinn.symbolic.units import with_units
 from symbolic_pinn.syntax import tree
 from symbolic_pinn.syntax.parser import parse, parse_expression
 
@@ -71,6 +72,7 @@ def recompile(source: Source, functions: Functions | None = None) -> Model:
 def _compile(text: str, file: str, options: Options, sources: Sources, functions: Functions, data: Any) -> Model:
     statements = options.with_data(parse(text, file), sources, data)
     known = names.resolve(statements, options.coordinates, options.field_lines(), options.constant_trees(), functions)
+    known = with_units(known, statements, options.constant_trees(), functions, sources)
     compiled = partial(_model, text, file, options, sources, functions)
     if not known.parameters:
         return compiled(known)
@@ -139,6 +141,8 @@ def quantity(model: Model, text: str) -> Quantity:
     finish = Canonicalizer(scope, model.integrals)
     with located(node.span):
         value = expand(node)
+        if scope.names.units and scope.inferred.keys() <= model.scope.inferred.keys():
+            scope.names.units.check(node)
         parts = components(value)
         is_pair = any(map(is_complex, parts))
         reals = [half for part in parts for half in split(part)] if is_pair else parts

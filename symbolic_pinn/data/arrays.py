@@ -1,5 +1,6 @@
 """The columns of named arrays: dicts, DataFrames, and NumPy's and MATLAB's files."""
 
+import datetime
 import io
 import math
 from collections.abc import Mapping, Sequence
@@ -91,6 +92,8 @@ def _values(origin: str, key: Key, values: Any, request: ColumnRequest) -> np.nd
         array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values).squeeze()
     except (ValueError, TypeError):
         raise DataError(f'{origin}, column "{key}" is not an array of numbers') from None
+    if array.dtype.kind in "Mm" or any(isinstance(cell, datetime.date) for cell in array.flat[:1]):
+        request.units[key] = "s"
     if key in request.words:
         return np.array([_word(cell) for cell in array.ravel()], dtype=str).reshape(array.shape)
     if array.dtype.kind == "c" and array.imag.any():
@@ -99,7 +102,6 @@ def _values(origin: str, key: Key, values: Any, request: ColumnRequest) -> np.nd
         floats = np.array(array.real, dtype=float)
         return np.where(np.ma.getmaskarray(values).squeeze(), np.nan, floats) if np.ma.isMA(values) else floats
     if array.dtype.kind in "Mm":
-        request.units[key] = "s"
         return _seconds(origin, key, array, request.zeros)
     cells = [str(cell) for cell in array.ravel()]
     return values_of(key, Column(origin, f'"{key}"', cells, range(1, len(cells) + 1)), request).reshape(array.shape)

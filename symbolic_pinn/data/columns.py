@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from symbolic_pinn.data import arrays
+from symbolic_pinn.data.cells import is_missing
 from symbolic_pinn.data.delimited import read_delimited
 from symbolic_pinn.data.files import read_text
 from symbolic_pinn.data.names import ColumnRequest, Key
@@ -43,6 +44,14 @@ def read_columns(
     if isinstance(source, Mapping) or (hasattr(source, "columns") and hasattr(source, "index")):
         return _filled("the data", arrays.read_arrays("the data", arrays.of_mapping(source), request), request)
     raise UsageError(f"data cannot be a {type(source).__name__}", fix="give a path, a DataFrame or a dict of arrays")
+
+
+def read_units(source: Any, keys: Sequence[Key], names: Collection[str] = ()) -> dict[Key, str]:
+    """The unit that a source states for each of these columns, or "". Absent and empty ones are left out."""
+    units: dict[Key, str] = {}
+    numbered, named = [key for key in keys if isinstance(key, int)], [key for key in keys if isinstance(key, str)]
+    columns = read_columns(source, numbered, named, names, words=keys, units=units)
+    return {key: units.get(key, "") for key, cells in columns.items() if not all(map(is_missing, cells))}
 
 
 def _filled(origin: str, columns: dict[Key, np.ndarray], request: ColumnRequest) -> dict[Key, np.ndarray]:

@@ -81,12 +81,11 @@ def _plain_matrix(lines: list[str], layout: TableLayout, marks: set[str]) -> np.
 
 
 def values_of(key: Key, column: Column, request: ColumnRequest, marks: Iterable[str] = ()) -> np.ndarray:
+    if timed := is_time(next((cell for cell in column.cells if not is_missing(cell)), "")):
+        request.units[key] = "s"
     if key in request.words:
         return np.array([cell.strip() for cell in column.cells], dtype=str)
-    if is_time(next((cell for cell in column.cells if not is_missing(cell)), "")):
-        request.units[key] = "s"
-        return seconds(column, request.zeros)
-    return numbers(column, set(marks))
+    return seconds(column, request.zeros) if timed else numbers(column, set(marks))
 
 
 def _unproven(layout: TableLayout) -> set[str]:

@@ -10,8 +10,9 @@ from symbolic_pinn.errors import DataError
 
 Key = str | int
 
-_UNIT = re.compile(r"\s*(\([^()]*\)|\[[^\[\]]*\]|@.*)$")  # "T (K)", "T [K]", and COMSOL's "u @ t=1"
-_BRACKETED = re.compile(r"(?:\(((?:[^()]|\([^()]*\))*)\)|\[([^\[\]]*)\]| / ([^@]*))(?: *@.*)?$")
+# "T (K)", "k (W/(m K))", "T [K]", "T / K", and COMSOL's "u @ t=1"
+_BRACKETED = r"\(((?:[^()]|\([^()]*\))*)\)|\[([^\[\]]*)\]|(?<= )/ ([^@]*)"
+_UNIT = re.compile(rf" *(?:(?:{_BRACKETED})(?: *@.*)?|@.*)$")
 _LISTED = 12
 
 
@@ -68,7 +69,7 @@ class ColumnRequest:
 
 def _stated_unit(title: str, below: str) -> str:
     """What stands where a unit would, as in "T (K)", "T [K]" and "T / K", or else in the row below."""
-    match = _BRACKETED.search(title.strip())
+    match = _UNIT.search(title.strip())
     return next(filter(None, match.groups()), "").strip() if match else re.sub(r"^[(\[](.*)[)\]]$", r"\1", below)
 
 

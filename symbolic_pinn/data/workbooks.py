@@ -17,6 +17,10 @@ from symbolic_pinn.errors import DataError, Error
 Sheet = list[list[str]]
 
 
+class _Seconds(str):
+    """A duration, whose unit is the second whatever the header says."""
+
+
 def read_workbook(path: Path, sheet: str, request: ColumnRequest) -> dict[Key, np.ndarray]:
     """Reads the named sheet, or else the only one that has the wanted columns."""
     tables, failures = {}, []
@@ -68,7 +72,7 @@ def _sheet(path: Path, book: Any, title: str) -> Sheet:
 def _cell(value: Any) -> str:
     """Cells are judged as in any other table, since a sheet may hold numbers and dates as text."""
     if isinstance(value, datetime.timedelta):
-        value = value.total_seconds()
+        return _Seconds(_cell(value.total_seconds()))
     if isinstance(value, float):
         return re.sub(r"(\.\d{3})$", r"\g<1>0", str(value))  # 1.2340 is never mistaken for thousands
     return " ".join(str(value).split())
@@ -79,6 +83,9 @@ def _columns(origin: str, sheet: Sheet, request: ColumnRequest) -> dict[Key, np.
     numbered = enumerate(sheet[layout.start :], layout.start + 1)
     body = ((number, row) for number, row in numbered if not COMMENT.match(row[0]))
     found = request.locate(origin, layout.header, layout.widest, layout.units)
+    for key, index in found.items():
+        if any(isinstance(row[index], _Seconds) for row in sheet[layout.start :][:HEAD]):
+            request.units[key] = "s"
     return read_rows(origin, body, layout, found, request)
 
 

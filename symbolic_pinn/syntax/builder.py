@@ -95,15 +95,18 @@ class Builder:
         shared = [unknowns[-1]]
         for unknown in reversed(unknowns[:-1]):
             if not (unknown.guess or unknown.low or unknown.high):
-                unknown = replace(shared[-1], span=unknown.span, name=unknown.name, parameters=unknown.parameters)
+                own = {"span": unknown.span, "name": unknown.name, "parameters": unknown.parameters}
+                unknown = replace(shared[-1], **own, unit=shared[-1].unit if unknown.unit is None else unknown.unit)
             shared.append(unknown)
         return [*reversed(shared)]
 
-    def unknown(self, span: Span, signature: tree.FieldLine, *restrictions: dict[str, Node]) -> tree.UnknownLine:
+    def unknown(self, span: Span, signature: tree.FieldLine, unit: Token | None, *restrictions: Any) -> Node:
         merged = {key: node for restriction in restrictions for key, node in restriction.items()}
         if len(merged) < sum(map(len, restrictions)):
             raise ParseError("a guess or a bound is given twice", span, "write `unknown a ~ 1 in [0, 10]`")
-        return tree.UnknownLine(signature.span, signature.name, signature.parameters, **merged)
+        return tree.UnknownLine(
+            signature.span, signature.name, signature.parameters, unit=unit and unit[1:-1], **merged
+        )
 
     def guess(self, span: Span, value: Node, deviation: Node | None) -> dict[str, Node]:
         return {"guess": value} | ({"deviation": deviation} if deviation else {})
@@ -181,6 +184,8 @@ class Builder:
         return tree.Product(span, *_chain(parts))
 
     def signed(self, span: Span, sign: Token, operand: Node) -> Node:
+        if sign != "+" and isinstance(operand, tree.Measured) and isinstance(operand.operand, tree.Number):
+            return tree.Measured(span, tree.Negative(span, operand.operand), operand.unit)  # -5[degC] is above 0 K
         return operand if sign == "+" else tree.Negative(span, operand)
 
     def operator(self, span: Span, sign: Token, operand: Node) -> Node:
@@ -205,6 +210,13 @@ class Builder:
 
     def ranged(self, span: Span, body: Node, variable: tree.Name, low: Node, high: Node) -> Node:
         return tree.Ranged(span, body, variable, low, high)
+
+    def measured(self, span: Span, operand: Node, unit: Token) -> Node:
+        column = isinstance(operand, tree.Application) and operand.function.source == "column"
+        if not (column or isinstance(operand, tree.Number | tree.Text)):
+            fix = "square brackets are for units, as in `20[cm]` and `2*pi*1[Hz]`; vectors and calls use round ones"
+            raise ParseError("a unit follows a number, a column or a declared unknown", self.span(unit), fix)
+        return tree.Measured(span, operand, unit[1:-1])
 
     def suffix(self, span: Span, operand: Node, letters: Token) -> Node:
         return tree.Suffix(span, operand, letters[1:])

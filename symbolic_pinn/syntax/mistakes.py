@@ -8,7 +8,7 @@ from lark import Token
 from symbolic_pinn.errors import ParseError, Span
 from symbolic_pinn.syntax import lacking
 
-_ENDS_VALUE = {"NAME", "NUMBER", "RPAR", "SUFFIX", "PRIMES", "SUPERSCRIPT", "PARTIAL_BY"}
+_ENDS_VALUE = {"NAME", "NUMBER", "UNIT", "RPAR", "SUFFIX", "PRIMES", "SUPERSCRIPT", "PARTIAL_BY"}
 _STARTS_VALUE = {"NAME", "NUMBER", "OPERATOR", "PARTIAL", "DIFFERENTIAL"}
 _STATEMENTS = "a line is a declaration such as `x in [0, 1]`, a definition, an equation or a condition"
 _QUOTES = 'put paths and column names in double quotes: `data "readings.csv": t = "Time"`'
@@ -113,7 +113,7 @@ def _diagnose(token: Token, line: Sequence[Token], bracketed: bool, span: Span) 
     elif line[-1].type in _ENDS_VALUE and token.type in _STARTS_VALUE:
         cause, fix = f"an operator is missing before `{token}`", f"write a product with `*`: `{line[-1]}*{token}`"
         if line[-1].type == "NUMBER" and token.type == "NAME":
-            fix += f"; if `{token}` is a unit, leave it out and give all numbers in one system, as in `2.2e-9  # F`"
+            fix += f"; if `{token}` is a unit, write `{line[-1]}[{token}]`"
     elif token.type in ("AND", "OR") and "_AT" in kinds:
         fix = "write one condition for each face, or `on boundary`; a point is `at x = 0, y = 0`"
     elif token.type == "_POWER" and "OPERATOR" in kinds:
@@ -129,8 +129,8 @@ def _diagnose(token: Token, line: Sequence[Token], bracketed: bool, span: Span) 
         fix = "declare each on a line of its own, as in `parameter k in [0, 1]` or `parameter k in {1, 2}`"
     elif line[-1].type == "IS":
         fix = '`is` takes a word in quotes, as in `"site" is "north"`; numbers are compared with `==`'
-    elif token == "[":
-        fix = "square brackets are for intervals; vectors and groups use round ones"
+    elif token.type == "UNIT" or token.startswith("["):
+        fix = "square brackets are for intervals and for units, as in `x in [0, 20[cm]]`; other brackets are round"
     elif token in (")", "]") and not bracketed:
         cause, fix = f"this `{token}` closes nothing", "remove it, or add the opening bracket"
     elif token == "," and not bracketed:

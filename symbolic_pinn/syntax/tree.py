@@ -40,6 +40,14 @@ class Text(Node):
 
 
 @dataclass(frozen=True)
+class Measured(Node):
+    """A number, which may be negative, or a column, with its unit."""
+
+    operand: Node
+    unit: str
+
+
+@dataclass(frozen=True)
 class Vector(Node):
     items: tuple[Node, ...]
 
@@ -210,6 +218,7 @@ class UnknownLine(Node):
     low: Node | None = None
     high: Node | None = None
     deviation: Node | None = None
+    unit: str | None = None
 
 
 @dataclass(frozen=True)

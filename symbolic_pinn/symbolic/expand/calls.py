@@ -37,7 +37,7 @@ def named(expand: Expander, node: tree.Name) -> Value:
     if parameters is None:
         if node.name in names.definitions:
             return _expanded(expand, names.definitions[node.name], {})
-        return variable(node.name)
+        return expand.scope.in_si(node.name, variable(node.name))
     if not parameters or not all(name in names.coordinates or name in names.fields for name in parameters):
         raise CompileError(f"`{node.name}` is a function", fix=f"give it its arguments: `{node.name}(...)`")
     return _applied(expand, node.name, [expand(tree.Name(node.span, name)) for name in parameters])
@@ -47,7 +47,7 @@ def called(expand: Expander, node: tree.Application) -> Value:
     function, scope = node.function, expand.scope
     if isinstance(function, tree.Name):
         if function.name in scope.names.per_experiment and function.name not in expand.bound:
-            return own_unknown(expand, function.name, node.arguments)
+            return scope.in_si(function.name, own_unknown(expand, function.name, node.arguments))
         if _parameters(expand, function.name) is not None:
             return _applied(expand, function.name, arguments_of(expand, function.name, node.arguments))
         if split_name(function.name, scope.names.coordinates, expand)[0].removeprefix("Δ") not in expand:
@@ -137,7 +137,7 @@ def _applied(expand: Expander, name: str, arguments: Sequence[Value]) -> Value:
         )
     if name not in scope.names.definitions:
         index = next(index for index, entry in enumerate(scope.functions) if entry.name == name)
-        return Call.of(index, [values.real(argument) for argument in arguments])
+        return scope.in_si(name, Call.of(index, [values.real(argument) for argument in arguments]))
     definition = scope.names.definitions[name]
     bound = dict(zip(definition.parameters, arguments, strict=True))
     own = {name: variable(name) for name in bound if name in scope.names.coordinates and name not in scope.names.fixed}

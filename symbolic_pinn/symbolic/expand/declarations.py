@@ -25,7 +25,7 @@ from symbolic_pinn.syntax import tree
 
 def first_scope(names: Names, sources: Sources) -> Scope:
     """A scope that knows the values of its parameters, and has expanded nothing."""
-    coordinates, fields = _coordinates(names), _fields(names)
+    coordinates, fields = declared_coordinates(names), _fields(names)
     frame = read_frame(names.lines(tree.SystemLine), coordinates)
     scope = Scope(names, sources, coordinates, fields, frame)
     read_parameters(Expander(scope))
@@ -55,7 +55,7 @@ def open_scope(names: Names, sources: Sources, functions: Mapping[str, Callable[
     return scope
 
 
-def _coordinates(names: Names) -> tuple[Coordinate, ...]:
+def declared_coordinates(names: Names) -> tuple[Coordinate, ...]:
     lines = {line.coordinate.name: line for line in names.lines(tree.Interval)}
     spans = {name.name: line.span for line in names.lines(tree.RegionLine) for name in line.coordinates}
     coordinates: list[Coordinate] = []

@@ -66,6 +66,10 @@ class Expander:
         match node:
             case tree.Number(digits=digits):
                 return algebra.number(digits)
+            case tree.Measured(operand=operand):
+                if self.scope.names.units is None:
+                    raise CompileError("this problem's text has no units", fix="leave the unit out")
+                return self.scope.names.units.literal(node, self(operand))
             case tree.Name():
                 return self._name(node)
             case tree.Text(value=name):

@@ -67,6 +67,10 @@ class Scope:
         self.work += steps
         limits.enforce(self.work, limits.WORK, "expanding this takes too many steps", "make a part of it a field")
 
+    def in_si(self, name: str, unknown: sympy.Expr) -> sympy.Expr:
+        """The value of an unknown, whose own symbol is in its declared unit."""
+        return self.names.units.in_si(name, unknown) if self.names.units else unknown
+
     def field_value(self, name: str) -> sympy.Expr:
         orders = (0,) * len(self.symbols)
         if name in self.field_index:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from symbolic_pinn import limits
 from symbolic_pinn.errors import CompileError, Span, UsageError
@@ -31,6 +32,7 @@ class Names:
     parameters: tuple[str, ...] = ()
     per_experiment: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     fixed: Mapping[str, float] = field(default_factory=dict)
+    units: Any = None  # for a text that has them, the `units.Units` that its analysis gave
 
     def lines(self, kind: type[AnyNode]) -> list[AnyNode]:
         return [statement for statement in self.statements if isinstance(statement, kind)]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from symbolic_pinn.data import read_columns
+from symbolic_pinn.data import read_columns, read_units
 from symbolic_pinn.errors import DataError
 
 Columns = dict[str | int, np.ndarray]
@@ -30,6 +30,7 @@ class Sources:
         self.folder, self.reads, self.arrays = folder, dict(reads or {}), dict(arrays or {})
         self.replaced: dict[str, Any] = {}  # tables given from Python, by the path that they stand in for
         self.units: dict[tuple[str, str | int], str] = {}  # what the headers state, by path and column
+        self.conversions: dict[tuple[str, str | int], tuple[float, float]] = {}  # the scale and offset to SI
 
     def columns(
         self, path: str, wanted: Sequence[str | int], optional: Sequence[str], names: Collection[str]
@@ -42,7 +43,7 @@ class Sources:
             self.units |= {(path, column): unit for column, unit in units.items()}
             if zeros:
                 self.reads["zeros"] = list(dict.fromkeys([*self.reads.get("zeros", []), *zeros]))
-            self.reads[request] = [[column, self._keep(values)] for column, values in found.items()]
+            self.reads[request] = [[key, self._keep(self._in_si(path, key, found[key]))] for key in found]
         return {column: self.arrays[key] for column, key in self.reads[request]}
 
     def words(self, path: str, column: str | int, names: Collection[str]) -> tuple[list[str], np.ndarray]:
@@ -53,6 +54,18 @@ class Sources:
             distinct, index = np.unique(np.append(cells, ""), return_inverse=True)
             self.reads[request] = [distinct[1:].tolist(), self._keep(np.where(index > 0, index - 1, np.nan)[:-1])]
         return self.reads[request][0], self.arrays[self.reads[request][1]]
+
+    def stated_units(self, path: str, columns: Sequence[str | int], names: Collection[str]) -> dict[str | int, str]:
+        """What the header states as the unit of each of these columns that the file has."""
+        request = json.dumps([path, "units", columns])
+        if request not in self.reads:
+            self.reads[request] = [[*pair] for pair in read_units(self._source(path), columns, names).items()]
+        return dict(self.reads[request])
+
+    def _in_si(self, path: str, column: str | int, values: np.ndarray) -> np.ndarray:
+        """Rounded as the text's numbers are, so that a test such as `"T" >= 20[degC]` holds where it should."""
+        scale, offset = self.conversions.get((path, column), (1, 0))
+        return values if (scale, offset) == (1, 0) else np.array([f"{v:.15g}" for v in scale * values + offset], float)
 
     def _source(self, path: str) -> Any:
         if self.folder is None:

@@ -1,0 +1,165 @@
+"""Units: dimensional analysis of the syntax tree, before it is expanded. Every later stage sees plain numbers in SI.
+
+An unknown's symbol stays in its declared unit, and expressions hold it times that unit's size.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import sympy
+
+from symbolic_pinn.errors import CompileError, Span, UsageError
+from symbolic_pinn.symbolic.expand.declarations import declared_coordinates
+from symbolic_pinn.symbolic.expand.frames import read_frame
+from symbolic_pinn.symbolic.expr import algebra
+from symbolic_pinn.symbolic.model import Model
+from symbolic_pinn.symbolic.resolve.definitions import candidate
+from symbolic_pinn.symbolic.resolve.derivative_notation import read_derivatives
+from symbolic_pinn.symbolic.resolve.names import Names
+from symbolic_pinn.symbolic.resolve.sources import Sources
+from symbolic_pinn.symbolic.units.columns import ColumnUnits
+from symbolic_pinn.symbolic.units.dimensions import PURE, Dimension, DimensionSolver
+from symbolic_pinn.symbolic.units.expressions import Analysis
+from symbolic_pinn.symbolic.units.measures import DIFFERENCE_ONLY, Measure, MeasureAlgebra
+from symbolic_pinn.symbolic.units.registry import Unit, read_unit
+from symbolic_pinn.symbolic.units.state import UnitState
+from symbolic_pinn.symbolic.units.statements import RESTRICTIONS, analyse
+from symbolic_pinn.syntax import tree
+from symbolic_pinn.syntax.parser import parse_expression
+from symbolic_pinn.syntax.tree import Node
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The dimensions of a text's names. A unit is "" for a pure number, and where the text leaves it open."""
+
+    state: UnitState
+
+    def literal(self, node: tree.Measured, value: sympy.Expr) -> sympy.Expr:
+        """A number with its unit, in SI. A column is converted as it is read."""
+        unit = read_unit(node.unit, node.span)
+        if value.is_Rational:
+            return algebra.rounded(unit.to_si(float(value)))
+        return value * algebra.rounded(unit.scale) if algebra.is_constant(value) else value
+
+    def in_si(self, name: str, unknown: sympy.Expr) -> sympy.Expr:
+        unit = self.state.declared.get(name)
+        return unknown * algebra.rounded(unit.scale) + algebra.rounded(unit.offset) if unit else unknown
+
+    def of_name(self, name: str) -> str:
+        """The unit of a coordinate, a field or an unknown."""
+        declared = self.state.declared.get(name)
+        return declared.text if declared else self._spelled(Dimension.variable(name))
+
+    def of_expression(self, text: str) -> str:
+        """The SI unit of what `evaluate` gives, or "" if its components differ."""
+        try:
+            return self._spelled(self._scalar(text).dimension)
+        except CompileError:
+            return ""
+
+    def check(self, node: Node) -> Measure:
+        """Refuses a further expression whose dimensions do not fit."""
+        known = MeasureAlgebra(DimensionSolver(dict(self.state.algebra.solver.solved)), judged=True)
+        state = replace(self.state, algebra=known, values=dict(self.state.values), work=0)
+        read = Analysis(state)
+        value = read(node := read_derivatives(node, state.names.coordinates, read))
+        for item in value.items or (value,):
+            known.judge(item, node)
+        return value
+
+    def conversion(self, text: str, wanted: str, difference: bool = False) -> Unit:
+        """The unit `wanted`, if the expression's values can be given in it. A standard error is a `difference`."""
+        try:
+            unit = read_unit(wanted)
+        except CompileError as error:
+            raise UsageError(error.cause, fix=error.fix) from None
+        value, solver = self._scalar(text), self.state.algebra.solver
+        found = unit.dimension if value.dimension is None else solver.reduced(value.dimension)
+        if found.variables:
+            fix = "state a unit in one of its conditions or guesses"
+            raise UsageError(f"the text leaves the dimension of `{text}` open, so it cannot be converted", fix=fix)
+        if found / unit.dimension:
+            kind = self.state.algebra.describe(found)
+            cause = f"the dimensions differ: `{text}` is {kind}, which {wanted} does not measure"
+            raise UsageError(cause, fix=f"ask for a unit like {found}" if found else "leave the unit out")
+        if unit.offset and not difference and value.shifts == DIFFERENCE_ONLY:
+            raise UsageError(
+                f"`{text}` is a difference, and {wanted} is for temperatures", fix="ask for K or delta_degF"
+            )
+        return unit._replace(offset=0.0) if difference else unit
+
+    def _scalar(self, text: str) -> Measure:
+        node = parse_expression(text)
+        trial = MeasureAlgebra(DimensionSolver(dict(self.state.algebra.solver.solved)), judged=False)
+        return trial.scalar(self.check(node), node)
+
+    def _spelled(self, dimension: Dimension | None) -> str:
+        reduced = self.state.algebra.solver.reduced(dimension or PURE)
+        return "" if reduced.variables else "SI" if "…" in str(reduced) else str(reduced)
+
+
+def units_of(model: Model) -> Units | None:
+    """None for a text without units."""
+    return model.scope.names.units
+
+
+def with_units(
+    names: Names,
+    statements: Sequence[Node],
+    constants: Mapping[str, Node],
+    functions: Collection[str],
+    sources: Sources,
+) -> Names:
+    """Checks a text that has units, and puts what is given for its unknowns into their own units."""
+    lines = [line for line in statements if isinstance(line, tree.UnknownLine)]
+    parts = (part for node in (*statements, *constants.values()) for part in tree.walk(node))
+    if not any(line.unit is not None for line in lines) and not any(isinstance(p, tree.Measured) for p in parts):
+        return names
+    coordinates = declared_coordinates(names)
+    replaced = [one for one in map(candidate, statements) if one and one.name in constants]
+    state = UnitState(
+        names,
+        read_frame(names.lines(tree.SystemLine), coordinates),
+        [c.name for c in coordinates if c.role == "space"],
+        MeasureAlgebra(DimensionSolver(), judged=False),
+        ColumnUnits(sources, [*names.coordinates, *names.fields]),
+        tuple(functions),
+        {line.name: read_unit(line.unit, line.span) for line in lines if line.unit is not None},
+        constants.keys() - {one.name for one in replaced},
+    )
+    replaced = [replace(one, body=read_derivatives(one.body, names.coordinates, Analysis(state))) for one in replaced]
+    analyse(state, replaced)
+    state.columns.settle(state.algebra.solver)
+    state.algebra.judged = True
+    for _ in range(2):  # the first finds which fields are temperatures
+        analyse(state, replaced)
+    return replace(_in_declared_units(state), units=Units(state))
+
+
+def _in_declared_units(state: UnitState) -> Names:
+    """The names, with bounds and guesses in their unknowns' units, and bare overrides of unknowns in SI."""
+    names, read = state.names, Analysis(state)
+    definitions, unknowns = dict(names.definitions), dict(names.unknowns)
+    for name, unit in state.declared.items():
+        if name in state.bare:
+            body = definitions[name].body
+            scaled = tree.Product(body.span, (body, _number(body.span, unit.scale)), ("*",))
+            body = tree.Sum(body.span, (scaled, _number(body.span, unit.offset)), ("+",))
+            definitions[name] = replace(definitions[name], body=body)
+    for name, line in names.unknowns.items():
+        unit, changes = state.declared.get(name, Unit("SI", PURE)), {}
+        for kind, node in ((kind, getattr(line, kind)) for kind in RESTRICTIONS if getattr(line, kind)):
+            if node.source in names.unknowns and state.declared.get(node.source, Unit("SI", PURE))[2:] != unit[2:]:
+                cause = f"`{name}` and its bound `{node.source}` are in different units"
+                raise CompileError(cause, node.span, "declare both in one unit")
+            if name in state.declared and not state.is_bare(read(node), node):
+                offset = _number(node.span, 0.0 if kind == "deviation" else unit.offset)
+                shifted = tree.Sum(node.span, (node, offset), ("-",))
+                changes[kind] = tree.Product(node.span, (shifted, _number(node.span, unit.scale)), ("/",))
+        unknowns[name] = replace(line, **changes)  # type: ignore[arg-type]
+    return replace(names, definitions=definitions, unknowns=unknowns)
+
+
+def _number(span: Span, value: float) -> tree.Number:
+    return tree.Number(span, repr(value))
