@@ -62,7 +62,7 @@ class Multistart:
 
     def _proposals(self, start: np.ndarray) -> Iterator[Iterable[np.ndarray]]:
         """Sets of starts. The most promising of each is descended from."""
-        starts, scanned = self.starts, math.inf
+        starts, scanned, pushed = self.starts, math.inf, math.inf
         if self.best is None:
             yield starts.ladder(start, starts.axes)
         for turn in itertools.count():
@@ -73,10 +73,12 @@ class Multistart:
                 yield self._by_exchange(self.best)
                 for sign in (-1, 1) * (self.dear == 1 and len(starts.axes) > 2 and len(self._rivals()) == 1):
                     yield self._across_fold(self.best, sign)
+            while self.best and turn > 1 and self.dear == 1 and self._cost() < pushed - 2 and not self._sharp():
+                pushed = self._cost()
+                for q in itertools.takewhile(lambda _: self._cost() > pushed - 2, starts.limiting(self.best.p)):
+                    yield [q]
             if self._enough() or turn > self._last:
                 return
-            if turn == 0:
-                yield starts.flipped(start)
             if self.best and turn < 7 and not self._good():
                 yield self._by_horizon(starts.smaller(start, turn))
             centre = self.best.p if self.best and turn % 2 else None
@@ -191,6 +193,9 @@ class Multistart:
 
     def _good(self) -> bool:
         return self._unexplained() < (_POOR if self.layout.bases else _FINE) or self._convincing()
+
+    def _cost(self) -> float:
+        return self.best.cost(self._weights) if self.best else math.inf
 
     def _exact(self) -> bool:
         return self._unexplained() < (3 * ROUGH) ** 2

@@ -14,7 +14,7 @@ from symbolic_pinn.ir.unknowns import ParameterVector
 _DECADES, _FEW_DECADES = (1, 2, 3, 5, 7, 9, 12, 15, 19), (2, 5)
 _FAINT = 3e-3  # of the readings' spread: an effect that rough predictions barely show
 _WIDE, _CLOSE = (1.0, 2.0, 4.0, 8.0), (0.3, 1.0, 0.6)  # decades, by turns
-_LEAP = 1.75  # decades
+_LEAP, _LIMIT = 1.75, 4.0  # decades
 _SIGN = 0.25  # the chance that a random start changes a sign
 
 
@@ -59,22 +59,13 @@ class Starts:
         return [p - move * (effect @ offset) / (effect @ effect) for move, effect in moves if effect @ effect > 1e-200]
 
     def ladder(self, p: np.ndarray, directions: Sequence[np.ndarray], brief: bool = False) -> Iterator[np.ndarray]:
-        """Points ever further along each direction, both ways, and with the signs changed if that is allowed."""
+        """Points ever further along each direction, both ways."""
         seen = {p.tobytes()}
         for distance, direction in itertools.product(_FEW_DECADES if brief else _DECADES, directions):
-            for centre, sign in itertools.product([p, *([] if brief else self._mirror(p, direction))], (-1, 1)):
-                if (q := self.scaled(centre, sign * distance * direction)).tobytes() not in seen:
+            for sign in (-1, 1):
+                if (q := self.scaled(p, sign * distance * direction)).tobytes() not in seen:
                     seen.add(q.tobytes())
                     yield q
-
-    def flipped(self, p: np.ndarray) -> list[np.ndarray]:
-        """The sign of each unknown changed, and of all."""
-        directions = [*self.axes, *[self.axes.sum(axis=0)] * (len(self.axes) > 1)]
-        return [q for direction in directions for q in self._mirror(p, direction)]
-
-    def _mirror(self, p: np.ndarray, direction: np.ndarray) -> list[np.ndarray]:
-        q = np.where(self.layout.scalable & (abs(direction) > 0.1), -p, p)
-        return [q] if (q != p).any() and self._allowed(q) else []
 
     def _allowed(self, q: np.ndarray) -> bool:
         return bool((self.layout.feasible(q) == q).all())
@@ -91,6 +82,12 @@ class Starts:
         weakest = np.linalg.svd(linalg.compress(effects @ (self.axes * p).T))[2][-1]
         lead = abs(weakest).argmax()
         return self.scaled(p, sign * _LEAP * weakest / weakest[lead] @ self.axes), self.axes[lead] > 0
+
+    def limiting(self, p: np.ndarray) -> Iterator[np.ndarray]:
+        """Each unknown in turn very large, then very small. A sloppy model's optima differ in such limits."""
+        for sign, axis in itertools.product((1, -1), self.axes):
+            if decades_apart(q := self.scaled(p, sign * _LIMIT * axis), p) > _LIMIT / 2:
+                yield q
 
     def smaller(self, p: np.ndarray, turn: int) -> np.ndarray:
         """A frequency is found from below."""
