@@ -25,6 +25,7 @@ _PDE = 8  # how many times fewer calls a PDE gets
 _SMALL_GROUP = 0.03  # of its spread: the least noise of a group that the unknowns could match exactly
 _NEAR = 4.0  # an optimum whose unexplained variance is within this factor of the best's competes with it
 _UNSEEN = 0.35  # the expected share of starts that would lead to a new optimum, below which the search ends
+_BETTER = 2.0  # a fall in cost that makes an optimum a new one
 _VAGUE = 0.5  # a standard error of this share of an unknown's size
 _FINE, _GOOD, _POOR = 0.01, 0.05, 0.5  # unexplained shares of the variance; real measurements often leave the second
 
@@ -73,10 +74,11 @@ class Multistart:
                 yield self._by_exchange(self.best)
                 for sign in (-1, 1) * (self.dear == 1 and len(starts.axes) > 2 and len(self._rivals()) == 1):
                     yield self._across_fold(self.best, sign)
-            while self.best and turn > 1 and self.dear == 1 and self._cost() < pushed - 2 and not self._sharp():
+            while self.best and turn > 1 and self.dear == 1 and self._cost() < pushed - _BETTER and not self._sharp():
                 pushed = self._cost()
-                for q in itertools.takewhile(lambda _: self._cost() > pushed - 2, starts.limiting(self.best.p)):
-                    yield [q]
+                for q in starts.limiting(self.best.p):
+                    if self._cost() > pushed - _BETTER:
+                        yield [q]
             if self._enough() or turn > self._last:
                 return
             if self.best and turn < 7 and not self._good():

@@ -10,6 +10,7 @@ import numpy as np
 
 from symbolic_pinn import inference
 from symbolic_pinn.solver.inverse.all_at_once import DRIFT, AllAtOnce
+from symbolic_pinn.solver.inverse.bands import with_open_modes
 from symbolic_pinn.solver.inverse.predictions import Predictor, drift, noise_of
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.result import SolveResult
@@ -31,12 +32,12 @@ def first_estimate(disc: Discretisation, setting: ParameterValues) -> np.ndarray
 
 def solve_joint(disc: Discretisation, setting: ParameterValues, start: Sequence[Slab]) -> SolveResult:
     joint, tol = AllAtOnce(disc, setting), disc.request.tol
-    first = joint.task(setting, tol)
-    solved = Newton(disc, start[0], first).run() if len(start) == 1 else joint.first(disc.first_basis(tol))
-    joint.summary(solved, first)
+    task = joint.task(setting, tol)
+    solved = Newton(disc, start[0], task).run() if len(start) == 1 else joint.first(disc.first_basis(tol))
+    joint.summary(solved, task)
 
     def attempt(target: float, last: Pair | None) -> Pair:
-        nonlocal solved
+        nonlocal solved, task
         solved, task = joint.settle(solved, target)
         coarse, fit = finished(disc, solved, max(task.target, target)), joint.fit
         if disc.request.expired or solved.score > max(1e3 * task.target, 1e-2):
@@ -44,7 +45,7 @@ def solve_joint(disc: Discretisation, setting: ParameterValues, start: Sequence[
         nudge = 0.0 if task.prior else min(30 * tol, 0.1)
         moved = solved.setting.parameters * (1 + nudge * (not joint.observations))
         layout = setting.layout
-        task = replace(task, setting=setting.at(np.clip(moved, layout.low, layout.high)), scales=solved.scales)
+        task = replace(task, setting=setting.at(layout.feasible(moved)), scales=solved.scales)
         fine = enriched(disc, task, coarse.slabs, nudge)
         noise, final = joint.noise, joint.summary(fine.parts[0], task)
         moves = partial(drift, solved.setting.parameters, final, tol)
@@ -53,11 +54,11 @@ def solve_joint(disc: Discretisation, setting: ParameterValues, start: Sequence[
         part, unsure = joint.with_draws(fine.parts[0], task)
         if joint.noise < 0.01 * tol:
             return Pair(coarse, Trajectory([part]), final, drift=moves(), floor=unsure)
-        notes = [f"the readings leave the fields open by about {unsure:.0%} of their spread"] * (unsure > 0.1)
-        final = replace(final, notes=[*final.notes, *notes])
         return Pair(coarse, Trajectory([part]), final, max(2 * unsure, joint.noise), moves(DRIFT))
 
-    return converge(LeastSquares(disc), attempt)
+    result = converge(LeastSquares(disc), attempt)
+    noisy = any(each.role == "reading" for each in joint.observations) and joint.noise >= 0.01 * tol and task.prior
+    return with_open_modes(joint, task, result) if noisy and result.converged else result
 
 
 def refitted(disc: Discretisation, setting: ParameterValues, first: SolveResult) -> SolveResult:

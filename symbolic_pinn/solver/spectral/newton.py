@@ -139,7 +139,11 @@ class Newton(Iterate):
         return nearer
 
     def _moved(self, change: np.ndarray) -> ParameterValues:
-        return self.setting.at(self.setting.parameters + change) if change.any() else self.setting
+        return (
+            self.setting.at(self.setting.layout.feasible(self.setting.parameters + change))
+            if change.any()
+            else self.setting
+        )
 
     def _polish(self, size: float) -> bool:
         for _ in range(8):
