@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from symbolic_pinn.errors import ConvergenceWarning, UsageError
 from symbolic_pinn.output import storage, summary
 from symbolic_pinn.output.checkpoint import Checkpoint
-from symbolic_pinn.output.files import StrPath, write_bytes, writes_here
+from symbolic_pinn.output.files import StrPath, refuse_input, write_bytes, writes_here
 from symbolic_pinn.output.folder import Folder
 from symbolic_pinn.output.points import assemble, refuse_outside
 from symbolic_pinn.output.progress import ProgressLine, watched
@@ -25,6 +26,7 @@ from symbolic_pinn.solver import prediction
 from symbolic_pinn.solver import solve as solver
 from symbolic_pinn.solver.result import Record, SolveOptions, SolveResult
 from symbolic_pinn.symbolic.model import Model, Observation
+from symbolic_pinn.symbolic.units import units_of
 
 if TYPE_CHECKING:
     import torch
@@ -52,9 +54,10 @@ class Solution(Result):
             raise UsageError(f"{name!r} is not one real number here", fix="profile one component, at one point")
         refuse_outside(self.model, points, quantity.axes)
         model = replace(self.model, integrals=quantity.integrals, functions=quantity.functions)
-        return solver.profile(
-            model, self.outcome, Observation(quantity.components[0], name, points, points[:, 0]), level
-        )
+        expr, known = quantity.components[0], units_of(self.model)
+        if known and (match := re.fullmatch(r"\s*(\w+)(?:\([^()]*\))?\s*", name)):  # an unknown keeps its own unit
+            expr = known.in_declared(match[1], expr)
+        return solver.profile(model, self.outcome, Observation(expr, name, points, points[:, 0]), level)
 
     def predict(
         self, constants: Mapping[str, Any] | None = None, *, tol: float | None = None, max_time: float | None = None
@@ -98,6 +101,7 @@ class Solution(Result):
         """Writes a GIF of a problem in time and two or more dimensions of space."""
         from symbolic_pinn.output.pictures import catalogue
 
+        refuse_input(path, self.model.source)
         write_bytes(path, catalogue.animate(self, exprs, at))
 
     def report(self, path: StrPath) -> None:
@@ -105,10 +109,12 @@ class Solution(Result):
         from symbolic_pinn.output import report
         from symbolic_pinn.output.pictures import catalogue
 
+        refuse_input(path, self.model.source)
         write_bytes(path, report.page(self, catalogue.render_all(self)).encode())
 
     def save(self, path: StrPath) -> None:
         """Writes one safetensors file, which `load` opens without the problem's own files."""
+        refuse_input(path, self.model.source)
         storage.save(self.model, self.outcome, path)
 
     def __str__(self) -> str:
@@ -176,6 +182,7 @@ def solve(
             observers.append(lambda _: keeper.tick())
         request.progress = _in_turn(observers)
         outcome = solver.solve(model, request)
+        outcome.idle_device = str(device) if device is not None and outcome.method != "network" else ""
         if request.keep:
             request.keep(outcome)
     if not outcome.converged:

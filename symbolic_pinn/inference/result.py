@@ -40,6 +40,7 @@ class Estimate:
     freedom: float = math.inf
     low: float = -math.inf
     high: float = math.inf
+    unit: str = ""
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """Student's interval, cut to the unknown's bounds."""
@@ -51,7 +52,7 @@ class Estimate:
 
     def __str__(self) -> str:
         remark = " (not determined by the data)" if not self.identifiable else " (on its bound)" * self.at_bound
-        return format_estimate(self.value, self.stderr) + remark
+        return format_estimate(self.value, self.stderr) + f" {self.unit}".rstrip() + remark
 
 
 @dataclass(frozen=True)

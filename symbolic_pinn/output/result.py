@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from symbolic_pinn.errors import UsageError
 from symbolic_pinn.output.points import SLACK, assemble, refuse_outside
 from symbolic_pinn.solver import evaluation
 from symbolic_pinn.solver.result import Record, SolveResult
-from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic import places, units
 from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.model import Model, Place, Quantity
 
@@ -81,8 +82,9 @@ class Result:
 
     @property
     def unknowns(self) -> dict[str, Estimate]:
-        """Each scalar unknown's `value`, `stderr`, `interval(level)` and `identifiable`."""
-        return dict(self.outcome.fit.estimates) if self.outcome.fit else {}
+        """Each scalar unknown's `value`, `stderr`, `interval(level)`, `identifiable` and `unit`."""
+        estimates = self.outcome.fit.estimates if self.outcome.fit else {}
+        return {name: replace(each, unit=units.unit_of(self.model, name)) for name, each in estimates.items()}
 
     @property
     def correlation(self) -> np.ndarray:
@@ -134,12 +136,18 @@ class Result:
         """An expression of the language at the given coordinates, which broadcast against each other.
 
         Only the coordinates that it depends on are needed. A vector or matrix adds its own axes at the end.
+        In a text with units, coordinates and values are in SI, and `unit="mm"` converts the values.
         """
         return self._shaped(expr, False, extrapolate, coordinates)
 
     def stderr(self, expr: str, /, *, extrapolate: bool = False, **coordinates: Any) -> np.ndarray:
         """The standard error that the readings' noise gives to `evaluate`; for complex values, to each part."""
         return self._shaped(expr, True, extrapolate, coordinates)
+
+    def unit(self, expr: str) -> str:
+        """The SI unit of what `evaluate` gives, or "" for a pure number and in a text without units."""
+        self.quantity(expr)
+        return units.expression_unit(self.model, expr)
 
     def quantity(self, expr: str) -> Quantity:
         if not isinstance(expr, str):
@@ -179,10 +187,12 @@ class Result:
 
     def _shaped(self, expr: str, stderr: bool, extrapolate: bool, coordinates: dict[str, Any]) -> np.ndarray:
         quantity = self.quantity(expr)
+        wanted = None if "unit" in self.coordinates else coordinates.pop("unit", None)
+        unit = None if wanted is None else units.conversion(self.model, expr, wanted, stderr)
         points, shape = assemble(self.model, coordinates, quantity.axes)
         if not extrapolate:
             refuse_outside(self.model, points, quantity.axes, within=self.within_ends(points, quantity.axes))
         values = self.components(quantity, points, stderr)
         if quantity.complex:
             values = np.ascontiguousarray(values, dtype=float).view(complex)
-        return values.reshape(shape + quantity.shape)[()]
+        return (unit.from_si(values) if unit else values).reshape(shape + quantity.shape)[()]

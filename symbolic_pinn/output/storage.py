@@ -52,6 +52,7 @@ def save(model: Model, outcome: SolveResult, path: StrPath) -> None:
         "fit": outcome.fit.metadata() if outcome.fit else None,
         "verdict": {name: kind(getattr(outcome, name)) for name, kind in _VERDICT.items()},
         "interrupted": bool(outcome.interrupted),
+        "idle_device": outcome.idle_device,
         "history": [dataclasses.asdict(record) for record in _thinned(outcome.history)],
     }
     header = json.loads(json.dumps(header, default=float))  # as a reader will see it
@@ -164,6 +165,7 @@ def _outcome(model: Model, header: Header, arrays: Arrays) -> SolveResult:
         fit=Fit.restore(layout, _group(arrays, "fit"), header["fit"]) if header["fit"] else None,
         history=[Record(**record) for record in header["history"]],
         interrupted=header["interrupted"],
+        idle_device=header.get("idle_device", ""),
         chart=chart,
         **header["verdict"],
     )

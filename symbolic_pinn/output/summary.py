@@ -9,6 +9,7 @@ import numpy as np
 from symbolic_pinn import __version__
 from symbolic_pinn.inference import Estimate
 from symbolic_pinn.output.files import MARK
+from symbolic_pinn.output.labels import label_unit
 from symbolic_pinn.output.result import Result
 from symbolic_pinn.symbolic.model import UnknownFunction
 from symbolic_pinn.symbolic.printing import noise_text
@@ -16,6 +17,7 @@ from symbolic_pinn.symbolic.printing import noise_text
 ESTIMATE_HEADINGS = ("unknown", "estimate ± standard error", "95% interval")
 READING_HEADINGS = ("observed", "readings", "missing", "noise")
 _STRONG = 0.9  # correlations from here on are worth a line
+_METHODS = {"spectral": "with the spectral-element solver", "network": "with a neural network"}
 
 Row = tuple[str, ...]
 
@@ -23,11 +25,12 @@ Row = tuple[str, ...]
 def verdict(result: Result) -> str:
     state = "converged" if result.converged else "interrupted" if result.outcome.interrupted else "not converged"
     error = f"{result.error_estimate:.1e}" if math.isfinite(result.error_estimate) else "unknown"
-    return f"{state} after {result.seconds:.3g} s; estimated error {error}, tolerance {result.outcome.tol:g}"
+    work = f"{result.seconds:.3g} s {_METHODS[result.method]}"
+    return f"{state} after {work}; estimated error {error}, tolerance {result.outcome.tol:g}"
 
 
 def estimates(result: Result) -> list[Row]:
-    return [(name, str(estimate), _interval(estimate)) for name, estimate in result.unknowns.items()]
+    return [(name, str(each), _interval(each)) for name, each in result.unknowns.items()]
 
 
 def readings(result: Result) -> list[Row]:
@@ -38,7 +41,7 @@ def readings(result: Result) -> list[Row]:
         origin = ", ".join(
             dict.fromkeys(noise_text(result.model, o) for o in result.model.observations if o.label == label)
         )
-        shown = f"{level:.3g} ({origin})" if math.isfinite(level) else ""
+        shown = f"{level:.3g} {label_unit(result, label)}".rstrip() + f" ({origin})" if math.isfinite(level) else ""
         rows.append((label, str(counts["count"]), str(counts["missing"]), shown))
     return rows
 
@@ -52,6 +55,11 @@ def remarks(result: Result) -> list[str]:
         lines.append(f"Taken as unknown, having no value in the text: {', '.join(inferred)}.")
     if functions := [function.name for function in model.functions if isinstance(function, UnknownFunction)]:
         lines.append(f"Fitted functions, which evaluate and plot show: {', '.join(functions)}.")
+    if result.outcome.idle_device:
+        lines.append(
+            f"No network trained, so the device {result.outcome.idle_device} was not used: the spectral-element solver "
+            'runs on the CPU. For a network, choose the method "network".'
+        )
     lines += [f"{zero}." for zero in model.source.time_zeros]
     if math.isfinite(result.log_likelihood):
         lines.append(f"Log-likelihood {result.log_likelihood:.2f}, AIC {result.aic:.2f}, BIC {result.bic:.2f}.")
@@ -84,6 +92,7 @@ def as_json(result: Result) -> str:
         name: {
             "value": estimate.value,
             "stderr": estimate.stderr,
+            "unit": estimate.unit,
             "interval": estimate.interval(0.95),
             "identifiable": estimate.identifiable,
             "at_bound": estimate.at_bound,
@@ -108,7 +117,11 @@ def as_json(result: Result) -> str:
         "bic": result.bic,
         "optima": [vars(optimum) for optimum in result.optima],
         "correlation": result.correlation.tolist(),
-        "readings": {name: counts | {"noise": noise.get(name)} for name, counts in _counts(result).items()},
+        "readings": {
+            name: counts | {"noise": noise.get(name), "unit": label_unit(result, name)}
+            for name, counts in _counts(result).items()
+        },
+        "idle_device": result.outcome.idle_device or None,
         "time_zeros": result.model.source.time_zeros,
         "notes": result.notes,
     }

@@ -11,6 +11,7 @@ from symbolic_pinn.errors import UsageError
 from symbolic_pinn.solver.result import SolveResult
 from symbolic_pinn.symbolic.model import Model, UnknownFunction, UserFunction
 from symbolic_pinn.symbolic.resolve.options import Options
+from symbolic_pinn.symbolic.units import units_of
 
 
 def changed(model: Model, outcome: SolveResult, constants: Mapping[str, Any]) -> tuple[Model, SolveResult]:
@@ -20,7 +21,7 @@ def changed(model: Model, outcome: SolveResult, constants: Mapping[str, Any]) ->
     stems = [name.partition("(")[0] for name in layout.names[: layout.shown]]
     for name in given.keys() & set(layout.function_names.values()):
         raise UsageError(f"the fitted function `{name}` cannot be set", fix="define it in a copy of the problem")
-    fixed = {entry: _number(stem, given[stem]) for entry, stem in enumerate(stems) if stem in given}
+    fixed = {entry: _number(model, stem, given[stem]) for entry, stem in enumerate(stems) if stem in given}
     parameters[list(fixed)] = list(fixed.values())
     options = dict(model.source.options)
     options["constants"] = {**options.get("constants", {}), **{k: v for k, v in given.items() if k not in stems}}
@@ -32,7 +33,12 @@ def changed(model: Model, outcome: SolveResult, constants: Mapping[str, Any]) ->
     return new, replace(outcome, parameters=parameters, fit=fit and fit.holding(list(fixed), parameters))
 
 
-def _number(name: str, text: str) -> float:
+def _number(model: Model, name: str, text: str) -> float:
+    """The value in the unknown's own unit."""
+    if (units := units_of(model)) and "[" in text:
+        units.expect(name, text)
+        value = compiler.quantity(model, text).components[0]
+        text = str(float(units.in_declared(name, value))) if value.is_number else text
     try:
         return float(text)
     except ValueError:

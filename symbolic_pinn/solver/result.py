@@ -70,6 +70,7 @@ class SolveResult:
     seconds: float = 0.0
     tol: float = math.nan
     interrupted: bool = False
+    idle_device: str = ""  # one that was asked for, though no network trained
     shifted: Mapping[int, tuple[Shifted, Shifted]] = field(default_factory=dict)
     chart: Chart | None = None  # where the fields are those of a reference problem
 

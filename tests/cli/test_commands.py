@@ -81,7 +81,7 @@ def test_emit():
         (["solve", "decay.pde", "--set", "rho"], "NAME=VALUE"),
         (["solve", "decay.pde", "--set", "rho=1", "rho=2"], "twice"),
         (["solve", "decay.pde", "--set", "rhoo=1"], "rhoo"),
-        (["solve", "decay.pde", "--method", "network", "--device", "abacus"], "abacus"),
+        (["solve", "decay.pde", "--device", "abacus"], "abacus"),
         (["solve", "decay.pde", "--out", "y.csv/results"], "cannot write"),
         (["eval", "y.csv"], "not a saved solution"),
         (["eval", "decay.pde"], "is a problem"),

@@ -100,6 +100,7 @@ def describe(model: Model) -> str:
     write = TextWriter(model, exact=False)
     sections = {
         "coordinates": list(_domain(model)),
+        "units": model.scope.names.units.described() if model.scope.names.units else [],
         "fields": [", ".join(_fields(model))],
         "unknowns": [_unknown(model, unknown) for unknown in sought(model)],
         "equations": [_statement(write, term) for term in model.equations],

@@ -57,10 +57,11 @@ class Sources:
 
     def stated_units(self, path: str, columns: Sequence[str | int], names: Collection[str]) -> dict[str | int, str]:
         """What the header states as the unit of each of these columns that the file has."""
-        request = json.dumps([path, "units", columns])
-        if request not in self.reads:
-            self.reads[request] = [[*pair] for pair in read_units(self._source(path), columns, names).items()]
-        return dict(self.reads[request])
+        requests = {column: json.dumps([path, "unit", column]) for column in columns}
+        if new := [column for column in columns if requests[column] not in self.reads]:
+            found = read_units(self._source(path), new, names) if self.folder else {}
+            self.reads |= {requests[column]: found.get(column) for column in new}
+        return {column: self.reads[request] for column, request in requests.items() if self.reads[request] is not None}
 
     def _in_si(self, path: str, column: str | int, values: np.ndarray) -> np.ndarray:
         """Rounded as the text's numbers are, so that a test such as `"T" >= 20[degC]` holds where it should."""

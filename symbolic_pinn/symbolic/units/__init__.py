@@ -5,10 +5,11 @@ An unknown's symbol stays in its declared unit, and expressions hold it times th
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import sympy
 
-from symbolic_pinn.errors import CompileError, Span, UsageError
+from symbolic_pinn.errors import CompileError, Error, Span, UsageError
 from symbolic_pinn.symbolic.expand.declarations import declared_coordinates
 from symbolic_pinn.symbolic.expand.frames import read_frame
 from symbolic_pinn.symbolic.expr import algebra
@@ -17,7 +18,7 @@ from symbolic_pinn.symbolic.resolve.definitions import candidate
 from symbolic_pinn.symbolic.resolve.derivative_notation import read_derivatives
 from symbolic_pinn.symbolic.resolve.names import Names
 from symbolic_pinn.symbolic.resolve.sources import Sources
-from symbolic_pinn.symbolic.units.columns import ColumnUnits
+from symbolic_pinn.symbolic.units.columns import ColumnUnits, spelled_column
 from symbolic_pinn.symbolic.units.dimensions import PURE, Dimension, DimensionSolver
 from symbolic_pinn.symbolic.units.expressions import Analysis
 from symbolic_pinn.symbolic.units.measures import DIFFERENCE_ONLY, Measure, MeasureAlgebra
@@ -47,29 +48,55 @@ class Units:
         return unknown * algebra.rounded(unit.scale) + algebra.rounded(unit.offset) if unit else unknown
 
     def of_name(self, name: str) -> str:
-        """The unit of a coordinate, a field or an unknown."""
+        """The unit of a coordinate, a field or an unknown, such as one experiment's ka(3)."""
+        name = name.partition("(")[0]
         declared = self.state.declared.get(name)
         return declared.text if declared else self._spelled(Dimension.variable(name))
 
-    def of_expression(self, text: str) -> str:
+    def in_declared(self, name: str, value: Any) -> Any:
+        """The inverse of `in_si`, for an expression or a number."""
+        unit = self.state.declared.get(name)
+        return (value - algebra.rounded(unit.offset)) / algebra.rounded(unit.scale) if unit else value
+
+    def described(self) -> list[str]:
+        """A line on the units of the coordinates, fields and unknowns, and one for each file's columns."""
+        names, solved = self.state.names, self.state.algebra.solver.solved
+        inferred = sorted(name[1:-1] for name in solved if name[1:-1].isidentifier())
+        own = dict.fromkeys([*names.coordinates, *names.fields, *names.unknowns, *inferred])
+        units = [f"{name} in {unit}" for name in own if name not in names.definitions and (unit := self.of_name(name))]
+        files: dict[str, list[str]] = {}
+        for (path, key), use in self.state.columns.uses.items():
+            if use.unit and use.unit.text:
+                files.setdefault(path, []).append(f"{spelled_column(key)} in {use.unit.text}")
+        converted = [f"converted from {path}: {', '.join(columns)}" for path, columns in files.items()]
+        return [f"{', '.join(units)}; other numbers are in SI".removeprefix("; other "), *converted]
+
+    def of_expression(self, text: str, component: int | None = None) -> str:
         """The SI unit of what `evaluate` gives, or "" if its components differ."""
         try:
-            return self._spelled(self._scalar(text).dimension)
-        except CompileError:
+            return self._spelled(self._scalar(text, component).dimension)
+        except Error:
             return ""
 
     def check(self, node: Node) -> Measure:
         """Refuses a further expression whose dimensions do not fit."""
-        known = MeasureAlgebra(DimensionSolver(dict(self.state.algebra.solver.solved)), judged=True)
-        state = replace(self.state, algebra=known, values=dict(self.state.values), work=0)
-        read = Analysis(state)
-        value = read(node := read_derivatives(node, state.names.coordinates, read))
+        read = self._trial()
+        value = read(node := read_derivatives(node, self.state.names.coordinates, read))
         for item in value.items or (value,):
-            known.judge(item, node)
+            read.state.algebra.judge(item, node)
         return value
 
-    def conversion(self, text: str, wanted: str, difference: bool = False) -> Unit:
-        """The unit `wanted`, if the expression's values can be given in it. A standard error is a `difference`."""
+    def expect(self, name: str, text: str) -> None:
+        """Refuses a value that the coordinate or unknown cannot have."""
+        self._trial().expect(name, parse_expression(text, f"<{name}>"))
+
+    def _trial(self) -> Analysis:
+        """An analysis that leaves no trace in this one."""
+        known = MeasureAlgebra(DimensionSolver(dict(self.state.algebra.solver.solved)), judged=True)
+        copies: dict[str, Any] = {name: getattr(self.state, name).copy() for name in ("values", "temperatures")}
+        return Analysis(replace(self.state, algebra=known, work=0, **copies))
+
+    def conversion(self, text: str, wanted: str, difference: bool) -> Unit:
         try:
             unit = read_unit(wanted)
         except CompileError as error:
@@ -81,7 +108,7 @@ class Units:
             raise UsageError(f"the text leaves the dimension of `{text}` open, so it cannot be converted", fix=fix)
         if found / unit.dimension:
             kind = self.state.algebra.describe(found)
-            cause = f"the dimensions differ: `{text}` is {kind}, which {wanted} does not measure"
+            cause = f"dimension mismatch: `{text}` is {kind}, which {wanted} does not measure"
             raise UsageError(cause, fix=f"ask for a unit like {found}" if found else "leave the unit out")
         if unit.offset and not difference and value.shifts == DIFFERENCE_ONLY:
             raise UsageError(
@@ -89,10 +116,13 @@ class Units:
             )
         return unit._replace(offset=0.0) if difference else unit
 
-    def _scalar(self, text: str) -> Measure:
+    def _scalar(self, text: str, component: int | None = None) -> Measure:
         node = parse_expression(text)
-        trial = MeasureAlgebra(DimensionSolver(dict(self.state.algebra.solver.solved)), judged=False)
-        return trial.scalar(self.check(node), node)
+        trial = self._trial().state.algebra
+        value = self.check(node)
+        return trial.scalar(
+            value.items[component % len(value.items)] if value.items and component is not None else value, node
+        )
 
     def _spelled(self, dimension: Dimension | None) -> str:
         reduced = self.state.algebra.solver.reduced(dimension or PURE)
@@ -102,6 +132,24 @@ class Units:
 def units_of(model: Model) -> Units | None:
     """None for a text without units."""
     return model.scope.names.units
+
+
+def unit_of(model: Model, name: str) -> str:
+    return units.of_name(name) if (units := units_of(model)) else ""
+
+
+def expression_unit(model: Model, text: str, component: int | None = None) -> str:
+    return units.of_expression(text, component) if (units := units_of(model)) else ""
+
+
+def conversion(model: Model, text: str, wanted: str, difference: bool = False) -> Unit:
+    """The unit `wanted`, if the expression's values can be given in it. A standard error is a `difference`."""
+    if not isinstance(wanted, str):
+        raise UsageError(f"a unit is text, not {type(wanted).__name__}", fix='write it like "mm"')
+    if not (units := units_of(model)):
+        fix = "give its numbers their units, as in `x in [0, 20[cm]]`"
+        raise UsageError(f"this problem's text has no units, so nothing can be converted to {wanted}", fix=fix)
+    return units.conversion(text, wanted, difference)
 
 
 def with_units(

@@ -85,16 +85,14 @@ def _unit(solver: DimensionSolver, path: str, key: Key, use: _Use) -> Unit:
     for unit in [written] if written else stated or [Unit("", PURE)]:
         if solver.equate(variable, unit.dimension):
             return unit
-    needed, spelled = solver.reduced(variable), f'"{key}"' if isinstance(key, str) else f"column({key})"
+    needed, spelled = solver.reduced(variable), spelled_column(key)
     fix = f"state its unit in the data line, as in `{spelled}[{needed}]`, or in the header, as in `{key} ({needed})`"
     if not (written or stated):
         unread = f" (`{use.header}` is not a known one)" * bool(use.header)
         cause = f"{_title(path, key)} has no unit{unread}, but its dimension must be that of {needed}"
     else:
         wanted = f"a quantity in {needed}" if needed else "a pure number"
-        cause = (
-            f"the dimensions differ: {_title(path, key)} is in {(written or stated[0]).text}, but stands for {wanted}"
-        )
+        cause = f"dimension mismatch: {_title(path, key)} is in {(written or stated[0]).text}, but stands for {wanted}"
         fix = fix if needed else "in a text with units a bare number is a pure number: give the others their units"
     raise DataError(cause, use.node.span, fix)
 
@@ -105,3 +103,7 @@ def _variable(path: str, key: Key) -> Dimension:
 
 def _title(path: str, key: Key) -> str:
     return f'column "{key}" of {path}' if isinstance(key, str) else f"column({key}) of {path}"
+
+
+def spelled_column(key: Key) -> str:
+    return f'"{key}"' if isinstance(key, str) else f"column({key})"

@@ -83,12 +83,10 @@ class MeasureAlgebra:
         if not self.solver.equate(first.dimension, second.dimension):
             subject, kinds = about if isinstance(about, str) else quoted(about), (first.dimension, second.dimension)
             one, other = map(self.describe, kinds)
-            fix = f"check the units of the constants: the two differ by {self.solver.reduced(kinds[0] / kinds[1])}"
+            fix = f"check the unit of each constant: the two differ by {self.solver.reduced(kinds[0] / kinds[1])}"
             if not all(map(self.solver.reduced, kinds)):
                 fix = "in a text with units a bare number is a pure number: give it its unit, as in `20[cm]`"
-            raise CompileError(
-                f"the dimensions differ: {subject} is {one}, but {quoted(node)} is {other}", node.span, fix
-            )
+            raise CompileError(f"dimension mismatch: {subject} is {one}, but {quoted(node)} is {other}", node.span, fix)
         return first.dimension
 
     def scalar(self, measure: Measure, node: Node) -> Measure:

@@ -35,6 +35,9 @@ class Unit(NamedTuple):
     def to_si(self, value: float) -> float:
         return _rounded(self.scale * value + self.offset)
 
+    def from_si(self, values: Any) -> Any:
+        return (values - self.offset) / self.scale
+
 
 def read_unit(text: str, span: Span | None = None) -> Unit:
     try:
@@ -70,7 +73,7 @@ def _unit(text: str) -> Unit:
         scale = float(_registry().get_base_units(unit, check_nonmult=False)[0])
     except Exception:  # pint has no one class for what it cannot read
         fix = "write it like `mm^2/s`, `W/(m*K)`, `mg/L` or `degC`; case matters, and a count needs no unit"
-        raise CompileError(f"`{text}` is not a known unit", fix=fix) from None
+        raise CompileError(f"unknown unit `{text}`", fix=fix) from None
     if abs(two - 2 * one + zero) > 1e-9 * abs(two) or not 0 < scale < float("inf"):
         raise CompileError(f"`{text}` is not proportional to an SI unit", fix="write its conversion as a formula")
     return Unit(text, Dimension.of(powers), _rounded(scale), _rounded(zero))

@@ -107,7 +107,7 @@ class UnitState:
             kinds = Dimension.variable(lengths[0]), Dimension.variable(other)
             if not self.algebra.solver.equate(*kinds):
                 first, second = map(self.algebra.describe, kinds)
-                cause = f"the dimensions of the directions differ: `{lengths[0]}` is {first}, but `{other}` is {second}"
+                cause = f"the directions differ in dimension: `{lengths[0]}` is {first}, but `{other}` is {second}"
                 raise CompileError(cause, node.span, "give both intervals their units, as in `[0, 20[cm]]`")
         step = Dimension.variable(lengths[0]) ** order if lengths else PURE
         return each(lambda p: derived(None if p.dimension is None else p.dimension / step, f"∇{order}", [p]), value)

@@ -81,7 +81,7 @@ def test_dimensions_follow_from_the_equations(text, expr, expected):
     [
         (ROD + "T_t = 1[m/s]*T_xx", r"`T_t` is in K/s, but `1\[m/s\]\*T_xx` is in K/\(m\*s\)"),
         (ROD + "T_t = T_xx", "K/s.*K/m\\^2"),
-        (ROD + "unknown D [m/s]; T_t = D*T_xx", "dimensions differ"),
+        (ROD + "unknown D [m/s]; T_t = D*T_xx", "dimension mismatch"),
         (HEAT + "T = 300[K] at x = 0.1", "`x` is in m, but `0.1` is a pure number"),
         (HEAT + "a = T(0.1, t)", "`x` is in m"),
         (HEAT + "q(x) = T_x; a = q(0.1)", "`x` is in m"),
@@ -92,15 +92,15 @@ def test_dimensions_follow_from_the_equations(text, expr, expected):
         (HEAT + "a = max(T, 1)", "pure number"),
         (HEAT + "exact T = x", "in K, but `x` is in m"),
         (HEAT + "a = x[m]", "a unit follows a number"),
-        (HEAT + "a = 3[parsnip]", "`parsnip` is not a known unit"),
+        (HEAT + "a = 3[parsnip]", "unknown unit `parsnip`"),
         (DECAY + "unknown k in [0, 5]; C' = -k*C", "bare number"),
-        (DECAY + "unknown k [1/h] ~ 3[m]; C' = -k*C", "dimensions differ"),
+        (DECAY + "unknown k [1/h] ~ 3[m]; C' = -k*C", "dimension mismatch"),
         (DECAY + "unknown a [1/h] > 0; unknown b [1/min] > a; C' = -a*b*t*C", "different units"),
         (DECAY + "C' = -k*C(t - 1); C = 1[mg/L] before t = 0", "pure number"),
         (DECAY + "C' = -k*C; C = 1 before t = 0", "pure number"),
         (DECAY + "C' = -k*C; when C < 1[mg/L]: C = 2", "pure number"),
         (DECAY + "parameter k in {1[1/h], 2}; C' = -k*C", "pure number"),
-        (DECAY + "diff(C, t, a) = -1[1/h]*C; unknown a in [0, 1]", "dimensions differ"),
+        (DECAY + "diff(C, t, a) = -1[1/h]*C; unknown a in [0, 1]", "dimension mismatch"),
         ("x in [0, 1[m]]; y in [0, 1]; laplace(u) = 0; u = 0 on boundary", "directions differ"),
         (PLATE.replace("1[in]", "0.1") + "laplace(u) = 0; u = 0 on boundary", "`0.1` is a pure number"),
     ],
@@ -196,7 +196,7 @@ def test_overrides(constants, expr, si):
 
 @pytest.mark.parametrize("constants", [{"tau": 30}, {"tau": "3[m]"}, {"Tb": 20}, {"k": "2[m]"}])
 def test_an_override_keeps_its_dimension(constants):
-    with pytest.raises(Error, match="dimensions differ"):
+    with pytest.raises(Error, match="dimension mismatch"):
         compiler.compile_model(BODY + "unknown k [1/h]; T' = k*(Ta - T)", constants=constants)
 
 

@@ -41,7 +41,7 @@ def test_spellings(spellings, si, scale, offset):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("furlongz", "not a known unit"),
+        ("furlongz", "unknown unit"),
         ("m^9^9^9", "not a unit"),
         ("9^9", "not a unit"),
         ("1e3 m", "not a unit"),
@@ -49,7 +49,7 @@ def test_spellings(spellings, si, scale, offset):
         ("__import__('os')", "not a unit"),
         ("((km^99)^99)^99", "unit"),
         ("m" * 500, "not a unit"),
-        ("(m", "not a known unit"),
+        ("(m", "unknown unit"),
         ("W/m K", "two readings"),
         ("W/mK", "two readings"),
         ("J/kg*K", "two readings"),
