@@ -96,7 +96,7 @@ class LiveConstants(nn.Module):
             except Error as error:
                 if tensor.requires_grad or is_batch(tensor):
                     cause = f"`{name}` must be one known number here, so it cannot be trained or be a batch"
-                    fix = "pass a float, or scale the coordinate so that it appears only in the equations"
+                    fix = "pass a float, or declare it with `unknown`"
                     raise UsageError(cause, error.span, fix) from error
         return found
 
@@ -112,6 +112,8 @@ class LiveConstants(nn.Module):
             constants[name] = _spelled(numbers_of(tensor), iter(symbols[name]))
         # `exact` and `guess` lines take no unknowns, and the loss does not read them.
         found = recompiled(model, constants, lines=lines, without=(tree.Hint,)) if tensors else model
+        if any(now.ends != before.ends for now, before in zip(found.coordinates, model.coordinates, strict=True)):
+            raise UsageError("a live constant would move an end of the domain")
         self.symbols = symbols
         return found
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -15,6 +16,7 @@ from symbolic_pinn.geometry import Samples
 from symbolic_pinn.geometry.quadrature.rules import SWEPT
 from symbolic_pinn.geometry.samples import gauss
 from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic.features.finder import FeatureFinder
 from symbolic_pinn.symbolic.model import Context, Place
 
 Cell = tuple[tuple[float, ...], tuple[float, ...]]  # the low and the high corner of a box
@@ -104,6 +106,21 @@ class Scattered(Rule):
 def over(context: Context, place: Place) -> Rule:
     """The rule for an integral over a place."""
     return OverPlace(place) if len(context.space) <= SWEPT else Scattered(place)
+
+
+def first_cells(context: Context, rule: Rule, operands: Sequence[sympy.Expr]) -> list[Cell]:
+    """The rule's cells. In space they are cut at the jumps and around the narrow peaks that the operands state."""
+    cells = rule.cells(context)
+    if not isinstance(rule, OverPlace):
+        return cells
+    features, boxes = FeatureFinder(context, operands, rule.place)(), []
+    for axis in set(range(len(context.coordinates))) - set(context.space):
+        features = features.without(axis)
+    for cell in cells:
+        corners = features.extent[[0, 0]]
+        corners[:, context.space] = cell
+        boxes += features.cells(*corners)[:, :, context.space].tolist()
+    return [(tuple(low), tuple(high)) for low, high in boxes]
 
 
 def _require_space(context: Context) -> None:

@@ -22,10 +22,11 @@ from symbolic_pinn.symbolic.expr.atoms import jet_of
 from symbolic_pinn.symbolic.model import Unknown, UnknownFunction
 
 _OFF_BOUND = 1e-3
-_SAMPLES = 4096  # at which an old network is matched
+_SAMPLES = 2048  # at which an old network is matched
 _BEYOND = 2.0  # the range of a field is an estimate, so a function of one is matched this much further
 _CUTOFF = 1e-7  # singular values below this share would need coefficients that float32 cannot cancel
-_CLOSE = 1e-3  # the largest misfit, as a share of the function's scale, that passes without a warning
+_EXACT = 1e-6  # a misfit, as a share of the function's scale, that float32 would not show
+_CLOSE = 1e-3  # the largest that passes without a warning
 
 
 def _start(unknown: Unknown | UnknownFunction) -> tuple[Link, float]:
@@ -74,8 +75,13 @@ def _expansion(
         values = (np.tanh(values) if layer else values) @ weight.T + bias
     ranges = centres[:, None] + reach * radii[:, None] * [-1, 1]
     basis = replace(basis, link=link, ranges=ranges, periodic=(False,) * count)
-    design = basis.features((0,) * count, centres + radii * scaled) * gains(basis)
-    raw = np.linalg.lstsq(design, values[:, 0] + origin, rcond=_CUTOFF)[0]
-    if (misfit := np.abs(design @ raw - values[:, 0] - origin).max() / max(1, np.ptp(values))) > _CLOSE:
+    while True:
+        design = basis.features((0,) * count, centres + radii * scaled) * gains(basis)
+        raw = np.linalg.lstsq(design, values[:, 0] + origin, rcond=_CUTOFF)[0]
+        misfit = np.abs(design @ raw - values[:, 0] - origin).max() / max(1, np.ptp(values))
+        if misfit <= _EXACT or not basis.can_grow:
+            break
+        basis = replace(basis, doublings=basis.doublings + 1)
+    if misfit > _CLOSE:
         warnings.warn(f"{function.name} is now a sum of cosines, and differs by up to {misfit:.1%}", stacklevel=2)
     return basis, raw * gains(basis)

@@ -78,12 +78,8 @@ def located(constraint: Constraint, points: Tensor) -> Draw:
         along = points.new_tensor([float(axis == constraint.axis) for axis in range(width)])
         return Draw(constraint, points, along.expand_as(points))
     if constraint.lowered[0].needs_normals:
-        return Draw(constraint, points, outward_normals(constraint.model, points))
+        return Draw(constraint, points, hosted(_outward, constraint.model, points, width))
     return Draw(constraint, points)
-
-
-def outward_normals(model: Context, points: Tensor) -> Tensor:
-    return hosted(_outward, model, points, points.shape[1])
 
 
 def _outward(model: Context, points: np.ndarray) -> np.ndarray:

@@ -7,10 +7,11 @@ bisected until the last coefficients are small.
 
 from __future__ import annotations
 
+import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,11 +25,14 @@ from symbolic_pinn.lowering.lowered import LoweredSum
 from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.symbolic.model import Context
 
+Summands = Callable[[Samples], np.ndarray]  # the (cases, terms, nodes) products that a rule would add up
+
 PANEL = 20  # Chebyshev points on a panel
 TRAINING, REPORTING = 2**19, 2**22  # budgets of inner points: for a term of a step, and for a value that is asked for
 _POINTS = chebyshev.chebpts1(PANEL)
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_POINTS, PANEL - 1))
 _ONE_NODE = Samples(np.empty((1, 0)), np.ones(1))
+_SEARCH = 512  # a first search takes up to one in this many of the budget's points
 _WORST_SHARE = 0.1  # a cell is split if its error is at least this share of the worst cell's
 _ROUNDS = 60  # bisections beyond which a cell would be narrower than rounding
 _FAINT = 1e-3  # an integral that is this small beside its largest value is measured against that
@@ -49,6 +53,24 @@ class QuadratureGoal(NamedTuple):
         return max(self.tolerance, _POOR * (cost / self.budget) ** 3)
 
 
+class CellSums(NamedTuple):
+    """By cell: the count of nodes, and (cases, terms) sums, gaps between two rules and sums of absolute values."""
+
+    counts: np.ndarray
+    values: np.ndarray
+    gaps: np.ndarray
+    sizes: np.ndarray
+
+    @classmethod
+    def of(cls, cells: Sequence[Cell], found: Mapping[Cell, tuple[Any, ...]]) -> CellSums:
+        return cls(*map(np.array, zip(*(found[cell] for cell in cells), strict=True)))
+
+    def shares(self, errors: np.ndarray) -> np.ndarray:
+        """The worst of (..., cases, terms) errors, each as a share of its integral's size."""
+        totals = self.sizes.sum(axis=0)
+        return (errors / (np.maximum(totals, _FAINT * totals.max(axis=0)) + 1e-300)).max(axis=(-2, -1))
+
+
 class Quadratures:
     """The rules that the batches of one problem share. `fine` asks for better ones, to show the first ones' error."""
 
@@ -62,47 +84,49 @@ class Quadratures:
         if term.rule is None:
             return _ONE_NODE
         if term not in self._rules:
-            self._rules[term] = self._joined(term.rule, term.rule.cells(self.model))
+            self._rules[term] = self._joined(term.rule, term.cells)
         return self._rules[term]
 
     def _joined(self, rule: Rule, cells: Sequence[Cell]) -> Samples:
         parts = [_nodes(rule, self.model, cell, self._finer) for cell in cells]
         return parts[0].join(parts[1:])
 
-    def refine(
-        self, term: LoweredSum, summands: Callable[[Samples], np.ndarray], sites: int, goal: QuadratureGoal
-    ) -> None:
-        """`summands` gives (cases, terms, nodes) products for a rule, which is to be used at `sites` points."""
+    def refine(self, term: LoweredSum, summands: Summands, sites: int, goal: QuadratureGoal) -> None:
+        """Finds the rule that is to be used at `sites` points.
+
+        The search starts from smaller cells than the term's own where the budget allows, to see narrower peaks.
+        """
         if (rule := term.rule) is None:
             return
-        cells, found = rule.cells(self.model), dict[Cell, tuple[int, np.ndarray, np.ndarray]]()
+        cells, found = term.cells, self._measured(rule, term.cells, summands)
+        first = CellSums.of(cells, found)
+        growth = max(2, len(rule.split(cells[0])))
+        for _ in range(int(math.log(max(1, goal.budget / _SEARCH / sites / max(1, first.counts.sum())), growth))):
+            cells = [part for cell in cells for part in rule.split(cell)]
         for _ in range(_ROUNDS):
             found |= self._measured(rule, [cell for cell in cells if cell not in found], summands)
-            counts, gaps, sizes = (np.array(each) for each in zip(*map(found.get, cells), strict=True))
-            totals = sizes.sum(axis=0)
-            errors = (gaps / (np.maximum(totals, _FAINT * totals.max(axis=0)) + 1e-300)).max(axis=(1, 2))
-            cost = int(counts.sum()) * sites
-            if not errors.sum() > max(goal.at(cost), rule.attainable):  # nor where a value is undefined
+            sums = CellSums.of(cells, found)
+            errors, allowed = sums.shares(sums.gaps), max(goal.at(sums.counts.sum() * sites), rule.attainable)
+            if not errors.sum() > allowed:  # nor where a value is undefined
                 break
-            worst = errors >= _WORST_SHARE * errors.max()
-            cells = [
-                part for cell, bad in zip(cells, worst, strict=True) for part in (rule.split(cell) if bad else [cell])
-            ]
+            worst = zip(cells, errors >= _WORST_SHARE * errors.max(), strict=True)
+            cells = [part for cell, bad in worst for part in (rule.split(cell) if bad else [cell])]
         if errors.sum() > _POOR:
             message = f"an integral is uncertain by about {errors.sum():.0%}: its integrand is too rough or singular"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        self._rules[term] = self._joined(rule, cells)
+        enough = sums.shares(np.abs(first.values.sum(axis=0) - sums.values.sum(axis=0))) <= goal.tolerance
+        self._rules[term] = self._joined(rule, term.cells if enough else cells)
 
-    def _measured(
-        self, rule: Rule, cells: Sequence[Cell], summands: Callable[[Samples], np.ndarray]
-    ) -> dict[Cell, tuple[int, np.ndarray, np.ndarray]]:
-        """For each cell: its nodes' count, the gap between its two rules, and the sum of absolute values."""
+    def _measured(self, rule: Rule, cells: Sequence[Cell], summands: Summands) -> dict[Cell, tuple[Any, ...]]:
+        """For each cell, its entries of `CellSums`."""
+        if not cells:
+            return {}
         parts = [_nodes(rule, self.model, cell, finer) for cell in cells for finer in (0, -1)]
-        counts = [len(part.weights) for part in parts]
-        values = np.split(summands(parts[0].join(parts[1:])), np.cumsum(counts)[:-1], axis=-1)
+        ends = np.cumsum([len(part.weights) for part in parts])
+        values = np.split(summands(parts[0].join(parts[1:])), ends[:-1], axis=-1)
         return {
-            cell: (count, np.abs(own.sum(axis=-1) - check.sum(axis=-1)), np.abs(own).sum(axis=-1))
-            for cell, count, own, check in zip(cells, counts[::2], values[::2], values[1::2], strict=True)
+            cell: (own.shape[-1], own.sum(-1), np.abs(own.sum(-1) - check.sum(-1)), np.abs(own).sum(-1))
+            for cell, own, check in zip(cells, values[::2], values[1::2], strict=True)
         }
 
     def find_panels(

@@ -14,7 +14,6 @@ from symbolic_pinn.lowering.batch import Batch, Inputs
 from symbolic_pinn.lowering.functions import Interpolated
 from symbolic_pinn.lowering.lowered import Lowered
 from symbolic_pinn.lowering.pieces import Subdomains
-from symbolic_pinn.lowering.points import outward_normals
 from symbolic_pinn.lowering.quadrature import REPORTING, TRAINING, QuadratureGoal, Quadratures
 from symbolic_pinn.symbolic.expr.algebra import choose
 from symbolic_pinn.symbolic.expr.atoms import REGION
@@ -45,8 +44,7 @@ class PointExpressions:
         self.lowered, self.setting, self.spans, self.budget = Lowered(form, exprs), Quadratures(pieces), spans, budget
 
     def __call__(self, state: Inputs, points: Tensor) -> Tensor:
-        normals = outward_normals(self.lowered.model, points) if self.lowered.needs_normals else None
-        batch = Batch(self.lowered, self.setting, points, normals=normals)
+        batch = Batch(self.lowered, self.setting, points)
         if not torch.compiler.is_compiling():
             batch.refine(state, QuadratureGoal.of(points, self.budget))
         return batch.checked(state, self.spans)

@@ -73,12 +73,17 @@ def read(state: State, prefix: str, unknowns: Unknowns, names: Mapping[str, str]
 def _adopt(curve: Curve, coefficients: np.ndarray, ranges: np.ndarray, link: np.ndarray, periodic: np.ndarray) -> None:
     """The saved basis replaces the curve's own, whose ranges and scale may come from other data."""
     own = curve.basis
-    if coefficients.shape != (own.size,) or ranges.shape != own.ranges.shape:
+    doublings = (len(coefficients) // len(curve.raw)).bit_length() - 1
+    if doublings < 0 or len(coefficients) != len(curve.raw) << doublings or ranges.shape != own.ranges.shape:
         raise UsageError(f"the saved {curve.name} has other arguments", fix="declare it as it was declared then")
     if link[0] < own.link.low or link[1] > own.link.high:
         fix = "declare it with the bounds that it had"
         raise UsageError(f"the saved {curve.name} may lie anywhere in [{link[0]:g}, {link[1]:g}]", fix=fix)
-    saved = CosineExpansion(Link(*link.tolist()), ranges.copy(), tuple(periodic.astype(bool).tolist()))
-    if (saved.link, saved.periodic) != (own.link, own.periodic) or not np.array_equal(ranges, own.ranges):
+    saved = CosineExpansion(Link(*link.tolist()), ranges.copy(), tuple(periodic.astype(bool).tolist()), doublings)
+    if (
+        doublings
+        or (saved.link, saved.periodic, 0) != (own.link, own.periodic, own.doublings)
+        or not np.array_equal(ranges, own.ranges)
+    ):
         curve.start_at(saved, coefficients)
     curve.coefficients = coefficients

@@ -116,7 +116,7 @@ class Curve(nn.Module):
         self.start_at(basis, start)
 
     def start_at(self, basis: CosineExpansion, start: np.ndarray) -> None:
-        """Makes `raw = 0` stand for these coefficients of this basis."""
+        """Makes `raw = 0` stand for these coefficients of this basis. Terms beyond the length of `raw` stay fixed."""
         self.basis, self._link = basis, basis.link
         centres, radii = basis.ranges.mean(axis=1), np.diff(basis.ranges)[:, 0] / 2
         self._centres, self._rates = centres.tolist(), as_tensor((basis.frequencies / radii).T)
@@ -124,12 +124,15 @@ class Curve(nn.Module):
 
     @property
     def coefficients(self) -> np.ndarray:
-        return self._start.numpy() + self._gains.numpy() * on_host(self.raw)
+        return on_host(self._coefficients(self.raw.detach().cpu().double()))
 
     @coefficients.setter
     def coefficients(self, coefficients: np.ndarray) -> None:
         with torch.no_grad():
-            self.raw.copy_((as_tensor(coefficients) - self._start) / self._gains)
+            self.raw.copy_(((as_tensor(coefficients) - self._start) / self._gains)[: len(self.raw)])
+
+    def _coefficients(self, raw: Tensor) -> Tensor:
+        return self._start.to(raw) + self._gains.to(raw) * nn.functional.pad(raw, (0, len(self._start) - len(raw)))
 
     def forward(self, *arguments: Any) -> Tensor:
         """The physical values, in the broadcast shape of the arguments."""
@@ -140,8 +143,7 @@ class Curve(nn.Module):
         for argument, centre, rates, phases in zip(arguments, self._centres, self._rates, self._phases, strict=True):
             column = argument if hasattr(argument, "__torch_function__") else as_tensor(argument)
             features = features * torch.cos((column.to(raw) - centre)[..., None] * rates.to(raw) + phases.to(raw))
-        coefficients = self._start.to(raw) + self._gains.to(raw) * raw
-        return linked(self._link, (features @ coefficients[:, None])[..., 0])
+        return linked(self._link, (features @ self._coefficients(raw)[:, None])[..., 0])
 
     def extra_repr(self) -> str:
         return self.name
