@@ -8,8 +8,10 @@ import numpy as np
 
 from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.ir.likelihood import LEVEL, SCALE, Likelihood, nominal_noise
 from symbolic_pinn.symbolic.expr.atoms import Call
 from symbolic_pinn.symbolic.expr.program import Program
+from symbolic_pinn.symbolic.model import Observation
 
 Scaling = Literal["never", "unless near 1", "always"]
 
@@ -33,11 +35,18 @@ def factors(form: Form, scaling: Scaling) -> dict[Block, list[float]]:
             found = {block: _sizes(form, block) for block in form.blocks}
             plain = np.concatenate([found[block] * anchors[block] for block in form.blocks])
             sizes = found if scaling == "always" or not _near_one(form, plain) else sizes
-    stated = {b: b.observation.sigma**-2.0 for b in form.blocks if b.observation and b.observation.sigma is not None}
+    stated = {
+        b: nominal_noise(b.observation) ** -2.0 for b in form.blocks if b.observation and _has_scale(b.observation)
+    }
     if stated:
         unit = np.sqrt(np.mean(np.concatenate([weights * sizes[block][0] ** 2 for block, weights in stated.items()])))
         sizes |= {block: np.array([unit / np.sqrt(weights.mean())]) for block, weights in stated.items()}
     return {block: (1 / size).tolist() for block, size in sizes.items()}
+
+
+def _has_scale(observation: Observation) -> bool:
+    """Whether the data term is in units of the noise, rather than a plain misfit."""
+    return Likelihood.of(observation).parameters.get(SCALE) != LEVEL
 
 
 def _sizes(form: Form, block: Block) -> np.ndarray:

@@ -8,10 +8,10 @@ from functools import cached_property
 import sympy
 
 from symbolic_pinn.ir.blocks import Block, Kind
+from symbolic_pinn.ir.jumps import jumps_in
 from symbolic_pinn.ir.nonlocal_terms import NonlocalTerm, nonlocal_terms
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic.expr import atoms
-from symbolic_pinn.symbolic.expr.nodes import facts, find, jets
 from symbolic_pinn.symbolic.model import Context, Observation, Place
 from symbolic_pinn.symbolic.scaling.scales import Scales
 
@@ -63,10 +63,7 @@ class Form(Context):
         if not self.unknowns:
             return []
         exprs = [*self.expressions, *(expr for each in self.observations for expr in each.outputs)]
-        steps = {index for index, entry in enumerate(self.functions) if getattr(entry, "kind", None) == "step"}
-        nodes = [load.position for load in self.loads]
-        nodes += [call for expr in exprs for call in find(expr, atoms.Call) if call.index in steps]
-        nodes += [switch for expr in exprs for switch in facts(expr).switches if not jets(switch)]
+        nodes = [*(load.position for load in self.loads), *(node for expr in exprs for node in jumps_in(self, expr))]
         symbols = {symbol for node in nodes for symbol in node.free_symbols}
         return [index for index, unknown in enumerate(self.unknowns) if unknown.symbol in symbols]
 

@@ -75,6 +75,16 @@ class Likelihood:
         return deviance(self.family).xreplace(self.parameters)
 
 
+def nominal_noise(observation: Observation) -> np.ndarray:
+    """Each reading's noise as far as it is known before a fit, by which a loss weighs lines against each other."""
+    values, noise = observation.values, observation.noise or Noise()
+    if observation.sigma is not None:
+        return observation.sigma
+    if noise.family in ("poisson", "negative_binomial"):
+        return np.full(len(values), math.sqrt(max(values.mean(), 1.0)))
+    return np.full(len(values), _FIRST_NOISE * float(values.std() or abs(values).max() or 1.0))
+
+
 def priors(context: Context) -> Iterator[Observation]:
     """A Gaussian prior is one reading of its unknown."""
     point = np.nan_to_num((context.low + context.high) / 2)[None]

@@ -24,6 +24,7 @@ class Draw(NamedTuple):
     """A constraint's points, as arrays or as tensors.
 
     `regions` is (N, 2) on interfaces. `readings` is (N, 2): the values, and the roots of their relative weights.
+    For a constraint with a `term`, it has that term's columns instead.
     """
 
     constraint: Constraint
@@ -51,6 +52,8 @@ def draw(constraint: Constraint, count: int, rng: np.random.Generator, interpola
     """
     if constraint.kind == "data":
         observation = constraint.observation
+        if constraint.term:
+            return Draw(constraint, observation.points, readings=np.column_stack([*constraint.term.columns.values()]))
         weights = 1.0 if observation.sigma is None else 1 / (observation.sigma * precision(observation))
         readings = np.column_stack(np.broadcast_arrays(observation.values, weights))
         return Draw(constraint, observation.points, readings=readings)
@@ -92,17 +95,24 @@ class BlockTensors:
         found = found.as_tensors()
         self.constraint, self.count = found.constraint, found.points.shape[0]
         self.readings = None if found.readings is None else found.readings.to(like)
-        self.batches = []
+        self.batches, term = [], found.constraint.term
+        given = (
+            dict(zip(term.columns, self.readings.unbind(1), strict=True))
+            if term and self.readings is not None
+            else None
+        )
         for side, lowered in enumerate(found.constraint.lowered):
             points = _side(found, side, setting, torch.finfo(like.dtype).eps)
             regions = None if found.regions is None else found.regions[:, side]
-            self.batches.append(Batch(lowered, setting, points.to(like), points, found.normals, regions))
+            self.batches.append(Batch(lowered, setting, points.to(like), points, found.normals, regions, given))
 
     def values(self, state: Inputs) -> Tensor:
         """(..., N, expressions) residuals in the user's units, with readings weighted by their relative precision."""
         return self.residuals([batch.values(state) for batch in self.batches])
 
     def residuals(self, sides: list[Tensor]) -> Tensor:
+        if self.readings is not None and self.constraint.term:
+            return self.constraint.term.residuals(sides[0], self.readings)
         if self.readings is not None:
             return (sides[0] - self.readings[:, :1]) * self.readings[:, 1:]
         return sides[0] - sides[1] if len(sides) > 1 else sides[0]

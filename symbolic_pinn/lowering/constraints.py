@@ -9,6 +9,8 @@ import sympy
 
 from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.ir.jumps import with_jump_gradients
+from symbolic_pinn.lowering.likelihood import DataTerm
 from symbolic_pinn.lowering.lowered import Lowered
 from symbolic_pinn.symbolic.expr.calculus import total_derivative
 from symbolic_pinn.symbolic.model import Observation
@@ -18,7 +20,7 @@ class Constraint:
     """Blocks of one kind on one place. With `divided`, each residual is divided by its divisor.
 
     `sides` holds the expressions, and for a block with an `opposite` those on its other side. `names`, `labels` and
-    `spans` have an entry for each expression.
+    `spans` have an entry for each expression. With a `term`, the expressions are the parameters of its likelihood.
     """
 
     def __init__(self, model: Form, blocks: Sequence[Block], divided: bool = False) -> None:
@@ -36,6 +38,12 @@ class Constraint:
             for block in blocks
             for i, expr in enumerate(block.residuals)
         )
+        self.term = DataTerm(self.observation) if self.kind == "data" and self.observation.noise else None
+        if self.term:
+            near, self.spans = self.term.exprs, self.spans * len(self.term.exprs)
+        if model.moving:
+            sizes = {model.unknowns[i].symbol: _size(model, model.unknowns[i].name) for i in model.moving}
+            near = tuple(with_jump_gradients(model, expr, sizes) for expr in near)
         self.sides: tuple[tuple[sympy.Expr, ...], ...] = (
             (near,) if self.first.opposite is None else (near, self.first.opposite)
         )
@@ -65,6 +73,14 @@ class Constraint:
 
     def sizes(self) -> list[float]:
         return [size for block in self.blocks for size in self.model.sizes(block)]
+
+
+def _size(form: Form, name: str) -> float:
+    return next(
+        float(size)
+        for n, size in zip(form.vector.names, form.vector.magnitudes, strict=True)
+        if n.partition("(")[0] == name
+    )
 
 
 def sharing_points(blocks: Iterable[Block]) -> list[list[Block]]:

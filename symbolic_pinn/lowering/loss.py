@@ -117,9 +117,12 @@ class Loss:
         # Factors are applied before squaring, so that residuals in large units do not overflow float32.
         factors = untraced(Loss._factors_of, self, constraint, scaling)
         roots = [factor * weights[name][0] ** 0.5 for factor, name in zip(factors, constraint.names, strict=True)]
-        values = part.block.values(state)
-        values = values if part.present is None else values * part.present
-        squares = (values * (roots[0] if len(roots) == 1 else values.new_tensor(roots))).square()
+        if constraint.term and (readings := part.block.readings) is not None:
+            squares = constraint.term.losses(part.block.batches[0].values(state), readings, part.present, roots[0])
+        else:
+            values = part.block.values(state)
+            values = values if part.present is None else values * part.present
+            squares = (values * (roots[0] if len(roots) == 1 else values.new_tensor(roots))).square()
         members = squares.shape[:-2].numel()
         if not any([len(tensors) > 0 for _, tensors in weights.values()]):
             return squares.sum() / members
@@ -146,7 +149,7 @@ class Loss:
 
 
 def _precision(constraint: Constraint) -> float:
-    return precision(constraint.observation)
+    return 1.0 if constraint.term else precision(constraint.observation)
 
 
 def _at_least_one(count: Any) -> Any:

@@ -72,6 +72,12 @@ def output(index: int) -> sympy.Symbol:
     return sympy.Symbol(f"@o{index}", real=True)
 
 
+class Detached(sympy.Function):
+    """The value of its argument, through which no derivative passes."""
+
+    is_real = True
+
+
 class Call(sympy.Function):
     """A derivative of `Model.functions[index]`: Call(index, *orders, *arguments)."""
 

@@ -13,6 +13,7 @@ import sympy
 from sympy import S
 
 from symbolic_pinn.symbolic.expr import intervals
+from symbolic_pinn.symbolic.expr.atoms import Detached
 from symbolic_pinn.symbolic.expr.intervals import Interval, even, falling, rising, special
 
 
@@ -170,6 +171,7 @@ _TABLE = [
               lambda f, x: f(sympy.gamma, x) * f(sympy.polygamma, S.Zero, x)),
     _function(sympy.loggamma, special("gammaln"), lambda x: rising(np.log, 0, math.inf)(intervals.gamma(x)),
               lambda f, x: f(sympy.polygamma, S.Zero, x), torch="lgamma", names=""),
+    _rising(Detached, np.positive, lambda f, x: S.Zero, torch="detach", names="", total=True),
     Operation(sympy.polygamma, special("polygamma"), intervals.polygamma, "polygamma",
               lambda f, n, x: [None, f(sympy.polygamma, n + 1, x)], arity=2),
     _bessel(sympy.besselj, "jv", intervals.oscillating_bessel, (1, -1), "algebraic"),
