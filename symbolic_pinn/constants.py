@@ -20,6 +20,7 @@ from symbolic_pinn.lowering.host import on_host
 from symbolic_pinn.symbolic.expr.atoms import variable
 from symbolic_pinn.symbolic.model import Model, UserFunction
 from symbolic_pinn.symbolic.resolve.options import literal
+from symbolic_pinn.symbolic.units import declared_unit
 from symbolic_pinn.syntax import tree
 
 
@@ -107,7 +108,8 @@ class LiveConstants(nn.Module):
             guesses = [float(on_host(part).flat[0]) for part in _components(tensor)]
             symbols[name] = list(itertools.islice(fresh_names(name, model), len(guesses)))
             lines += "".join(
-                f"\nunknown {each} ~ {guess!r}" for each, guess in zip(symbols[name], guesses, strict=True)
+                f"\nunknown {each} {declared_unit(model, name)} ~ {guess!r}"
+                for each, guess in zip(symbols[name], guesses, strict=True)
             )
             constants[name] = _spelled(numbers_of(tensor), iter(symbols[name]))
         # `exact` and `guess` lines take no unknowns, and the loss does not read them.

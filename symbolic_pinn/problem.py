@@ -35,6 +35,7 @@ from symbolic_pinn.networks.field import FieldNetwork
 from symbolic_pinn.reference import Reference
 from symbolic_pinn.symbolic import printing, tables
 from symbolic_pinn.symbolic.model import Model, UnknownFunction, UserFunction
+from symbolic_pinn.symbolic.units import unit_of
 
 if TYPE_CHECKING:
     from symbolic_pinn.solution import Solution
@@ -54,6 +55,8 @@ class Problem(nn.Module):
         self.fields = tuple(field.name for field in model.fields)
         self._scalars, self._curves = parameters_of(ParameterVector.of(model))
         self._unknowns = {each.name: each for each in (*self._scalars, *self._curves.values())}
+        for name, each in self._unknowns.items():
+            each.unit = unit_of(model, name)
         self.fitted = nn.ModuleList(self._unknowns.values())
         given = [entry for entry in model.functions if isinstance(entry, UserFunction)]
         modules = {entry.name: entry.function for entry in given if isinstance(entry.function, nn.Module)}

@@ -103,6 +103,8 @@ def solve(file: Path, out: Path | None, **settings: Any) -> None:
 @click.option("--grid", cls=Pairs, metavar="NAME=POINTS", help="A count, x=101; a range, x=0:0.5:11; a value, t=0.5.")
 @click.option("--at", "table", type=_PATH, metavar="FILE", help="A table of points, with the coordinates as columns.")
 @click.option("--out", "-o", type=_PATH, metavar="FILE", help="A .csv, .npz, .vtu or .pvd file.  [default: print CSV]")
+@click.option("--stderr", is_flag=True, help="Add a column of standard errors for each expression.")
+@click.option("--unit", metavar="UNIT", help="For a text with units: convert the values, as to mm.  [default: SI]")
 @click.option("--extrapolate", is_flag=True, help="Accept points outside the domain.")
 def evaluate(saved: Path, exprs: tuple[str, ...], **settings: Any) -> None:
     """Tabulate expressions of a saved solution; by default, its fields."""

@@ -16,7 +16,14 @@ _PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".gif")
 
 
 def evaluate(
-    saved: Path, exprs: Sequence[str], grid: dict[str, str], table: Path | None, out: Path | None, extrapolate: bool
+    saved: Path,
+    exprs: Sequence[str],
+    grid: dict[str, str],
+    table: Path | None,
+    out: Path | None,
+    extrapolate: bool,
+    unit: str | None,
+    stderr: bool,
 ) -> None:
     if grid and table:
         raise UsageError("--grid and --at both say where to evaluate", fix="give one of them")
@@ -30,6 +37,7 @@ def evaluate(
         values = sampled.at_points(result, exprs, table, extrapolate)
     else:
         values = sampled.on_grid(result, exprs, grid, extrapolate)
+    values = sampled.finished(result, values, unit, stderr)
     if write and out:
         files.prepare_folder(out.parent)
         write(values, out)
@@ -37,7 +45,11 @@ def evaluate(
         export.write_csv(values, sys.stdout)
     for name, spec in grid.items():
         coordinate = result.model.coordinates[axis_of(result.model, name)]
-        if spec.isdecimal() and (int(spec) < 5 or coordinate.low <= int(spec) <= coordinate.high):
+        if (
+            spec.isdecimal()
+            and not coordinate.values
+            and (int(spec) < 5 or coordinate.low <= int(spec) <= coordinate.high)
+        ):
             click.echo(f"{name}={spec} is a count of points; for the value, write {name}={spec}.0", err=True)
     if not values.kept.all():
         click.echo(f"{(~values.kept).sum()} of the grid's {len(values.kept)} points are outside the shape.", err=True)

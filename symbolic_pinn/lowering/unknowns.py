@@ -41,6 +41,8 @@ def _on_cpu() -> Tensor:
 class Scalar(nn.Module):
     """An unknown number. `bounding` holds the unknowns that it must stay above and below, if any."""
 
+    unit = ""  # of its value, in a text with units
+
     def __init__(
         self,
         unknown: Unknown,
@@ -109,6 +111,8 @@ class Curve(nn.Module):
 
     A fast wave's coefficient is a small multiple of its parameter, so that gradient descent favours smooth functions.
     """
+
+    unit = ""  # of its values; its arguments are in SI
 
     def __init__(self, name: str, basis: CosineExpansion, start: np.ndarray) -> None:
         super().__init__()

@@ -11,6 +11,7 @@ import numpy as np
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.output import vtk
 from symbolic_pinn.output.files import replacing
+from symbolic_pinn.output.labels import labelled
 from symbolic_pinn.output.result import component_names
 from symbolic_pinn.output.sampled import Sampled
 
@@ -27,13 +28,23 @@ def writer(path: Path) -> Callable[[Sampled, Path], None]:
 
 def write_csv(sampled: Sampled, stream: TextIO) -> None:
     """A row for each point in the domain, with every digit of each number."""
-    names = [name for expr, quantity in sampled.quantities.items() for name in component_names(expr, quantity)]
+    names = [(name, name) for name in sampled.coordinates]
+    names += [(name, expr) for expr, quantity in sampled.quantities.items() for name in component_names(expr, quantity)]
     rows = csv.writer(stream, lineterminator="\n")
-    # A spreadsheet would run a heading such as -k*u_x as a formula.
-    rows.writerow([f"({name})" if name[0] in "=+-@" else name for name in [*sampled.coordinates, *names]])
+    rows.writerow([labelled(_inert(name), sampled.units.get(whole, "")) for name, whole in names])
     table = np.column_stack([*sampled.coordinates.values(), *sampled.values.values()])[sampled.kept]
+    words = {slot: sampled.model.coordinates[axis].words for slot, axis in enumerate(sampled.axes)}
     for at in range(0, len(table), _ROWS):
-        rows.writerows(table[at : at + _ROWS].tolist())
+        block = table[at : at + _ROWS].tolist()
+        for slot in filter(words.get, words):
+            for row in block:
+                row[slot] = _inert(words[slot][round(row[slot])])
+        rows.writerows(block)
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run a cell such as -k*u_x as a formula."""
+    return f"({text})" if text[:1] in ("=", "+", "-", "@") else text
 
 
 def _csv_file(sampled: Sampled, path: Path) -> None:

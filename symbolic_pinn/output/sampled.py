@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from symbolic_pinn import data
 from symbolic_pinn.errors import LimitError, UsageError
 from symbolic_pinn.output.points import assemble, axis_of, inside, refuse_outside
 from symbolic_pinn.output.result import Result
+from symbolic_pinn.symbolic import units
 from symbolic_pinn.symbolic.model import Coordinate, Model, Quantity
 
 MOST_POINTS = 20_000_000
@@ -20,7 +21,10 @@ _FORMS = "x=101 is a count, x=0:0.5:11 a range with a count, x=0.5 one value and
 
 @dataclass(frozen=True, eq=False)
 class Sampled:
-    """`shape` is the grid's, along `axes`, or (N,) for scattered points. Points not `kept` lie outside, and are NaN."""
+    """`shape` is the grid's, along `axes`, or (N,) for scattered points. Points not `kept` lie outside, and are NaN.
+
+    `units` names the unit of each coordinate and expression, in a text that has them.
+    """
 
     model: Model
     axes: list[int]
@@ -30,6 +34,7 @@ class Sampled:
     kept: np.ndarray
     quantities: dict[str, Quantity]
     values: dict[str, np.ndarray]
+    units: dict[str, str] = field(default_factory=dict)
 
     @property
     def coordinates(self) -> dict[str, np.ndarray]:
@@ -41,8 +46,9 @@ def on_grid(result: Result, exprs: Sequence[str], specs: Mapping[str, str], extr
     model, quantities = result.model, _quantities(result, exprs)
     needed = _needed(quantities)
     if not specs:
-        count = _DEFAULT_COUNTS.get(len(needed), 11)
-        specs = {model.coordinates[axis].name: str(count) for axis in needed}
+        count = _DEFAULT_COUNTS.get(sum(not model.coordinates[axis].values for axis in needed), 11)
+        specs = {c.name: str(count) for c in (model.coordinates[axis] for axis in needed) if not c.values}
+    specs = {**{c.name: "all" for c in (model.coordinates[axis] for axis in needed) if c.values}, **specs}
     axes = [axis_of(model, name) for name in specs]
     ticks = [_ticks(model.coordinates[axis], spec) for axis, spec in zip(axes, specs.values(), strict=True)]
     _refuse_huge(math.prod(map(len, ticks)))
@@ -61,14 +67,32 @@ def at_points(result: Result, exprs: Sequence[str], table: Path, extrapolate: bo
     model, quantities = result.model, _quantities(result, exprs)
     needed = [model.coordinates[axis].name for axis in _needed(quantities)] or [model.coordinates[0].name]
     others = [name for name in result.coordinates if name not in needed]
-    columns = data.read_columns(table, needed, others, [*result.coordinates, *result.fields])
-    given = {name: columns[name] for name in result.coordinates if name in columns}
+    words, stated = [c.name for c in model.coordinates if c.words], dict[str | int, str]()
+    columns = data.read_columns(table, needed, others, [*result.coordinates, *result.fields], words=words, units=stated)
+    present = [name for name in result.coordinates if name in columns]
+    given = {name: units.column_in_si(model, name, columns[name], stated.get(name, "")) for name in present}
     axes = [axis_of(model, name) for name in given]
     points, shape = assemble(model, given, axes)
     if not extrapolate:
         refuse_outside(model, points, axes, within=result.within_ends(points, axes))
     kept = np.ones(len(points), dtype=bool)
     return Sampled(model, axes, shape, False, points, kept, quantities, _values(result, quantities, points, kept))
+
+
+def finished(result: Result, sampled: Sampled, unit: str | None = None, stderr: bool = False) -> Sampled:
+    """With the values in `unit`, the units named, and after each expression its standard error if that is wanted."""
+    quantities, values = {}, {}
+    named = {name: units.expression_unit(result.model, name) for name in sampled.coordinates}
+    for expr, quantity in sampled.quantities.items():
+        found = {expr: sampled.values[expr]}
+        if stderr:
+            found[f"stderr({expr})"] = errors = np.full_like(found[expr], np.nan)
+            errors[sampled.kept] = result.components(quantity, sampled.points[sampled.kept], stderr=True)
+        for name, numbers in found.items():
+            wanted = units.conversion(result.model, expr, unit, difference=name != expr) if unit else None
+            quantities[name], values[name] = quantity, wanted.from_si(numbers) if wanted else numbers
+            named[name] = unit or result.unit(expr)
+    return replace(sampled, quantities=quantities, values=values, units=named)
 
 
 def _quantities(result: Result, exprs: Sequence[str]) -> dict[str, Quantity]:
@@ -90,10 +114,14 @@ def _values(
 
 def _ticks(coordinate: Coordinate, spec: str) -> np.ndarray:
     name, parts = coordinate.name, spec.split(":")
-    if spec in ("0", "1"):
+    if coordinate.values and spec == "all":
+        return np.array(coordinate.words or coordinate.values)
+    if coordinate.words:
+        return np.array([word.strip().strip('"') for word in spec.split(",")])
+    if spec in ("0", "1") and not coordinate.values:
         raise UsageError(f"{name}={spec} would be a count of points", fix=f"for the value, write {name}={spec}.0")
     try:
-        if len(parts) == 1 and not spec.isdecimal():
+        if len(parts) == 1 and (coordinate.values or not spec.isdecimal()):
             return np.array([float(value) for value in spec.split(",")])
         low, high, count = parts if len(parts) > 1 else (coordinate.low, coordinate.high, spec)
         _refuse_huge(int(count))

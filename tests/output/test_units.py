@@ -5,9 +5,11 @@ import pickle
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import symbolic_pinn as spn
 from symbolic_pinn import compiler, solution
+from symbolic_pinn.cli.main import main
 from symbolic_pinn.output import summary
 from symbolic_pinn.symbolic import printing
 
@@ -96,3 +98,28 @@ def test_the_summary_says_when_a_device_was_not_used(tmp_path):
     found.save(tmp_path / "a.safetensors")
     assert "device cpu was not used" in spn.load(tmp_path / "a.safetensors").summary()
     assert "spectral-element solver" in found.summary()
+
+
+def test_eval_names_and_converts_units(fit, tmp_path):
+    fit.save(tmp_path / "a.safetensors")
+    (tmp_path / "at.csv").write_text("t (min)\n0\n20\n")
+    arguments = ["eval", str(tmp_path / "a.safetensors"), "T", "--at", str(tmp_path / "at.csv"), "--unit", "degC"]
+    headings, *rows = CliRunner().invoke(main, [*arguments, "--stderr"]).stdout.splitlines()
+    assert headings == "t [s],T [degC],stderr(T) [degC]"
+    expected = [[0, 90, 0], [1200, fit.evaluate("T", t=1200) - 273.15, fit.stderr("T", t=1200)]]
+    np.testing.assert_allclose(np.loadtxt(rows, delimiter=","), expected, atol=1e-6)
+
+
+def test_the_torch_loss_holds_unknowns_in_their_units():
+    import torch
+
+    def net(t):
+        return 293.15 + 70 * torch.exp(-t / 1200)
+
+    points = torch.linspace(0, 3600, 9, dtype=torch.float64)[:, None]
+    problem = spn.compile(COOLING)
+    problem.unknowns["k"].value, problem.unknowns["Ta"].value = 3, 68
+    assert problem.unknowns["k"].unit == "1/h" and float(problem.state_dict()["unknowns.k"]) == pytest.approx(3)
+    rate = torch.nn.Parameter(torch.tensor(3.0, dtype=torch.float64))
+    for each in (problem, spn.compile(COOLING, constants={"k": rate, "Ta": torch.tensor(68.0)})):
+        assert each.residual(net, points).abs().max() < 1e-7

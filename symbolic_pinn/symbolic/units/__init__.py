@@ -22,7 +22,7 @@ from symbolic_pinn.symbolic.units.columns import ColumnUnits, spelled_column
 from symbolic_pinn.symbolic.units.dimensions import PURE, Dimension, DimensionSolver
 from symbolic_pinn.symbolic.units.expressions import Analysis
 from symbolic_pinn.symbolic.units.measures import DIFFERENCE_ONLY, Measure, MeasureAlgebra
-from symbolic_pinn.symbolic.units.registry import Unit, read_unit
+from symbolic_pinn.symbolic.units.registry import Unit, header_units, read_unit
 from symbolic_pinn.symbolic.units.state import UnitState
 from symbolic_pinn.symbolic.units.statements import RESTRICTIONS, analyse
 from symbolic_pinn.syntax import tree
@@ -138,6 +138,12 @@ def unit_of(model: Model, name: str) -> str:
     return units.of_name(name) if (units := units_of(model)) else ""
 
 
+def declared_unit(model: Model, name: str) -> str:
+    """What follows the name on its `unknown` line, such as "[1/h]", if anything."""
+    units = units_of(model)
+    return f"[{units.state.declared[name].text}]" if units and name in units.state.declared else ""
+
+
 def expression_unit(model: Model, text: str, component: int | None = None) -> str:
     return units.of_expression(text, component) if (units := units_of(model)) else ""
 
@@ -150,6 +156,16 @@ def conversion(model: Model, text: str, wanted: str, difference: bool = False) -
         fix = "give its numbers their units, as in `x in [0, 20[cm]]`"
         raise UsageError(f"this problem's text has no units, so nothing can be converted to {wanted}", fix=fix)
     return units.conversion(text, wanted, difference)
+
+
+def column_in_si(model: Model, name: str, values: Any, header: str) -> Any:
+    """A table's values of a coordinate, from the unit that its header states."""
+    if not (units := units_of(model)) or not (stated := header_units(header) if header else []):
+        return values
+    dimension = units.state.algebra.solver.reduced(Dimension.variable(name))
+    if not (fitting := [unit for unit in stated if not unit.dimension / dimension]):
+        raise UsageError(f"dimension mismatch: the column of {name} is in {header}", fix=f"give it in {dimension}")
+    return fitting[0].scale * values + fitting[0].offset
 
 
 def with_units(
@@ -201,7 +217,7 @@ def _in_declared_units(state: UnitState) -> Names:
             if node.source in names.unknowns and state.declared.get(node.source, Unit("SI", PURE))[2:] != unit[2:]:
                 cause = f"`{name}` and its bound `{node.source}` are in different units"
                 raise CompileError(cause, node.span, "declare both in one unit")
-            if name in state.declared and not state.is_bare(read(node), node):
+            if name in state.declared and not state.is_bare(name, read(node), node):
                 offset = _number(node.span, 0.0 if kind == "deviation" else unit.offset)
                 shifted = tree.Sum(node.span, (node, offset), ("-",))
                 changes[kind] = tree.Product(node.span, (shifted, _number(node.span, unit.scale)), ("/",))

@@ -79,15 +79,17 @@ class UnitState:
         if value.celsius and value.shifts & EITHER == TEMPERATURE_ONLY:
             self.temperatures.add(name)
 
-    def is_bare(self, value: Measure, node: Node) -> bool:
+    def is_bare(self, name: str, value: Measure, node: Node) -> bool:
         """Whether a value that is given for an unknown is a number in the unknown's own unit."""
         pure = value.dimension is None or not self.algebra.solver.reduced(value.dimension)
-        return pure and not value.items and not any(isinstance(part, tree.Measured) for part in tree.walk(node))
+        scaled = name in self.declared and not self.declared[name].dimension  # in %, say, beside a name that is not
+        telling = (tree.Measured, tree.Name) if scaled else tree.Measured
+        return pure and not value.items and not any(isinstance(part, telling) for part in tree.walk(node))
 
     def overridden(self, name: str, value: Measure) -> Measure:
         """An unknown that the caller has fixed at this value."""
         body = self.names.definitions[name].body
-        if not self.is_bare(value, body):
+        if not self.is_bare(name, value, body):
             self.equate(name, value, body)
             return value
         self.bare.add(name)

@@ -122,7 +122,7 @@ def _restrictions(read: Analysis, line: tree.UnknownLine) -> None:
     state = read.state
     for kind, node in ((kind, getattr(line, kind)) for kind in RESTRICTIONS if getattr(line, kind)):
         value = read(node)
-        if state.is_bare(value, node) and (line.name in state.declared or kind == "guess"):
+        if state.is_bare(line.name, value, node) and (line.name in state.declared or kind == "guess"):
             continue
         if kind == "deviation":
             state.algebra.same(state.variable(line.name), state.algebra.judge(value, node, DIFFERENCE_ONLY), line, node)

@@ -187,10 +187,12 @@ def test_bounds_guesses_and_priors_are_in_the_declared_unit():
         ({"Tx": 0}, "Tx", 273.15),
         ({"Tx": -5.0}, "Tx", 268.15),
         ({"h": 0.25}, "h", 0.25),
+        ({"f": 50}, "f", 0.5),
+        ({"f": "tau/10[min]"}, "f", 0.5),
     ],
 )
 def test_overrides(constants, expr, si):
-    text = BODY + "unknown k [1/h], Tx [degC]; T' = k*(Tx - T) + h*(Ta - T)"
+    text = BODY + "unknown k [1/h], Tx [degC], f [%]; T' = f*k*(Tx - T) + h*(Ta - T)"
     assert value(text, expr, constants=constants) == pytest.approx(si)
 
 
