@@ -9,6 +9,7 @@ import numpy as np
 from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.symbolic.expr.atoms import Jet, jets_in
+from symbolic_pinn.symbolic.memory import instantaneous
 from symbolic_pinn.symbolic.model import Place, Unknown
 from symbolic_pinn.symbolic.structure import match
 
@@ -16,9 +17,11 @@ from symbolic_pinn.symbolic.structure import match
 def missing_initial_values(form: Form) -> list[Jet]:
     """The derivatives that an ODE's conditions leave open, where giving them would make it an initial-value problem."""
     plain = len(form.coordinates) == 1 and form.system == "cartesian" and not form.coordinates[0].periodic
-    if form.determined or not plain or form.regions or form.nonlocal_terms:
+    if form.determined or not plain or form.regions:
         return []
-    equations = [expr for block in form.of_kind("equation") for expr in block.residuals]
+    if any(getattr(term, "axis", -1) != form.time for term in form.nonlocal_terms):
+        return []
+    equations = [instantaneous(form, expr) for block in form.of_kind("equation") for expr in block.residuals]
     conditions = form.of_kind("boundary", "initial")
     if len(equations) != len(form.fields) or any(b.place.pinned != ((0, form.low[0]),) for b in conditions):
         return []

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.ir.nonlocal_terms import nonlocal_terms
 from symbolic_pinn.solver.result import SolveResult
 from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
 from symbolic_pinn.solver.spectral.budget import Budget
@@ -16,6 +17,7 @@ from symbolic_pinn.solver.spectral.space.fields import SpectralFields
 from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.solver.spectral.time.evolution import Evolution
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
+from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm, looks_ahead, remembers, with_channels
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 
 
@@ -31,25 +33,31 @@ def with_best_scheme(
 
 def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Iterator[Scheme]:
     """The schemes for a problem whose conditions fix its fields, best first. Least squares can take any."""
-    if (time := _start_of_ode(form)) is not None:
-        yield Evolution(form, budget, Breakpoints(form), OdeSystem(form, form.of_kind("boundary", "initial")), 0, time)
+    stepped = with_channels(form) if remembers(form) and not looks_ahead(form) else form
+    if (time := _start_of_ode(stepped)) is not None:
+        system = OdeSystem(stepped, stepped.of_kind("boundary", "initial"))
+        yield Evolution(stepped, budget, Breakpoints(stepped), system, 0, time)
     slabs = start.fields.slabs if start and isinstance(start.fields, SpectralFields) else ()
     yield LeastSquares(Discretisation(Statement(form), budget), slabs, start.parameters if start else None)
 
 
 def _start_of_ode(form: Form) -> float | None:
     """The end of a lone axis at which all conditions stand, if the problem is an initial-value ODE."""
-    if len(form.coordinates) > 1 or form.coordinates[0].periodic or form.regions or form.nonlocal_terms:
+    if len(form.coordinates) > 1 or form.coordinates[0].periodic or form.regions:
+        return None
+    if nonlocal_terms(form, [expr for block in form.blocks if block.kind != "data" for expr in block.residuals]):
         return None
     equations, conditions = form.of_kind("equation"), form.of_kind("boundary", "initial")
     pins = {block.place.pinned for block in conditions}
+    if causal := isinstance(form, ChannelForm) or bool(form.events):
+        pins.add(((0, form.low[0]),))
     residuals = [expr for block in equations for expr in block.residuals]
     if len(pins) != 1 or len(residuals) != len(form.fields) or any(block.place.where != True for block in equations):  # noqa: E712
         return None
     orders = [
         max((jet.orders[0] for jet in jets_in(*residuals) if jet.field == f), default=0) for f in range(len(residuals))
     ]
-    if not any(orders) or any(
+    if not (any(orders) or causal) or any(
         jet.orders[0] > orders[jet.field] for block in conditions for jet in jets_in(*block.residuals)
     ):
         return None

@@ -15,6 +15,7 @@ from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.nonlocal_terms import NonlocalTerm, PointValue
 from symbolic_pinn.solver.kernels import Kernel, site_values
+from symbolic_pinn.solver.spectral.time.past.channels import require_no_stepping
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import Jet, jets_in
 from symbolic_pinn.symbolic.model import Place
@@ -51,6 +52,7 @@ class Statement:
     """`orders[f, a]` counts the derivatives of field f that are continuous along axis a, its value included."""
 
     def __init__(self, model: Form, with_data: bool = False) -> None:
+        require_no_stepping(model, with_data)
         self.model, self.dimension = model, len(model.coordinates)
         self.axes = [field.axes for field in model.fields]
         self.totals: list[Total] = []

@@ -5,7 +5,7 @@ by as much as it takes to answer the forces on it. Every step is covariant under
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import sympy
@@ -39,7 +39,12 @@ class Scales:
         sites = self._state.probe.sites(place or Place())
         term = Linearized(self._state, expr, sites)
         with np.errstate(all="ignore"):
-            return typical(self.field_scale @ term.responses()) or typical(term.forcing()) or 1.0
+            return typical(self._state.scale @ term.responses()) or typical(term.forcing()) or 1.0
+
+    def extended(self, sizes: Sequence[float]) -> "Scales":
+        """With further fields of these sizes, about 0."""
+        shifts = np.append(self.field_shift, np.zeros(len(sizes)))
+        return replace(self, field_shift=shifts, field_scale=np.append(self.field_scale, sizes))
 
 
 def estimate(model: Model, functions: Sequence[Function | None] | None = None) -> Scales:

@@ -57,7 +57,7 @@ class Controller:
             self._floors = _FROM_ZERO * self.scales * (sizes == 0)
         scales = self.scales
         if self.accuracy.relative:
-            rates = np.sqrt(unknowns.totals((state[1] * (unknowns.order > 0)) ** 2))
+            rates = np.sqrt(unknowns.totals((state[min(1, len(state) - 1)] * (unknowns.order > 0)) ** 2))
             scales = np.minimum(scales, np.maximum(sizes + _KINK * self._longest * rates, self._floors))
             scales = np.maximum(scales, self.scales * self._depth(time))
         early = math.sqrt(max(self.accuracy.settling / elapsed, 1.0))

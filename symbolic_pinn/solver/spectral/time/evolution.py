@@ -21,6 +21,7 @@ from symbolic_pinn.solver.spectral.space.basis import gauss
 from symbolic_pinn.solver.spectral.space.solution import GalerkinFields
 from symbolic_pinn.solver.spectral.time.control import Accuracy
 from symbolic_pinn.solver.spectral.time.integrate import Integrator, Schedule, Step
+from symbolic_pinn.solver.spectral.time.kinds import integrator_for
 from symbolic_pinn.solver.spectral.time.radau import radau
 from symbolic_pinn.solver.spectral.time.system import SemiDiscrete
 
@@ -33,6 +34,7 @@ _SETTLING = 1 / 16  # of the span
 _LEAST_SHARE = 0.5  # the finer run's error is taken to be at least this share of the gap
 _REPORTS = 0.2  # seconds between reports of progress
 _LOST = 1e-10  # a field that has fallen to this share of its peak was no longer followed
+_SLIVER = 1e-4  # the share of the span up to which two runs' jumps are taken for the same
 _FAR = 0.5  # the relative change of a parameter beyond which the last mesh is no guide
 
 
@@ -93,13 +95,14 @@ class Run:
     @cached_property
     def growth(self) -> np.ndarray:
         """The logarithm of the factor by which a perturbation may grow in each step."""
-        found = []
+        found, done = [], 0
         for _, members in groupby(self.steps, key=lambda step: id(step.system)):
             steps = list(members)
             starts, ends = np.array([step[:2] for step in steps]).T
             tableau, states = self.integrator.tableau, np.stack([step.middle for step in steps], axis=1)
             times = starts + tableau.nodes[tableau.stages // 2] * (ends - starts)
-            found.append(steps[0].system.growth(times, states, 1 / (ends - starts), self.setting) * abs(ends - starts))
+            own, done = slice(done, done + len(steps)), done + len(steps)
+            found.append(self.integrator.growth(own, times, states, 1 / (ends - starts)) * abs(ends - starts))
         return np.concatenate(found)
 
 
@@ -117,6 +120,7 @@ class Evolution:
         self.end = high if start == low else low
         self._ode = len(form.coordinates) == 1
         self._last: Run | None = None
+        self._integrator = integrator_for(system)
 
     @property
     def moving(self) -> list[int]:
@@ -170,7 +174,7 @@ class Evolution:
         squares, point = self._differences(coarse, fine)
         mean, deviation = fine.moments
         sizes = np.maximum(np.abs(mean), 1e-2 * self.form.scales.field_scale * (self._noise(fine) > deviation))
-        gaps = relative_gaps(np.sqrt(squares), deviation, sizes + 1e-300)
+        gaps = relative_gaps(np.sqrt(squares), deviation, sizes + 1e-300)[: len(fine.setting.model.fields)]
         ratio, worst = min(fine.score / max(coarse.score, 1e-300), 0.8), int(gaps.argmax())
         error = max(gaps[worst] * max(ratio / (1 - ratio), _LEAST_SHARE, min(10 * gaps[worst], 2.0)), 1e-15)
         return ErrorEstimate(float(error), error / tol, self.form.fields[worst].name, point[worst])
@@ -206,8 +210,9 @@ class Evolution:
             if _GROWS < last.growth.sum() < math.inf:
                 times = np.array([self.start, *(step.end for step in last.steps)])
                 growth = times, np.append(0.0, np.cumsum(last.growth + 1e-9))
-        relative = growth is not None or (self._ode and not self._first.constant)
-        return Accuracy(target, scales, relative, growth, 0.0 if self._ode or growth else self._settling)
+        relative = growth is not None or (self._ode and not (self._first.constant and self._integrator is Integrator))
+        layered = getattr(self.form, "singular", False) or not (self._ode or growth)
+        return Accuracy(target, scales, relative, growth, self._settling if layered else 0.0)
 
     @cached_property
     def _settling(self) -> float:
@@ -240,7 +245,7 @@ class Evolution:
             return not (budget.exhausted or (integrator.control.scales > ceiling).any())
 
         first = abs(last.steps[0].end - self.start) if last else math.inf
-        integrator = Integrator(
+        integrator = self._integrator(
             system, setting, self._schedule(setting), radau(stages), accuracy, proceed, sensitivities, first
         )
         return Run(integrator.run())
@@ -273,7 +278,11 @@ class Evolution:
                 * np.sqrt(2 * np.arange(degree + 1) + 1)
             )
         by_entry, by_time = np.zeros(len(unknowns.field)), []
-        for part, share in enumerate(np.abs(np.diff(edges)) / abs(self.end - self.start)):
+        shares = np.abs(np.diff(edges)) / abs(self.end - self.start)
+        # Between the two runs' times for one jump, the error counts as the jump times that share of the span.
+        early, late = (np.isin(edges, run.integrator.jumps) for run in (coarse, fine))
+        slivers = (early[:-1] & late[1:] | late[:-1] & early[1:]) & (shares < _SLIVER) & ~(early & late)[1:]
+        for part, share in enumerate(np.where(slivers, shares**2 * max(slivers.sum(), 1), shares)):
             poor, rich = coarse.steps[indices[0][part]], fine.steps[indices[1][part]]
             difference = tables[0][part] @ carried[id(poor.system)](poor.modes) - tables[1][part] @ rich.modes
             by_entry += (squares := share * weights @ difference**2)

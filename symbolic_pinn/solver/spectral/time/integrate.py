@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,14 +77,21 @@ class Integrator:
         self.system, self.setting, self.schedule, self.tableau = system, setting, schedule, tableau
         self.span, self._proceed = abs(schedule.end - schedule.start), proceed
         self.control = Controller(accuracy, tableau, self.span, derivatives=system.partition.elements is None)
-        self.stages = Stages(system, setting, tableau)
         self.time = self._since = schedule.start
         self.length = min(first, self.span)
         self.state = system.initial(schedule.start, setting, sensitivities)
+        self.jumps: list[float] = []  # times, found on the way, at which the fields may jump
         self.steps: list[Step] = []
         self.trouble = ""
         self._stops = [schedule.end, *schedule.breakpoints[:: -int(schedule.sign)].tolist()]
+        self._begin()
+
+    def _begin(self) -> None:
+        self.stages = self._stages_of(self.system)
         self._arrive()
+
+    def _stages_of(self, system: Any) -> Stages:
+        return Stages(system, self.setting, self.tableau)
 
     def run(self) -> Integrator:
         while self.time != self.schedule.end:
@@ -110,9 +117,10 @@ class Integrator:
 
     def _attempt(self, end: float) -> None:
         system, control, start, values = self.system, self.control, self.time, self.state.values
-        length, unknowns = abs(end - start), system.unknowns
+        unknowns = system.unknowns
         allowed = control.allowed(unknowns, values, start, abs(end - self._since))
-        jets = self.stages.solve(start, end, values, control.newton_tolerance(allowed))
+        end, jets = self._solve(end, control.newton_tolerance(allowed))
+        length = abs(end - start)
         if jets is None:
             if (undefined := self.stages.undefined) and undefined.certain:
                 raise undefined
@@ -129,22 +137,45 @@ class Integrator:
         if finer:
             self._switch(*finer)
             return
-        moved = self.state.sensitivities
-        found = None if moved is None else self.stages.sensitivities(start, end, jets, moved)
-        sensitivities = None if moved is None or found is None else self._modes(moved[:1], found[:1])[0]
+        if not self._admits(end, jets):
+            return
         size = math.hypot(error, in_space) * float((allowed / control.scales).max())
-        self.steps.append(
-            Step(start, end, system, modes[0], sensitivities, jets[:, self.tableau.stages // 2].copy(), size)
-        )
         factor = control.accepted(unknowns, modes, length, error)
-        self.time, self.state = end, State(jets[:, -1], None if found is None else found[:, :, -1])
         self.stages.undefined = None
         cut_short = length < self.length / _STRETCH and factor >= 1
         self.length = length if 0.9 < factor < system.hold else length * factor
         self.length = max(self.length, length * _STRETCH) if cut_short else self.length
-        if end == self._stops[-1]:
+        self._accept(end, jets, modes, size)
+        if self.time == self._stops[-1]:
             self._stops.pop()
             self._arrive()
+
+    def _solve(self, end: float, tolerance: np.ndarray) -> tuple[float, np.ndarray | None]:
+        """The jets of a step, and its end, which may be sooner than was asked."""
+        return end, self.stages.solve(self.time, end, self.state.values, tolerance)
+
+    def _admits(self, end: float, jets: np.ndarray) -> bool:
+        """Whether a step that is accurate may be taken."""
+        return True
+
+    def _accept(self, end: float, jets: np.ndarray, modes: np.ndarray, size: float) -> None:
+        self._record(end, jets, self._sensitivities(end, jets), modes, size)
+
+    def _sensitivities(self, end: float, jets: np.ndarray) -> np.ndarray | None:
+        moved = self.state.sensitivities
+        return None if moved is None else self.stages.sensitivities(self.time, end, jets, moved)
+
+    def _record(self, end: float, jets: np.ndarray, found: np.ndarray | None, modes: np.ndarray, size: float) -> None:
+        """Adds a step, whose jets have the sensitivities `found`, and moves to its end."""
+        moved, rows = self.state.sensitivities, len(self.state.values)
+        sensitivities = None if moved is None or found is None else self._modes(moved[:1], found[:1])[0]
+        middle = jets[:, self.tableau.stages // 2].copy()
+        self.steps.append(Step(self.time, end, self.system, modes[0], sensitivities, middle, size))
+        self.time, self.state = end, State(jets[:rows, -1], None if found is None else found[:rows, :, -1])
+
+    def growth(self, steps: slice, times: np.ndarray, states: np.ndarray, rates: np.ndarray) -> np.ndarray:
+        """The growth rates in some steps that share their system."""
+        return self.steps[steps][0].system.growth(times, states, rates, self.setting)
 
     def _modes(self, state: np.ndarray, jets: np.ndarray) -> np.ndarray:
         """The Legendre coefficients of the jets that the state carries, and of the values."""
@@ -159,7 +190,7 @@ class Integrator:
 
     def _switch(self, system: SemiDiscrete, transfer: Callable[[np.ndarray], np.ndarray]) -> None:
         """Goes on with a finer system. At the start, the initial conditions are projected anew."""
-        self.system, self.stages = system, Stages(system, self.setting, self.tableau)
+        self.system, self.stages = system, self._stages_of(system)
         values, moved = self.state
         if self.steps:
             self.state = State(transfer(values), None if moved is None else transfer(moved))
@@ -194,13 +225,15 @@ class Integrator:
             values, moved = self.state
             held = None if moved is None else first * moved[0, :, None]
             steps.append(Step(self.time, self.schedule.end, self.system, first * values[0], held, values, math.inf))
-        segments = [_segment(list(run)) for _, run in groupby(steps, key=lambda step: id(step.system))]
+        count = len(self.setting.model.fields)  # the system may have further fields of its own
+        segments = [_segment(list(run), count) for _, run in groupby(steps, key=lambda step: id(step.system))]
         return GalerkinFields(self.setting.model, self.schedule.axis, segments)
 
 
-def _segment(steps: list[Step]) -> Segment:
+def _segment(steps: list[Step], fields: int) -> Segment:
     system, times = steps[0].system, np.array([steps[0].start, *(step.end for step in steps)])
     values, sensitivities = system.coefficients(np.array([step.modes for step in steps])), None
     if steps[0].sensitivities is not None:
         sensitivities = np.moveaxis(system.coefficients(np.array([step.sensitivities for step in steps])), 1, -1)
-    return Segment(system.partition, times, values, sensitivities)
+    kept = None if sensitivities is None else sensitivities[:, :, :, :fields]
+    return Segment(system.partition, times, values[:, :, :, :fields], kept)

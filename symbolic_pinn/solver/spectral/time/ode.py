@@ -14,9 +14,10 @@ from symbolic_pinn.solver.spectral.linalg.dense import DenseLU
 from symbolic_pinn.solver.spectral.space.solution import Partition
 from symbolic_pinn.solver.spectral.time.growth import largest_rate
 from symbolic_pinn.solver.spectral.time.initial import InitialValues
+from symbolic_pinn.solver.spectral.time.past.channels import at_start, folded
 from symbolic_pinn.solver.spectral.time.radau import Tableau
 from symbolic_pinn.solver.spectral.time.stage_solvers import Coupled, Diagonalised
-from symbolic_pinn.solver.spectral.time.system import StageSolver, State, Unknowns
+from symbolic_pinn.solver.spectral.time.system import StageSolver, State, Unknowns, row_of
 from symbolic_pinn.solver.spectral.undefined import Undefined, undefined_in
 from symbolic_pinn.symbolic.expr import atoms
 
@@ -36,11 +37,11 @@ class OdeSystem:
         equations, size = form.of_kind("equation"), len(form.fields)
         self.form, self.spans = form, [block.span for block in equations for _ in block.residuals]
         self.kernel = kernel = Kernel(form, [expr for block in equations for expr in block.residuals])
-        self._slots = np.array([(jet.orders[0], jet.field) for jet in kernel.jets]).T
-        self._rows, columns = np.array([entry[:2] for entry in kernel.by_input]).T
-        self._entries = self._slots[:, columns]
         orders = np.zeros(size, dtype=int)
-        np.maximum.at(orders, self._slots[1], self._slots[0])
+        np.maximum.at(orders, [jet.field for jet in kernel.jets], [jet.orders[0] for jet in kernel.jets])
+        self._slots = np.array([(row_of(jet, 0, orders.max()), jet.field) for jet in kernel.jets]).T
+        self._rows, columns = np.array([entry[:2] for entry in kernel.by_input], dtype=int).reshape(-1, 2).T
+        self._entries = self._slots[:, columns]
         self.unknowns = Unknowns(np.arange(size), orders, np.ones(size), np.ones(size))
         self.order, self.linear = int(orders.max()), kernel.linear
         self.constant = self.linear and not any(
@@ -48,7 +49,7 @@ class OdeSystem:
         )
         given = {(jet.orders[0], jet.field) for block in conditions for jet in atoms.jets_in(*block.residuals)}
         plain = orders.all() and given == {(k, f) for f in range(size) for k in range(orders[f])}
-        self._initial = InitialValues(form, 0, conditions, () if plain else kernel.exprs)
+        self._initial = InitialValues(form, 0, conditions, () if plain else [at_start(form, e) for e in kernel.exprs])
         self._ratios = form.scales.field_scale
         self.work = _CALL * (_CALLS + 2 * len(kernel.program.steps))
 
@@ -84,7 +85,7 @@ class OdeSystem:
         """(orders + 1, times, size, size) derivatives of the residual by each order of the jets."""
         entries = self.kernel.linearised(setting, self.bound(times, jets, setting), len(times))[1]
         size = jets.shape[-1]
-        matrices = np.zeros((self.order + 1, len(times), size, size))
+        matrices = np.zeros((len(jets), len(times), size, size))
         matrices[self._entries[0], :, self._rows, self._entries[1]] = np.where(np.isfinite(entries), entries, 0.0)
         return matrices
 
@@ -93,7 +94,7 @@ class OdeSystem:
     ) -> StageSolver:
         # Pivots must suit the present sizes, or a tiny field takes on the rounding errors of a large one.
         sizes = self._ratios if self.constant else np.abs(jets[0]).max(axis=0) + _LEAST_SIZE * self._ratios
-        if jets[0].size <= _MOST_COUPLED:
+        if jets[0].size <= _MOST_COUPLED or tableau.rows is not None:
             return Coupled(self.jacobians(times, jets, setting), tableau, length, sizes, self.constant)
         middle = slice(tableau.stages // 2, tableau.stages // 2 + 1)
         matrices = self.jacobians(times[middle], jets[:, middle], setting)[:, 0]
@@ -116,14 +117,24 @@ class OdeSystem:
     ) -> tuple[float, None]:
         return 0.0, None
 
-    def growth(self, times: np.ndarray, states: np.ndarray, rates: np.ndarray, setting: ParameterValues) -> np.ndarray:
-        count = 1 if self.constant else min(len(times), 1 + int(_EIGEN_WORK / (self.order * states.shape[-1]) ** 3))
+    def growth(
+        self,
+        times: np.ndarray,
+        states: np.ndarray,
+        rates: np.ndarray,
+        setting: ParameterValues,
+        gains: np.ndarray | None = None,
+    ) -> np.ndarray:
+        size = max(self.order, 1) * states.shape[-1]
+        count = 1 if self.constant and gains is None else min(len(times), 1 + int(_EIGEN_WORK / size**3))
         some = (
             np.linspace(0, len(times) - 1, 2 * count + 1).round().astype(int)[1::2]
             if count < len(times)
             else np.arange(count)
         )
         pencils = self.jacobians(times[some], states[:, some], setting).swapaxes(0, 1) * self._ratios
+        if gains is not None:
+            pencils = folded(self.form, pencils, gains[:, some].T[..., None, None], axis=1)
         return np.interp(np.arange(len(times)), some, np.maximum(largest_rate(pencils, rates[some]), 0.0))
 
     def coefficients(self, y: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from functools import cache
 
 import numpy as np
@@ -35,12 +36,21 @@ class Tableau:
         self.eigenvalues, self.to_eigen = eigenvalues[kept], np.linalg.inv(vectors)[kept]
         self.from_eigen = vectors[:, kept] * np.where(self.eigenvalues.imag > 0, 2, 1)
         self._powers = np.eye(stages)[None]
+        self.rows: np.ndarray | None = None
 
     def powers(self, length: float, order: int) -> np.ndarray:
         """(order + 1, stages, stages): how each time derivative at the stages changes with the stage values."""
+        if self.rows is not None:
+            return self.rows[: order + 1]
         while len(self._powers) <= order:
             self._powers = np.concatenate([self._powers, self._powers[-1:] @ self.derivative])
         return self._powers[: order + 1] / (length ** np.arange(order + 1))[:, None, None]
+
+    def extended(self, length: float, order: int, rows: np.ndarray) -> Tableau:
+        """The tableau for one step, in which `rows` follow the powers up to `order`."""
+        tableau = copy.copy(self)
+        tableau.rows = np.concatenate([self.powers(length, order), rows])
+        return tableau
 
     def times(self, start: float, end: float) -> np.ndarray:
         """The stages' times. The last stays just inside the step, so a switch at its end keeps the step's own side."""

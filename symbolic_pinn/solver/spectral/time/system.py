@@ -11,10 +11,17 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.space.solution import Partition
 from symbolic_pinn.solver.spectral.time.radau import Tableau
 from symbolic_pinn.solver.spectral.undefined import Undefined
+from symbolic_pinn.symbolic.expr.atoms import Jet
+
+
+def row_of(jet: Jet, axis: int, order: int) -> int:
+    """A jet's row for a system of this order along an axis. Delays and memories follow the derivatives."""
+    return order + jet.past if jet.past else jet.orders[axis]
 
 
 class State(NamedTuple):
@@ -69,6 +76,7 @@ class SemiDiscrete(Protocol):
     iteration.
     """
 
+    form: Form
     unknowns: Unknowns
     partition: Partition
     linear: bool
@@ -115,10 +123,18 @@ class SemiDiscrete(Protocol):
         the map from this system's (..., size) vectors to its own.
         """
 
-    def growth(self, times: np.ndarray, states: np.ndarray, rates: np.ndarray, setting: ParameterValues) -> np.ndarray:
+    def growth(
+        self,
+        times: np.ndarray,
+        states: np.ndarray,
+        rates: np.ndarray,
+        setting: ParameterValues,
+        gains: np.ndarray | None = None,
+    ) -> np.ndarray:
         """The rate at which perturbations can grow at each time, or infinity where the finest grow fastest.
 
         `states` are jets with one stage for each time, and `rates` the signed inverse lengths of the steps there.
+        Each delay or memory counts as its row of `gains` times the present value.
         """
 
     def coefficients(self, y: np.ndarray) -> np.ndarray:

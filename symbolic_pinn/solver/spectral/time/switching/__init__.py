@@ -1,0 +1,1 @@
+"""Switches that depend on the fields of an ODE: events, jumps, kinks, sliding, and narrow features."""
