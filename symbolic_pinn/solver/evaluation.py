@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import sympy
@@ -11,9 +12,12 @@ from symbolic_pinn.solver.result import SolvedFields, SolveResult
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.calculus import total_derivative
+from symbolic_pinn.symbolic.features.finder import FeatureFinder
+from symbolic_pinn.symbolic.features.found import Features
 from symbolic_pinn.symbolic.model import Context, Integral, Quantity, Shifted
 
 _CHUNK = 2**17
+_MOST_BOXES = 64  # of a source that an integral's cells follow; more are a front that sweeps the domain
 _MOST_NODES = 400_000  # of an integral, at one time
 
 
@@ -103,10 +107,17 @@ class Reader:
         for axis, value in integral.place.pinned:
             times = np.full_like(times, value) if axis == time else times
         times, back = np.unique(times, return_inverse=True)
+        found = FeatureFinder(self.model, [integral.integrand], integral.place)
+        if time is not None and time not in dict(integral.place.pinned) and found.moves_along(time):
+            pins = (tuple(sorted([*integral.place.pinned, (time, float(at))])) for at in times)
+            fixed = (replace(integral, place=replace(integral.place, pinned=pinned)) for pinned in pins)
+            return np.concatenate([self._integral(each, points[:1], width) for each in fixed])[back]
+        features = [found(self.setting.scalars, self.setting.given), *self._sources]
         totals = np.zeros((len(times), width))
         open_, order, pieces = np.arange(len(times)), 8 if len(self.model.space) <= 3 else 4, 1
         while len(open_):
-            rule = places.spatial_rule(self.model, integral.place, order, pieces)
+            boxes = places.cells(self.model, integral.place, pieces, features)
+            rule = places.rule_on_cells(self.model, integral.place, order, boxes, [integral.integrand])
             finer, sizes = self._sums(kernel, rule, times[open_], width)
             settled = np.abs(finer[:, 0] - totals[open_, 0]) <= 0.05 * self.tol * sizes
             totals[open_] = finer
@@ -115,6 +126,14 @@ class Reader:
             if len(rule.points) * 2 ** min(len(self.model.space), 4) > _MOST_NODES or order > 256:
                 break
         return totals[back]
+
+    @cached_property
+    def _sources(self) -> list[Features]:
+        """The features of the problem's own terms, around which its fields vary as sharply."""
+        terms = (*getattr(self.model, "equations", ()), *getattr(self.model, "conditions", ()))
+        finders = (FeatureFinder(self.model, [term.residual], term.place) for term in terms)
+        found = (finder(self.setting.scalars, self.setting.given) for finder in finders)
+        return [each for each in found if len(each.boxes) <= _MOST_BOXES]
 
     def _shifted(self, entry: Shifted, points: np.ndarray, width: int) -> np.ndarray:
         position, moved = self.read([entry.position], points, width > 1)[:, 0], points.copy()

@@ -8,13 +8,18 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import sympy
 
+from symbolic_pinn.geometry import Samples
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import REGION, normal
 from symbolic_pinn.symbolic.expr.program import Function, Program
+from symbolic_pinn.symbolic.features.finder import FeatureFinder, tests_of
+from symbolic_pinn.symbolic.features.found import shares
 from symbolic_pinn.symbolic.model import Model, Place
 from symbolic_pinn.symbolic.tables import known_functions
 
 POINTS = 128
+_SLIVER = 1e-5  # of the domain: a narrower gap between two tests is left for rounding
+_MOST_BOXES = 64
 
 # Sampling a shape takes longer than all the checks together, so the passes over one model share their samples.
 _SAMPLED: "WeakKeyDictionary[Model, dict[Place, Sites]]" = WeakKeyDictionary()
@@ -54,6 +59,18 @@ class Probe:
         if place not in self._sites:
             self._sites[place] = self._sample(place)
         return self._sites[place]
+
+    def thorough(self, place: Place) -> Sites:
+        """The sites, and some in each narrow part that the tests of the model's places mark off."""
+        model, sites = self.model, self.sites(place)
+        tests = [test for term in (*model.equations, *model.conditions) for test in tests_of(term.place)]
+        if not tests or model.variants:
+            return sites
+        found, rng = FeatureFinder(model, tests, place)(), np.random.default_rng(0)
+        boxes = found.boxes[shares(found.boxes, found.extent).min(axis=1) > _SLIVER][:_MOST_BOXES]
+        more = [places.sample(model, place, POINTS // 8, rng, box) for box in boxes]
+        joined = Samples(sites.points, np.ones(len(sites)), sites.normals).join(more)
+        return Sites(model, joined.points, joined.normals)
 
     def _sample(self, place: Place) -> Sites:
         model = self.model

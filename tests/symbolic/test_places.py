@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from symbolic_pinn import compiler
+from symbolic_pinn import IllPosedError, compiler, solution
 from symbolic_pinn.geometry import Ball, Box, HalfSpace
-from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic import checks, places
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.model import Context, Coordinate, Place
 
@@ -130,3 +130,60 @@ def test_a_centre_an_axis_and_a_pole_are_not_boundary(domain, measure):
     problem = compiler.compile_model(f"{domain}\nlaplace(u) = 1\nu = 0 on boundary")
     assert places.spatial_rule(problem, BOUNDARY, 4).weights.sum() == pytest.approx(measure)
     assert (draw(problem, BOUNDARY).points[:, [c.name for c in problem.coordinates].index("r")] > 0).all()
+
+
+def place_of(domain, text):
+    problem = compiler.compile_model(f"{domain}\nlaplace(u) = 1\nu = 0 {text}")
+    return problem, (*problem.equations, *problem.conditions)[-1].place
+
+
+DISK, CUBE = "(x, y) in disk((0, 0), 1)", "x in [0, 1]\ny in [0, 1]\nz in [0, 1]"
+
+
+@pytest.mark.parametrize(
+    ("domain", "text", "measure"),
+    [
+        (DISK, "on boundary where abs(atan2(y, x) - 1) < 1e-6", 2e-6),
+        (DISK, "on boundary where x + y > sqrt(2)*cos(1e-3)", 2e-3),
+        (DISK, "on boundary where y > cos(1e-3)", 2e-3),
+        (DISK, "on boundary where inside(disk((0.6, 0.8), 1e-5))", 2e-5),
+        (DISK + "\nfield u", "where (x - 0.3)^2 + (y - 0.1)^2 < 1e-12", PI * 1e-12),
+        (DISK + "\nfield u", "where abs(x - 0.3) < 1e-6 and abs(y) < 1e-5", 4e-11),
+        (DISK + "\nfield u", "where x + y < 0", PI / 2),
+        (CUBE, "at z = 1 where (x - 0.3)^2 + (y - 0.6)^2 < 1e-8", PI * 1e-8),
+        (CUBE, "on boundary where (x - 0.3)^2 + (y - 0.6)^2 + z^2 < 1e-8", PI * 1e-8),
+    ],
+)
+def test_a_narrow_or_slanted_part_is_sampled_and_measured(domain, text, measure):
+    problem, place = place_of(domain, text)
+    found = draw(problem, place, 200)
+    assert len(found.points) >= 200 and places.selects(problem, place, found.points).all()
+    assert found.weights.sum() == pytest.approx(measure, rel=0.1)
+    assert places.spatial_rule(problem, place, 10).weights.sum() == pytest.approx(measure, rel=1e-5)
+
+
+def test_samples_keep_to_a_box():
+    box = np.array([[0.3, 0.1, 1], [0.31, 0.9, 2]])
+    found = places.sample(model(X, Y, T), Place(where=y > 0.5), 100, np.random.default_rng(0), box)
+    assert ((found.points >= [0.3, 0.5, 1]) & (found.points <= box[1])).all()
+    assert found.weights.sum() == pytest.approx(0.004)
+
+
+@pytest.mark.parametrize("domain", [DISK, "x in [-1, 1]\ny in [0, 1]"])
+def test_a_narrow_gap_between_conditions_is_refused(domain):
+    text = domain + "\nlaplace(u) = 1\nu = 0 on boundary where x < 0.3\nu = 1 on boundary where x > {}"
+    checks.check(compiler.compile_model(text.format(0.3 + 1e-9)))
+    with pytest.raises(IllPosedError, match="near x = 0.30"):
+        checks.check(compiler.compile_model(text.format(0.301)))
+
+
+def test_integrals_of_a_solution_see_narrow_and_moving_parts():
+    text = "x in [0, 1]\ny in [0, 1]\nt in [0, 1]\nu_t = laplace(u)\nu = x + y at t = 0\nu = x + y on boundary"
+    found = solution.solve(compiler.compile_model(text))
+    for expr, value in {
+        "integral(u*exp(-((x - 0.3)^2 + (y - 0.6)^2)/1e-10))": 0.9 * PI * 1e-10,
+        "integral(u if (x - 0.3)^2 + (y - 0.6)^2 < 1e-10 else 0)": 0.9 * PI * 1e-10,
+        "mean(u where (x - 0.3)^2 + (y - t)^2 < 1e-8)": np.array([0.5, 1]),
+        "integral(1 where x < t)": np.array([0.2, 0.7]),
+    }.items():
+        np.testing.assert_allclose(found.evaluate(expr, t=[0.2, 0.7]), value, rtol=1e-5)

@@ -47,7 +47,7 @@ class AxisCount:
         self.model, self.axis, self.operators = probe.model, axis, operators
         self.ends = (probe.low[axis], probe.high[axis])
         narrowed = any(_narrowed(given.term.place) for given in givens) and len(probe.low) > 1
-        self.lines = probe.sites(Place()).points[: None if narrowed else 1]
+        self.lines = probe.thorough(Place()).points if narrowed else probe.sites(Place()).points[:1]
         self.entries = [entry for given in givens for entry in self._entries(given)]
         self.absorbed = 0
 

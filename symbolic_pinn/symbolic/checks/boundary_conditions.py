@@ -55,7 +55,7 @@ def _senses(operator: Operator, givens: Sequence[Given], values: np.ndarray) -> 
 
 def shape_gaps(operator: Operator, givens: Sequence[Given]) -> tuple[list[MissingCondition], bool]:
     """On a shape, half of the block's order is needed at each point. Also says whether some point has more."""
-    model, sites = operator.model, operator.probe.sites(BOUNDARY)
+    model, sites = operator.model, operator.probe.thorough(BOUNDARY)
     own = [given for given in givens if given.fields & set(operator.block.fields)]
     driven = [given for given in givens if given.fields & operator.block.reach]
     if not sites or sites.normals is None or not operator.partial:

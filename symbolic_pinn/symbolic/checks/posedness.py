@@ -78,7 +78,7 @@ def _equation_sets(probe: Probe) -> list[tuple[list[Term], str]]:
     model = probe.model
     if all(equation.place.where == sympy.true for equation in model.equations):
         return [(list(model.equations), "")]
-    points = probe.sites(Place()).points
+    points = probe.thorough(Place()).points
     masks = np.array([places.selects(model, Place(where=e.place.where), points) for e in model.equations]).T
     parts = {mask.tobytes(): (mask, point) for mask, point in zip(masks, points, strict=True)}
     return [

@@ -81,6 +81,15 @@ class FeatureFinder:
         )
         return [each for each in found if each.function or each.switches or isinstance(each.node, Call | And | Or)]
 
+    def moves_along(self, axis: int) -> bool:
+        """Whether a switch or a peak may lie elsewhere in space at another value of a coordinate, such as time."""
+        own = self.context.coordinates[axis].symbol
+        space = {self.context.coordinates[other].symbol for other in self.context.space}
+        levels = [switch.level for each in self._nodes for switch in each.switches]
+        levels += [each.function.argument for each in self._nodes if each.function]
+        moving = any(own in (symbols := facts(level).symbols) and symbols & space for level in levels)
+        return moving or any(own in facts(test).symbols for test in tests_of(self.place))
+
     def __call__(
         self, scalars: Mapping[sympy.Basic, float] | None = None, functions: Sequence[Function | None] | None = None
     ) -> Features:
@@ -142,7 +151,7 @@ class _Search:
             self._sides(node, [0.5])
         if axes and isinstance(node, Inside):
             self._leaves(node)
-        if node.is_Relational:
+        if any(switch.order == 0 for switch in switches) and not isinstance(node, Call):
             self.breaks += [(axis, np.array([at])) for axis, at in self.window.patch_ends(node)]
         return Features.of(self.extent, self.breaks, self.knots, self.boxes, self.complete)
 

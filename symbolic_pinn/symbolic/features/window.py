@@ -23,9 +23,10 @@ from symbolic_pinn.symbolic.model import Context, UnknownFunction
 
 _CENTRED_FROM = 256  # boxes at once: the natural bounds are failing to prune, and the mean-value form is worth its cost
 _NEWTON_STEPS = 3  # that carry a point onto the boundary
+_STEP = 1e-10  # of the coordinates' size, for the difference that stands in for a normal
 _ON = 1e-3  # of a box's size: a point that has come this near to the boundary is on it
 _GRID = 8  # parts of each side of a box, in the search for the ends of a patch
-_MOST_ENDS = 1024  # boxes in that search; more mean that the edge of the test runs along the boundary
+_MOST_ENDS = 512  # boxes in that search; with more, the test's edge grazes the boundary, and samples must decide
 
 _enclosure = lru_cache(maxsize=256)(lambda exprs, functions: Enclosure(exprs, functions))
 
@@ -131,22 +132,14 @@ class Window:
         """The (K, samples, axes) points, moved onto the boundary if need be, and which of them are in the place."""
         if self.shape is None or not (columns := self._cuts(axes)) or not len(boxes):
             return points, np.ones(points.shape[:2], bool)
-        shape, space = self.shape, points[..., columns]
-
-        def level(at: np.ndarray) -> np.ndarray:
-            return shape.level(at.reshape(-1, len(columns))).reshape(at.shape[:-1])
-
+        space = points[..., columns]
         if not self.boundary:
-            return points, level(space) <= 0
+            return points, _level(self.shape, space) <= 0
         low, high = boxes[:, :1, columns], boxes[:, 1:, columns]
         near = _ON * (high - low).max(axis=2, keepdims=True)
-        for _ in range(_NEWTON_STEPS):
-            here = level(space)[..., None]
-            slopes = np.stack([level(space + near * unit) for unit in np.eye(len(columns))], axis=-1) - here
-            space = space - near * here * slopes / np.maximum((slopes**2).sum(axis=-1, keepdims=True), 1e-300)
-        points[..., columns] = space
+        points[..., columns] = space = _projected(self.shape, space)
         counted = ((space >= low - near) & (space <= high + near)).all(axis=2)
-        return points, counted & (np.abs(level(space)) <= near[..., 0])
+        return points, counted & (np.abs(_level(self.shape, space)) <= near[..., 0])
 
     def _thickened(self, boxes: np.ndarray) -> np.ndarray:
         """Boxes that have been shaved flat against the boundary, made about as deep as they are wide."""
@@ -164,15 +157,30 @@ class Window:
             return []
         boxes = self.extent[None][:, :, axes]
         corners = np.array(list(itertools.product(range(_GRID), repeat=2)))[:, None] + np.array([[0], [1]])
-        while 0 < len(boxes) <= _MOST_ENDS and np.ptp(boxes[0], axis=0).max() > _GRID**3 * np.spacing(
-            shape.magnitude.max()
-        ):
+        while len(boxes) and np.ptp(boxes[0], axis=0).max() > _GRID**3 * np.spacing(shape.magnitude.max()):
             boxes = (boxes[:, None, :1] + np.diff(boxes, axis=1)[:, None] * corners / _GRID).reshape(-1, 2, 2)
             holds = self.bounds(test, axes, boxes[:, 0], boxes[:, 1])
             boxes = boxes[(holds.low != holds.high) & self._reaches(axes, boxes[:, 0], boxes[:, 1])]
-        if not 0 < len(boxes) <= _MOST_ENDS:
+            if len(boxes) > _MOST_ENDS:
+                values = self.at(test, axes, _projected(shape, boxes[:, [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1]]))
+                boxes = boxes[(values != values[:, :1]).any(axis=1)][:_MOST_ENDS]
+        if not len(boxes):
             return []
-        return _changing(shape, boxes.mean(axis=1), lambda points: self.at(test, axes, points), axes)
+        return _changing(shape, _projected(shape, boxes.mean(axis=1)), lambda at: self.at(test, axes, at), axes)
+
+
+def _level(shape: Shape, points: np.ndarray) -> np.ndarray:
+    return shape.level(points.reshape(-1, shape.dimension)).reshape(points.shape[:-1])
+
+
+def _projected(shape: Shape, points: np.ndarray) -> np.ndarray:
+    """The points carried onto the boundary by Newton's method."""
+    step = _STEP * shape.magnitude.max()
+    for _ in range(_NEWTON_STEPS):
+        here = _level(shape, points)[..., None]
+        rises = np.stack([_level(shape, points + step * unit) for unit in np.eye(shape.dimension)], axis=-1) - here
+        points = points - step * here * rises / np.maximum((rises**2).sum(axis=-1, keepdims=True), 1e-300)
+    return points
 
 
 def _changing(shape: Shape, points: np.ndarray, test: Callable[..., Any], axes: list[int]) -> list[tuple[int, float]]:

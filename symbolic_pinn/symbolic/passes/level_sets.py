@@ -12,11 +12,14 @@ from sympy.core.relational import Relational
 
 from symbolic_pinn import geometry, limits
 from symbolic_pinn.errors import CompileError, GeometryError
-from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expr.algebra import compare, is_constant, logic, substitute, value_of
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.nodes import Inside, facts, has
 from symbolic_pinn.symbolic.expr.program import Program
+from symbolic_pinn.symbolic.features.enclosure import Enclosure
+from symbolic_pinn.symbolic.features.switches import Switch, crossings
+from symbolic_pinn.symbolic.model import Table
+from symbolic_pinn.symbolic.tables import table_function
 
 Shape = geometry.Shape
 
@@ -28,7 +31,7 @@ def as_test(switch: sympy.Basic) -> sympy.Basic:
     return compare(switch, ">", S.Half) if isinstance(switch, Inside) else switch
 
 
-def is_planar(scope: Scope, test: sympy.Basic) -> bool:
+def is_planar(test: sympy.Basic) -> bool:
     """Whether every comparison in the test is linear in a single coordinate."""
     levels = [s.lhs - s.rhs for s in facts(test).switches if isinstance(s, Relational)]
     stairs = [s for s in facts(test).switches if isinstance(s, sympy.floor | sympy.Mod)]
@@ -67,18 +70,18 @@ _Side = Shape | _Outside | None  # None is the empty shape
 
 
 class Sides:
-    """`_everywhere` is a box that reaches well past the domain."""
+    """The shapes on either side of tests of the coordinates in space. `_everywhere` is a box well past the domain."""
 
-    def __init__(self, scope: Scope, domain: Shape) -> None:
-        self._scope, self.domain = scope, domain
-        self._symbols = tuple(scope.symbols[axis] for axis in scope.space)
+    def __init__(self, symbols: Sequence[sympy.Symbol], entries: Sequence[Any], domain: Shape) -> None:
+        self._symbols, self._entries, self.domain = tuple(symbols), entries, domain
+        self._functions = [table_function(entry) if isinstance(entry, Table) else None for entry in entries]
         self._low, self._high = (np.array(corner, dtype=float) for corner in domain.bounds)
         extent = self._high - self._low
         self._everywhere = _box(self._low - extent, self._high + extent)
         self._shapes: dict[tuple[sympy.Basic, bool], _Side] = {}
 
     def _formula(self, exprs: Sequence[sympy.Basic]) -> SpatialFormula:
-        return SpatialFormula(Program(exprs), self._symbols, self._scope.table_functions())
+        return SpatialFormula(Program(exprs), self._symbols, self._functions)
 
     def holds(self, tests: Sequence[sympy.Basic], points: np.ndarray) -> np.ndarray:
         return self._formula(tests).columns(points).astype(bool)
@@ -90,6 +93,11 @@ class Sides:
         if region is None:
             raise GeometryError("a material is empty", fix="check the tests that bound it")
         return region
+
+    def side(self, test: sympy.Basic) -> Shape | None:
+        """A shape whose boundary is where the test changes, or None if it never does."""
+        found = self._shape(test, True)
+        return found.shape if isinstance(found, _Outside) else found
 
     def _shape(self, test: sympy.Basic, outcome: bool) -> _Side:
         if (test, outcome) not in self._shapes:
@@ -176,12 +184,12 @@ class Sides:
     def _slabs(self, level: sympy.Expr, column: int) -> _Side:
         """Where a function of one coordinate is negative."""
         symbol, (low, high) = self._symbols[column], map(np.array, self._everywhere.bounds)
-        along = SpatialFormula(Program([level]), (symbol,), self._scope.table_functions())
+        along = SpatialFormula(Program([level]), (symbol,), self._functions)
         slope = partial_derivative(level, symbol)
         if is_constant(slope) and slope != 0 and not has(level, sympy.Abs, sympy.Min, sympy.Max):
             roots = np.array([value_of(-substitute(level, {symbol: S.Zero}.get) / slope)])
         else:
-            roots = _roots(along, self._low[column], self._high[column])
+            roots = self._roots(level, symbol, (self._low[column], self._high[column]))
         limits.enforce(len(roots), limits.MATERIALS, "there are too many layers", "use a smooth coefficient")
         cuts = np.array(
             [self._low[column], *(r for r in roots if self._low[column] < r < self._high[column]), self._high[column]]
@@ -194,21 +202,18 @@ class Sides:
             slabs.append(_box(low, high))
         return reduce(lambda a, b: a + b, slabs) if slabs else None
 
+    def _roots(self, level: sympy.Expr, symbol: sympy.Symbol, ends: tuple[float, float]) -> np.ndarray:
+        bounds = Enclosure([level], self._entries)
+        return crossings(
+            Switch(level, level, 0),
+            lambda low, high: bounds({symbol: (low, high)})[0],
+            lambda x: bounds.program({symbol: x}, self._functions)[0],
+            ends,
+        )
+
 
 def _box(low: np.ndarray, high: np.ndarray) -> Shape:
     return geometry.Box(tuple(low.tolist()), tuple(high.tolist()))
-
-
-def _roots(function: SpatialFormula, low: float, high: float) -> np.ndarray:
-    grid = np.linspace(low, high, 1 << 15)
-    negative = function.value(grid[:, None]) < 0
-    changes = np.flatnonzero(negative[1:] != negative[:-1])
-    left, right = grid[changes], grid[changes + 1]
-    for _ in range(50):
-        middle = (left + right) / 2
-        same = (function.value(middle[:, None]) < 0) == negative[changes]
-        left, right = np.where(same, middle, left), np.where(same, right, middle)
-    return right
 
 
 def _without_corner(level: sympy.Expr) -> sympy.Basic | None:

@@ -67,7 +67,7 @@ def find_regions(scope: Scope, equations: Sequence[Term]) -> tuple[geometry.Shap
         return ()
     with located(next(iter(found.values())).span):
         limits.enforce(len(found), limits.MATERIALS, "there are too many jumps", "use a smooth coefficient or a table")
-        sides = Sides(scope, space_shape(scope))
+        sides = Sides([scope.symbols[axis] for axis in scope.space], scope.functions, space_shape(scope))
         tests = list(found)
         kinds = np.unique(sides.holds(tests, _probes(sides, tests)), axis=0)[::-1]
         limits.enforce(len(kinds), limits.MATERIALS, "there are too many materials", "use a smooth coefficient")
@@ -80,7 +80,7 @@ def regions_within(scope: Scope, count: int, coordinates: Sequence[Coordinate]) 
     if not count:
         return ()
     box = geometry.Box(*zip(*((coordinates[axis].low, coordinates[axis].high) for axis in scope.space), strict=True))
-    sides, tests = Sides(scope, box), list(scope.materials)
+    sides, tests = Sides([scope.symbols[axis] for axis in scope.space], scope.functions, box), list(scope.materials)
     kinds = ([bool(test.subs(REGION, index)) for test in scope.materials.values()] for index in range(count))
     return tuple(sides.region(tests, kind) for kind in kinds)
 
@@ -114,7 +114,7 @@ def _dividing_tests(scope: Scope, residual: sympy.Expr) -> Iterator[sympy.Basic]
             raise CompileError("a coefficient jumps across an interface that moves", fix=fix)
     for test in _fixed_tests(scope, residual):
         switches = facts(test).switches
-        if not touching.isdisjoint(switches | _steps_of(residual, test)) or not is_planar(scope, test):
+        if not touching.isdisjoint(switches | _steps_of(residual, test)) or not is_planar(test):
             yield test
 
 
