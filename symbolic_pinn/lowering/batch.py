@@ -83,6 +83,8 @@ class Batch:
 
     def traced(self, known: Mapping[str, Tensor], functions: Sequence[Function]) -> list[Any]:
         """The value of each instruction. What depends on constant points alone is computed once."""
+        if torch.compiler.is_compiling():
+            return self.lowered.formula.trace(known, functions, self.column)
         held = self.lowered.formula.trace(known, functions, self.column, self._lasting)
         if not self._lasting and is_constant(self.column) and not torch.is_inference_mode_enabled():
             self._lasting = self.lowered.formula.lasting(held)

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.errors import NonFiniteError
+from symbolic_pinn.geometry import Samples
+from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.batch import Batch, Inputs
 from symbolic_pinn.lowering.constraints import Constraint
 from symbolic_pinn.lowering.host import as_tensor
@@ -17,6 +19,8 @@ from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Observation, Place
 
 _SITES = 48  # distinct times among the points of a constraint with an integral, each of which costs a whole rule
+_SHARE = 0.25  # of a place's points, which go to its narrow features
+_FEWEST = 4  # points for such a feature; with more features than that allows, each draw takes some of them
 _ULPS = 8  # how far to each side of an interface its points lie, so that a piecewise network takes that side
 
 
@@ -45,10 +49,13 @@ def precision(observation: Observation) -> float:
     return 1.0 if observation.sigma is None else float(np.sqrt(np.mean(observation.sigma**-2.0)))
 
 
-def draw(constraint: Constraint, count: int, rng: np.random.Generator, interpolated: bool = False) -> Draw:
+def draw(
+    constraint: Constraint, count: int, rng: np.random.Generator, interpolated: bool = False, boxes: Any = ()
+) -> Draw:
     """About `count` even points of the constraint's place, or all of its readings.
 
     Integrals cost a whole rule at each distinct time, so the points get few times, unless those are `interpolated`.
+    A share of the points goes to the (K, 2, coordinates) `boxes`, if there are any.
     """
     if constraint.kind == "data":
         observation = constraint.observation
@@ -57,7 +64,7 @@ def draw(constraint: Constraint, count: int, rng: np.random.Generator, interpola
         weights = 1.0 if observation.sigma is None else 1 / (observation.sigma * precision(observation))
         readings = np.column_stack(np.broadcast_arrays(observation.values, weights))
         return Draw(constraint, observation.points, readings=readings)
-    found, model = _sites(constraint, count, rng), constraint.model
+    found, model = _sites(constraint, count, rng, boxes), constraint.model
     costly = [term for term in constraint.lowered[0].sums if term.rule and not (interpolated and term.smooth)]
     axes = sorted({axis for term in costly for axis in term.shared or () if axis not in model.space})
     if axes and len(found.points) > _SITES:
@@ -68,7 +75,7 @@ def draw(constraint: Constraint, count: int, rng: np.random.Generator, interpola
     return found
 
 
-def _sites(constraint: Constraint, count: int, rng: np.random.Generator) -> Draw:
+def _sites(constraint: Constraint, count: int, rng: np.random.Generator, boxes: Any) -> Draw:
     model = constraint.model
     if constraint.kind == "interface":
         found = places.sample_interfaces(model, count, rng)
@@ -85,7 +92,21 @@ def _sites(constraint: Constraint, count: int, rng: np.random.Generator) -> Draw
         points = places.sample(model, Place(((load.axis, position),)), count, rng).points
         return Draw(constraint, points, np.tile(np.eye(points.shape[1])[load.axis], (len(points), 1)))
     samples = places.sample(model, constraint.place, count, rng)
+    samples = _crowded(model, constraint.place, samples, boxes, rng) if len(boxes) else samples
     return Draw(constraint, samples.points, samples.normals)
+
+
+def _crowded(form: Form, place: Place, even: Samples, boxes: np.ndarray, rng: np.random.Generator) -> Samples:
+    """The samples, with some of them drawn again inside the boxes. Their weights no longer mean anything."""
+    count = int(_SHARE * len(even.points))
+    chosen = rng.permutation(boxes)[: max(1, count // _FEWEST)]
+    parts = [places.sample(form, place, count // len(chosen), rng, box) for box in chosen]
+    parts = [part.thinned(count // len(chosen)) for part in parts if len(part.points)]
+    parts = [part for part in parts if (part.normals is None) == (even.normals is None)]
+    if not parts:
+        return even
+    kept = len(even.points) - sum(len(part.points) for part in parts)
+    return even.take(np.sort(rng.permutation(len(even.points))[:kept])).join(parts)
 
 
 class BlockTensors:

@@ -14,6 +14,8 @@ from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.collocation import BlockTensors, Draw, draw
 from symbolic_pinn.lowering.constraints import Constraint, sharing_points
 from symbolic_pinn.lowering.host import as_tensor, is_constant, on_host, untraced
+from symbolic_pinn.lowering.narrow import NarrowBoxes
+from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.lowering.points import as_points, located
 from symbolic_pinn.lowering.quadrature import Quadratures
 
@@ -40,7 +42,7 @@ class DataLine:
         observations = [constraint.observation for constraint in constraints]
         own = [np.arange(len(each.values)) if each.rows is None else each.rows for each in observations]
         self.name, self.rows = name, np.unique(np.concatenate(own))
-        self.count = max(self.rows[-1] + 1, *(len(each.values) + each.missing for each in observations))
+        self.count = max(int(self.rows[-1]) + 1, *(len(each.values) + each.missing for each in observations))
         self.columns = []
         for constraint, rows in zip(constraints, own, strict=True):
             places = np.full(self.count, -1)
@@ -50,7 +52,7 @@ class DataLine:
             self.columns.append(ReadingColumn(found, as_tensor(places), complete))
 
     def draws(self, given: Any) -> list[tuple[Draw, Tensor | None]]:
-        rows, found = as_tensor(given), list[tuple[Draw, Tensor | None]]()
+        rows, found = as_tensor(given), []
         if rows.dim() != 1 or rows.is_floating_point() or rows.dtype == torch.bool:
             raise UsageError(
                 f"the entry {self.name!r} has shape {tuple(rows.shape)} and type {rows.dtype}",
@@ -67,7 +69,8 @@ class DataLine:
 class Entries:
     """`groups` lists the names whose points are drawn together, and `data` holds the `data` lines by name."""
 
-    def __init__(self, form: Form) -> None:
+    def __init__(self, form: Form, pieces: Subdomains) -> None:
+        self._narrow, self._pieces = NarrowBoxes(form), pieces
         self.form, self.coordinates = form, [coordinate.name for coordinate in form.coordinates]
         self.names = list(dict.fromkeys(block.name for block in form.blocks))
         self.anchored = any(block.divisors for block in form.blocks)
@@ -89,7 +92,12 @@ class Entries:
     def draws(self, interior: int, boundary: int, rng: np.random.Generator) -> list[Draw]:
         """New points for each of `groups`."""
         constraints = [self.constraint(names) for names in self.groups]
-        return [draw(c, interior if c.group == "pde" else boundary, rng, interpolated=True) for c in constraints]
+        values = zip(self.form.unknowns, self._pieces.unknowns(), strict=False)
+        scalars = {unknown.symbol: float(on_host(as_tensor(value)).flat[0]) for unknown, value in values}
+        return [
+            draw(c, interior if c.group == "pde" else boundary, rng, True, self._narrow.of(c, scalars))
+            for c in constraints
+        ]
 
     def sample(
         self, interior: int, boundary: int, data: int | None, rng: np.random.Generator, like: Tensor

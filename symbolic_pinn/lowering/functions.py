@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -43,12 +42,6 @@ class Interpolated:
         return self._tensors[dtype, device]
 
 
-@cache
-def _plan(orders: tuple[int, ...]) -> tuple[ChannelPlan, int]:
-    plan = ChannelPlan([channel := single(derivative_of(orders))])
-    return plan, plan.index[channel]
-
-
 class Called:
     """A torch function or module. It gets an (N, 1) tensor for each argument, or one (N, arguments) if it takes one.
 
@@ -58,6 +51,7 @@ class Called:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name, self.function = name, function
         self._required = required_arguments(function)
+        self._plans: dict[tuple[int, ...], tuple[ChannelPlan, int]] = {}
 
     def __call__(self, orders: Sequence[int], *arguments: Tensor) -> Tensor:
         try:
@@ -66,11 +60,17 @@ class Called:
                 return self._value(arguments)
             if arguments[0].dim() > 1:
                 return eagerly(self._by_autograd, orders, arguments)
-            plan, channel = untraced(_plan, tuple(orders))
+            plan, channel = untraced(Called._plan, self, tuple(orders))
             names = [f"argument {index + 1}" for index in range(len(arguments))]
             return Derivatives(self._as_network, names, [self.name])(torch.stack(arguments, 1), plan, [(0, channel)])[0]
         except UsageError as error:
             raise UsageError(error.cause.replace("the network", f"the function {self.name}"), fix=error.fix) from error
+
+    def _plan(self, orders: tuple[int, ...]) -> tuple[ChannelPlan, int]:
+        if orders not in self._plans:
+            plan = ChannelPlan([channel := single(derivative_of(orders))])
+            self._plans[orders] = plan, plan.index[channel]
+        return self._plans[orders]
 
     def _as_network(self, points: Tensor) -> Tensor:
         return self._value([points[:, axis] for axis in range(points.shape[1])])[..., None]

@@ -51,6 +51,10 @@ def _differences(count: int, order: int) -> tuple[Tensor, Tensor]:
         return as_tensor((offsets + rows[:, None]).T), as_tensor(weights.T)
 
 
+def _kept_differences(count: int, order: int) -> tuple[Tensor, Tensor]:
+    return _differences(count, order)  # `untraced` takes only a plain function
+
+
 class GridValues:
     """Stands where a network would, for (B, fields, n1, n2, ...) values. `points` is the grid, last axis fastest."""
 
@@ -104,7 +108,7 @@ class GridValues:
                 f"the grid has {self.counts[axis]} points along {self.axes[axis].name}",
                 fix=f"a derivative of order {order} needs at least {order + _ACCURACY}",
             )
-        neighbours, weights = untraced(_differences, int(self.counts[axis]), order)
+        neighbours, weights = untraced(_kept_differences, int(self.counts[axis]), order)
         pairs = zip(neighbours.to(values.device), (weights / self.steps[axis] ** order).to(values), strict=True)
         # The weights add up to 0, so taking differences first keeps the digits of a field with a large offset.
         terms = [weight * (values.index_select(-1, rows) - values) for rows, weight in pairs]

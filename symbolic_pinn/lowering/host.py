@@ -52,6 +52,8 @@ def is_constant(tensor: Tensor) -> bool:
 
 def as_tensor(values: Any) -> Tensor:
     """A tensor as it is, or a copy of an array of any strides, or of a pandas column with any index."""
+    if torch.compiler.is_compiling():
+        return torch.as_tensor(values)
     return values if isinstance(values, Tensor) else torch.from_numpy(np.array(values, order="C"))
 
 

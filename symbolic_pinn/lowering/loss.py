@@ -27,7 +27,7 @@ class Loss:
     """`residuals` refines its rules at each call, and `terms` only for new points, so they have separate ones."""
 
     def __init__(self, form: Form, pieces: Subdomains, kept: KeptPoints) -> None:
-        self.form, self.kept, self.entries, self.moving = form, kept, Entries(form), pieces.moving
+        self.form, self.kept, self.entries, self.moving = form, kept, Entries(form, pieces), pieces.moving
         self._setting, self._open = Quadratures(pieces), Quadratures(pieces)
         self._factors: dict[Scaling, dict[Any, list[float]]] = {}
         self.key: tuple[torch.dtype, torch.device, bool] | None = None  # of the kept tensors
@@ -63,7 +63,8 @@ class Loss:
         return parts + self.entries.readings(self._rows, self._setting, like)
 
     def residuals(self, state: Inputs, like: Tensor, batch: Mapping[str, Any]) -> dict[str, Tensor]:
-        parts, found = self.entries.parts(batch, self._open, like), dict[str, list[Tensor]]()
+        parts = self.entries.parts(batch, self._open, like)
+        found: dict[str, list[Tensor]] = {}
         _refine(parts, state, like)
         for block, present in parts:
             values = block.values(state)

@@ -20,6 +20,9 @@ def unwrapped(net: Any) -> Any:
 def required_arguments(function: Callable[..., Any]) -> list[str]:
     """The names of the positional parameters that have no default."""
     function = unwrapped(function)
+    if torch.compiler.is_compiling() and inspect.isfunction(function) and function.__name__ == "<lambda>":
+        code = function.__code__  # a lambda that is made inside a compiled step has no signature
+        return list(code.co_varnames[: code.co_argcount - len(function.__defaults__ or ())])
     try:
         signature = inspect.signature(function.forward if isinstance(function, nn.Module) else function)
     except ValueError:  # a built-in function, such as torch.sin

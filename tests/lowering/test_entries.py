@@ -137,3 +137,28 @@ def test_ranks_draw_different_points_unless_they_are_given_a_seed(monkeypatch):
             return torch.stack([problem.loss(lambda p: p[:, 1].exp()), *points])
 
     assert drawn(1).equal(drawn(1)) and (drawn(0) != drawn(1)).tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("lines", "name", "test"),
+    [
+        (
+            "u_t = laplace(u) + exp(-((x - 0.31)^2 + (y - 0.6)^2)/1e-8)",
+            "equation 1",
+            "(x - 0.31)^2 + (y - 0.6)^2 < 4e-8",
+        ),
+        ("u_t = laplace(u) + (1 if 0.4 < t < 0.4001 else 0)", "equation 1", "0.4 < t < 0.4001"),
+        ("u_t = div((9 if 0.7 < y < 0.7001 else 1)*grad(u))", "equation 1", "0.7 < y < 0.7001"),
+        ("u_t = laplace(u)\nu = exp(-(x - 0.2)^2/1e-8) at t = 0", "initial 1", "abs(x - 0.2) < 2e-4"),
+        ("u_t = laplace(u)\nu = exp(-(x - 0.2)^2/1e-8) at t = 0", "equation 1", "abs(x - 0.2) < 2e-4 and t < 1e-3"),
+        (
+            "u_t = laplace(u)\ndn(u) = (1 if abs(x - 0.6) < 1e-4 else 0) on boundary",
+            "boundary 1",
+            "abs(x - 0.6) < 1e-4",
+        ),
+    ],
+)
+def test_narrow_features_get_points(lines, name, test):
+    problem = spn.compile(f"x in [0, 1]; y in [0, 1]; t in [0, 1]\n{lines}").double()
+    points = problem.sample(interior=400, boundary=400, generator=0)[name]
+    assert len(points) == 400 and 8 <= problem.evaluate(lambda p: p[:, 0], f"1 if {test} else 0", points).sum() <= 100
