@@ -26,6 +26,7 @@ from symbolic_pinn.symbolic.expr.nodes import is_complex
 from symbolic_pinn.symbolic.families.variants import compile_family
 from symbolic_pinn.symbolic.model import Model, Place, Quantity, Source
 from symbolic_pinn.symbolic.passes.canonicalize import Canonicalizer
+from symbolic_pinn.symbolic.passes.eigenproblem import with_spectrum
 from symbolic_pinn.symbolic.passes.impulse_trains import expand_trains
 from symbolic_pinn.symbolic.passes.interfaces import derive_interfaces
 from symbolic_pinn.symbolic.passes.materials import find_regions, unroll_stairs
@@ -122,6 +123,7 @@ def _model(text: str, file: str, options: Options, sources: Sources, functions: 
         scope=scope,
         **finished,
     )
+    model = with_spectrum(model)
     model = windows.sized(model) if model.mapped else model
     model = causality.checked(histories.with_initial_values(model))
     table_ranges.check_model(model)

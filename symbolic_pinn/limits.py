@@ -14,6 +14,7 @@ RANK = 4  # of a tensor
 DIMENSION = 128  # coordinates
 EXPONENT = 10_000  # of a power of anything but a constant
 MAGNITUDE = 300  # numbers lie within 10^-MAGNITUDE and 10^MAGNITUDE, or are zero
+MODES = 200
 MATERIALS = 128
 EXPERIMENTS = 100_000  # combinations of listed values
 VARIANTS = 2_000  # of those that each need a geometry of their own

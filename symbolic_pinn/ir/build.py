@@ -41,6 +41,7 @@ def build(model: Model, functions: Sequence[Function | None] | None = None, anal
     readings = any(block.kind in ("data", "constraint") for block in blocks)
     incomplete = readings and len(analysis.gaps) > len(gauged)
     overdetermined = bool(sought(model)) and (analysis.spare > 0 or analysis.surplus or not readings)
+    overdetermined |= bool(model.spectrum and not model.spectrum.modes)  # the size of the fields fixes the eigenvalue
     scales = estimate(model, functions)
     context = {field.name: getattr(model, field.name) for field in fields(Context)}
     context["integrals"] = integrals

@@ -299,6 +299,23 @@ class Event:
 
 
 @dataclass(frozen=True)
+class Spectrum:
+    """What makes a problem an eigenproblem: it is linear and homogeneous, and linear in a `power` of the eigenvalue.
+
+    `names` are the unknowns that hold the eigenvalue, and its imaginary part if the fields are complex. `mode` is the
+    parameter that numbers the modes. The conditions at `sizing` set their size; `normalised` says that those are the
+    compiler's own, for a squared integral of 1. `modes` are listed only in the model that `all_modes` makes.
+    """
+
+    names: tuple[str, ...]
+    mode: str | None
+    power: int
+    sizing: Span
+    normalised: bool
+    modes: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
 class Load:
     """A delta load: across the plane `axis = position`, Model.continuous[i] rises by `jumps[i]` along the axis."""
 
@@ -419,6 +436,7 @@ class Context:
     regions: tuple[Shape, ...] = ()
     loads: tuple[Load, ...] = ()
     events: tuple[Event, ...] = ()
+    spectrum: Spectrum | None = None
     system: Literal["cartesian", "cylindrical", "spherical"] = "cartesian"
     directions: tuple[int | None, ...] = ()
     volume: sympy.Expr = sympy.S.One

@@ -219,6 +219,7 @@ class UnknownLine(Node):
     high: Node | None = None
     deviation: Node | None = None
     unit: str | None = None
+    eigen: tuple[str, ...] | None = None  # the arguments of an `eigenvalue` line
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,8 @@ def examined(model: Model, examine: Examine) -> tuple[list[Error], Analysis]:
 
 
 def _too_few_readings(model: Model, analysis: Analysis) -> list[Error]:
-    sought = sum(math.prod(len(model.coordinates[axis].values) for axis in u.axes) for u in model.unknowns)
+    fitted = [u for u in model.unknowns if not model.spectrum or u.name not in model.spectrum.names]
+    sought = sum(math.prod(len(model.coordinates[axis].values) for axis in u.axes) for u in fitted)
     readings = sum(len(each.values) for each in model.observations)
     if analysis.surplus or readings + analysis.spare * len(model.members.experiments) >= sought:
         return []

@@ -55,7 +55,8 @@ def spare_conditions(model: Model) -> int:
 
 def analyse(probe: Probe) -> Analysis:
     model = probe.model
-    distinct = {(term.residual, term.place): term for term in model.conditions}
+    stated = [term for term in model.conditions if not model.spectrum or term.span != model.spectrum.sizing]
+    distinct = {(term.residual, term.place): term for term in stated}
     givens = [Given.of(model, term) for term in distinct.values()]
     parts = _equation_sets(probe)
     for equations, where in parts:

@@ -27,6 +27,7 @@ def undetermined(model: Model, analysis: Analysis) -> Iterator[Error]:
                 "use it or remove it",
             )
     used = [unknown for unknown in used if getattr(unknown, "deviation", None) is None]  # a prior determines it
+    used = [unknown for unknown in used if not model.spectrum or unknown.name not in model.spectrum.names]
     if not used or analysis.surplus:
         return
     readings = sum(len(observation.values) for observation in model.observations)

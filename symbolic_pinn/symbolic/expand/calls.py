@@ -22,6 +22,7 @@ from symbolic_pinn.symbolic.expr.continuity import is_continuous
 from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, Slope, facts, find, has, jets
 from symbolic_pinn.symbolic.model import UserFunction
 from symbolic_pinn.symbolic.resolve.definitions import Definition
+from symbolic_pinn.symbolic.resolve.eigenvalues import imaginary_name
 from symbolic_pinn.symbolic.resolve.suffixes import split_name
 from symbolic_pinn.symbolic.resolve.vocabulary import FUNCTIONS
 from symbolic_pinn.syntax import lacking, tree
@@ -37,6 +38,8 @@ def named(expand: Expander, node: tree.Name) -> Value:
     if parameters is None:
         if node.name in names.definitions:
             return _expanded(expand, names.definitions[node.name], {})
+        if (twin := names.unknowns.get(imaginary_name(node.name))) and twin.eigen is not None:
+            return variable(node.name) + sympy.I * variable(twin.name)
         return expand.scope.in_si(node.name, variable(node.name))
     if not parameters or not all(name in names.coordinates or name in names.fields for name in parameters):
         raise CompileError(f"`{node.name}` is a function", fix=f"give it its arguments: `{node.name}(...)`")
@@ -46,6 +49,9 @@ def named(expand: Expander, node: tree.Name) -> Value:
 def called(expand: Expander, node: tree.Application) -> Value:
     function, scope = node.function, expand.scope
     if isinstance(function, tree.Name):
+        line = scope.names.unknowns.get(function.name)
+        if line and line.eigen and tuple(argument.source for argument in node.arguments) == line.eigen:
+            return expand(function)
         if function.name in scope.names.per_experiment and function.name not in expand.bound:
             return scope.in_si(function.name, own_unknown(expand, function.name, node.arguments))
         if _parameters(expand, function.name) is not None:

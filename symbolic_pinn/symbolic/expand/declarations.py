@@ -59,12 +59,14 @@ def declared_coordinates(names: Names) -> tuple[Coordinate, ...]:
     lines = {line.coordinate.name: line for line in names.lines(tree.Interval)}
     spans = {name.name: line.span for line in names.lines(tree.RegionLine) for name in line.coordinates}
     coordinates: list[Coordinate] = []
+    lone = len(names.coordinates) - len(names.parameters) == 1
+    lone_axis_of_modes = lone and any(line.eigen is not None for line in names.unknowns.values())
     for name in names.coordinates:
         flags, span = (lines[name].flags, lines[name].span) if name in lines else ((), spans.get(name))
         if name in names.parameters:
             coordinates.append(Coordinate(name, role="parameter"))
             continue
-        time = name == "t" or "time" in flags
+        time = (name == "t" and not lone_axis_of_modes) or "time" in flags
         if time and any(other.time for other in coordinates):
             raise CompileError("two coordinates are time", span, "keep one; `t` is time without saying so")
         coordinates.append(Coordinate(name, periodic="periodic" in flags, role="time" if time else "space", span=span))

@@ -104,6 +104,8 @@ class Scope:
         for symbol in facts(expr).symbols if self.parameters else ():
             if jet := jet_of(symbol):
                 axes.update(set(self.parameters).difference(dict(jet.pinned)))
+            elif (line := self.names.unknowns.get(symbol.name)) and line.eigen is not None:
+                axes.update(self.parameters)
             else:
                 names = self.names.per_experiment.get(symbol.name, [symbol.name])
                 axes.update(axis for axis in self.parameters if self.symbols[axis].name in names)

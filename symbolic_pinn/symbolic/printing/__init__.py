@@ -157,6 +157,8 @@ def _unknown(model: Context, unknown: Sought) -> str:
         line += "".join(f" {sign} {name}" for sign, name in ((">", unknown.above), ("<", unknown.below)) if name)
     bounds = [f" {sign} {at:.10g}" for sign, at in ((">", unknown.low), ("<", unknown.high)) if math.isfinite(at)]
     line += f" in [{unknown.low:.10g}, {unknown.high:.10g}]" if len(bounds) == 2 else "".join(bounds)
+    if model.spectrum and unknown.name in model.spectrum.names:
+        return f"{line} (eigenvalue)"
     return line + " (inferred: it has no value, so it will be fitted)" * getattr(unknown, "inferred", False)
 
 

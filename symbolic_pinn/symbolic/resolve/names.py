@@ -8,6 +8,7 @@ from symbolic_pinn import limits
 from symbolic_pinn.errors import CompileError, Span, UsageError
 from symbolic_pinn.symbolic.resolve.definitions import Definition, Sorter, candidate
 from symbolic_pinn.symbolic.resolve.derivative_notation import read_derivatives
+from symbolic_pinn.symbolic.resolve.eigenvalues import with_eigenvalue
 from symbolic_pinn.symbolic.resolve.mentions import Mention, implied_coordinates, mentions
 from symbolic_pinn.symbolic.resolve.suffixes import LAPLACIAN, USUAL, split_name
 from symbolic_pinn.syntax import tree
@@ -72,6 +73,7 @@ def resolve(
     unknowns = {name: line for name, line in unknowns.items() if name not in constants}
     inferred = declared_fields or _infer_fields(uses, definitions, {*declared, *axes}, others)
     unused = {name: one.span for name, one in (definitions | unknowns).items() if name not in used}
+    unknowns = with_eigenvalue(unknowns, lines, inferred)
     names = Names(axes, inferred, not declared_fields, definitions, unknowns, unused, others)
     _check_complete(names, uses)
     return _with_parameters(names, ordered if stated else (*axes, *ordered), lines) if lines else names
