@@ -1,0 +1,84 @@
+"""Quadrature for kernels in space: pieces between the kernel's kinks, graded toward its singularities.
+
+A substitution s = a + d*q^m makes a singularity |s - a|^-alpha at the end a of a piece smooth in q (Davis and
+Rabinowitz, "Methods of Numerical Integration", 1984, section 2.12).
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+from sympy import S
+
+from symbolic_pinn.ir.stencils import Cell, Stencil, UnitInterval, node
+from symbolic_pinn.symbolic.expr.algebra import apply, choose, compare, rounded, substitute
+from symbolic_pinn.symbolic.expr.atoms import TARGET
+from symbolic_pinn.symbolic.kernel_shape import KernelShape
+from symbolic_pinn.symbolic.model import Context, LineIntegral
+
+_SMOOTH_ENOUGH = 4.0  # a power of q from which on Gauss rules hardly notice that it is no polynomial
+
+
+class Piece(NamedTuple):
+    """From `anchor` to `anchor + length`, either way, with its nodes crowded toward the anchor by `power`."""
+
+    anchor: sympy.Expr
+    length: sympy.Expr
+    sign: int
+    power: float
+
+
+@dataclass(frozen=True)
+class Pieces(UnitInterval):
+    """Gauss-Legendre on `count` equal parts of [0, 1], each of which stands for one piece."""
+
+    count: int
+
+    def cells(self, context: Context) -> list[Cell]:
+        edges = np.linspace(0, 1, self.count * math.ceil(4 / self.count) + 1).tolist()
+        return [((a,), (b,)) for a, b in itertools.pairwise(edges)]
+
+
+def grading(strength: float | None) -> float:
+    """The power that smooths a singularity |s|^-strength. A logarithm has the strength 0, and no singularity None."""
+    if strength is None:
+        return 1.0
+    whole = (m for m in (2, 3, 4) if strength and abs(m * strength - round(m * strength)) < 1e-3)
+    return float(next(whole, max(_SMOOTH_ENOUGH, math.ceil(2 / (1 - strength)))))
+
+
+def pieces(context: Context, entry: LineIntegral) -> list[Piece]:
+    shape, found = KernelShape(context, entry), []
+    for (start, first), (stop, last) in itertools.pairwise(shape.marks):
+        powers, length = (grading(first), grading(last)), stop - start
+        if min(powers) > 1:
+            found += [Piece(start, length / 2, 1, powers[0]), Piece(stop, -length / 2, -1, powers[1])]
+        else:
+            found.append(Piece(stop, -length, -1, powers[1]) if powers[1] > 1 else Piece(start, length, 1, powers[0]))
+    return found
+
+
+def stencil_in_space(context: Context, entry: LineIntegral, kernel: sympy.Expr, operand: sympy.Expr) -> Stencil:
+    """`kernel` holds all that may be singular. It sees the distance from an anchor itself, which rounding would lose."""
+    c, parts = context.coordinates[entry.axis], pieces(context, entry)
+    positions, weights = [], []
+    for index, (anchor, length, sign, power) in enumerate(parts):
+        q, m = len(parts) * node(0) - index, rounded(power)
+        q = q if power == 1 or len(parts) == 1 else apply(sympy.Abs, q)
+        distance = sympy.Dummy(real=True)
+        near = substitute(kernel, {c.symbol: anchor + distance, TARGET: c.symbol}.get)
+        test = compare(node(0), "<", S(index + 1) / len(parts)) if index + 1 < len(parts) else S.true
+        positions.append((anchor + length * q**m, test))
+        weight = len(parts) * sign * length * m * q ** (m - 1) * substitute(near, {distance: length * q**m}.get)
+        weights.append((choose([(S.Zero, compare(length, "==", S.Zero)), (weight, S.true)]), test))
+    position = choose(positions)
+    if c.periodic and not (entry.low.is_number and entry.high.is_number and c.low <= entry.low <= entry.high <= c.high):
+        period = rounded(c.high - c.low)
+        position -= period * apply(sympy.floor, (position - rounded(c.low)) / period)
+    carried = ((TARGET, c.symbol),) if operand.has(TARGET) else ()
+    return Stencil(operand, ((entry.axis, position),), choose(weights), Pieces(len(parts)), carried)
