@@ -12,6 +12,7 @@ from symbolic_pinn.errors import IllPosedError
 from symbolic_pinn.lowering.functions import in_double
 from symbolic_pinn.lowering.unknowns import Curve, Scalar
 from symbolic_pinn.symbolic import places, printing
+from symbolic_pinn.symbolic.expr.atoms import Jet, variable
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Model, Place, UnknownFunction, UserFunction
 from symbolic_pinn.symbolic.tables import known_functions
@@ -37,11 +38,27 @@ class Reference:
             for index, field in enumerate(model.fields)
         ]
         self.values = np.column_stack(columns)
+        at |= {Jet(index, (0,) * len(at)).symbol: column for index, column in enumerate(columns)}
+        at |= {variable(name): each.value for name, each in unknowns.items() if isinstance(each, Scalar)}
+        within = np.ones(len(self.points), dtype=bool)
+        for c in model.coordinates:
+            for sign, end in zip((-1, 1), c.ends, strict=True):
+                if end is not None and not end.is_infinite:
+                    within &= sign * (at[c.symbol] - Program([end])(at, known_functions(model))[0]) <= 0
+        self.points, self.values = self.points[within], self.values[within]
+        # A mode is as right with the other sign.
+        members = np.unique(self.points[:, model.parameters], axis=0, return_inverse=True)[1].ravel()
+        self._modes = members if model.spectrum and model.spectrum.normalised else None
 
     def errors(self, found: np.ndarray) -> dict[str, float]:
         """Relative to each field's standard deviation, as `solve` measures. Of a batch, the root mean square."""
         size, spread = np.sqrt(np.mean(self.values**2, axis=0)), self.values.std(axis=0)
         scale = np.where(spread > _FLAT * size, spread, np.where(size > 0, size, 1.0))
+        if self._modes is not None and found.ndim == 2:
+            found = (
+                found
+                * np.where(np.bincount(self._modes, (found * self.values).sum(axis=1)) < 0, -1, 1)[self._modes, None]
+            )
         misfit = np.sqrt(np.mean(((found - self.values) ** 2).reshape(-1, len(self.names)), axis=0))
         return dict(zip(self.names, (misfit / scale).tolist(), strict=True))
 
@@ -50,6 +67,9 @@ def _solved(model: Model, unknowns: Mapping[str, Scalar | Curve]) -> Any:
     from symbolic_pinn import solution  # SciPy is slow to import
 
     constants: dict[str, Any] = {name: each.value for name, each in unknowns.items() if isinstance(each, Scalar)}
+    constants = {
+        n: v for n, v in constants.items() if not model.spectrum or n.partition("(")[0] not in model.spectrum.names
+    }
     functions = {f.name: _frozen(f.function) for f in model.functions if isinstance(f, UserFunction)}
     for entry in (f for f in model.functions if isinstance(f, UnknownFunction)):
         name = next(fresh_names(entry.name, model))

@@ -24,6 +24,7 @@ from symbolic_pinn.output.progress import ProgressLine, watched
 from symbolic_pinn.output.result import Result
 from symbolic_pinn.solver import prediction
 from symbolic_pinn.solver import solve as solver
+from symbolic_pinn.solver.evaluation import ChartedFields
 from symbolic_pinn.solver.result import Record, SolveOptions, SolveResult
 from symbolic_pinn.symbolic.model import Model, Observation
 from symbolic_pinn.symbolic.units import units_of
@@ -78,6 +79,10 @@ class Solution(Result):
 
     def module(self) -> torch.nn.Module:
         """The fields as a differentiable torch module, from (N, coordinates) to (N, fields)."""
+        if self.outcome.chart:
+            from symbolic_pinn.solver.spectral.space.module import FieldsModule  # torch is slow to import
+
+            return FieldsModule(self.model, ChartedFields(self.model, self.outcome))
         return self.outcome.fields.module()  # type: ignore[attr-defined]
 
     @property

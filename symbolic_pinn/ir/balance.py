@@ -51,6 +51,7 @@ def _has_scale(observation: Observation) -> bool:
 
 def _sizes(form: Form, block: Block) -> np.ndarray:
     """Readings of one expression have one size, however little a sensor's own vary."""
+    block = block.stated or block
     return np.array([form.scales.size(expr) for expr in block.residuals] if block.observation else form.sizes(block))
 
 

@@ -17,7 +17,9 @@ from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.model import Load, Model, Observation, Place, Term, UnknownFunction
 from symbolic_pinn.symbolic.structure import all_jets
 
-Kind = Literal["equation", "boundary", "initial", "periodic", "interface", "jump", "gauge", "constraint", "data"]
+Kind = Literal[
+    "equation", "orthogonality", "boundary", "initial", "periodic", "interface", "jump", "gauge", "constraint", "data"
+]
 GROUPS = ("pde", "data", "boundary", "initial")  # the terms of a loss
 _GROUP_OF = {"equation": "pde", "data": "data", "initial": "initial"}
 
@@ -30,6 +32,7 @@ class Block:
     |---|---|
     | equation, boundary, initial | `residuals = 0` on `place` |
     | gauge | the same, to fix the level of a field such as a pressure |
+    | orthogonality | the same, to keep the modes of an eigenproblem apart |
     | constraint | the same, for a condition on the unknowns alone, such as k(0) = 1 |
     | periodic | `residuals` at the low end of `axis` equal `opposite` at its high end |
     | interface | `residuals` in one material equal `opposite` in the next |
@@ -50,6 +53,7 @@ class Block:
     axis: int | None = None
     load: Load | None = None
     observation: Observation | None = None
+    stated: Block | None = None  # the block that this one was rewritten from, which gives it its size
 
     @property
     def group(self) -> str:

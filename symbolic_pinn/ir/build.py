@@ -12,6 +12,7 @@ import sympy
 from symbolic_pinn.ir.blocks import Block, blocks_of, named
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.likelihood import noise_sizes
+from symbolic_pinn.ir.orthogonality import orthogonality
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.checks.posedness import Analysis, analyse
@@ -19,6 +20,7 @@ from symbolic_pinn.symbolic.checks.unknowns import observed_fields
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.program import Function
 from symbolic_pinn.symbolic.model import Context, Integral, Model, Place, UnknownFunction
+from symbolic_pinn.symbolic.passes.thin_start import thin_axes
 from symbolic_pinn.symbolic.probing import Probe
 from symbolic_pinn.symbolic.scaling.scales import Scales, estimate
 from symbolic_pinn.symbolic.structure import all_jets, sought
@@ -44,7 +46,9 @@ def build(model: Model, functions: Sequence[Function | None] | None = None, anal
     overdetermined |= bool(model.spectrum and not model.spectrum.modes)  # the size of the fields fixes the eigenvalue
     scales = estimate(model, functions)
     context = {field.name: getattr(model, field.name) for field in fields(Context)}
-    context["integrals"] = integrals
+    extended = list(integrals)
+    blocks += orthogonality(model, extended)
+    context["integrals"] = tuple(extended)
     return Form(
         **context,
         blocks=named(blocks),
@@ -52,6 +56,7 @@ def build(model: Model, functions: Sequence[Function | None] | None = None, anal
         vector=ParameterVector.of(model, _argument_ranges(model, scales), {**scales.unknowns, **noise_sizes(model)}),
         determined=not (incomplete or overdetermined),
         gauged=gauged,
+        thin=tuple(thin_axes(model)) if model.mapped and np.isfinite(model.low).all() else (),
     )
 
 

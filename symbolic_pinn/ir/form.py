@@ -29,6 +29,7 @@ class Form(Context):
     vector: ParameterVector
     determined: bool = True
     gauged: tuple[int, ...] = ()
+    thin: tuple[int, ...] = ()  # the axes whose intervals start from no thickness
 
     def of_kind(self, *kinds: Kind) -> list[Block]:
         return [block for block in self.blocks if block.kind in kinds]
@@ -69,7 +70,9 @@ class Form(Context):
 
     def sizes(self, block: Block) -> list[float]:
         """The characteristic size of each residual of a block, once it is divided by its divisor."""
-        scales = self.scales
+        scales, block = self.scales, block.stated or block
+        if block.kind == "orthogonality":
+            return [1.0] * len(block.residuals)
         if block.observation:
             return [float(block.observation.values.std()) or scales.size(block.residuals[0])]
         if block.kind == "gauge":

@@ -16,6 +16,7 @@ import sympy
 from sympy import S
 
 from symbolic_pinn.ir.stencils import Cell, Stencil, UnitInterval, node
+from symbolic_pinn.symbolic.checks.kernels import kernel_faults
 from symbolic_pinn.symbolic.expr.algebra import apply, choose, compare, rounded, substitute
 from symbolic_pinn.symbolic.expr.atoms import TARGET
 from symbolic_pinn.symbolic.kernel_shape import KernelShape
@@ -54,6 +55,8 @@ def grading(strength: float | None) -> float:
 
 def pieces(context: Context, entry: LineIntegral) -> list[Piece]:
     shape, found = KernelShape(context, entry), []
+    for fault in kernel_faults(context, entry):
+        raise fault
     for (start, first), (stop, last) in itertools.pairwise(shape.marks):
         powers, length = (grading(first), grading(last)), stop - start
         if min(powers) > 1:
@@ -64,7 +67,7 @@ def pieces(context: Context, entry: LineIntegral) -> list[Piece]:
 
 
 def stencil_in_space(context: Context, entry: LineIntegral, kernel: sympy.Expr, operand: sympy.Expr) -> Stencil:
-    """`kernel` holds all that may be singular. It sees the distance from an anchor itself, which rounding would lose."""
+    """`kernel` holds all that may be singular. It is given the distance from an anchor, which rounding would lose."""
     c, parts = context.coordinates[entry.axis], pieces(context, entry)
     positions, weights = [], []
     for index, (anchor, length, sign, power) in enumerate(parts):

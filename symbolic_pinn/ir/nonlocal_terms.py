@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import sympy
 
+from symbolic_pinn.ir.kernels import stencil_in_space
 from symbolic_pinn.ir.stencils import Stencil, UnitInterval, node, over
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.memory import with_histories
@@ -68,6 +69,19 @@ class KernelIntegral(NonlocalTerm):
         weight = length * self.kernel.xreplace({own: position, atoms.TARGET: own})
         carried = ((atoms.TARGET, own),) if self.operand.has(atoms.TARGET) else ()
         return Stencil(self.operand, ((self.axis, position),), weight, UnitInterval(), carried)
+
+
+@dataclass(frozen=True)
+class SpaceKernel(KernelIntegral):
+    """A kernel along a coordinate of space. `entry` is the integral that it stands for."""
+
+    entry: LineIntegral
+
+    def stencil(self, context: Context) -> Stencil:
+        factors = sympy.Mul.make_args(self.integrand)
+        given = [factor for factor in factors if not all_jets(context, factor) and not factor.has(atoms.REGION)]
+        operand = sympy.Mul(*(factor for factor in factors if factor not in given))
+        return stencil_in_space(context, self.entry, sympy.Mul(*given), operand)
 
 
 @dataclass(frozen=True)
@@ -136,4 +150,4 @@ def _kernel_integral(context: Context, symbol: sympy.Symbol, entry: LineIntegral
     parts = (symbol, operand, Place(), axes, entry.axis, entry.low, entry.high, sympy.Mul(*kernel))
     if isinstance(entry, FractionalDerivative):
         return CaputoIntegral(*parts, entry.lower, entry.order - (entry.whole - 1))
-    return KernelIntegral(*parts)
+    return KernelIntegral(*parts) if entry.axis == context.time else SpaceKernel(*parts, entry)

@@ -16,8 +16,8 @@ from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.algebra import rounded, substitute
 from symbolic_pinn.symbolic.expr.atoms import jet_of
 from symbolic_pinn.symbolic.expr.nodes import jets
-from symbolic_pinn.symbolic.model import Context, Integral, LineIntegral, Quantity, Shifted
-from symbolic_pinn.symbolic.passes.mapping import area_factor, maps_of, rewritten
+from symbolic_pinn.symbolic.model import Context, Integral, LineIntegral, Place, Quantity, Shifted
+from symbolic_pinn.symbolic.passes.mapping import area_factor, fixed_place_error, maps_of, rewritten
 
 
 class Pushforward:
@@ -39,7 +39,9 @@ class Pushforward:
             ends = [(a, at) for a, at in jet.pinned if a in self.maps and coordinates[a].end_at(at) is not None]
             value = jet._replace(pinned=tuple(pin for pin in jet.pinned if pin not in ends)).symbol
             for axis, at in ends:
-                found[jet.symbol] = value = self._shifted(value, axis, self.maps[axis].end(at == coordinates[axis].high))
+                found[jet.symbol] = value = self._shifted(
+                    value, axis, self.maps[axis].end(int(at == coordinates[axis].high))
+                )
         return substitute(expr, found.get) if found else expr
 
     def stretched(self, expr: sympy.Expr, axes: Collection[int]) -> sympy.Expr:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.ir.true_ends import over_true_places, quantity_with_true_ends, with_true_ends
 from symbolic_pinn.lowering import grid, residual
 from symbolic_pinn.lowering.formula import Function
 from symbolic_pinn.lowering.functions import Called, Interpolated
@@ -33,6 +34,7 @@ _WORDS = {
     "periodic": "the fields and their slopes repeat",
     "interface": "fields and fluxes are continuous between materials",
     "jump": "the flux jumps by the load",
+    "orthogonality": "each mode is orthogonal to those before it",
     "gauge": "the mean of a field whose level is free is 0",
 }
 
@@ -46,6 +48,8 @@ class TorchBackend:
     def __init__(
         self, form: Form, curves: Mapping[int, Curve], values: Callable[[], Sequence[Tensor]], kept: KeptPoints
     ) -> None:
+        form = with_true_ends(form) if form.mapped else form
+        self._sampled = over_true_places(form) if form.mapped else form
         self.form, self.pieces, self.unknowns, self._kept = form, Subdomains(form, values), form.vector.names, kept
         self.functions: list[Function] = [
             Interpolated(entry)
@@ -67,7 +71,7 @@ class TorchBackend:
         return self._part("equations", lambda: residual.equations(self.form, self.pieces))
 
     def loss(self) -> Loss:
-        return self._part("loss", lambda: Loss(self.form, self.pieces, self._kept))
+        return self._part("loss", lambda: Loss(self._sampled, self.pieces, self._kept))
 
     def fields(self) -> PointExpressions:
         still = (0,) * len(self.form.coordinates)
@@ -76,13 +80,16 @@ class TorchBackend:
 
     def grid_axes(self) -> list[grid.GridAxis]:
         require_domain(self.form, "a grid")
+        for c in (c for c in self.form.coordinates if c.mapped):
+            raise UsageError(f"a grid needs numbers for the ends of {c.name}", c.span, "use residual(net, points)")
         return grid.grid_axes(self.form)
 
     def quantity(self, text: str, read: Callable[[], Quantity]) -> LoweredQuantity:
         if text not in self._quantities:
             if len(self._quantities) >= _QUANTITIES:
                 self._quantities.clear()
-            self._quantities[text] = LoweredQuantity(self.form, self.pieces, read())
+            quantity = quantity_with_true_ends(self.form, read()) if self.form.mapped else read()
+            self._quantities[text] = LoweredQuantity(self.form, self.pieces, quantity)
         return self._quantities[text]
 
     def trial(self, like: Tensor) -> tuple[Tensor, list[ChannelPlan]]:
@@ -94,7 +101,7 @@ class TorchBackend:
     def describe(self) -> str:
         """The name of each entry of a batch, beside the line that it comes from."""
         lines = {}
-        for block in self.form.blocks:
+        for block in self._sampled.blocks:
             span = block.span
             own = span.text[span.column - 1 : span.column - 1 + span.length] if span else ""
             text = _WORDS.get(block.kind, own.removeprefix(f"{block.name}:").strip())

@@ -152,7 +152,7 @@ class Derivatives:
             found = [combination(plan.channels[channel], nested[field].__getitem__) for field, channel in slots]
             if suspects.custom and plan.order > 1:
                 inspection.refuse_once_differentiable(
-                    Nested(output.flatten().square(), [points])[(0,)], suspects.custom
+                    Nested(output.square().movedim(-2, 0).flatten(1).sum(1), [points])[(0,)], suspects.custom
                 )
         return found if recording else [value.detach() for value in found], suspects
 

@@ -1,12 +1,14 @@
 """Any expression of the language on a solved network, with its derivatives by the fitted parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import sympy
 
+from symbolic_pinn.ir.nonlocal_terms import nonlocal_terms
+from symbolic_pinn.solver import line_integrals
 from symbolic_pinn.solver.kernels import Kernel, ParameterValues, site_values
 from symbolic_pinn.solver.result import SolvedFields, SolveResult
 from symbolic_pinn.symbolic import places
@@ -14,7 +16,9 @@ from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.calculus import total_derivative
 from symbolic_pinn.symbolic.features.finder import FeatureFinder
 from symbolic_pinn.symbolic.features.found import Features
-from symbolic_pinn.symbolic.model import Context, Integral, Quantity, Shifted
+from symbolic_pinn.symbolic.model import Context, Integral, LineIntegral, Quantity, Shifted
+
+Given = Mapping[sympy.Basic, np.ndarray]
 
 _CHUNK = 2**17
 _MOST_BOXES = 64  # of a source that an integral's cells follow; more are a front that sweeps the domain
@@ -50,6 +54,19 @@ def _reader(model: Context, outcome: SolveResult, quantity: Quantity) -> "Reader
     return Reader(outcome.fields, ParameterValues(model, outcome.layout, outcome.parameters), outcome.tol)
 
 
+class ChartedFields:
+    """The fields of a result with a chart, in the user's own coordinates."""
+
+    def __init__(self, model: Context, outcome: SolveResult) -> None:
+        self.model, self.outcome = model, outcome
+
+    def jets(self, points: np.ndarray, jets: Sequence[atoms.Jet]) -> np.ndarray:
+        model, axes = self.model, tuple(range(len(self.model.coordinates)))
+        still = ({axis for axis, order in enumerate(j.orders) if order} - {*model.fields[j.field].axes} for j in jets)
+        exprs = tuple(sympy.S.Zero if lacking else jet.symbol for jet, lacking in zip(jets, still, strict=True))
+        return evaluate(model, self.outcome, Quantity(exprs, (len(exprs),), False, axes, (), model.functions), points)
+
+
 class Reader:
     """Reads expressions off a network. Integrals are refined until they change by much less than `tol`."""
 
@@ -62,10 +79,20 @@ class Reader:
         integrals = [atoms.integral(index) for index in range(len(self.model.integrals))]
         return Kernel(self.model, exprs, [symbol for symbol in integrals if symbol in symbols])
 
-    def read(self, exprs: Sequence[sympy.Expr], points: np.ndarray, slopes: bool) -> np.ndarray:
-        return self.run(self.kernel(exprs), points, slopes)
+    def read(
+        self, exprs: Sequence[sympy.Expr], points: np.ndarray, slopes: bool, given: Given | None = None
+    ) -> np.ndarray:
+        """`given` has the values of further symbols at the points."""
+        return self.run(self.kernel(exprs), points, slopes, given=given)
 
-    def run(self, kernel: Kernel, points: np.ndarray, slopes: bool, normals: np.ndarray | None = None) -> np.ndarray:
+    def run(
+        self,
+        kernel: Kernel,
+        points: np.ndarray,
+        slopes: bool,
+        normals: np.ndarray | None = None,
+        given: Given | None = None,
+    ) -> np.ndarray:
         """(points, expressions, 1 + parameters): the value, then with `slopes` its derivatives."""
         model, setting = self.model, self.setting
         width = 1 + max(setting.layout.size, self.network.sensitivities(points[:1], []).shape[2]) if slopes else 1
@@ -80,6 +107,7 @@ class Reader:
             some = points[rows]
             inputs = np.concatenate([self._jets(kernel.jets, some, width), *(v[rows, None] for v in integrals)], axis=1)
             site = site_values(model, some, places.region_of(model, some), None if normals is None else normals[rows])
+            site |= {symbol: column[rows] for symbol, column in (given or {}).items()}
             bound = kernel.bind(setting, site, inputs[..., 0].T)
             result[rows, :, 0] = kernel.values(setting, bound, len(some)).T
             if width > 1:
@@ -100,6 +128,9 @@ class Reader:
 
     def _integral(self, integral: Integral, points: np.ndarray, width: int) -> np.ndarray:
         """(points, width): the integral at each point's time."""
+        if isinstance(integral, LineIntegral) and integral.axis != self.model.time:
+            term = nonlocal_terms(self.model, [atoms.integral(self.model.integrals.index(integral))])[-1]
+            return line_integrals.summed(self.model, term.stencil(self.model), self.read, points, width, self.tol)
         if isinstance(integral, Shifted):
             return self._shifted(integral, points, width)
         time, kernel = self.model.time, self.kernel([integral.integrand])

@@ -30,7 +30,9 @@ def summed(context: Context, stencil: Stencil, read: Read, points: np.ndarray, w
         nodes, weights = ((np.arange(count)[:, None] + nodes) / count).ravel(), np.tile(weights / count, count)
         chunks = np.array_split(rows, -(-len(rows) * len(nodes) * width // _PAIRS))
         terms = (_summands(context, stencil, read, points[some], nodes, width) for some in chunks if len(some))
-        finer, sizes = map(np.concatenate, zip(*((weights @ t, np.abs(t[..., 0]) @ weights) for t in terms), strict=True))
+        finer, sizes = map(
+            np.concatenate, zip(*((weights @ t, np.abs(t[..., 0]) @ weights) for t in terms), strict=True)
+        )
         unsettled = np.abs(finer[:, 0] - totals[rows, 0]) > 0.02 * tol * sizes
         totals[rows] = finer
         rows, cells = rows[unsettled] if cells > 2 else rows, 2 * cells

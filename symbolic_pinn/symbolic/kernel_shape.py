@@ -16,8 +16,9 @@ from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.nodes import find
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Context, LineIntegral
-from symbolic_pinn.symbolic.probing import arbitrary_values
+from symbolic_pinn.symbolic.probing import Probe, Sites
 
+_DISTANCE = sympy.Symbol("@d", real=True)
 _SAMPLES = 17
 _NEAR = np.array([1e-40, 1e-80])  # distances, in lengths of the interval, at which only the leading power matters
 _MOST_BRANCHES = 3  # of `abs` within one test
@@ -30,15 +31,16 @@ class KernelShape:
         self.context, self.entry, self.c = context, entry, context.coordinates[entry.axis]
         low, high = np.nan_to_num(context.low, nan=0.0), np.nan_to_num(context.high, nan=1.0)
         share = (np.arange(_SAMPLES) + 0.37) / _SAMPLES
-        self._points = {c.symbol: a + (b - a) * share for c, a, b in zip(context.coordinates, low, high, strict=True)}
+        self._probe, self._sites = Probe(context), Sites(context, low + (high - low) * share[:, None])
         self._length = high[entry.axis] - low[entry.axis]
 
-    def values(self, expr: sympy.Expr, **given: np.ndarray) -> np.ndarray:
+    def values(self, expr: sympy.Expr, distance: float = 0.0) -> np.ndarray:
         """At sample points, with each unknown at its guess and arbitrary values for all else."""
-        guesses = {u.symbol: np.float64(u.guess) for u in self.context.unknowns if u.guess is not None}
-        guesses |= {u.symbol: np.float64((u.low + u.high) / 2) for u in self.context.unknowns if u.guess is None and math.isfinite(u.high - u.low)}
-        values = {**self._points, **guesses, **{sympy.Symbol(name, real=True): v for name, v in given.items()}}
-        return np.broadcast_to(arbitrary_values(self.context, Program([expr]), values)[0], _SAMPLES)
+        middles = ((u, (u.low + u.high) / 2 if u.guess is None else u.guess) for u in self.context.unknowns)
+        values = {u.symbol: np.float64(at) for u, at in middles if math.isfinite(at)} | {
+            _DISTANCE: np.float64(distance)
+        }
+        return self._probe.run(Program([expr]), self._sites, values)[0]
 
     @cached_property
     def kinks(self) -> list[sympy.Expr]:
@@ -77,12 +79,11 @@ class KernelShape:
         """The alpha of a factor |s - position|^-alpha; 0 for a logarithm or a root, and None where all is smooth."""
         if position.is_infinite or not any((kink - position).is_zero for kink in self.kinks):
             return None
-        distance = sympy.Symbol("@d", real=True)
-        near = substitute(self.entry.integrand, {self.c.symbol: position + distance, TARGET: self.c.symbol}.get)
+        near = substitute(self.entry.integrand, {self.c.symbol: position + _DISTANCE, TARGET: self.c.symbol}.get)
         found = []
         with np.errstate(all="ignore"):
             for side in sides:
-                far, close = (np.abs(self.values(near, **{"@d": side * self._length * d})) for d in _NEAR)
+                far, close = (np.abs(self.values(near, side * self._length * d)) for d in _NEAR)
                 powers = np.log(close / far) / math.log(_NEAR[0] / _NEAR[1])
                 found += np.where(np.isinf(close), 1.0, powers)[far > 0].tolist()
         power = max((each for each in found if not math.isnan(each)), default=0.0)
@@ -122,4 +123,8 @@ def _factors(level: sympy.Expr, variable: sympy.Symbol) -> list[sympy.Expr]:
         roots = [sympy.sqrt(abs(c)) * (rest.base if rest.is_Pow and rest.exp == 2 else 1) for c, rest in terms]
         if all(rest == 1 or (rest.is_Pow and rest.exp == 2) for _, rest in terms):
             return [roots[0] - roots[1], roots[0] + roots[1]]
-    return [each for factor in sympy.Mul.make_args(level) for each in ([factor] if factor == level else _factors(factor, variable))]
+    return [
+        each
+        for factor in sympy.Mul.make_args(level)
+        for each in ([factor] if factor == level else _factors(factor, variable))
+    ]

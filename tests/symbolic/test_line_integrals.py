@@ -44,6 +44,14 @@ def test_the_variable_hides_other_names_and_is_not_fitted():
     assert r"\int_{0}^{t} y\left(s\right) \, \mathrm{d}s" in printing.model_latex(model)
 
 
+@pytest.mark.parametrize("left", ["u", "u(x)"])
+def test_the_field_of_an_integral_equation_is_inferred(left):
+    model = compiler.compile_model(
+        f"x in [0, 1]; K(r) = r^2; {left} = x + integral(K(x - s)*sin(s)*u(s) for s in [0, 1])"
+    )
+    assert [field.name for field in model.fields] == ["u"]
+
+
 def test_the_form_parts_the_kernel_from_the_operand():
     form = build(compiler.compile_model(ROD + "integral(s*exp(x - s)*u(s, t)^2 for s in [0, x])"))
     (term,) = form.nonlocal_terms

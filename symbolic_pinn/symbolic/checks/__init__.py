@@ -9,6 +9,7 @@ from symbolic_pinn.symbolic.checks import families
 from symbolic_pinn.symbolic.checks.classification import Operator
 from symbolic_pinn.symbolic.checks.conflicts import contradictions
 from symbolic_pinn.symbolic.checks.domain import stray_ends, stray_places, stray_readings, undeclared_domain
+from symbolic_pinn.symbolic.checks.kernels import kernel_faults
 from symbolic_pinn.symbolic.checks.posedness import Analysis, analyse
 from symbolic_pinn.symbolic.checks.unknowns import observed_fields, undetermined
 from symbolic_pinn.symbolic.model import Model
@@ -40,7 +41,7 @@ def _examined(model: Model) -> tuple[list[Error], Analysis]:
 def _of_fields(model: Model, whole: bool = False) -> tuple[list[Error], Analysis]:
     """With `whole`, the unknowns and the readings are checked too."""
     probe, analysis = Probe(model), Analysis()
-    found = list(undeclared_domain(model)) or list(stray_ends(model)) or list(stray_places(probe))
+    found = list(undeclared_domain(model)) or list(stray_ends(model)) or [*stray_places(probe), *kernel_faults(model)]
     if not found:
         analysis = analyse(probe)
         found = analysis.errors or [

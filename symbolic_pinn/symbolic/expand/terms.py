@@ -16,7 +16,7 @@ from symbolic_pinn.symbolic.expand.values import components
 from symbolic_pinn.symbolic.expr.algebra import bounded
 from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.expr.complexes import split
-from symbolic_pinn.symbolic.expr.nodes import Over, has, jets
+from symbolic_pinn.symbolic.expr.nodes import Over, Sweep, find, has, jets
 from symbolic_pinn.symbolic.model import Place, Term
 from symbolic_pinn.syntax import tree
 
@@ -56,8 +56,14 @@ def _terms(scope: Scope, line: tree.Equation) -> list[Term]:
     place = replace(place, pinned=snapped(scope, place.pinned))
     if scope.time in dict(place.pinned):
         return [Term(residual, place, "initial", line.label, line.span) for residual in residuals]
-    everywhere = not (place.pinned or place.boundary) and any(map(jets, residuals))
+    everywhere = not (place.pinned or place.boundary) and any(_holds_all_over(scope, r) for r in residuals)
     return [Term(residual, place, "pde" if everywhere else "boundary", line.label, line.span) for residual in residuals]
+
+
+def _holds_all_over(scope: Scope, residual: sympy.Expr) -> bool:
+    """Whether the residual reads a field at each point: directly, or through an integral that varies along its axis."""
+    sweeps = (sweep for sweep in find(residual, Sweep) if jets(sweep.args[0]))
+    return bool(jets(residual)) or any(int(sweep.args[2]) in scope.axes_of(sweep) for sweep in sweeps)
 
 
 def _constrains(scope: Scope, residual: sympy.Expr) -> bool:

@@ -8,14 +8,16 @@ Fourier Spectral Methods", 2001, chapter 17).
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cached_property, partial
 
 import sympy
 from sympy import S
 
-from symbolic_pinn.symbolic.expr.algebra import apply, rounded, substitute
+from symbolic_pinn.errors import CompileError
+from symbolic_pinn.symbolic.expr import atoms
+from symbolic_pinn.symbolic.expr.algebra import apply, choose, compare, rounded, substitute
 from symbolic_pinn.symbolic.expr.nodes import jets
 from symbolic_pinn.symbolic.model import Context, Coordinate, Integral, Model, Place
 from symbolic_pinn.symbolic.passes.materials import regions_within
@@ -60,6 +62,13 @@ class AxisMap:
         past = sympy.Add(*(past for _, past in self._past(self.coordinate.symbol)))
         return self.stretch * apply(sympy.cosh, past)
 
+    def across(self) -> tuple[sympy.Expr, sympy.Expr]:
+        """The user's coordinate, and its slope, when the window is stretched evenly over the reference interval."""
+        own, c = self.coordinate.symbol, self.reference
+        ratio = rounded((c.high - c.low) / (self.coordinate.high - self.coordinate.low))
+        xi = rounded(c.low) + ratio * (own - self.low)
+        return self.forward(xi), ratio * substitute(self.slope, {own: xi}.get)
+
     def end(self, side: int) -> sympy.Expr:
         """The user's coordinate at an end, or where an infinite interval is cut off."""
         tail = rounded(self.coordinate.tails[side])
@@ -76,6 +85,19 @@ class AxisMap:
 
 def maps_of(model: Context) -> dict[int, AxisMap]:
     return {axis: AxisMap(c) for axis, c in enumerate(model.coordinates) if c.mapped}
+
+
+def area_factor(place: Place, slopes: Mapping[int, sympy.Expr]) -> sympy.Expr:
+    """How much the maps of some axes stretch a place. A face is not stretched along its own normal."""
+    if not place.boundary:
+        return sympy.Mul(*slopes.values())
+    tests = {axis: compare(atoms.normal(axis) ** 2, ">", S.Half) for axis in slopes}
+    return sympy.Mul(*(choose([(S.One, tests[axis]), (slope, S.true)]) for axis, slope in slopes.items()))
+
+
+def fixed_place_error(c: Coordinate, place: Place) -> CompileError:
+    cause = f"`{place.text}` is a fixed place in an interval whose end is not a number"
+    return CompileError(cause, c.span, "put conditions at the ends, and tests in the equation")
 
 
 def repinned(place: Place, move: Callable[[Pins], Pins]) -> Place:

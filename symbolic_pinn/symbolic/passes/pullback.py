@@ -10,13 +10,15 @@ from sympy import S
 
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expr import atoms
-from symbolic_pinn.symbolic.expr.algebra import apply, choose, compare, rounded, substitute
+from symbolic_pinn.symbolic.expr.algebra import apply, rounded, substitute
 from symbolic_pinn.symbolic.expr.atoms import TARGET, Jet, jet_of
 from symbolic_pinn.symbolic.expr.calculus import differentiate
 from symbolic_pinn.symbolic.expr.nodes import facts, jets
 from symbolic_pinn.symbolic.model import Coordinate, Integral, LineIntegral, Model, Place, Quantity, Shifted
 from symbolic_pinn.symbolic.passes.mapping import (
     Pins,
+    area_factor,
+    fixed_place_error,
     maps_of,
     moved_integrals,
     moved_jets,
@@ -96,8 +98,7 @@ class Pullback:
         for axis, one in self.maps.items():
             inner = [at for a, at in place.pinned if a == axis and at not in (one.coordinate.low, one.coordinate.high)]
             if one.coordinate.moving and (inner or place.on is not None or place.where.has(self._symbols[axis])):
-                cause = f"`{place.text}` is a fixed place in an interval whose end is not a number"
-                raise CompileError(cause, one.coordinate.span, "put conditions at the ends, and tests in the equation")
+                raise fixed_place_error(one.coordinate, place)
         return repinned(place, self._move)
 
     def _varies(self, expr: sympy.Expr, axis: int) -> bool:
@@ -183,11 +184,8 @@ class Pullback:
         if type(entry) is not Integral:
             return pulled
         across = [axis for axis in self.maps if axis in self.model.space and axis not in dict(entry.place.pinned)]
-        weights = [self.maps[axis].slope for axis in across]
-        if entry.place.boundary:  # a face is not stretched along its own normal
-            tests = [compare(atoms.normal(axis) ** 2, ">", S.Half) for axis in across]
-            weights = [choose([(S.One, test), (w, S.true)]) for test, w in zip(tests, weights, strict=True)]
-        return replace(pulled, integrand=sympy.Mul(pulled.integrand, *weights))
+        factor = area_factor(entry.place, {axis: self.maps[axis].slope for axis in across})
+        return replace(pulled, integrand=pulled.integrand * factor)
 
     def _position(self, expr: sympy.Expr, axis: int) -> sympy.Expr:
         """A position along a mapped axis, such as an integral's limit, in the reference coordinate."""

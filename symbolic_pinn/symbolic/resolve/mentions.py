@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from symbolic_pinn.errors import Span
 from symbolic_pinn.symbolic.resolve.suffixes import LAPLACIAN, split_letters, split_name
+from symbolic_pinn.symbolic.resolve.vocabulary import FUNCTIONS
 from symbolic_pinn.syntax import tree
 from symbolic_pinn.syntax.tree import Node
 
@@ -12,7 +13,7 @@ SPATIAL = ("grad", "div", "curl", "laplace", "dn")
 
 
 class Mention(NamedTuple):
-    """`name` as written; `base` without its suffix `by`; `carries` where a derivative acts on it directly."""
+    """`name` as written; `base` without its suffix `by`; `carries` where a derivative or an integral acts on it."""
 
     name: str
     base: str
@@ -30,6 +31,10 @@ def mentions(node: Node, coordinates: Collection[str], known: Container[str]) ->
         if isinstance(part, tree.Ranged) and part.variable.name not in coordinates:
             inner = (part.variable, *tree.walk(part.body))
             bound.update(id(name) for name in inner if isinstance(name, tree.Name) and name.name == part.variable.name)
+            calls = (
+                call for call in inner if isinstance(call, tree.Application) and call.function.source not in FUNCTIONS
+            )
+            carrying.update(id(call.function) for call in calls if not bound.isdisjoint(map(id, tree.walk(call))))
         if isinstance(part, tree.Name) and id(part) not in bound:
             base, by = split_name(part.name, coordinates, known, part.span)
             laplacian = base not in known and base.startswith(LAPLACIAN) and len(base) > 1

@@ -5,7 +5,7 @@ from the balance of terms in the equations, and is integrated outward as in a WK
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -84,7 +84,7 @@ def sized(model: Model) -> Model:
         model = rewindowed(model, coordinates)
         if last:
             break
-    return _with_guesses(model)
+    return _with_guesses(model, marked)
 
 
 def _marked(model: Model, axis: int) -> tuple[float, float]:
@@ -248,16 +248,20 @@ def _is_algebraic(state: StandIn, axis: int, side: int, c: Coordinate) -> bool:
     return False
 
 
-def _with_guesses(model: Model) -> Model:
-    """An end that is a field or an unknown is expected at its window's end, and never passes a fixed other end."""
+def _with_guesses(model: Model, marked: Mapping[int, tuple[float, float]]) -> Model:
+    """An end that is a field or an unknown is expected at its window's end, and keeps the readings inside."""
     fields, unknowns = list(model.fields), list(model.unknowns)
-    for c in model.coordinates:
+    for axis, c in enumerate(model.coordinates):
         for side, (end, at) in enumerate(zip(c.ends, (c.low, c.high), strict=True)):
             for index, unknown in enumerate(unknowns):
                 if end == unknown.symbol and c.ends[1 - side] is None:
-                    bound = {"low": max(unknown.low, c.low)} if side else {"high": min(unknown.high, c.high)}
+                    low, high = marked[axis]
+                    low, high = (
+                        (low, high) if unknown.guess is None or not low < unknown.guess < high else (c.high, c.low)
+                    )
+                    bound = {"low": max(unknown.low, high)} if side else {"high": min(unknown.high, low)}
                     inside = unknown.guess is None and unknown.low < at < unknown.high
-                    unknowns[index] = replace(unknown, **bound, guess=at if inside else unknown.guess)
+                    unknowns[index] = replace(unknown, **bound, guess=float(at) if inside else unknown.guess)
             for jet in jets(end) if end is not None and end.is_Symbol else ():
                 if fields[jet.field].guess is None:
                     fields[jet.field] = replace(fields[jet.field], guess=rounded(at))
