@@ -23,7 +23,7 @@ from symbolic_pinn.lowering.backend import TorchBackend
 from symbolic_pinn.lowering.batch import Inputs
 from symbolic_pinn.lowering.functions import roughly
 from symbolic_pinn.lowering.grid import GridValues
-from symbolic_pinn.lowering.host import as_tensor, on_host, untraced
+from symbolic_pinn.lowering.host import as_tensor, is_traced, on_host, untraced
 from symbolic_pinn.lowering.points import as_points
 from symbolic_pinn.lowering.residual import LoweredQuantity
 from symbolic_pinn.lowering.sampling import KeptPoints, Seed, require_counts, require_domain, rng_of
@@ -136,7 +136,7 @@ class Problem(nn.Module):
         scaling: Scaling = "always" if isinstance(weights, str) else "unless near 1" if scaled else "never"
         like = self._kind(reader, batch)
         inputs = self._inputs(reader, like)
-        if batch is None and torch.compiler.is_compiling():
+        if batch is None and is_traced():
             module = net if isinstance(net, nn.Module) else None
             untraced(Problem._prepare, self, module, like.dtype, like.device, scaling != "never")
         elif batch is None:

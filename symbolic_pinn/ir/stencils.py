@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -44,6 +43,10 @@ class Rule(ABC):
     def nodes(self, context: Context, cell: Cell, finer: int = 0) -> Samples:
         """The rule on a cell. `finer` is -1 for a poorer rule, which shows its error, and 1 for a better one."""
 
+    def suited_to(self, operands: tuple[sympy.Expr, ...]) -> Rule:
+        """The rule, told what it is to integrate."""
+        return self
+
     def split(self, cell: Cell) -> list[Cell]:
         """The cell, halved along each axis that is not flat."""
         sides = [[(a, (a + b) / 2), ((a + b) / 2, b)] if a < b else [(a, b)] for a, b in zip(*cell, strict=True)]
@@ -69,17 +72,26 @@ class UnitInterval(Rule):
 
 @dataclass(frozen=True)
 class OverPlace(Rule):
-    """Gauss-Legendre on cut cells, over a place's extent in space. `node(axis)` is that coordinate."""
+    """Gauss-Legendre on cut cells, over a place's extent in space. `node(axis)` is that coordinate.
+
+    It is broken at the jumps, and graded toward the narrow peaks, that the `operands` state.
+    """
 
     place: Place
+    operands: tuple[sympy.Expr, ...] = ()
+
+    def suited_to(self, operands: tuple[sympy.Expr, ...]) -> Rule:
+        return replace(self, operands=operands)
 
     def cells(self, context: Context) -> list[Cell]:
         _require_space(context)
-        boxes = places.cells(context, self.place, _GAUSS[len(context.space)][2])
+        features = FeatureFinder(context, self.operands, self.place)()
+        boxes = places.cells(context, self.place, _GAUSS[len(context.space)][2], [features])
         return [(tuple(low.tolist()), tuple(high.tolist())) for low, high in boxes]
 
     def nodes(self, context: Context, cell: Cell, finer: int = 0) -> Samples:
-        return places.rule_on_cells(context, self.place, _order(len(context.space), finer), [np.array(cell)])
+        order = _order(len(context.space), finer)
+        return places.rule_on_cells(context, self.place, order, [np.array(cell)], self.operands)
 
 
 @dataclass(frozen=True)
@@ -106,21 +118,6 @@ class Scattered(Rule):
 def over(context: Context, place: Place) -> Rule:
     """The rule for an integral over a place."""
     return OverPlace(place) if len(context.space) <= SWEPT else Scattered(place)
-
-
-def first_cells(context: Context, rule: Rule, operands: Sequence[sympy.Expr]) -> list[Cell]:
-    """The rule's cells. In space they are cut at the jumps and around the narrow peaks that the operands state."""
-    cells = rule.cells(context)
-    if not isinstance(rule, OverPlace):
-        return cells
-    features, boxes = FeatureFinder(context, operands, rule.place)(), []
-    for axis in set(range(len(context.coordinates))) - set(context.space):
-        features = features.without(axis)
-    for cell in cells:
-        corners = features.extent[[0, 0]]
-        corners[:, context.space] = cell
-        boxes += features.cells(*corners)[:, :, context.space].tolist()
-    return [(tuple(low), tuple(high)) for low, high in boxes]
 
 
 def _require_space(context: Context) -> None:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from symbolic_pinn.errors import NonFiniteError, Span
 from symbolic_pinn.lowering.formula import Function
-from symbolic_pinn.lowering.host import is_constant, on_host
+from symbolic_pinn.lowering.host import is_constant, is_traced, on_host
 from symbolic_pinn.lowering.lowered import Lowered
 from symbolic_pinn.lowering.quadrature import QuadratureGoal, Quadratures
 from symbolic_pinn.lowering.sums import NonlocalSum
@@ -83,7 +83,7 @@ class Batch:
 
     def traced(self, known: Mapping[str, Tensor], functions: Sequence[Function]) -> list[Any]:
         """The value of each instruction. What depends on constant points alone is computed once."""
-        if torch.compiler.is_compiling():
+        if is_traced():
             return self.lowered.formula.trace(known, functions, self.column)
         held = self.lowered.formula.trace(known, functions, self.column, self._lasting)
         if not self._lasting and is_constant(self.column) and not torch.is_inference_mode_enabled():
@@ -104,7 +104,7 @@ class Batch:
 
     def refine(self, state: Inputs, goal: QuadratureGoal) -> None:
         """Fits the rules of the nonlocal terms to the network, here and for later batches of the same setting."""
-        if all(each.term.rule is None and not each.term.inner.sums for each in self.sums):
+        if is_traced() or all(each.term.rule is None and not each.term.inner.sums for each in self.sums):
             return
         with torch.no_grad():
             local = all(each.term.fixed_points and each.term.fixed_weights for each in self.sums)
@@ -151,4 +151,4 @@ class Batch:
 
 def finite(values: Tensor) -> bool:
     """Whether the values are finite. A compiled graph has no values to look at."""
-    return torch.compiler.is_compiling() or values.is_meta or bool(np.isfinite(on_host(values.detach().sum())).all())
+    return is_traced() or values.is_meta or bool(np.isfinite(on_host(values.detach().sum())).all())

@@ -13,7 +13,7 @@ from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.collocation import BlockTensors, Draw, draw
 from symbolic_pinn.lowering.constraints import Constraint, sharing_points
-from symbolic_pinn.lowering.host import as_tensor, is_constant, on_host, untraced
+from symbolic_pinn.lowering.host import as_tensor, is_constant, is_traced, on_host, untraced
 from symbolic_pinn.lowering.narrow import NarrowBoxes
 from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.lowering.points import as_points, located
@@ -58,7 +58,7 @@ class DataLine:
                 f"the entry {self.name!r} has shape {tuple(rows.shape)} and type {rows.dtype}",
                 fix="a `data` line's entry lists row indices, as whole numbers",
             )
-        if not torch.compiler.is_compiling() and not 0 <= (seen := on_host(rows)).min() <= seen.max() < self.count:
+        if not is_traced() and not 0 <= (seen := on_host(rows)).min() <= seen.max() < self.count:
             raise UsageError(f"the entry {self.name!r} has a row out of range", fix=f"use 0 to {self.count - 1}")
         for column in self.columns:
             places = column.places[rows.cpu().long()]

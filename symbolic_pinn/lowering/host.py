@@ -11,6 +11,11 @@ from torch.autograd import forward_ad
 T = TypeVar("T")
 
 
+def is_traced() -> bool:
+    """Whether tensors have no values. Unlike `is_compiling`, this is false inside `untraced`."""
+    return torch.compiler.is_dynamo_compiling() or torch.compiler.is_exporting()
+
+
 def on_host(tensor: Tensor) -> np.ndarray:
     """The values in float64. Under `vmap`, the dimensions that it maps over come first."""
     tensor = tensor.detach()
@@ -23,7 +28,7 @@ def on_host(tensor: Tensor) -> np.ndarray:
 
 def hosted(function: Callable[[Any, np.ndarray], np.ndarray], owner: Any, points: Tensor, width: int) -> Tensor:
     """`function(owner, rows)`, from (N, columns) to (N, width), as a tensor like the points and with no gradient."""
-    if torch.compiler.is_compiling():
+    if is_traced():
         from symbolic_pinn.lowering import compiled
 
         return compiled.call_on_host(points.detach(), compiled.keep(function, owner), width)
@@ -36,7 +41,7 @@ def hosted(function: Callable[[Any, np.ndarray], np.ndarray], owner: Any, points
 
 def untraced(function: Callable[..., T], *arguments: Any) -> T:
     """Calls a function of no tensors. `torch.compile` runs it once, while it traces, and keeps the result."""
-    if not torch.compiler.is_compiling():
+    if not is_traced():
         return function(*arguments)
     from symbolic_pinn.lowering import compiled
 
@@ -45,14 +50,14 @@ def untraced(function: Callable[..., T], *arguments: Any) -> T:
 
 def is_constant(tensor: Tensor) -> bool:
     """Whether nothing differentiates by the tensor, maps over it or traces it."""
-    if torch.compiler.is_compiling() or tensor.requires_grad:
+    if is_traced() or tensor.requires_grad:
         return False
     return torch.func.debug_unwrap(tensor) is tensor and forward_ad.unpack_dual(tensor).tangent is None
 
 
 def as_tensor(values: Any) -> Tensor:
     """A tensor as it is, or a copy of an array of any strides, or of a pandas column with any index."""
-    if torch.compiler.is_compiling():
+    if is_traced():
         return torch.as_tensor(values)
     return values if isinstance(values, Tensor) else torch.from_numpy(np.array(values, order="C"))
 

@@ -16,7 +16,7 @@ from symbolic_pinn.lowering.batch import Inputs, finite
 from symbolic_pinn.lowering.collocation import BlockTensors, Draw, precision
 from symbolic_pinn.lowering.constraints import Constraint
 from symbolic_pinn.lowering.entries import BatchPart, Entries, columns_of
-from symbolic_pinn.lowering.host import as_tensor, untraced
+from symbolic_pinn.lowering.host import as_tensor, is_traced, untraced
 from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.lowering.quadrature import TRAINING, QuadratureGoal, Quadratures
 from symbolic_pinn.lowering.sampling import KeptPoints, require_domain
@@ -85,7 +85,7 @@ class Loss:
             parts = self._kept_parts(like) if self.moving else self._parts
         else:
             parts = self.entries.parts(batch, self._setting, like, scaling != "never")
-            if not torch.compiler.is_compiling() and not _identical(self._refined_for, batch.values()):
+            if not is_traced() and not _identical(self._refined_for, batch.values()):
                 _refine(parts, state, like)
                 self._refined_for = list(batch.values())
         sums: dict[str, Any] = {}
@@ -162,6 +162,5 @@ def _identical(first: Sequence[Any] | None, second: Any) -> bool:
 
 
 def _refine(parts: Sequence[BatchPart], state: Inputs, like: Tensor) -> None:
-    if not torch.compiler.is_compiling():
-        for block, _ in parts:
-            block.refine(state, QuadratureGoal.of(like, TRAINING))
+    for block, _ in parts:
+        block.refine(state, QuadratureGoal.of(like, TRAINING))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import sympy
 
 from symbolic_pinn.ir.nonlocal_terms import nonlocal_terms
-from symbolic_pinn.ir.stencils import Stencil, first_cells, node
+from symbolic_pinn.ir.stencils import Stencil, node
 from symbolic_pinn.lowering.collapse import collapse
 from symbolic_pinn.lowering.formula import Formula
 from symbolic_pinn.networks.channels import ChannelPlan
@@ -95,10 +95,11 @@ class LoweredSum:
         self, model: Context, stencils: dict[sympy.Symbol, Stencil], exprs: list[sympy.Expr], fixed: Collection[str]
     ) -> None:
         first, axes = next(iter(stencils.values())), range(len(model.coordinates))
-        self.names, self.rule = [symbol.name for symbol in stencils], first.rule
+        self.names = [symbol.name for symbol in stencils]
         self.moved, self.carried = [axis for axis, _ in first.moved], [symbol.name for symbol, _ in first.carried]
         self.inner = Lowered(model, [stencil.operand for stencil in stencils.values()])
-        self.cells = first_cells(model, self.rule, self.inner.exprs) if self.rule else []
+        self.rule = first.rule and first.rule.suited_to(self.inner.exprs)
+        self.cells = self.rule.cells(model) if self.rule else []
         self.positions, self.weights = Formula(exprs[: -len(stencils)]), Formula(exprs[-len(stencils) :])
         self.nodes = [node(axis).name for axis in axes]
         self.outer = {*self.positions.names, *self.weights.names} - {*self.nodes}

@@ -45,8 +45,7 @@ class PointExpressions:
 
     def __call__(self, state: Inputs, points: Tensor) -> Tensor:
         batch = Batch(self.lowered, self.setting, points)
-        if not torch.compiler.is_compiling():
-            batch.refine(state, QuadratureGoal.of(points, self.budget))
+        batch.refine(state, QuadratureGoal.of(points, self.budget))
         return batch.checked(state, self.spans)
 
 

@@ -16,7 +16,7 @@ from torch import Tensor
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.geometry import Samples
 from symbolic_pinn.lowering.formula import Formula, Function
-from symbolic_pinn.lowering.host import as_tensor, is_constant, on_host, untraced
+from symbolic_pinn.lowering.host import as_tensor, is_constant, is_traced, on_host, untraced
 from symbolic_pinn.lowering.lowered import LoweredSum
 from symbolic_pinn.lowering.quadrature import PANEL, QuadratureGoal, Quadratures, interpolation, panel_points
 
@@ -70,7 +70,7 @@ class NonlocalSum:
         axes, exact = self.term.shared, self.exact
         if axes == []:
             return exact[:1], None
-        if axes is None or self.term.rule is None or torch.compiler.is_compiling():
+        if axes is None or self.term.rule is None or is_traced():
             return exact, None
         edges = self.setting.panels.get(self.term) if interpolate else None
         if edges is not None and not _within(edges, on_host(exact[:, axes[0]])):

@@ -7,13 +7,12 @@ import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.blocks import GROUPS
 from symbolic_pinn.lowering.constraints import Constraint
-from symbolic_pinn.lowering.host import as_tensor, on_host
+from symbolic_pinn.lowering.host import as_tensor, is_traced, on_host
 
 Weights = Mapping[str, Any] | str | None
 
@@ -36,9 +35,7 @@ def checked(weights: Weights, names: Iterable[str]) -> dict[str, float | Tensor]
             raise UsageError(f"there is no term {name!r} to weight", fix=f"choose from {', '.join(known)}")
         if isinstance(weight, Tensor) or (hasattr(weight, "__array__") and not isinstance(weight, numbers.Real)):
             found[name] = tensor = as_tensor(weight)
-            valid = torch.compiler.is_compiling() or bool(
-                ((seen := on_host(tensor)) >= 0).all() & (seen < math.inf).all()
-            )
+            valid = is_traced() or bool(((seen := on_host(tensor)) >= 0).all() & (seen < math.inf).all())
         else:
             valid = isinstance(weight, numbers.Real) and 0 <= float(weight) < math.inf
             found[name] = float(weight) if valid else math.nan

@@ -125,3 +125,5 @@ def test_a_peak_or_a_jump_in_the_text_is_not_missed():
     assert problem.evaluate(lambda x, y: x + y, "integral(u_x if 0.3 < x < 0.3001 else 0)").item() == pytest.approx(
         1e-4
     )
+    disk = problem.evaluate(lambda x, y: x + y, "integral(u if (x - 0.3)^2 + (y - 0.4)^2 < 0.05 else 0)")
+    assert disk.item() == pytest.approx(0.7 * PI * 0.05, rel=1e-7)
