@@ -1,7 +1,7 @@
 """Estimates and their uncertainty, over any forward model that gives predictions and their Jacobian."""
 
 from symbolic_pinn.inference.diagnostics import looks_like_noise
-from symbolic_pinn.inference.fitting import fit
+from symbolic_pinn.inference.fitting import fit, fit_noise
 from symbolic_pinn.inference.formatting import format_estimate
 from symbolic_pinn.inference.likelihood import Prediction
 from symbolic_pinn.inference.optimize import Predict
@@ -18,6 +18,7 @@ __all__ = [
     "Predict",
     "Prediction",
     "fit",
+    "fit_noise",
     "format_estimate",
     "looks_like_noise",
     "profile_interval",

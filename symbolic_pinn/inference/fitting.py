@@ -17,6 +17,7 @@ from symbolic_pinn.inference.noise import freedoms, reweigh
 from symbolic_pinn.inference.optima import LocalOptimum, merged
 from symbolic_pinn.inference.optimize import ROUGH, Descent, Forward, Predict
 from symbolic_pinn.inference.result import Fit, Optimum
+from symbolic_pinn.inference.scoring import working_noise
 from symbolic_pinn.inference.summary import conclude, summarize
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic.model import Observation
@@ -77,6 +78,31 @@ def fit(
         next((unknown.span for unknown in layout.unknowns), None),
         "give a guess or bounds, as in `unknown k ~ 0.5 in [0, 10]`",
     )
+
+
+def fit_noise(
+    predict: Predict,
+    layout: ParameterVector,
+    observations: Sequence[Observation],
+    p: np.ndarray,
+    free: np.ndarray,
+    tol: float,
+    used_freedom: float,
+) -> tuple[Fit, list[np.ndarray]]:
+    """Fits the entries `free` alone. Also returns, by observation, the noises that would make least squares agree."""
+    readings, forward = Readings.of(layout, observations, tol), Forward(predict, lambda: False)
+    if (point := forward.at(p, readings, False)) is None:
+        raise NonFiniteError("the likelihood of the readings is not finite", fix="give guesses or bounds")
+    if free.any():
+        point = Descent(forward, readings, point, readings.profiled(readings.floor), free=free).run(_CALLS).point
+    rows = np.ones(len(point.prediction[0]))
+    for group, part in zip(readings.groups, point.parts, strict=True):
+        if group.likelihood:
+            rows[group.rows[0]] = working_noise(group.likelihood, point.prediction[0][group.rows], part.noise)
+    starts = np.cumsum([0, *(len(each.values) * len(each.outputs) for each in observations)])
+    sigmas = [rows[start : start + len(each.values)] for start, each in zip(starts, observations, strict=False)]
+    weights = reweigh(readings, point, reweigh(readings, point, readings.balanced(point)), used_freedom)
+    return conclude(readings, point, weights, True, used_freedom), sigmas
 
 
 class _Record:

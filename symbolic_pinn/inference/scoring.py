@@ -67,6 +67,15 @@ def score(likelihood: Likelihood, outputs: np.ndarray, jacobians: list[Matrix], 
     return Scored(stack(rows), np.concatenate(offset), float(deviances.sum()) if valid else math.nan, noise)
 
 
+def working_noise(likelihood: Likelihood, outputs: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The deviations with which least squares has the likelihood's gradient in the means."""
+    if likelihood.family != "student":
+        return noise
+    given = {**likelihood.columns, **{output(i): row for i, row in enumerate(outputs)}}
+    (freedom,) = Program([likelihood.parameters[SHAPE]])(given)
+    return np.sqrt((freedom * noise**2 + (outputs[0] - likelihood.columns[READING]) ** 2) / (freedom + 1))
+
+
 def student_scale(residuals: np.ndarray, freedom: Any, floor: float) -> float:
     """The most likely scale of Student's distribution, by the iteration of Kent, Tyler and Vardi (1994)."""
     squares = residuals**2

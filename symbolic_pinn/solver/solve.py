@@ -93,6 +93,7 @@ def _reason_for_network(form: Form, request: SolveOptions) -> str:
 
 def _network(form: Form, request: SolveOptions) -> SolveResult:
     from symbolic_pinn.solver import network  # torch is slow to import
+    from symbolic_pinn.solver.inverse.reweighting import solve_reweighted
 
     def keep(outcome: SolveResult) -> None:
         if request.best is None or outcome.error_estimate <= request.best.error_estimate:
@@ -100,7 +101,7 @@ def _network(form: Form, request: SolveOptions) -> SolveResult:
 
     if request.start is not None and request.start.method != "network":
         raise UsageError("a network cannot resume from a spectral solution", fix="solve afresh, without resuming")
-    return network.solve(form, replace(request, keep=keep))
+    return solve_reweighted(form, replace(request, keep=keep), network.solve)
 
 
 def _spectral(form: Form, request: SolveOptions) -> SolveResult:

@@ -18,6 +18,7 @@ from symbolic_pinn.solver.inverse.conditions import conditions_as_readings, with
 from symbolic_pinn.solver.inverse.frequencies import tuned_starts
 from symbolic_pinn.solver.inverse.predictions import Predictor
 from symbolic_pinn.solver.inverse.reduced import ForwardModel, ReducedFit, with_shifts
+from symbolic_pinn.solver.inverse.reweighting import solve_reweighted
 from symbolic_pinn.solver.kernels import ParameterValues, given_functions
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
 from symbolic_pinn.solver.spectral.budget import Budget
@@ -56,13 +57,17 @@ class Driver:
             )
 
     def solve(self) -> SolveResult:
+        if not self.model.determined and any(each.noise for each in self.given.observations):
+            return solve_reweighted(
+                self.given, self.request, lambda form, request: Driver(form, request, False).solve()
+            )
         with _quietly():
             outcome = self._shot() if self._missing else self._solved()
         return with_conditions_checked(self.given, outcome, self.request.tol)
 
     def _shot(self) -> SolveResult:
         """Single shooting fails where errors in the initial values grow too fast, and then all at once takes over."""
-        if self.request.start or self.model.moving or any(each.noise for each in self.given.observations):
+        if self.request.start or self.model.moving:
             return self._solved()
         shot = None
         with suppress(NonFiniteError, Undefined):
@@ -123,6 +128,9 @@ class Driver:
             if self.model.determined:
                 forward = ForwardModel(next(schemes(self.model, self.budget, self.request.start)), self.setting)
                 forward.read, predict = read, forward.predict
+            elif any(each.noise for each in self.model.observations):
+                fix = "make each missing condition an unknown, or use the standard errors"
+                raise UsageError("with this kind of noise, a profile needs conditions that fix the fields", fix=fix)
             else:
                 predict = joint_predictions(self._all_at_once(), self.setting, self._slabs()[0], read)
             return inference.profile_interval(predict, read.observations, fit, level, tol=self.request.tol)
