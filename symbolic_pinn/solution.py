@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import numbers
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -19,15 +18,13 @@ from symbolic_pinn.output import storage, summary
 from symbolic_pinn.output.checkpoint import Checkpoint
 from symbolic_pinn.output.files import StrPath, refuse_input, write_bytes, writes_here
 from symbolic_pinn.output.folder import Folder
-from symbolic_pinn.output.points import assemble, refuse_outside
 from symbolic_pinn.output.progress import ProgressLine, watched
 from symbolic_pinn.output.result import Result
 from symbolic_pinn.solver import prediction
 from symbolic_pinn.solver import solve as solver
 from symbolic_pinn.solver.evaluation import ChartedFields
 from symbolic_pinn.solver.result import Record, SolveOptions, SolveResult
-from symbolic_pinn.symbolic.model import Model, Observation
-from symbolic_pinn.symbolic.units import units_of
+from symbolic_pinn.symbolic.model import Model
 
 if TYPE_CHECKING:
     import torch
@@ -42,23 +39,6 @@ _QUIET_SECONDS = 1.0  # a solve that ends sooner shows no progress unless asked
 
 class Solution(Result):
     """The solved fields and fitted unknowns of a problem, with the verdict on their accuracy."""
-
-    def profile(self, name: str, level: float = 0.95, **coordinates: float) -> tuple[float, float]:
-        """The profile-likelihood interval of an unknown, or of any expression at one point.
-
-        It refits the unknowns at each trial value. An end is a bound, or infinite, where the data set no limit.
-        """
-        _require("level", level, numbers.Real, lambda level: 0 < level < 1, "between 0 and 1, such as 0.95")
-        quantity = self.quantity(name)
-        points = assemble(self.model, coordinates, quantity.axes)[0]
-        if len(points) * len(quantity.components) != 1:
-            raise UsageError(f"{name!r} is not one real number here", fix="profile one component, at one point")
-        refuse_outside(self.model, points, quantity.axes)
-        model = replace(self.model, integrals=quantity.integrals, functions=quantity.functions)
-        expr, known = quantity.components[0], units_of(self.model)
-        if known and (match := re.fullmatch(r"\s*(\w+)(?:\([^()]*\))?\s*", name)):  # an unknown keeps its own unit
-            expr = known.in_declared(match[1], expr)
-        return solver.profile(model, self.outcome, Observation(expr, name, points, points[:, 0]), level)
 
     def predict(
         self, constants: Mapping[str, Any] | None = None, *, tol: float | None = None, max_time: float | None = None
@@ -93,10 +73,10 @@ class Solution(Result):
     def summary(self) -> str:
         return summary.text(self)
 
-    def plot(self, *exprs: str, kind: str = "solution", **at: float) -> Figure:
+    def plot(self, *exprs: str, kind: str = "solution", **at: Any) -> Figure:
         """A matplotlib figure of the fields, or of the given expressions, with the coordinates `at` held fixed.
 
-        The other kinds are "readings", "functions", "residuals", "error" and "history".
+        The other kinds are "readings", "correlations", "profiles", "functions", "residuals", "error" and "history".
         """
         from symbolic_pinn.output.pictures import catalogue  # matplotlib is slow to import
 

@@ -118,6 +118,7 @@ def evaluate(saved: Path, exprs: tuple[str, ...], **settings: Any) -> None:
 @_solution
 @_expressions
 @click.option("--at", cls=Numbers, metavar="NAME=VALUE", help="Hold a coordinate fixed, as in t=0.5.")
+@click.option("--kind", metavar="KIND", help="One kind of picture, such as readings or profiles.")
 @click.option("--out", "-o", type=_PATH, help="A folder, or one .png, .pdf, .svg or .gif file.  [default: beside it]")
 @click.option("--format", "suffix", type=click.Choice(["png", "pdf", "svg"]), default="png", show_default=True)
 @click.option("--dpi", type=click.IntRange(20, 1200), default=200, show_default=True, metavar="N", help="Resolution.")

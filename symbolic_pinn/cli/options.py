@@ -30,7 +30,11 @@ class Pairs(click.Option):
 
 
 class Numbers(Pairs):
-    def read(self, text: str) -> float:
+    """A word stays text, since a parameter may list words."""
+
+    def read(self, text: str) -> float | str:
+        if text.strip('"')[:1].isalpha() or text.startswith('"'):
+            return text.strip('"')
         number = click.FLOAT(text, self)
         if number is None or not math.isfinite(number):
             raise click.BadParameter(f"{text!r} is not a finite number")

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -13,6 +14,7 @@ from symbolic_pinn.output.points import axis_of
 from symbolic_pinn.output.result import Result
 
 _PICTURE_SUFFIXES = (".png", ".pdf", ".svg", ".gif")
+_PATIENCE = 20.0  # seconds that profiles may take where pictures are all that is asked for
 
 
 def evaluate(
@@ -57,11 +59,15 @@ def evaluate(
         click.echo(f"This solution did not converge: {result.message}", err=True)
 
 
-def plot(saved: Path, exprs: Sequence[str], at: dict[str, float], out: Path | None, suffix: str, dpi: int) -> None:
+def plot(
+    saved: Path, exprs: Sequence[str], at: dict[str, Any], kind: str | None, out: Path | None, suffix: str, dpi: int
+) -> None:
     saved = _located(saved)
     result, exprs = Result(*storage.load(saved)), [expr.strip() for expr in exprs]
     if out and out.suffix.lower() in _PICTURE_SUFFIXES:
-        pictures: Iterator[tuple[Path, bytes]] = iter([(out, _single(result, exprs, at, out.suffix.lower()[1:], dpi))])
+        pictures = iter([(out, _single(result, kind, exprs, at, out.suffix.lower()[1:], dpi))])
+    elif kind:
+        pictures = iter([((out or saved.parent) / f"{kind}.{suffix}", _single(result, kind, exprs, at, suffix, dpi))])
     else:
         pictures = _all(result, exprs, at, out or saved.parent, suffix, dpi)
     for path, contents in pictures:
@@ -78,23 +84,23 @@ def _located(saved: Path) -> Path:
     return Folder(saved).solution if saved.is_dir() else saved
 
 
-def _single(result: Result, exprs: Sequence[str], at: dict[str, float], suffix: str, dpi: int) -> bytes:
+def _single(result: Result, kind: str | None, exprs: Sequence[str], at: dict[str, Any], suffix: str, dpi: int) -> bytes:
     from symbolic_pinn.output.pictures import canvas, catalogue
 
     if suffix == "gif":
         return catalogue.animate(result, exprs, at)
-    return canvas.encode(catalogue.draw(result, "solution", exprs, at), suffix, dpi)
+    return canvas.encode(catalogue.draw(result, kind or "solution", exprs, at), suffix, dpi)
 
 
 def _all(
-    result: Result, exprs: Sequence[str], at: dict[str, float], folder: Path, suffix: str, dpi: int
+    result: Result, exprs: Sequence[str], at: dict[str, Any], folder: Path, suffix: str, dpi: int
 ) -> Iterator[tuple[Path, bytes]]:
     from symbolic_pinn.output.pictures import catalogue
 
     if exprs or at:
-        yield folder / f"plot.{suffix}", _single(result, exprs, at, suffix, dpi)
+        yield folder / f"plot.{suffix}", _single(result, None, exprs, at, suffix, dpi)
     else:
-        for kind, contents in catalogue.render_all(result, suffix, dpi).items():
+        for kind, contents in catalogue.render_all(result, suffix, dpi, _PATIENCE).items():
             yield folder / f"{kind}.{suffix}", contents
     if catalogue.moves(result, exprs, at):
         yield folder / ("plot.gif" if exprs or at else "animation.gif"), catalogue.animate(result, exprs, at)

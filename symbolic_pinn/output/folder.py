@@ -12,7 +12,7 @@ from symbolic_pinn.output.files import is_ours, prepare_folder, refuse_foreign, 
 from symbolic_pinn.output.result import Result
 from symbolic_pinn.symbolic.model import Source
 
-_PICTURES = ("solution", "readings", "functions", "error", "residuals", "history")
+_PICTURES = ("solution", "readings", "correlations", "profiles", "functions", "error", "residuals", "history")
 
 
 class Folder:

@@ -12,14 +12,21 @@ from symbolic_pinn.output.result import Result
 
 _CAPTIONS = {
     "solution": ("Solution", ""),
-    "readings": ("Readings", "Where the model fits, the differences on the right scatter evenly about zero."),
+    "readings": (
+        "Readings",
+        "Where the model fits, the residuals scatter evenly about zero, and 19 in 20 lie in the grey band.",
+    ),
+    "correlations": ("Correlations", "Near 1 or −1, the readings fix only a combination of the two unknowns."),
+    "profiles": (
+        "Profiles",
+        "Each unknown is moved, and the others are refitted. Where the two lines part, quote the profile.",
+    ),
     "functions": ("Fitted functions", "The uncertainty grows where the readings say little."),
     "error": ("Error", "The solution minus the exact line."),
     "residuals": ("Residuals", "Each equation's left side minus its right side, in the problem's own units."),
     "history": ("History", "How the solver got here."),
 }
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_MOST_CORRELATED = 12
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2127; background: white; max-width: 52rem; margin: 2rem auto;
        padding: 0 1rem; overflow-wrap: break-word }
@@ -54,7 +61,6 @@ def page(result: Result, pictures: Mapping[str, bytes]) -> str:
         "<h2>Problem</h2>",
         f'<div class="wide">{typeset.problem(result.model)}</div>',
         *(_figure(kind, png) for kind, png in pictures.items()),
-        _correlation(result),
         f"<h2>Source</h2>\n<pre>{escape(source.text)}</pre>",
         f"<footer>symbolic-pinn {__version__}. {escape(result.message) if result.converged else ''}</footer>",
         "</body>\n</html>\n",
@@ -82,14 +88,6 @@ def _figure(kind: str, png: bytes) -> str:
     heading, aside = _CAPTIONS[kind]
     image = f'<img alt="{heading}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
     return f"<h2>{heading}</h2>\n" + (f'<p class="aside">{aside}</p>\n' if aside else "") + image
-
-
-def _correlation(result: Result) -> str:
-    names = list(result.unknowns)
-    if not 1 < len(names) <= _MOST_CORRELATED:
-        return ""
-    rows = [(name, *(f"{r:+.3f}" for r in row)) for name, row in zip(names, result.correlation, strict=True)]
-    return "<h2>Correlation of the estimates</h2>\n" + _table(("", *names), rows)
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

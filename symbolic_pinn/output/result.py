@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import numbers
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
@@ -15,10 +17,11 @@ from symbolic_pinn import compiler
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.output.points import SLACK, assemble, refuse_outside
 from symbolic_pinn.solver import evaluation
+from symbolic_pinn.solver import solve as solver
 from symbolic_pinn.solver.result import Record, SolveResult
 from symbolic_pinn.symbolic import places, units
 from symbolic_pinn.symbolic.expr.atoms import Jet
-from symbolic_pinn.symbolic.model import Model, Place, Quantity
+from symbolic_pinn.symbolic.model import Model, Observation, Place, Quantity
 
 if TYPE_CHECKING:
     from symbolic_pinn.inference import Estimate, Optimum
@@ -143,6 +146,24 @@ class Result:
     def stderr(self, expr: str, /, *, extrapolate: bool = False, **coordinates: Any) -> np.ndarray:
         """The standard error that the readings' noise gives to `evaluate`; for complex values, to each part."""
         return self._shaped(expr, True, extrapolate, coordinates)
+
+    def profile(self, name: str, level: float = 0.95, **coordinates: float) -> tuple[float, float]:
+        """The profile-likelihood interval of an unknown, or of any expression at one point.
+
+        It refits the unknowns at each trial value. An end is a bound, or infinite, where the data set no limit.
+        """
+        if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
+            raise UsageError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+        quantity = self.quantity(name)
+        points = assemble(self.model, coordinates, quantity.axes)[0]
+        if len(points) * len(quantity.components) != 1:
+            raise UsageError(f"{name!r} is not one real number here", fix="profile one component, at one point")
+        refuse_outside(self.model, points, quantity.axes)
+        model = replace(self.model, integrals=quantity.integrals, functions=quantity.functions)
+        expr, known = quantity.components[0], units.units_of(self.model)
+        if known and (match := re.fullmatch(r"\s*(\w+)(?:\([^()]*\))?\s*", name)):  # an unknown keeps its own unit
+            expr = known.in_declared(match[1], expr)
+        return solver.profile(model, self.outcome, Observation(expr, name, points, points[:, 0]), level)
 
     def unit(self, expr: str) -> str:
         """The SI unit of what `evaluate` gives, or "" for a pure number and in a text without units."""

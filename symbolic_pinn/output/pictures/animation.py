@@ -18,7 +18,7 @@ _NODES = 121
 
 def moving(panels: Sequence[Panel], at: Mapping[int, float]) -> list[Panel]:
     """The panels that vary in time and over a plane."""
-    free = [set(panel.quantity.axes) - set(at) for panel in panels]
+    free = [set(panel.quantity.axes) - {*at, *panel.result.model.parameters} for panel in panels]
     chosen = [p for p, axes in zip(panels, free, strict=True) if p.result.model.time in axes and len(axes) > 2]
     return chosen[:_MOST_PANELS]
 
@@ -33,7 +33,7 @@ def gif(panels: Sequence[Panel], at: Mapping[int, float]) -> bytes:
     figure, axes = fields.arrange([fields.Room(1, maps.proportions(film[0].plane)) for film in films])
     figure.set_dpi(100)
     for (ax,), panel, film, scale in zip(axes, panels, films, scales, strict=True):
-        maps.frame(ax, film[0].plane, panel.name)
+        maps.frame(ax, film[0].plane, panel.title)
         canvas.colour_bar(scale, ax)
     held = [axis for axis in range(len(through)) if axis not in (films[0][0].plane.across, films[0][0].plane.up)]
     frames = []
@@ -53,6 +53,6 @@ def gif(panels: Sequence[Panel], at: Mapping[int, float]) -> bytes:
 
 def _film(panel: Panel, moments: list[np.ndarray], at: Mapping[int, float]) -> list[maps.Map]:
     model = panel.result.model
-    across, up = [axis for axis in panel.quantity.axes if axis != model.time and axis not in at][:2]
+    across, up = [axis for axis in panel.quantity.axes if axis in model.space and axis not in at][:2]
     planes = [slices.Plane(model, across, up, moment, _NODES) for moment in moments]
     return [maps.Map(planes[0], maps.Map.of(panel, plane).grids[:1]) for plane in planes]  # one outline serves all

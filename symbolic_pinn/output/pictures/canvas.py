@@ -1,8 +1,9 @@
 """Figures, their grids of axes, and labels that stay plain text."""
 
 import io
+import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +12,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from symbolic_pinn.output.files import MARK
@@ -18,12 +20,18 @@ from symbolic_pinn.output.files import MARK
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 INK = "#222222"
-BAND = "± 2 standard errors"
+SPREAD = 2  # standard deviations each way, in bars and bands alike
+BAND, BARS = f"± {SPREAD} standard errors", f"readings ± {SPREAD} standard deviations"
 WIDTH = 7.2  # inches: the text width of a two-column paper
 DPI = 150
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LONGEST = 56
 _SIZE = 9
+_LETTERS = 17  # of a legend, to the inch
+_HANDLE = 7  # the width of a legend's handle and gaps, in letters
+_LEGEND_ROW = 0.16  # inches
+
+Entries = list[tuple[Any, str]]  # of a legend: a handle or a tuple of them, and its name
 
 
 class Picture(Figure):
@@ -35,18 +43,30 @@ class Picture(Figure):
 
 def sheet(columns: Sequence[int], heights: Sequence[float], width: float = WIDTH) -> tuple[Figure, list[list[Axes]]]:
     """A figure with `columns[i]` axes in row i."""
-    figure = Picture(figsize=(width, sum(heights)), layout="compressed")
-    FigureCanvasAgg(figure)
+    figure = blank(width, sum(heights))
     if len(set(columns)) == 1:
         rows: Any = figure.subplots(len(columns), columns[0], squeeze=False, height_ratios=heights)
     else:
         strips = figure.subfigures(len(columns), 1, squeeze=False, height_ratios=heights)[:, 0]
         rows = [strip.subplots(1, count, squeeze=False)[0] for strip, count in zip(strips, columns, strict=True)]
     for ax in figure.axes:
-        ax.tick_params(labelsize=_SIZE - 1, length=3)
-        ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], min_n_ticks=3))
-        ax.ticklabel_format(scilimits=(-3, 5))
+        style(ax)
     return figure, [list(row) for row in rows]
+
+
+def blank(width: float, height: float) -> Figure:
+    figure = Picture(figsize=(width, height), layout=ConstrainedLayoutEngine(compress=True, wspace=0.05))
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def style(ax: Axes) -> Axes:
+    ax.tick_params(which="both", labelsize=_SIZE - 1)
+    ax.tick_params(length=3)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], min_n_ticks=3))
+    ax.ticklabel_format(scilimits=(-3, 4))
+    return ax
 
 
 def flowing(count: int, roomy: bool = False) -> tuple[Figure, list[Axes]]:
@@ -62,11 +82,11 @@ def flowing(count: int, roomy: bool = False) -> tuple[Figure, list[Axes]]:
 
 def per_row(count: int, roomy: bool = False) -> int:
     """`roomy` is for axes with a colour bar or a long legend."""
-    return min(count, 2 if count == 4 or (roomy and count <= 6) else 3)
+    return min(count, 2 if count == 4 or (roomy and count <= 6) else 3 if roomy or count <= 9 else 4)
 
 
 def graph_height(across: int) -> float:
-    return {1: 3.2, 2: 2.7}.get(across, 2.2)
+    return {1: 3.2, 2: 2.6, 3: 1.9}.get(across, 1.55)
 
 
 def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
@@ -86,15 +106,24 @@ def as_graph(ax: Axes) -> None:
 def legend(owner: Axes | Figure, entries: Sequence[tuple[Any, str]], **where: Any) -> None:
     handles, names = zip(*entries, strict=True)
     box = owner.legend(
-        handles, [""] * len(names), fontsize=_SIZE - 2, framealpha=0.85, edgecolor="none", handlelength=1.4, **where
+        handles, [""] * len(names), fontsize=_SIZE - 1.5, framealpha=0.85, edgecolor="none", handlelength=1.4, **where
     )
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set(text="\n".join(map(shortened, name.splitlines())), **_PLAIN)
 
 
-def legend_above(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
-    """Outside the axes, where it hides no curve."""
-    legend(ax, entries, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0.1, columnspacing=1.0)
+def legend_below(figure: Figure, entries: Entries) -> None:
+    """One legend for all the axes, with each name once. The figure grows by its height, so that no axes shrink."""
+    distinct = {name: handle for handle, name in entries}
+    if len(distinct) < 2:
+        return
+    letters = _HANDLE + min(_LONGEST, max(map(len, distinct)))
+    rows = math.ceil(len(distinct) / max(1, int(_LETTERS * figure.get_figwidth() / letters)))
+    if sum(_HANDLE + len(name) for name in distinct) < _LETTERS * figure.get_figwidth():
+        rows = 1
+    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW * (rows + 0.7))
+    where = {"loc": "outside lower center", "ncols": math.ceil(len(distinct) / rows), "columnspacing": 1.5}
+    legend(figure, [(handle, name) for name, handle in distinct.items()], **where)
 
 
 def caption(figure: Figure, text: str) -> None:
@@ -112,16 +141,27 @@ def colour_bar(mappable: Any, ax: Axes, name: str = "") -> None:
     bar.set_label(shortened(name, 30), fontsize=_SIZE, **_PLAIN)
 
 
-def band(ax: Axes, x: np.ndarray, values: np.ndarray, stderr: np.ndarray, colour: Any) -> Any:
-    """Shades two standard errors each way, without letting a very wide stretch flatten the curve."""
+def band(
+    ax: Axes,
+    x: np.ndarray,
+    values: np.ndarray,
+    stderr: np.ndarray,
+    colour: Any,
+    shown: Callable[[Any], Any] = np.asarray,
+) -> Any:
+    """Shades `SPREAD` standard errors each way, without letting a very wide stretch flatten the curve.
+
+    `shown` takes values to the axis, as `exp` does a logarithm.
+    """
     known = np.isfinite(stderr) & np.isfinite(values)
     if not (known & (stderr > 0)).any():
         return None
-    reach = 2 * max(np.ptp(values[known]), np.abs(values[known]).max(), 2 * np.median(stderr[known]))
-    half = np.where(known, 2 * stderr, np.nan)
-    shade = ax.fill_between(x, values - half, values + half, color=colour, alpha=0.22, linewidth=0)
-    if np.nanmax(half) > reach:
-        ax.set_ylim(values[known].min() - reach, values[known].max() + reach)
+    reach = 2 * max(np.ptp(values[known]), np.abs(values[known]).max(), SPREAD * np.median(stderr[known]))
+    half = np.where(known, SPREAD * stderr, np.nan)
+    limits = shown(np.array([values[known].min() - reach, values[known].max() + reach]))
+    shade = ax.fill_between(x, shown(values - half), shown(values + half), color=colour, alpha=0.22, linewidth=0)
+    if np.nanmax(half) > reach and np.isfinite(limits).all():
+        ax.set_ylim(*limits)
     return shade
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from matplotlib.figure import Figure
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.output.pictures import animation, canvas, fields, functions, history, panels, readings
+from symbolic_pinn.output.pictures import animation, canvas, estimates, fields, functions, history, panels, readings
 from symbolic_pinn.output.points import assemble, axis_of, refuse_outside
 from symbolic_pinn.output.result import Result
 
@@ -15,6 +15,8 @@ def kinds(result: Result) -> list[str]:
     has = {
         "solution": True,
         "readings": model.observations,
+        "correlations": len(result.unknowns) > 1 and model.observations,
+        "profiles": estimates.can_profile(result),
         "functions": functions.unknown_functions(result),
         "error": any(field.exact is not None for field in model.fields),
         "residuals": model.equations,
@@ -33,14 +35,18 @@ def draw(result: Result, kind: str, exprs: Sequence[str], at: Mapping[str, float
         return fields.draw(_panels(result, exprs, fixed), fixed)
     if kind in ("error", "residuals"):
         return fields.draw((panels.of_errors if kind == "error" else panels.of_residuals)(result), fixed)
+    if kind == "readings":
+        return readings.draw(result, fixed)
     if at:
         raise UsageError(f"the {kind!r} picture holds no coordinate fixed", fix=f"leave out {', '.join(at)}")
-    return {"readings": readings, "functions": functions, "history": history}[kind].draw(result)
+    painters = {"correlations": estimates.correlations, "profiles": estimates.profiles}
+    return (painters | {"functions": functions.draw, "history": history.draw})[kind](result)
 
 
-def render_all(result: Result, suffix: str = "png", dpi: float = canvas.DPI) -> dict[str, bytes]:
-    """Each kind that the solution has, as a file's contents."""
-    return {kind: canvas.encode(draw(result, kind, (), {}), suffix, dpi) for kind in kinds(result)}
+def render_all(result: Result, suffix: str = "png", dpi: float = canvas.DPI, patience: float = 1.0) -> dict[str, bytes]:
+    """Each kind that the solution has, as a file's contents; profiles only if they need at most `patience` seconds."""
+    chosen = [kind for kind in kinds(result) if kind != "profiles" or estimates.seconds_to_profile(result) <= patience]
+    return {kind: canvas.encode(draw(result, kind, (), {}), suffix, dpi) for kind in chosen}
 
 
 def moves(result: Result, exprs: Sequence[str], at: Mapping[str, float]) -> list[panels.Panel]:

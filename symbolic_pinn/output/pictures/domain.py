@@ -57,9 +57,9 @@ def _conditions(model: Model) -> dict[Place, list[str]]:
 
 
 def _backdrop(figure: Figure, ax: Axes, model: Model, axes: list[int]) -> Any:
-    names = [model.coordinates[axis].name for axis in axes]
+    names = [slices.title(model, axis) for axis in axes]
     if len(axes) == 1:
-        ax.plot([model.low[axes[0]], model.high[axes[0]]], [0, 0], color="0.8", linewidth=4)
+        ax.plot(*_on_page(model, axes, np.array([model.low, model.high])), color="0.8", linewidth=4)
         ax.spines[["top", "right", "left"]].set_visible(False)
         ax.set_yticks([])
         canvas.label(ax, names[0])
@@ -87,7 +87,8 @@ def _backdrop(figure: Figure, ax: Axes, model: Model, axes: list[int]) -> Any:
 def _on_page(model: Model, axes: list[int], points: np.ndarray) -> list[np.ndarray]:
     if len(axes) == 2:
         return list(slices.Plane(model, axes[0], axes[1], model.low).on_page(*points[:, axes].T))
-    return [points[:, axes[0]], np.zeros(len(points))] if len(axes) == 1 else list(points[:, axes].T)
+    columns = [slices.unit_of(model, axis).from_si(points[:, axis]) for axis in axes]
+    return columns + [np.zeros(len(points))] * (len(axes) == 1)
 
 
 def _scatter(ax: Axes, model: Model, axes: list[int], points: np.ndarray, colour: str) -> Line2D:

@@ -1,6 +1,7 @@
 """Arranges panels by the coordinates that they vary along: curves, space-time maps, planes, snapshots, slices."""
 
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,14 +12,14 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.output.pictures import canvas, curves, maps, slices
+from symbolic_pinn.output.pictures import canvas, graphs, maps, slices
+from symbolic_pinn.output.pictures.canvas import Entries
 from symbolic_pinn.output.pictures.panels import Panel
 from symbolic_pinn.output.pictures.slices import Plane
-from symbolic_pinn.output.points import inside
 
-MOST_PANELS = 12
-_CURVE_NODES = 1201
-_MOST_MARKS = 600
+_MOST_AXES = 48
+_MOST_EXPERIMENTS = 12  # that get a map each
+_CURVES, _MAPS = 5, 3  # drawn from the range of a parameter or of time
 _WIDE = 0.4  # maps flatter than this get a row each
 
 
@@ -28,43 +29,45 @@ class Room:
 
     count: int = 1
     ratio: float | None = None
+    note: str = ""  # on what had to be left out
 
 
-View = tuple[Callable[[Sequence[Axes]], None], Room]
+View = tuple[Callable[[Sequence[Axes]], Entries], Room]
 
 
 def draw(panels: Sequence[Panel], at: Mapping[int, float]) -> Figure:
-    views = [_view(panel, at) for panel in panels[:MOST_PANELS]]
+    views = [_view(panel, at) for panel in panels[:_MOST_AXES]]
+    views = views[: max(1, int(np.searchsorted(np.cumsum([room.count for _, room in views]), _MOST_AXES, "right")))]
     figure, axes = arrange([room for _, room in views])
-    for (paint, _), own in zip(views, axes, strict=True):
-        paint(own)
+    canvas.legend_below(figure, [entry for (paint, _), own in zip(views, axes, strict=True) for entry in paint(own)])
     model = panels[0].result.model
     notes = [slices.position(model, slices.centre(model, at), sorted(at))] if at else []
     if not panels[0].result.converged:
         notes.append("not converged")
-    if len(panels) > MOST_PANELS:
-        notes.append(f"the first {MOST_PANELS} of {len(panels)}; name others to see them")
-    if notes:
+    if len(panels) > len(views):
+        notes.append(f"the first {len(views)} of {len(panels)}; name others to see them")
+    if notes := [*notes, *dict.fromkeys(room.note for _, room in views if room.note)]:
         canvas.caption(figure, "; ".join(notes))
     return figure
 
 
 def arrange(rooms: Sequence[Room]) -> tuple[Figure, list[list[Axes]]]:
-    """Rooms of one axes share rows, and each of the others fills a row."""
+    """Rooms of one axes share rows, and each of the others fills rows of its own."""
     across = canvas.per_row(sum(room.count == 1 for room in rooms), roomy=any(room.ratio for room in rooms))
     rows: list[tuple[int, list[Room]]] = []  # the row's axes, and the room that each belongs to
     for room in rooms:
         if room.ratio is not None and room.ratio < _WIDE:
             rows += [(1, [room])] * room.count
         elif room.count > 1:
-            rows.append((room.count, [room] * room.count))
-        elif rows and len(rows[-1][1]) < rows[-1][0]:
+            wide = min(room.count, 4 if room.count % 4 == 0 else 3)
+            rows += [(wide, [room] * min(wide, room.count - done)) for done in range(0, room.count, wide)]
+        elif rows and len(rows[-1][1]) < rows[-1][0] and rows[-1][1][0].count == 1:
             rows[-1][1].append(room)
         else:
             rows.append((across, [room]))
     alone = len(rows) == rows[0][0] == 1 and (rooms[0].ratio or 1.0) >= _WIDE
     width = 5.0 if alone else canvas.WIDTH
-    heights = [max(_height(room, width, count) for room in owners) for count, owners in rows]
+    heights = [max(_height(room, width, count, len(rows) > 2) for room in owners) for count, owners in rows]
     figure, grid = canvas.sheet([count for count, _ in rows], heights, width)
     pairs = [pair for (_, owners), row in zip(rows, grid, strict=True) for pair in itertools.zip_longest(owners, row)]
     for owner, ax in pairs:
@@ -73,39 +76,52 @@ def arrange(rooms: Sequence[Room]) -> tuple[Figure, list[list[Axes]]]:
     return figure, [[ax for owner, ax in pairs if owner is room] for room in rooms]
 
 
-def _height(room: Room, width: float, across: int) -> float:
+def _height(room: Room, width: float, across: int, crowded: bool) -> float:
     if room.ratio is None:
-        return canvas.graph_height(across)
+        return canvas.graph_height(across + (crowded and across == 2))
     margins = 0.8 + 0.45 * across if room.count > 1 else 1.35 * across  # labels and colour bars, in inches
     return min(4.5, room.ratio * (width - margins) / across) + 0.8
 
 
 def _view(panel: Panel, at: Mapping[int, float]) -> View:
     model = panel.result.model
-    through = slices.centre(model, at)
     free = [axis for axis in panel.quantity.axes if axis not in at]
-    space = [axis for axis in free if axis != model.time]
+    parameters = [axis for axis in free if axis in model.parameters]
+    own = [axis for axis in free if axis not in parameters]
     if not free:
         raise UsageError(f"{panel.name} is one number here, so there is nothing to draw", fix="evaluate it instead")
-    if len(free) == 1:
-        return partial(_curve, panel, through, free[0], at), Room()
-    if len(space) == 1:
-        plane = Plane(model, space[0], model.time, through)  # type: ignore[arg-type]
-        if panel.deviation:
-            return _maps(panel, [plane], [])
-        return partial(_space_time, panel, plane, at), Room(2)
+    if len(own) > 1:
+        return _over_planes(panel, at, own, slices.settings(model, parameters, _MAPS))
+    axis = own[0] if own else min(free, key=lambda axis: -(len(model.coordinates[axis].values) or math.inf))
+    settings = slices.settings(model, [other for other in free if other != axis], _CURVES)
+    paint = graphs.points_of if model.coordinates[axis].values else graphs.curves_of
+    return partial(paint, panel, axis, at, settings), Room(note=_left_out(len(settings), graphs.MOST_CURVES))
+
+
+def _left_out(count: int, most: int) -> str:
+    return f"the first {most} of {count} experiments" if count > most else ""
+
+
+def _over_planes(panel: Panel, at: Mapping[int, float], own: list[int], settings: list[dict[int, float]]) -> View:
+    """`own` are the coordinates of space and time that vary."""
+    model, through = panel.result.model, slices.centre(panel.result.model, at)
+    space = [axis for axis in own if axis != model.time]
+    across, up = space[:2] if len(space) > 1 else (space[0], own[1 - own.index(space[0])])
+    if settings[0]:
+        planes = [Plane(model, across, up, slices.moved(through, each)) for each in settings[:_MOST_EXPERIMENTS]]
+        return _maps(panel, planes, at, [*settings[0], *own], _left_out(len(settings), _MOST_EXPERIMENTS))
+    if len(space) == 1 and not panel.deviation:
+        return partial(_space_time, panel, Plane(model, across, up, through), at), Room(2)
     if len(space) > 2:
-        planes = [Plane(model, *pair, through) for pair in itertools.combinations(space[:3], 2)]
-        return _maps(panel, planes, free)
-    across, up = space
-    if model.time in free:
+        return _maps(panel, [Plane(model, *pair, through) for pair in itertools.combinations(space[:3], 2)], at, own)
+    if len(space) == 2 and model.time in own:
         times = np.linspace(model.low[model.time], model.high[model.time], 11)[[1, 5, 10]]
-        return _maps(panel, [Plane(model, across, up, slices.moved(through, {model.time: t})) for t in times], free)
-    return _maps(panel, [Plane(model, across, up, through)], [])
+        return _maps(panel, [Plane(model, across, up, slices.moved(through, {model.time: t})) for t in times], at, own)
+    return _maps(panel, [Plane(model, across, up, through)], at, own)
 
 
-def _maps(panel: Panel, planes: list[Plane], free: list[int]) -> View:
-    def draw(axes: Sequence[Axes]) -> None:
+def _maps(panel: Panel, planes: list[Plane], at: Mapping[int, float], free: list[int], note: str = "") -> View:
+    def draw(axes: Sequence[Axes]) -> Entries:
         found = [maps.Map.of(panel, plane) for plane in planes]
         scale = maps.colouring([each.grids[0] for each in found], panel.deviation)
         for ax, each in zip(axes, found, strict=True):
@@ -114,94 +130,39 @@ def _maps(panel: Panel, planes: list[Plane], free: list[int]) -> View:
             where = slices.position(plane.model, plane.through, fixed) if len(fixed) < 3 else "through the middle"
             maps.paint(ax, each, scale, panel.deviation)
             maps.streamlines(ax, each)
-            maps.frame(ax, plane, where or panel.name)
-        if len(planes) == 1 and len(panel.quantity.axes) == 2:
-            _mark_readings(axes[0], panel, planes[0], scale)
-        for ax in axes if ratio < _WIDE else axes[-1:]:
-            canvas.colour_bar(scale, ax, panel.name if len(planes) > 1 else "")
+            maps.frame(ax, plane, where or panel.title)
+            if not panel.deviation:
+                _mark_readings(ax, panel, plane, {axis: plane.through[axis] for axis in (*at, *fixed)}, scale)
+            spec = ax.get_subplotspec()
+            if ax is axes[-1] or (spec and spec.is_last_col()):
+                canvas.colour_bar(scale, ax, panel.title if len(planes) > 1 or fixed else "")
+        return []
 
-    ratio = max(map(maps.proportions, planes))
-    return draw, Room(len(planes), ratio)
+    return draw, Room(len(planes), max(map(maps.proportions, planes)), note)
 
 
-def _space_time(panel: Panel, plane: Plane, at: Mapping[int, float], axes: Sequence[Axes]) -> None:
+def _space_time(panel: Panel, plane: Plane, at: Mapping[int, float], axes: Sequence[Axes]) -> Entries:
     found = maps.Map.of(panel, plane)
     scale = maps.colouring(found.grids[:1])
     maps.paint(axes[0], found, scale)
-    maps.frame(axes[0], plane, panel.name)
+    maps.frame(axes[0], plane, panel.title)
     axes[0].set_box_aspect(None)
     canvas.colour_bar(scale, axes[0])
-    if not at:
-        _mark_readings(axes[0], panel, plane, scale)
-    model, entries = plane.model, []
-    times = np.linspace(model.low[plane.up], model.high[plane.up], 5)
+    _mark_readings(axes[0], panel, plane, at, scale)
+    model, entries = plane.model, Entries()
+    times = np.linspace(model.low[plane.up], model.high[plane.up], _CURVES)
     for time, colour in zip(times, canvas.ordered_colours(len(times)), strict=True):
         through = slices.moved(plane.through, {plane.up: time})
-        points, values = _along(panel, through, plane.across)
-        (curve,) = axes[1].plot(points[:, plane.across], values, color=colour, linewidth=1.4)
+        points, values = graphs.along(panel, through, plane.across)
+        x = slices.unit_of(model, plane.across).from_si(points[:, plane.across])
+        (curve,) = axes[1].plot(x, values, color=colour, linewidth=1.4)
         entries.append((curve, slices.position(model, through, [plane.up])))
-    _graph(axes[1], panel, plane.across)
-    canvas.legend(axes[1], entries, loc="center left", bbox_to_anchor=(1, 0.5))
+    graphs.frame(axes[1], model, plane.across, panel.title)
+    return entries
 
 
-def _curve(panel: Panel, through: np.ndarray, axis: int, at: Mapping[int, float], axes: Sequence[Axes]) -> None:
-    (ax,) = axes
-    points, values = _along(panel, through, axis)
-    x = points[:, axis]
-    (curve,) = ax.plot(x, values, color=canvas.COLOURS[0], linewidth=0.8 if panel.deviation else 1.5, zorder=3)
-    entries = [(curve, "solution")]
-    if not panel.deviation and (shade := canvas.band(ax, x, values, panel.stderr(points), canvas.COLOURS[0])):
-        entries.append((shade, canvas.BAND))
-    if panel.exact is not None:
-        exact = panel.result.columns([panel.exact], points)[:, 0]
-        entries.append((ax.plot(x, exact, color=canvas.COLOURS[1], linewidth=1.2, dashes=(3, 3), zorder=4)[0], "exact"))
-    where, readings = _readings(panel)
-    if len(readings) and not at:
-        entries.append((ax.plot(where[:, axis], readings, **canvas.marks(len(readings), canvas.INK))[0], "readings"))
-    _graph(ax, panel, axis)
-    if axis == panel.result.model.time and not panel.deviation and (start := curves.logarithmic_start(x, values)):
-        ax.set_xlim(left=start)
-        ax.set_xscale("log")
-    if len(entries) > 1:
-        canvas.legend_above(ax, entries)
-
-
-def _along(panel: Panel, through: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
-    model = panel.result.model
-
-    def function(x: np.ndarray) -> np.ndarray:
-        points = slices.line(through, axis, x)
-        within = inside(model, points, panel.quantity.axes)
-        values = np.full(len(points), np.nan)
-        if within.any():
-            values[within] = panel.values(points[within])[:, 0]
-        return np.where(np.isfinite(values), values, np.nan)
-
-    x, values = curves.sample(function, slices.spaced(model, axis, _CURVE_NODES))
-    return slices.line(through, axis, x), values
-
-
-def _graph(ax: Axes, panel: Panel, axis: int) -> None:
-    model = panel.result.model
-    canvas.label(ax, model.coordinates[axis].name, panel.name)
-    canvas.as_graph(ax)
-    if slices.logarithmic(model, axis):
-        ax.set_xscale("log")
-    ax.set_xlim(model.low[axis], model.high[axis])
-
-
-def _readings(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
-    """The points and values of the readings of just this scalar, thinned to what a picture can show."""
-    model = panel.result.model
-    own = [each for each in model.observations if each.expr == panel.expr]
-    points = np.concatenate([np.empty((0, len(model.coordinates))), *(each.points for each in own)])
-    values = np.concatenate([np.empty(0), *(each.values for each in own)])
-    shown = canvas.thinned(len(values), _MOST_MARKS)
-    return points[shown], values[shown]
-
-
-def _mark_readings(ax: Axes, panel: Panel, plane: Plane, scale: ScalarMappable) -> None:
-    points, values = _readings(panel)
+def _mark_readings(ax: Axes, panel: Panel, plane: Plane, at: Mapping[int, float], scale: ScalarMappable) -> None:
+    points, values, _ = graphs.readings_of(panel, at)
     if len(values):
         x, y = plane.on_page(points[:, plane.across], points[:, plane.up])
         size = 9 if len(values) < 250 else 4

@@ -7,8 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from symbolic_pinn.output.labels import labelled, printed
 from symbolic_pinn.output.pictures import canvas
 from symbolic_pinn.output.result import Result
+from symbolic_pinn.symbolic.units import unit_of
 
 Series = dict[str, list[tuple[float, float]]]
 
@@ -43,9 +45,10 @@ def draw(result: Result) -> Figure:
         if "error estimate" in losses and result.outcome.tol > 0:
             entries.append((ax.axhline(result.outcome.tol, color="0.4", linewidth=0.8, dashes=(4, 3)), "tolerance"))
         ax.set_yscale("log")
-        canvas.legend_above(ax, entries)
+        canvas.legend_below(figure, entries)
+        ax.set_ylabel("" if len(entries) > 1 else entries[0][1], fontsize=ax.xaxis.label.get_fontsize())
     for ax, (name, pairs) in zip(axes, unknowns.items(), strict=True):
-        _trace(ax, pairs, canvas.COLOURS[0], name)
+        _trace(ax, pairs, canvas.COLOURS[0], labelled(name, printed(unit_of(result.model, name))))
         values = [value for _, value in pairs]
         if 0 < 100 * min(values) < max(values):
             ax.set_yscale("log")

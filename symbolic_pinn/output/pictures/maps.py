@@ -11,9 +11,10 @@ from matplotlib.colors import Normalize
 from matplotlib.patches import PathPatch
 from matplotlib.ticker import MaxNLocator
 
-from symbolic_pinn.output.pictures import canvas
+from symbolic_pinn.output.labels import labelled
+from symbolic_pinn.output.pictures import canvas, slices
 from symbolic_pinn.output.pictures.panels import Panel
-from symbolic_pinn.output.pictures.slices import Plane, logarithmic
+from symbolic_pinn.output.pictures.slices import Plane, logarithmic, unit_of
 
 _LEVELS = 40
 _SLENDEREST = 8.0  # beyond this ratio of sides, true proportions would leave nothing to see
@@ -49,15 +50,16 @@ def proportions(plane: Plane) -> float:
     """Height over width on the page."""
     if not plane.spatial or any(logarithmic(plane.model, axis) for axis in (plane.across, plane.up)):
         return 0.8
-    x, y = plane.on_page(*np.meshgrid(*plane.ticks))
+    x, y = plane.on_page(*np.meshgrid(*plane.ticks)) if plane.polar else plane.ticks  # in one unit
     return float(np.clip(np.ptp(y) / np.ptp(x), 1 / _SLENDEREST, _SLENDEREST))
 
 
 def frame(ax: Axes, plane: Plane, title: str = "") -> None:
     """Labels, limits and the domain's outline."""
     first, second = (plane.model.coordinates[axis].name for axis in (plane.across, plane.up))
-    names = (f"{first} cos {second}", f"{first} sin {second}") if plane.polar else (first, second)
-    canvas.label(ax, *names, title)
+    turned = [labelled(f"{first} {part} {second}", unit_of(plane.model, plane.across).text) for part in ("cos", "sin")]
+    names = turned if plane.polar else [slices.title(plane.model, axis) for axis in (plane.across, plane.up)]
+    canvas.label(ax, names[0], names[1], title)
     for axis, set_scale in ((plane.across, ax.set_xscale), (plane.up, ax.set_yscale)):
         if logarithmic(plane.model, axis) and not plane.polar:
             set_scale("log")
@@ -96,6 +98,7 @@ def streamlines(ax: Axes, map_: Map) -> None:
     if len(map_.grids) == 1 or not plane.spatial or plane.polar or any(logarithmic(plane.model, a) for a in axes):
         return
     u, v = (np.ma.masked_where(~plane.mask, map_.grids[1 + plane.model.space.index(axis)]) for axis in axes)
+    u, v = u / unit_of(plane.model, plane.across).scale, v / unit_of(plane.model, plane.up).scale
     ratio = proportions(plane)
     density = (0.9 * min(1.0, 2 / ratio), 0.9 * min(1.0, 2 * ratio))
-    ax.streamplot(*plane.ticks, u, v, density=density, color="white", linewidth=0.6, arrowsize=0.6)
+    ax.streamplot(*plane.on_page(*plane.ticks), u, v, density=density, color="white", linewidth=0.6, arrowsize=0.6)

@@ -1,15 +1,18 @@
 """What is drawn: each field, a user's expression, a residual or an error, as one scalar over some axes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 import sympy
 
+from symbolic_pinn.output.labels import labelled, shown_unit
 from symbolic_pinn.output.result import Result, component_names
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 from symbolic_pinn.symbolic.model import Model, Place, Quantity
+from symbolic_pinn.symbolic.units.registry import NO_UNIT, Unit
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Panel:
     """`quantity` has the scalar first, then for a vector the components that streamlines follow.
 
     A `deviation` is ideally zero, and is drawn around zero. `place` narrows where the scalar means something.
+    Values are in `unit`.
     """
 
     result: Result
@@ -25,20 +29,27 @@ class Panel:
     exact: sympy.Expr | None = None
     deviation: bool = False
     place: Place = Place()
+    unit: Unit = NO_UNIT
+
+    @property
+    def title(self) -> str:
+        return labelled(self.name, self.unit.text)
 
     @property
     def expr(self) -> sympy.Expr:
         return self.quantity.components[0]
 
     def values(self, points: np.ndarray) -> np.ndarray:
-        values = self.result.components(self.quantity, points)
+        values = self.unit.from_si(self.result.components(self.quantity, points))
         values[~self.result.within_ends(points, self.quantity.axes)] = np.nan
         if self.place.where == sympy.true:
             return values
         return np.where(places.selects(self.result.model, self.place, points)[:, None], values, np.nan)
 
     def stderr(self, points: np.ndarray) -> np.ndarray:
-        return self.result.components(replace(self.quantity, components=(self.expr,)), points, stderr=True)[:, 0]
+        return (
+            self.result.components(_only(self.quantity, lambda parts: parts[:1]), points, True)[:, 0] / self.unit.scale
+        )
 
 
 def axes_of(model: Model, expr: sympy.Expr) -> tuple[int, ...]:
@@ -46,6 +57,11 @@ def axes_of(model: Model, expr: sympy.Expr) -> tuple[int, ...]:
     axes = {axis for axis, coordinate in enumerate(model.coordinates) if coordinate.symbol in expr.free_symbols}
     for jet in jets_in(expr):
         axes |= set(model.fields[jet.field].axes) - {axis for axis, _ in jet.pinned}
+    if not axes - {*model.parameters} and not jets_in(expr):  # an integral over space, say
+        axes |= {
+            *model.parameters,
+            *([model.time] if model.time is not None else [] if model.parameters else model.space),
+        }
     return tuple(sorted(axes or ([model.time] if model.time is not None else model.space)))
 
 
@@ -55,13 +71,13 @@ def of_fields(result: Result) -> list[Panel]:
     for name, members in model.vectors.items():
         if len(members) == len(model.space) > 1:
             parts = [result.field(index) for index in members]
-            panels.append(_panel(result, f"|{name}|", _length(parts), *parts))
+            panels.append(of_formula(result, f"|{name}|", _length(parts), *parts))
     for index, field in enumerate(model.fields):
         if field.name.startswith("re("):
             modulus = _length([result.field(index), result.field(index + 1)])
-            panels.append(_panel(result, f"|{field.name[3:-1]}|", modulus))
-        panels.append(replace(_panel(result, field.name, result.field(index)), exact=field.exact))
-    return panels
+            panels.append(of_formula(result, f"|{field.name[3:-1]}|", modulus))
+        panels.append(replace(of_formula(result, field.name, result.field(index)), exact=field.exact))
+    return [_in_unit(panel) for panel in panels]
 
 
 def of_expressions(result: Result, texts: Sequence[str]) -> list[Panel]:
@@ -70,11 +86,11 @@ def of_expressions(result: Result, texts: Sequence[str]) -> list[Panel]:
         quantity = result.quantity(text)
         parts = quantity.components
         if quantity.shape == (len(result.model.space),) and len(parts) > 1 and not quantity.complex:
-            panels.append(Panel(result, f"|{text}|", replace(quantity, components=(_length(parts), *parts))))
+            panels.append(Panel(result, f"|{text}|", _only(quantity, lambda own: (_length(own), *own))))
             continue
-        for name, part in zip(component_names(text, quantity), parts, strict=True):
-            panels.append(Panel(result, name, replace(quantity, components=(part,))))
-    return panels
+        for index, name in enumerate(component_names(text, quantity)):
+            panels.append(Panel(result, name, _only(quantity, itemgetter(slice(index, index + 1)))))
+    return [_in_unit(panel) for panel in panels]
 
 
 def of_residuals(result: Result) -> list[Panel]:
@@ -84,20 +100,24 @@ def of_residuals(result: Result) -> list[Panel]:
         name = term.label or (f"line {term.span.line}" if term.span else f"equation {index + 1}")
         siblings = [i for i, other in enumerate(equations) if term.span and other.span == term.span]
         part = f" [{siblings.index(index) + 1}]" if len(siblings) > 1 else ""
-        panel = _panel(result, "residual" if len(equations) == 1 else f"residual, {name}{part}", term.residual)
+        panel = of_formula(result, "residual" if len(equations) == 1 else f"residual, {name}{part}", term.residual)
         panels.append(replace(panel, deviation=True, place=term.place))
     return panels
 
 
 def of_errors(result: Result) -> list[Panel]:
     return [
-        replace(_panel(result, f"{field.name} − exact", result.field(index) - field.exact), deviation=True)
+        replace(
+            of_formula(result, f"{field.name} − exact", result.field(index) - field.exact),
+            deviation=True,
+            unit=shown_unit(result.model, field.name, difference=True),
+        )
         for index, field in enumerate(result.model.fields)
         if field.exact is not None
     ]
 
 
-def _panel(result: Result, name: str, *exprs: sympy.Expr) -> Panel:
+def of_formula(result: Result, name: str, *exprs: sympy.Expr) -> Panel:
     model = result.model
     quantity = Quantity(exprs, (len(exprs),), False, axes_of(model, exprs[0]), model.integrals, model.functions)
     return Panel(result, name, quantity)
@@ -105,3 +125,13 @@ def _panel(result: Result, name: str, *exprs: sympy.Expr) -> Panel:
 
 def _length(parts: Sequence[sympy.Expr]) -> sympy.Expr:
     return sympy.sqrt(sympy.Add(*(part**2 for part in parts)))
+
+
+def _in_unit(panel: Panel) -> Panel:
+    return replace(panel, unit=shown_unit(panel.result.model, panel.name))
+
+
+def _only(quantity: Quantity, pick: Callable[[tuple[sympy.Expr, ...]], tuple[sympy.Expr, ...]]) -> Quantity:
+    """The quantity with other components, for each geometry that a parameter gives."""
+    variants = tuple(_only(variant, pick) for variant in quantity.variants)
+    return replace(quantity, components=pick(quantity.components), variants=variants)

@@ -1,106 +1,181 @@
-"""Readings over the fit with its band, and beside them what the fit leaves unexplained."""
+"""Readings over the fit with its band, for each observed expression and each experiment, and their residuals."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import sympy
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from symbolic_pinn.output.pictures import canvas, slices
-from symbolic_pinn.output.pictures.panels import axes_of
-from symbolic_pinn.output.points import inside
+from symbolic_pinn.errors import UsageError
+from symbolic_pinn.output.pictures import canvas, graphs, slices
+from symbolic_pinn.output.pictures.canvas import Entries
+from symbolic_pinn.output.pictures.observed import Observed, observed
 from symbolic_pinn.output.result import Result
-from symbolic_pinn.symbolic.model import Observation
 
-_MOST_ROWS = 6
+_MOST_CELLS = 64
+_MOST_STRIPS = 9  # with more experiments than this in all, each expression's residuals share one panel
 _MOST_SERIES = 12
-_MOST_MARKS = 4000
-_MOST_BARS = 200
+_MOST_BARS = 100  # in one panel
+_NODES = 301
+_STRIP = 0.38  # the height of the residuals, relative to the fit above them
 
 
-def draw(result: Result) -> Figure:
-    groups: dict[str, list[Observation]] = {}
-    for observation in result.model.observations:
-        groups.setdefault(observation.label, []).append(observation)
-    shown = list(groups.values())[:_MOST_ROWS]
-    figure, rows = canvas.sheet([2] * len(shown), [canvas.graph_height(2)] * len(shown))
-    for (left, right), group in zip(rows, shown, strict=True):
-        _Group(result, group).draw(left, right)
-    if len(groups) > len(shown):
-        canvas.caption(figure, f"the first {len(shown)} of {len(groups)} observed expressions")
+def draw(result: Result, at: Mapping[int, float]) -> Figure:
+    """`at` picks experiments."""
+    model, groups = result.model, observed(result)
+    if others := [model.coordinates[axis].name for axis in at if axis not in model.parameters]:
+        raise UsageError("the 'readings' picture holds only parameters fixed", fix=f"leave out {', '.join(others)}")
+    every = [[_Cell(group, rows) for rows in _experiments(group, at)] for group in groups]
+    if not any(every):
+        raise UsageError("there are no readings of that experiment", fix="choose another")
+    strips = sum(map(len, every)) <= _MOST_STRIPS or all(len(own) == 1 for own in every)
+    cells = [cell for own in every for cell in own[: max(1, _MOST_CELLS // len(every))]]
+    pooled = [] if strips else [_Cell(own[0].group, np.concatenate([c.rows for c in own])) for own in every if own]
+    figure, places = _sheet(len(cells), len(pooled), strips)
+    names = list(dict.fromkeys(name for cell in cells for name in cell.series))
+    colours = dict(zip(names, canvas.ordered_colours(len(names)), strict=True)) | {"": canvas.COLOURS[0]}
+    entries = [entry for cell, axes in zip(cells, places, strict=False) for entry in cell.draw(axes, colours)]
+    for cell, (ax,) in zip(pooled, places[len(cells) :], strict=True):
+        cell.residuals(ax, {}, f"{cell.group.name}, all experiments")
+    canvas.legend_below(figure, sorted(entries, key=lambda entry: " = " not in entry[1]))
+    notes = ["not converged"] * (not result.converged)
+    notes += [f"the first {len(cells)} of {sum(map(len, every))} panels"] * (len(cells) < sum(map(len, every)))
+    if notes:
+        canvas.caption(figure, "; ".join(notes))
     return figure
 
 
-class _Group:
-    """The readings of one expression, in series along the coordinate that they sample most finely."""
+def _experiments(group: Observed, at: Mapping[int, float]) -> list[np.ndarray]:
+    """The rows of each experiment. Readings that are scattered over a parameter's range count as one."""
+    model = group.result.model
+    kept = np.flatnonzero(np.isclose(group.points[:, list(at)], list(at.values()), rtol=1e-9, atol=0).all(axis=1))
+    axes = [axis for axis in model.parameters if model.coordinates[axis].values]
+    if not set(group.panel.quantity.axes) - set(axes):  # one number for each
+        axes = []
+    index = np.unique(group.points[kept][:, axes], axis=0, return_inverse=True)[1].ravel()
+    return [kept[index == number] for number in range(index.max(initial=-1) + 1)]
 
-    def __init__(self, result: Result, observations: Sequence[Observation]) -> None:
-        self.result, self.model = result, result.model
-        self.name: str = observations[0].label
-        self.expr: sympy.Expr = observations[0].expr
-        shown = canvas.thinned(sum(len(each.values) for each in observations), _MOST_MARKS)
-        self.points = np.concatenate([each.points for each in observations])[shown]
-        self.values = np.concatenate([each.values for each in observations])[shown]
-        sigmas = [np.broadcast_to(np.nan if o.sigma is None else o.sigma, o.values.shape) for o in observations]
-        self.sigma = np.concatenate(sigmas)[shown]
-        self.fitted = result.columns([self.expr], self.points)[:, 0]
-        self.axes = axes_of(self.model, self.expr)
-        self.along = max(self.axes, key=lambda axis: len(np.unique(self.points[:, axis])))
-        self.others = [axis for axis in self.axes if axis != self.along]
 
-    def draw(self, left: Axes, right: Axes) -> None:
-        keys, series = np.unique(self.points[:, self.others], axis=0, return_inverse=True)
-        name = self.model.coordinates[self.along].name
-        misfit = self.values - self.fitted
-        if len(keys) > _MOST_SERIES or 2 * len(keys) > len(self.values):
-            self._parity(left)
-            right.plot(self.points[:, self.along], misfit, **canvas.marks(len(misfit), canvas.COLOURS[0]))
+def _sheet(cells: int, pooled: int, strips: bool) -> tuple[Figure, list[list[Axes]]]:
+    """For each cell its axes, with those for its residuals below if there are `strips`. Then the pooled residuals."""
+    across = canvas.per_row(cells)
+    down, height = math.ceil(cells / across), canvas.graph_height(across) * (1 + _STRIP * strips)
+    figure = canvas.blank(5.0 if cells == 1 else canvas.WIDTH, height * (down + pooled))
+    ratios = [1.0, _STRIP][: 1 + strips]
+    grid = figure.add_gridspec(len(ratios) * down + pooled, across, height_ratios=ratios * down + [1.0] * pooled)
+    spots = [[grid[len(ratios) * (i // across) + k, i % across] for k in range(len(ratios))] for i in range(cells)]
+    spots += [[grid[down + i, :]] for i in range(pooled)]
+    return figure, [[canvas.style(figure.add_subplot(spot)) for spot in own] for own in spots]
+
+
+@dataclass(frozen=True, eq=False)
+class _Cell:
+    """Some `rows` of a group's readings, drawn along the coordinate that they sample most finely."""
+
+    group: Observed
+    rows: np.ndarray
+
+    @cached_property
+    def axis(self) -> int:
+        listed = [c.values != () for c in self.group.result.model.coordinates]
+        return max(self.group.panel.quantity.axes, key=lambda k: (not listed[k], len(set(self.group.points[:, k]))))
+
+    @cached_property
+    def series(self) -> dict[str, np.ndarray]:
+        """The rows of each sensor or moment, by its position; none for readings that lie on no common curve."""
+        model, points = self.group.result.model, self.group.points[self.rows]
+        others = [k for k in self.group.panel.quantity.axes if k != self.axis and not model.coordinates[k].values]
+        _, firsts, index = np.unique(points[:, others], axis=0, return_index=True, return_inverse=True)
+        if model.coordinates[self.axis].values or len(firsts) > min(_MOST_SERIES, max(1, len(points) / 2)):
+            return {}
+        return {slices.position(model, points[i], others): self.rows[index.ravel() == k] for k, i in enumerate(firsts)}
+
+    def x(self, rows: np.ndarray) -> np.ndarray:
+        return slices.unit_of(self.group.result.model, self.axis).from_si(self.group.points[rows, self.axis])
+
+    def draw(self, axes: list[Axes], colours: Mapping[str, Any]) -> Entries:
+        group, model, ax = self.group, self.group.result.model, axes[0]
+        listed = [k for k in model.parameters if model.coordinates[k].values and k != self.axis]
+        title = slices.position(model, group.points[self.rows[0]], listed)
+        entries = [entry for name, rows in self.series.items() for entry in self._curve(ax, name, rows, colours[name])]
+        if self.series:
+            canvas.label(ax, "" if axes[1:] else slices.title(model, self.axis), group.title, title)
+            self._scale(ax)
         else:
-            entries = []
-            for index, colour in enumerate(canvas.ordered_colours(len(keys))):
-                rows = np.flatnonzero(series.ravel() == index)
-                entries += self._series(left, rows, colour)
-                right.plot(self.points[rows, self.along], misfit[rows], **canvas.marks(len(misfit), colour))
-            canvas.label(left, name, self.name)
-            canvas.legend_above(left, entries)
-            self._scale(left)
-        right.axhline(0.0, color=canvas.INK, linewidth=0.7)
-        canvas.label(right, name, "reading − fit")
-        self._scale(right)
-        canvas.as_graph(left)
-        canvas.as_graph(right)
+            self._parity(ax, title)
+        if group.logarithmic:
+            graphs.logarithmic_values(ax, group.shown(group.values[self.rows]).min())
+        canvas.as_graph(ax)
+        for strip in axes[1:]:
+            self.residuals(strip, colours)
+            if self.series:
+                strip.sharex(ax)
+                ax.tick_params(labelbottom=False)
+        return entries
 
-    def _series(self, ax: Axes, rows: np.ndarray, colour: Any) -> list[tuple[object, str]]:
-        x = self.points[rows, self.along]
-        everywhere = self.points[:, self.along]
-        spacing = np.geomspace if self._logarithmic else np.linspace
-        points = slices.line(self.points[rows[0]], self.along, spacing(everywhere.min(), everywhere.max(), 500))
-        within = inside(self.model, points, self.axes)
-        values, stderr = np.full((2, len(points)), np.nan)
-        values[within] = self.result.columns([self.expr], points[within])[:, 0]
-        stderr[within] = self.result.columns([self.expr], points[within], stderr=True)[:, 0]
-        if len(self.values) <= _MOST_BARS and np.isfinite(self.sigma[rows]).all():
-            ax.errorbar(x, self.values[rows], self.sigma[rows], fmt="none", ecolor=colour, elinewidth=0.7)
-        ink = colour if self.others else canvas.INK
-        (dots,) = ax.plot(x, self.values[rows], **canvas.marks(len(self.values), ink))
-        (curve,) = ax.plot(points[:, self.along], values, color=colour, linewidth=1.3)
-        shade = canvas.band(ax, points[:, self.along], values, stderr, colour)
-        if self.others:
-            return [((dots, curve), slices.position(self.model, points[0], self.others))]
-        return [(dots, "readings"), (curve, "fit"), *([(shade, canvas.BAND)] if shade else [])]
+    def residuals(self, ax: Axes, colours: Mapping[str, Any], title: str = "") -> None:
+        """Reading minus fit, over the noise where that is known."""
+        group = self.group
+        scaled = bool((group.noise[self.rows] > 0).all())
+        misfit = (group.values - group.fitted) / (group.noise if scaled else 1)
+        for name, rows in (self.series if colours and self.series else {"": self.rows}).items():
+            colour = colours[name] if name else canvas.INK
+            ax.plot(self.x(rows), misfit[rows], **canvas.marks(len(self.rows), colour))
+        ax.axhline(0.0, color=canvas.INK, linewidth=0.7)
+        if scaled:
+            ax.axhspan(-canvas.SPREAD, canvas.SPREAD, color="0.5", alpha=0.13, linewidth=0)
+        reach = 1.15 * max(
+            np.abs(misfit[self.rows][np.isfinite(misfit[self.rows])]).max(initial=0), scaled * canvas.SPREAD
+        )
+        ax.set_ylim(-(reach or 1), reach or 1)
+        name = "residual\n/ noise" if scaled else "residual"
+        canvas.label(ax, slices.title(group.result.model, self.axis), title=title)
+        ax.set_ylabel(name, fontsize=ax.xaxis.label.get_fontsize())
+        canvas.as_graph(ax)
+        self._scale(ax)
 
-    def _parity(self, ax: Axes) -> None:
-        """Scattered readings lie on no common curve, so each is set against the fit at its own point."""
-        ax.plot(self.fitted, self.values, **canvas.marks(len(self.values), canvas.COLOURS[0]))
-        ax.axline((self.fitted[0], self.fitted[0]), slope=1, color=canvas.INK, linewidth=0.7)
-        canvas.label(ax, f"{self.name}, fitted", f"{self.name}, read")
+    def _curve(self, ax: Axes, name: str, rows: np.ndarray, colour: Any) -> Entries:
+        group, model, read = self.group, self.group.result.model, self.group.points[self.rows, self.axis]
+        low = model.low[self.axis] if self.axis == model.time and not self._logarithmic else read.min()
+        ends = (low, read.max()) if low < read.max() else (model.low[self.axis], model.high[self.axis])
+        nodes = (np.geomspace if self._logarithmic else np.linspace)(*ends, _NODES)
+        points, values = graphs.along(group.panel, group.points[rows[0]], self.axis, nodes)
+        x, ink, shown = (
+            slices.unit_of(model, self.axis).from_si(points[:, self.axis]),
+            colour if name else canvas.INK,
+            group.shown,
+        )
+        (dots,) = ax.plot(self.x(rows), shown(group.values[rows]), **canvas.marks(len(self.rows), ink))
+        (curve,) = ax.plot(x, shown(values), color=colour, linewidth=1.3)
+        barred = group.stated and len(self.rows) <= _MOST_BARS
+        marks: Entries = [((self._bars(ax, rows, ink), dots), canvas.BARS)] if barred else []
+        entries = [((dots, curve), name), *marks] if name else [*(marks or [(dots, "readings")]), (curve, "fit")]
+        if shade := canvas.band(ax, x, values, graphs.stderr_along(group.panel, points, values), colour, shown):
+            entries.append((shade, f"fit {canvas.BAND}"))
+        return entries
+
+    def _bars(self, ax: Axes, rows: np.ndarray, ink: Any) -> Any:
+        values, half, shown = self.group.values[rows], canvas.SPREAD * self.group.noise[rows], self.group.shown
+        lengths = np.abs(shown(np.array([values - half, values + half])) - shown(values))
+        return ax.errorbar(self.x(rows), shown(values), lengths, fmt="none", ecolor=ink, elinewidth=0.6)
+
+    def _parity(self, ax: Axes, title: str) -> None:
+        """Scattered readings are each set against the fit at their own point."""
+        fitted, read = (self.group.shown(values[self.rows]) for values in (self.group.fitted, self.group.values))
+        ax.plot(fitted, read, **canvas.marks(len(read), canvas.INK))
+        ax.plot(*[[np.nanmin(fitted), np.nanmax(fitted)]] * 2, color=canvas.COLOURS[0], linewidth=1.3)
+        canvas.label(ax, f"{self.group.title}, fitted", f"{self.group.title}, read", title)
+        if self.group.logarithmic:
+            ax.set_xscale("log")
 
     @property
     def _logarithmic(self) -> bool:
         """Whether the readings are spread evenly over decades, as in a pumping test."""
-        x = self.points[:, self.along]
+        x = self.group.points[:, self.axis]
         return bool(0 < 100 * x.min() < x.max() and np.median(x) < x.max() / 10)
 
     def _scale(self, ax: Axes) -> None:

@@ -1,6 +1,7 @@
 """Lines and planes through the domain, as points to evaluate and an outline to clip to."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,13 +10,16 @@ import contourpy
 import numpy as np
 from matplotlib.path import Path
 
+from symbolic_pinn.output.labels import labelled, shown_unit
 from symbolic_pinn.output.points import inside
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Model, Place
+from symbolic_pinn.symbolic.units.registry import Unit
 
 _DECADES = 1e3  # a positive coordinate that spans this ratio is drawn on a logarithmic axis
 _OUTLINE_NODES = 400
 _BISECTIONS = 8
+_MOST_SETTINGS = 100_000
 
 
 def logarithmic(model: Model, axis: int) -> bool:
@@ -30,7 +34,7 @@ def spaced(model: Model, axis: int, count: int) -> np.ndarray:
 
 def centre(model: Model, at: Mapping[int, float]) -> np.ndarray:
     """The point that slices pass through unless told otherwise: the middle of space, at the last time."""
-    point = (model.low + model.high) / 2
+    point = np.array([c.middle for c in model.coordinates])
     if model.time is not None:
         point[model.time] = model.high[model.time]
     if len(model.space) > 3 and not inside(model, point[None])[0]:  # slices through an empty middle may all miss
@@ -48,8 +52,29 @@ def line(through: np.ndarray, axis: int, values: np.ndarray) -> np.ndarray:
     return points
 
 
-def position(model: Model, point: np.ndarray, axes: list[int]) -> str:
-    return ", ".join(f"{model.coordinates[axis].name} = {point[axis] + 0.0:.4g}" for axis in axes)
+def position(model: Model, point: np.ndarray, axes: Sequence[int]) -> str:
+    return ", ".join(f"{model.coordinates[axis].name} = {value_text(model, axis, point[axis])}" for axis in axes)
+
+
+def value_text(model: Model, axis: int, value: float) -> str:
+    c, unit = model.coordinates[axis], unit_of(model, axis)
+    return c.label(value) if c.words else f"{unit.from_si(value) + 0.0:.{7 if c.values else 4}g} {unit.text}".rstrip()
+
+
+def unit_of(model: Model, axis: int) -> Unit:
+    return shown_unit(model, model.coordinates[axis].name)
+
+
+def title(model: Model, axis: int) -> str:
+    return labelled(model.coordinates[axis].name, unit_of(model, axis).text)
+
+
+def settings(model: Model, axes: Sequence[int], count: int) -> list[dict[int, float]]:
+    """The combinations of these parameters' listed values, with `count` values from each range."""
+    values = [model.coordinates[axis].values or spaced(model, axis, count).tolist() for axis in axes]
+    return [
+        dict(zip(axes, chosen, strict=True)) for chosen in itertools.islice(itertools.product(*values), _MOST_SETTINGS)
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +106,7 @@ class Plane:
 
     @property
     def spatial(self) -> bool:
-        return self.model.time not in (self.across, self.up)
+        return {self.across, self.up} <= {*self.model.space}
 
     def lifted(self, pairs: np.ndarray) -> np.ndarray:
         points = np.tile(self.through, (len(pairs), 1))
@@ -89,6 +114,7 @@ class Plane:
         return points
 
     def on_page(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        a, b = unit_of(self.model, self.across).from_si(a), unit_of(self.model, self.up).from_si(b)
         return (a * np.cos(b), a * np.sin(b)) if self.polar else (a, b)
 
     def spread(self, values: np.ndarray) -> np.ndarray:

@@ -22,7 +22,8 @@ from symbolic_pinn.symbolic.units.columns import ColumnUnits, spelled_column
 from symbolic_pinn.symbolic.units.dimensions import PURE, Dimension, DimensionSolver
 from symbolic_pinn.symbolic.units.expressions import Analysis
 from symbolic_pinn.symbolic.units.measures import DIFFERENCE_ONLY, Measure, MeasureAlgebra
-from symbolic_pinn.symbolic.units.registry import Unit, header_units, read_unit
+from symbolic_pinn.symbolic.units.preference import preferred
+from symbolic_pinn.symbolic.units.registry import NO_UNIT, Unit, header_units, read_unit
 from symbolic_pinn.symbolic.units.state import UnitState
 from symbolic_pinn.symbolic.units.statements import RESTRICTIONS, analyse
 from symbolic_pinn.syntax import tree
@@ -77,6 +78,17 @@ class Units:
             return self._spelled(self._scalar(text, component).dimension)
         except Error:
             return ""
+
+    def for_picture(self, text: str, component: int | None = None, difference: bool = False) -> Unit:
+        """The author's own unit for an expression, or else SI's."""
+        try:
+            value = self._scalar(text, component)
+        except Error:
+            return NO_UNIT
+        dimension = self.state.algebra.solver.reduced(value.dimension or PURE)
+        value = replace(value, shifts=DIFFERENCE_ONLY) if difference else value
+        own = preferred(self.state, text, value, dimension) if dimension else None
+        return own or Unit(self._spelled(dimension), dimension)
 
     def check(self, node: Node) -> Measure:
         """Refuses a further expression whose dimensions do not fit."""
@@ -212,9 +224,9 @@ def _in_declared_units(state: UnitState) -> Names:
             body = tree.Sum(body.span, (scaled, _number(body.span, unit.offset)), ("+",))
             definitions[name] = replace(definitions[name], body=body)
     for name, line in names.unknowns.items():
-        unit, changes = state.declared.get(name, Unit("SI", PURE)), {}
+        unit, changes = state.declared.get(name, NO_UNIT), {}
         for kind, node in ((kind, getattr(line, kind)) for kind in RESTRICTIONS if getattr(line, kind)):
-            if node.source in names.unknowns and state.declared.get(node.source, Unit("SI", PURE))[2:] != unit[2:]:
+            if node.source in names.unknowns and state.declared.get(node.source, NO_UNIT)[2:] != unit[2:]:
                 cause = f"`{name}` and its bound `{node.source}` are in different units"
                 raise CompileError(cause, node.span, "declare both in one unit")
             if name in state.declared and not state.is_bare(name, read(node), node):

@@ -39,6 +39,9 @@ class Unit(NamedTuple):
         return (values - self.offset) / self.scale
 
 
+NO_UNIT = Unit("", Dimension())
+
+
 def read_unit(text: str, span: Span | None = None) -> Unit:
     try:
         return _unit(text.strip())
