@@ -54,7 +54,11 @@ def check_size(name: str, size: int) -> None:
 def read_text(path: str | os.PathLike[str]) -> str:
     """A file's text, without a byte-order mark and with "\\n" ending its lines."""
     raw = read_bytes(path)
-    encoding = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)["encoding"]
+    # Loading the detector's models takes longer than compiling and solving a small problem.
+    plain = b"\0" not in raw and raw.decode(errors="replace").encode() == raw
+    encoding = (
+        "utf-8-sig" if plain else chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)["encoding"]
+    )
     if encoding is None:
         raise DataError(f"{Path(path).name} is not a text file", fix="save it as UTF-8 text")
     text = io.TextIOWrapper(io.BytesIO(raw), encoding, errors="replace").read()

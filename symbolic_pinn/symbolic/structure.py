@@ -1,5 +1,6 @@
 """Which equation governs which field, and which fields must be solved together."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -40,21 +41,35 @@ def fields_in(model: Context, expr: sympy.Expr) -> set[int]:
     return {jet.field for jet in all_jets(model, expr)}
 
 
+def by_field(model: Context, terms: Sequence[Term]) -> list[list[Term]]:
+    """For each field, the terms that have it."""
+    found: list[list[Term]] = [[] for _ in model.fields]
+    for term in terms:
+        for index in fields_in(model, term.residual):
+            found[index].append(term)
+    return found
+
+
 def match(options: Sequence[Iterable[int]]) -> dict[int, int]:
-    """A largest pairing of rows with their options, as {option: row}. Earlier rows and options are preferred."""
+    """A largest pairing of rows with their options, as {option: row}, by augmenting paths.
+
+    Earlier rows and options are preferred. A row's options are read only as far as its first free one.
+    """
     owner: dict[int, int] = {}
-
-    def place(row: int, seen: set[int]) -> bool:
-        for option in sorted(options[row], key=owner.__contains__):
-            if option not in seen:
-                seen.add(option)
-                if option not in owner or place(owner[option], seen):
-                    owner[option] = row
-                    return True
-        return False
-
-    for row in range(len(options)):
-        place(row, set())
+    for start in range(len(options)):
+        pending, before = deque([start]), dict[int, int]()  # the row from which each option was reached
+        held = {start: -1}  # the option that each row on a path gives up
+        while pending:
+            row = pending.popleft()
+            if (free := next((option for option in options[row] if option not in owner), None)) is not None:
+                while free >= 0:
+                    owner[free], free = row, held[row]
+                    row = before.get(free, row)
+                break
+            for option in options[row]:
+                if option not in before:
+                    before[option], held[owner[option]] = row, option
+                    pending.append(owner[option])
     return owner
 
 
@@ -73,9 +88,12 @@ def blocks(model: Context, governed: dict[int, Term]) -> list[CoupledSystem]:
     drives = np.eye(len(model.fields), dtype=bool)
     for field, equation in governed.items():
         drives[list(fields_in(model, equation.residual)), field] = True
-    for middle in range(len(drives)):
-        drives |= drives[:, middle, None] & drives[middle]
-    groups = dict.fromkeys(tuple(np.flatnonzero(drives[f] & drives[:, f]).tolist()) for f in governed)
+    rows = np.packbits(drives, axis=1)
+    for middle in range(len(drives)):  # Warshall's closure
+        rows[np.flatnonzero(rows[:, middle // 8] & (128 >> middle % 8))] |= rows[middle]
+    drives = np.unpackbits(rows, axis=1, count=len(drives)).astype(bool)
+    mutual = drives & drives.T
+    groups = [tuple(np.flatnonzero(mutual[f]).tolist()) for f in dict.fromkeys(mutual.argmax(axis=1)[list(governed)])]
     found = [
         CoupledSystem(group, tuple(governed[f] for f in group), frozenset(np.flatnonzero(drives[group[0]]).tolist()))
         for group in groups
@@ -89,7 +107,9 @@ def heaviest_pairing(weights: np.ndarray) -> tuple[float, np.ndarray]:
     This is the Hungarian method. With the orders of derivatives as weights the total is the system's order, and the
     tight entries make up its system Jacobian (Pryce, "A simple structural analysis method for DAEs", 2001).
     """
-    size = len(weights)
+    size, best = len(weights), weights.argmax(axis=1)
+    if len(set(best.tolist())) == size:  # no two rows compete
+        return float(weights.max(axis=1).sum()), weights == weights.max(axis=1, keepdims=True)
     rows, columns, owner = weights.max(axis=1), np.zeros(size), np.full(size, -1)
     for start in range(size):
         slack, before, seen = np.full(size, np.inf), np.full(size, -1), np.zeros(size, dtype=bool)

@@ -8,7 +8,7 @@ from lark import Token, Tree
 
 from symbolic_pinn import limits
 from symbolic_pinn.errors import ParseError, Span
-from symbolic_pinn.syntax import tree
+from symbolic_pinn.syntax import lacking, tree
 from symbolic_pinn.syntax.tree import Node
 
 _PLAIN = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻−–∗⋅∙", "0123456789---*··") | {0x2264: "<=", 0x2265: ">=", 0x2260: "!="}
@@ -216,6 +216,8 @@ class Builder:
 
     def measured(self, span: Span, operand: Node, unit: Token) -> Node:
         column = isinstance(operand, tree.Application) and operand.function.source == "column"
+        if isinstance(operand, tree.Name) and unit[1:-1].strip().isdigit():
+            raise ParseError(lacking.INDEXING.cause, self.span(unit), lacking.INDEXING.way)
         if not (column or isinstance(operand, tree.Number | tree.Text)):
             fix = "square brackets are for units, as in `20[cm]` and `2*pi*1[Hz]`; vectors and calls use round ones"
             raise ParseError("a unit follows a number, a column or a declared unknown", self.span(unit), fix)

@@ -1,14 +1,15 @@
 """Text to a frozen tree."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
 
-from symbolic_pinn import limits
+from symbolic_pinn import grammar, limits
 from symbolic_pinn.errors import LimitError, Span
 from symbolic_pinn.syntax import mistakes
 from symbolic_pinn.syntax.builder import Builder
@@ -37,9 +38,18 @@ class _Statements(PostLex):
 
 @cache
 def build_parser(**options: Any) -> Lark:
-    grammar = files("symbolic_pinn.grammar").joinpath("pde.lark").read_text(encoding="utf-8")
+    """The LALR tables take longer to build than most problems to solve, so they are kept beside the bytecode."""
+    folder = Path(grammar.__file__).parent
+    with suppress(OSError):
+        (folder / "__pycache__").mkdir(exist_ok=True)
     return Lark(
-        grammar, parser="lalr", start=["file", "formula"], postlex=_Statements(), propagate_positions=True, **options
+        (folder / "pde.lark").read_text(encoding="utf-8"),
+        parser="lalr",
+        start=["file", "formula"],
+        postlex=_Statements(),
+        propagate_positions=True,
+        cache=not options and str(folder / "__pycache__" / "pde.tables"),
+        **options,
     )
 
 

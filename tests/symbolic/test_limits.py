@@ -1,11 +1,16 @@
+import cProfile
+import pstats
 import subprocess
 import sys
 import time
 
 import pytest
 
+from symbolic_pinn import compiler
 from symbolic_pinn.compiler import compile_model
 from symbolic_pinn.errors import LimitError
+from symbolic_pinn.ir.build import build
+from symbolic_pinn.symbolic import checks
 
 LINE = "x in [0, 1]\n"
 
@@ -64,3 +69,17 @@ def test_compiling_imports_no_heavy_library():
         "print([name for name in ('torch', 'scipy', 'pandas', 'matplotlib') if name in sys.modules])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def calls_for(fields):
+    """Counted rather than timed, so that a busy machine does not matter."""
+    lines = (f"c{i}_t = c{i}_xx + c{max(i - 1, 0)}; c{i} = 1 at t = 0; c{i} = 0 on boundary" for i in range(fields))
+    with cProfile.Profile() as profile:
+        model = compiler.compile_model("\n".join(["x in [0, 1]", "t in [0, 1]", *lines]))
+        build(model, analysis=checks.check(model))
+    return pstats.Stats(profile).total_calls
+
+
+def test_the_front_end_is_linear_in_the_number_of_fields():
+    calls_for(2)
+    assert calls_for(160) < 10 * calls_for(20)

@@ -1,7 +1,9 @@
 """Counts conditions along one axis: on each line across the domain, every constant of integration needs its own."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +42,16 @@ class Count(NamedTuple):
     used: int
     surplus: bool
     borrowed: bool
+
+
+@dataclass(frozen=True)
+class _Lazy:
+    """Indices that are listed afresh, and only as far as they are read."""
+
+    listing: Callable[[], Iterator[int]]
+
+    def __iter__(self) -> Iterator[int]:
+        return self.listing()
 
 
 class AxisCount:
@@ -83,7 +95,7 @@ class AxisCount:
         """Whether the condition ranges over all of the block's other axes, and reads a field that the block drives."""
         given, across = entry.given, operator.axes - {self.axis}
         edge = given.term.place.boundary and self.axis == self.model.time and across
-        return bool(given.fields & operator.block.reach) and not across & given.positions.keys() and not edge
+        return not given.fields.isdisjoint(operator.block.reach) and not across & given.positions.keys() and not edge
 
     def _slots(self, operator: Operator) -> list[Slot]:
         degree = operator.degree(self.axis)
@@ -131,24 +143,33 @@ class AxisCount:
     def _on_line(self, slots: Sequence[Slot], line: int) -> Count:
         entries = [entry for entry in self.entries if entry.lines[line]]
 
-        def options(slot: Slot) -> list[int]:
-            fitting = [
-                index
-                for index, entry in enumerate(entries)
-                if self._serves(entry, slot.operator) and (slot.side is None or entry.side in (None, slot.side))
-            ]
-            return sorted(fitting, key=lambda i: entries[i].given.fields.isdisjoint(slot.operator.block.fields))
+        reading: dict[int, list[int]] = {}
+        for index, entry in enumerate(entries):
+            for field in entry.given.fields:
+                reading.setdefault(field, []).append(index)
+
+        @cache
+        def own(operator: Operator) -> list[int]:
+            indices = {index for field in operator.block.fields for index in reading.get(field, ())}
+            return [index for index in sorted(indices) if self._serves(entries[index], operator)]
+
+        def options(slot: Slot) -> Iterator[int]:
+            """The conditions on the block's own fields come first."""
+            driven = (index for index, entry in enumerate(entries) if self._serves(entry, slot.operator))
+            both = chain(own(slot.operator), driven)
+            return (index for index in both if slot.side is None or entries[index].side in (None, slot.side))
 
         # Driven blocks go first, so that they keep their own conditions and the blame falls on the right field.
         ranked = sorted(slots, key=lambda slot: (slot.optional, len(slot.operator.block.reach)))
-        owner = match([options(slot) for slot in ranked])
-        unmet = [slot for row, slot in enumerate(ranked) if row not in owner.values() and not slot.optional]
+        owner = match([_Lazy(partial(options, slot)) for slot in ranked])
+        met = set(owner.values())
+        unmet = [slot for row, slot in enumerate(ranked) if row not in met and not slot.optional]
         left = [entry for index, entry in enumerate(entries) if index not in owner]
         return Count(
             list(dict.fromkeys(self._gap(slot, entries, line) for slot in unmet)),
             sum(entries[index].given.dimension == 0 for index in owner),
             any(e.given.dimension > 0 and e.given.positions.keys() <= {self.axis} for e in left),
-            any(entries[i].given.fields.isdisjoint(ranked[row].operator.block.fields) for i, row in owner.items()),
+            any(entries[i].given.fields.isdisjoint(ranked[row].operator.columns) for i, row in owner.items()),
         )
 
     def _gap(self, slot: Slot, entries: Sequence[Entry], line: int) -> MissingCondition:

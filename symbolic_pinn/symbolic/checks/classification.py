@@ -23,15 +23,16 @@ class Operator:
         self.probe, self.block, self.model = probe, block, probe.model
         size, model = len(block.fields), probe.model
         self.axes = {axis for index in block.fields for axis in model.fields[index].axes}
+        self.columns = {index: column for column, index in enumerate(block.fields)}
         self.entries: list[tuple[int, Jet]] = []
         self.orders = np.full((size, size, len(model.coordinates)), _ABSENT)
         for row, equation in enumerate(block.equations):
-            for index in fields_in(model, equation.residual).intersection(block.fields):
-                self.orders[row, block.fields.index(index)] = 0
+            for index in filter(self.columns.__contains__, fields_in(model, equation.residual)):
+                self.orders[row, self.columns[index]] = 0
             for jet in jets_in(instantaneous(model, equation.residual)):
-                if jet.field in block.fields and not jet.pinned:
+                if jet.field in self.columns and not jet.pinned:
                     self.entries.append((row, jet))
-                    cell = self.orders[row, block.fields.index(jet.field)]
+                    cell = self.orders[row, self.columns[jet.field]]
                     np.maximum(cell, jet.orders, out=cell)
         self.field_orders = self.orders.max(axis=0).astype(int)
         self.partial = bool(np.count_nonzero(self.field_orders.max(axis=0)) > 1)
@@ -87,7 +88,7 @@ class Operator:
         matrix = np.zeros(tight.shape)
         values = self.at(self.probe.sites(Place()).points[:1])[:, 0]
         for (row, jet), value in zip(self.entries, values, strict=True):
-            column = self.block.fields.index(jet.field)
+            column = self.columns[jet.field]
             if tight[row, column] and jet.orders[axis] == self.orders[row, column, axis]:
                 matrix[row, column] += value * (waves**jet.orders).prod()
         if not np.isfinite(matrix).all():

@@ -21,8 +21,13 @@ _AGREE = 1e-6  # relative to the values: users round what they type
 def contradictions(probe: Probe) -> Iterator[Error]:
     model = probe.model
     known = [(term, _variables(model, term)) for term in model.conditions if _is_known(model, term.residual)]
-    for (first, own), (second, others) in itertools.combinations(known, 2):
-        if own & others and first.residual != second.residual and (shared := _overlap(probe, first, second)):
+    sharing: dict[sympy.Symbol, list[int]] = {}
+    for index, (_, own) in enumerate(known):
+        for symbol in own:
+            sharing.setdefault(symbol, []).append(index)
+    for pair in sorted({pair for group in sharing.values() for pair in itertools.combinations(group, 2)}):
+        (first, own), (second, others) = (known[index] for index in pair)
+        if first.residual != second.residual and (shared := _overlap(probe, first, second)):
             variables = sorted(own | others, key=str)
             if error := _compare(probe, first, second, variables, shared):
                 yield error

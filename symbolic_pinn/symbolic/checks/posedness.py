@@ -21,7 +21,7 @@ from symbolic_pinn.symbolic.expr.atoms import jets_in
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.model import Model, Place, Term
 from symbolic_pinn.symbolic.probing import Probe
-from symbolic_pinn.symbolic.structure import blocks, governing, match, with_integrands
+from symbolic_pinn.symbolic.structure import blocks, by_field, governing, match, with_integrands
 
 
 @dataclass
@@ -123,7 +123,8 @@ def _miscount(model: Model, equations: Sequence[Term], givens: Sequence[Given], 
             equations[-1].span if equations else None,
             f"add an equation; if {lacking[0]} is not a field, define it or declare it with `unknown`",
         )
-    if extra := [e for e in equations if not any(e is own for own in governed.values())]:
+    taken = set(map(id, governed.values()))
+    if extra := [e for e in equations if id(e) not in taken]:
         return IllPosedError(
             f"too many equations: {tally}",
             extra[-1].span,
@@ -167,14 +168,17 @@ def _count_conditions(probe: Probe, analysis: Analysis, givens: Sequence[Given])
 
 
 def _find_levels(model: Model, analysis: Analysis, givens: Sequence[Given]) -> None:
+    equations = by_field(model, model.equations)
     for operator in analysis.operators:
         if any(other.reach == operator.block.reach for other in analysis.gaps):
             continue
-        for group in _shiftable(model, operator.block.fields):
+        for group in _shiftable(model, operator.block.fields, equations):
             # Without a time derivative, the level is free anew at every instant.
             orders = operator.field_orders[np.isin(operator.block.fields, group)]
             static = model.time in operator.axes and not orders[:, model.time].any()
-            fixing = [g for g in givens if _feels_level(model, g.term.residual, group)]
+            fixing = [
+                g for g in givens if not g.fields.isdisjoint(group) and _feels_level(model, g.term.residual, group)
+            ]
             fixing = [g for g in fixing if not (static and model.time in g.positions)]
             if not fixing:
                 analysis.floating[group[0]] = gap = _floating(model, operator, group)
@@ -183,11 +187,13 @@ def _find_levels(model: Model, analysis: Analysis, givens: Sequence[Given]) -> N
                 analysis.spare = max(0, analysis.spare - 1)
 
 
-def _shiftable(model: Model, fields: tuple[int, ...]) -> list[tuple[int, ...]]:
+def _shiftable(model: Model, fields: tuple[int, ...], equations: list[list[Term]]) -> list[tuple[int, ...]]:
     """The fields to which the equations let a constant be added: singly or, as in heat exchange, all together."""
 
     def unfelt(group: tuple[int, ...]) -> bool:
-        return not any(_feels_level(model, equation.residual, group) for equation in model.equations)
+        return not any(
+            _feels_level(model, equation.residual, group) for index in group for equation in equations[index]
+        )
 
     singles: list[tuple[int, ...]] = [(index,) for index in fields if unfelt((index,))]
     return singles or [fields] * (len(fields) > 1 and unfelt(fields))

@@ -56,6 +56,8 @@ def value_of(constant: sympy.Expr) -> float:
 
 def bounded(expr: sympy.Expr) -> sympy.Expr:
     """The expression, once it is known to be within the limits; overlong fractions are rounded."""
+    if expr.is_Symbol:
+        return expr
     known = facts(expr)
     limits.enforce(known.size, limits.SIZE, "this expands to too many terms", "make a part of it a field of its own")
     limits.enforce(known.depth, limits.DEPTH, "this expands to too many levels", "make a part of it a field of its own")
@@ -84,6 +86,8 @@ def multiply(*factors: sympy.Expr) -> sympy.Expr:
 
 
 def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
+    if base.is_Symbol and exponent.is_Integer and abs(exponent.p) <= limits.EXPONENT:
+        return sympy.Pow(base, exponent)
     if is_constant(base) and is_constant(exponent) and not (is_complex(base) or is_complex(exponent)):
         return _constant_power(base, exponent)
     if is_complex(exponent):

@@ -28,12 +28,17 @@ class Jet(NamedTuple):
 
     @property
     def symbol(self) -> sympy.Symbol:
-        pins = ",".join(f"{axis}={float(value)!r}" for axis, value in self.pinned)
-        past = f"|{self.past}" if self.past else ""
-        return sympy.Symbol(f"@u{self.field}|{','.join(map(str, self.orders))}|{pins}{past}", real=True)
+        return _symbol(self)
 
     def raised(self, axis: int) -> "Jet":
         return self._replace(orders=tuple(n + (i == axis) for i, n in enumerate(self.orders)))
+
+
+@lru_cache(maxsize=65536)
+def _symbol(jet: Jet) -> sympy.Symbol:
+    pins = ",".join(f"{axis}={float(value) + 0.0!r}" for axis, value in jet.pinned)
+    past = f"|{jet.past}" if jet.past else ""
+    return sympy.Symbol(f"@u{jet.field}|{','.join(map(str, jet.orders))}|{pins}{past}", real=True)
 
 
 @lru_cache(maxsize=65536)
@@ -49,7 +54,12 @@ def jet_of(symbol: sympy.Symbol) -> Jet | None:
 
 def jets_in(*exprs: sympy.Expr) -> list[Jet]:
     """The derivatives that the expressions use, in a fixed order."""
-    return sorted({jet for expr in exprs for symbol in expr.free_symbols if (jet := jet_of(symbol))})
+    return list(_jets(exprs[0])) if len(exprs) == 1 else sorted({jet for expr in exprs for jet in _jets(expr)})
+
+
+@lru_cache(maxsize=65536)
+def _jets(expr: sympy.Expr) -> tuple[Jet, ...]:
+    return tuple(sorted(jet for symbol in expr.free_symbols if (jet := jet_of(symbol))))
 
 
 def variable(name: str) -> sympy.Symbol:

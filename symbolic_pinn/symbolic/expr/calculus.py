@@ -1,6 +1,7 @@
 """Derivatives of canonical expressions, point by point: a jump's own slope is the concern of `derivatives.py`."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import sympy
 from sympy import S
@@ -28,6 +29,7 @@ def total_derivative(expr: sympy.Expr, axis: int, coordinates: Sequence[sympy.Sy
     return differentiate(expr, rule)
 
 
+@lru_cache(maxsize=1 << 14)  # the checks, the scales and the solver all linearise the same terms
 def partial_derivative(expr: sympy.Expr, variable: sympy.Expr) -> sympy.Expr:
     """The derivative by a symbol, or by a slope or a load taken as one, with all the others held fixed."""
 
@@ -57,14 +59,23 @@ def _chain(node: sympy.Expr, slope: Callable[[sympy.Expr], sympy.Expr]) -> sympy
     if not node.args or isinstance(node, Inside):
         return S.Zero
     if node.is_Add:
-        return sympy.Add(*map(slope, node.args))
+        return _sum([inner for inner in map(slope, node.args) if inner is not S.Zero])
     if isinstance(node, sympy.Piecewise):
         return choose([(slope(value), test) for value, test in node.args])
     varying = [(index, inner) for index, part in enumerate(node.args) if (inner := slope(part)) is not S.Zero]
     if node.is_Mul:
-        return sympy.Add(*[sympy.Mul(*node.args[:i], inner, *node.args[i + 1 :]) for i, inner in varying])
+        return _sum([_product([*node.args[:i], inner, *node.args[i + 1 :]]) for i, inner in varying])
     outer = _outer(node, [index for index, _ in varying])
-    return sympy.Add(*[factor * inner for factor, (_, inner) in zip(outer, varying, strict=True)])
+    return _sum([_product([factor, inner]) for factor, (_, inner) in zip(outer, varying, strict=True)])
+
+
+def _sum(terms: Sequence[sympy.Expr]) -> sympy.Expr:
+    return terms[0] if len(terms) == 1 else sympy.Add(*terms)
+
+
+def _product(factors: Sequence[sympy.Expr]) -> sympy.Expr:
+    kept = [factor for factor in factors if factor is not S.One]
+    return sympy.S(kept[0]) if len(kept) == 1 else sympy.Mul(*kept)
 
 
 def _outer(node: sympy.Expr, indices: Sequence[int]) -> list[sympy.Expr]:

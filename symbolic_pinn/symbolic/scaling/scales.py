@@ -20,8 +20,9 @@ from symbolic_pinn.symbolic.scaling.state import Linearized, StandIn, typical
 from symbolic_pinn.symbolic.scaling.unknowns import settle_unknowns
 from symbolic_pinn.symbolic.structure import CoupledSystem, blocks, governing
 
-_SWEEPS = 40
-_ROUND_OFF = 1e-13
+_SWEEPS = 40  # of the damped iteration for the scales of a nonlinear system
+_ROUND_OFF = 1e-13  # of a field's level: a smaller variation is none
+_DENSE = 32  # fields in a system whose eigenvalues are cheap
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Scales:
         sites = self._state.probe.sites(place or Place())
         term = Linearized(self._state, expr, sites)
         with np.errstate(all="ignore"):
-            return typical(self._state.scale @ term.responses()) or typical(term.forcing()) or 1.0
+            return typical(term.change(term.responses(), term.fields)) or typical(term.forcing()) or 1.0
 
     def extended(self, sizes: Sequence[float]) -> "Scales":
         """With further fields of these sizes, about 0."""
@@ -66,12 +67,31 @@ def _within_bounds(state: StandIn) -> dict[str, float]:
     return sizes
 
 
+def _perron_root(gains: np.ndarray) -> float:
+    """The spectral radius of a matrix that is not negative; of a large one, roughly, by the power method."""
+    if len(gains) <= _DENSE:
+        return float(np.abs(np.linalg.eigvals(gains)).max()) if len(gains) > 1 else 0.0
+    (rows, columns), vector, growth = np.nonzero(gains), np.ones(len(gains)), []
+    for _ in range(2 * _DENSE):
+        vector = np.bincount(rows, gains[rows, columns] * vector[columns], len(gains))
+        growth.append(vector.max())
+        vector /= growth[-1] or 1.0
+    return float(np.exp(np.log(growth[_DENSE:]).mean()))
+
+
 class _Estimator:
     def __init__(self, state: StandIn) -> None:
         self.state, model = state, state.model
         self.readings = field_readings(state)
         self.equations = {term: self._linearized(term) for term in model.equations}
         self.conditions = [self._linearized(term) for term in model.conditions] + self._loads() + self._observed()
+        self.on_field: list[list[Linearized]] = [[] for _ in model.fields]
+        for term in self.conditions:
+            for index in term.fields:
+                self.on_field[index].append(term)
+        self.alone: dict[int, list[Linearized]] = {}  # the equations that have one field only
+        for term in (term for term in self.equations.values() if len(term.fields) == 1):
+            self.alone.setdefault(min(term.fields), []).append(term)
         self.blocks = blocks(model, governing(model, model.equations))
         self.spread = np.zeros(len(model.fields))
         self.measured: set[int] = set()
@@ -140,7 +160,7 @@ class _Estimator:
     def _values(self, index: int) -> np.ndarray:
         """Values that the field takes or, failing those, the ambient values of its Robin conditions."""
         state, guess = self.state, self.state.model.fields[index].guess
-        own = [t for t in self.conditions if t.fields == {index} and t.linear and not state.unsettled(t.expr)]
+        own = [t for t in self.on_field[index] if len(t.fields) == 1 and t.linear and not state.unsettled(t.expr)]
         values = [self._level(term) for term in own if not any(any(jet.orders) for jet in term.jets)]
         if index in self.readings:
             values.append(self.readings[index][1])
@@ -152,8 +172,8 @@ class _Estimator:
 
     def _equilibrium(self, index: int) -> np.ndarray:
         """The level that a field's own equation draws it to, as in u'' = u - 300, where that is a clear one."""
-        for term in self.equations.values():
-            if term.fields == {index} and term.linear and len(term.sites) and not self.state.unsettled(term.expr):
+        for term in self.alone.get(index, ()):
+            if term.linear and len(term.sites) and not self.state.unsettled(term.expr):
                 levels = self._level(term)
                 if abs(levels.mean()) > 10 * levels.std():
                     return levels.mean(keepdims=True)
@@ -168,7 +188,7 @@ class _Estimator:
         """Unless `strict`, terms with unsettled unknowns count too, with those at 0."""
         for block in self.blocks:
             terms = [self.equations[equation] for equation in block.equations]
-            terms += [term for term in self.conditions if term.fields & set(block.fields)]
+            terms += dict.fromkeys(term for index in block.fields for term in self.on_field[index])
             usable = [term for term in terms if not (strict and self.state.unsettled(term.expr))]
             if usable and not self.measured.issuperset(block.fields):
                 self._settle(block, usable)
@@ -191,19 +211,20 @@ class _Estimator:
         state, members = self.state, list(block.fields)
         held, driven = self.spread[members], np.zeros(len(members))
         gains = np.zeros((len(members), len(state.scale)))
+        rows = {index: row for row, index in enumerate(members)}
         owners = {id(self.equations[equation]): row for row, equation in enumerate(block.equations)}
         for term in terms:
             responses, forcing = term.responses(), term.forcing()
             if (row := owners.get(id(term))) is not None:
-                own = responses[members[row]]
+                own = responses.get(members[row], 0.0)
                 driven[row] = typical(forcing / own)
                 gains[row, list(term.fields)] = [typical(responses[other] / own) for other in term.fields]
                 gains[row, members[row]] = 0.0
                 continue
             top = max(sum(jet.orders) for jet in term.jets)
-            for index in {jet.field for jet in term.jets if sum(jet.orders) == top}.intersection(members):
-                row, upstream = members.index(index), sorted(term.fields - block.reach)
-                pull = np.abs(forcing) + state.scale[upstream] @ responses[upstream]
+            for index in {jet.field for jet in term.jets if sum(jet.orders) == top and jet.field in rows}:
+                row, upstream = rows[index], [other for other in term.fields if other not in block.reach]
+                pull = np.abs(forcing) + term.change(responses, upstream)
                 held[row] = max(held[row], typical(pull / responses[index]))
         return self._coupled(members, held, driven, gains)
 
@@ -211,11 +232,15 @@ class _Estimator:
         scale = self.state.scale
         inner, gains[:, members] = gains[:, members], 0.0
         # A gain above 1 around a loop means faster variation than the domain's size suggests, not larger fields.
-        loop = max(1.0, float(np.abs(np.linalg.eigvals(inner)).max()))
+        loop = max(1.0, _perron_root(inner))
         free = np.array([index not in self.measured for index in members])
         result = np.maximum(held, free * np.maximum(driven, (gains * scale).max(axis=1)) / loop)
+        rows, columns = np.nonzero(inner)
         for _ in members[1:]:
-            result = np.maximum(result, free * (inner * result).max(axis=1) / loop)
+            before, result = result, result.copy()
+            np.maximum.at(result, rows, free[rows] * inner[rows, columns] * before[columns] / loop)
+            if (result == before).all():
+                break
         result[result < _ROUND_OFF * np.abs(self.state.shift[members])] = 0.0
         return np.where(free, result, scale[members])
 

@@ -1,6 +1,6 @@
 """A stand-in for the solution, of the right size, on which terms can be weighed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,7 @@ class StandIn:
         return (expr.free_symbols & self._symbols) - self.unknowns.keys()
 
     def rate(self, jet: Jet) -> float:
-        return float((self.rates[jet.field] ** jet.orders).prod())
+        return float((self.rates[jet.field] ** jet.orders).prod()) if any(jet.orders) else 1.0
 
     def values(self, program: Program, sites: Sites, varied: bool = True) -> dict[sympy.Basic, Any]:
         """The program's fields and unknowns. Unless `varied`, each field is constant at its shift."""
@@ -107,9 +107,13 @@ class Linearized:
         """The value at each point while every field rests at its shift."""
         return self.state.run(self.value, self.sites, varied=False)[0]
 
-    def responses(self) -> np.ndarray:
-        """(fields, points): the change in the expression for each unit by which a field varies."""
-        result = np.zeros((len(self.state.scale), len(self.sites)))
+    def responses(self) -> dict[int, np.ndarray]:
+        """For each of its fields, the change in the expression at each point for a unit by which the field varies."""
+        result = {index: np.zeros(len(self.sites)) for index in self.fields}
         for jet, row in zip(self.jets, self.state.run(self.slopes, self.sites), strict=True):
             result[jet.field] += np.abs(row) * self.state.rate(jet)
         return result
+
+    def change(self, responses: dict[int, np.ndarray], fields: Iterable[int]) -> np.ndarray:
+        """The change at each point as some of the fields vary by their scales."""
+        return sum((self.state.scale[index] * responses[index] for index in fields), np.zeros(len(self.sites)))

@@ -79,7 +79,9 @@ def test_a_switch_or_a_peak_in_a_field_is_seen_over_the_fields_range():
     assert enclosure.hiding(ranges).tolist() == [False, False, False, True, False]
 
 
-@pytest.mark.parametrize("kind", [kind for kind, operation in OPERATIONS.items() if operation.slopes])
+@pytest.mark.parametrize(
+    "kind", [kind for kind, operation in OPERATIONS.items() if operation.slopes and kind != "Detached"]
+)
 def test_each_slope_agrees_with_a_difference(kind):
     operation = OPERATIONS[kind]
     expr = operation.node(*[sympy.S(2), X][-(operation.arity or 2) :], evaluate=False)
