@@ -13,6 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from symbolic_pinn.output.files import MARK
@@ -26,7 +28,8 @@ WIDTH = 7.2  # inches: the text width of a two-column paper
 DPI = 150
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LONGEST = 56
-_SIZE = 9
+_SIZE = 9  # points
+_SHADE = 0.22  # the opacity of a band
 _LETTERS = 17  # of a legend, to the inch
 _HANDLE = 7  # the width of a legend's handle and gaps, in letters
 _LEGEND_ROW = 0.16  # inches
@@ -117,6 +120,11 @@ def legend_below(figure: Figure, entries: Entries) -> None:
     distinct = {name: handle for handle, name in entries}
     if len(distinct) < 2:
         return
+    if any(" = " in name for name in distinct):  # colours tell positions apart, so what all share has none
+        neutral = {name: Patch(color="0.5", alpha=_SHADE, linewidth=0) for name in distinct if name.endswith(BAND)}
+        neutral |= {"readings": Line2D([], [], **marks(1, INK))} if "readings" in distinct else {}
+        distinct = {name: handle for name, handle in (distinct | neutral).items() if name != "solution"}
+        distinct = dict(sorted(distinct.items(), key=lambda item: " = " not in item[0]))
     letters = _HANDLE + min(_LONGEST, max(map(len, distinct)))
     rows = math.ceil(len(distinct) / max(1, int(_LETTERS * figure.get_figwidth() / letters)))
     if sum(_HANDLE + len(name) for name in distinct) < _LETTERS * figure.get_figwidth():
@@ -159,7 +167,7 @@ def band(
     reach = 2 * max(np.ptp(values[known]), np.abs(values[known]).max(), SPREAD * np.median(stderr[known]))
     half = np.where(known, SPREAD * stderr, np.nan)
     limits = shown(np.array([values[known].min() - reach, values[known].max() + reach]))
-    shade = ax.fill_between(x, shown(values - half), shown(values + half), color=colour, alpha=0.22, linewidth=0)
+    shade = ax.fill_between(x, shown(values - half), shown(values + half), color=colour, alpha=_SHADE, linewidth=0)
     if np.nanmax(half) > reach and np.isfinite(limits).all():
         ax.set_ylim(*limits)
     return shade

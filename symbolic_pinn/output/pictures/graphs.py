@@ -94,7 +94,7 @@ def curves_of(
         ax.set_xscale("log")
     if 0 < least < np.inf:
         logarithmic_values(ax, least)
-    return sorted(entries, key=lambda entry: " = " not in entry[1])
+    return entries
 
 
 def logarithmic_values(ax: Axes, least: float) -> None:

@@ -21,6 +21,7 @@ _MOST_STRIPS = 9  # with more experiments than this in all, each expression's re
 _MOST_SERIES = 12
 _MOST_BARS = 100  # in one panel
 _NODES = 301
+_OUTLYING = 15  # beyond this many standard deviations, a linear axis would flatten the ordinary residuals
 _STRIP = 0.38  # the height of the residuals, relative to the fit above them
 
 
@@ -41,7 +42,7 @@ def draw(result: Result, at: Mapping[int, float]) -> Figure:
     entries = [entry for cell, axes in zip(cells, places, strict=False) for entry in cell.draw(axes, colours)]
     for cell, (ax,) in zip(pooled, places[len(cells) :], strict=True):
         cell.residuals(ax, {}, f"{cell.group.name}, all experiments")
-    canvas.legend_below(figure, sorted(entries, key=lambda entry: " = " not in entry[1]))
+    canvas.legend_below(figure, entries)
     notes = ["not converged"] * (not result.converged)
     notes += [f"the first {len(cells)} of {sum(map(len, every))} panels"] * (len(cells) < sum(map(len, every)))
     if notes:
@@ -131,6 +132,10 @@ class _Cell:
         reach = 1.15 * max(
             np.abs(misfit[self.rows][np.isfinite(misfit[self.rows])]).max(initial=0), scaled * canvas.SPREAD
         )
+        if scaled and reach > _OUTLYING:
+            ax.set_yscale("symlog", linthresh=canvas.SPREAD, linscale=2)
+            ticks = [-(10 ** int(math.log10(reach))), 0, 10 ** int(math.log10(reach))]
+            ax.set_yticks(ticks, [f"{tick:g}".replace("-", "−") for tick in ticks])
         ax.set_ylim(-(reach or 1), reach or 1)
         name = "residual\n/ noise" if scaled else "residual"
         canvas.label(ax, slices.title(group.result.model, self.axis), title=title)
