@@ -16,12 +16,12 @@ from symbolic_pinn.errors import (
     StorageError,
     UsageError,
 )
+from symbolic_pinn.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from symbolic_pinn.problem import Problem, compile, compile_file
     from symbolic_pinn.solution import Solution, load
 
-__version__ = "0.1.0"
 __all__ = [
     "CompileError",
     "ConvergenceWarning",

@@ -1,7 +1,10 @@
 """An editable install hides a package that is missing from pyproject.toml, and a wheel would then be broken."""
 
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
+
+import grimp
 
 import symbolic_pinn as spn
 
@@ -17,3 +20,10 @@ def test_every_folder_of_source_ships():
 def test_the_version_is_the_same_everywhere():
     assert SETTINGS["project"]["version"] == spn.__version__
     assert f"## {spn.__version__}\n" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+
+
+def test_no_modules_import_each_other():
+    """Imports inside functions and those for type checking count too."""
+    graph = grimp.build_graph("symbolic_pinn", cache_dir=None)
+    TopologicalSorter({module: graph.find_modules_directly_imported_by(module) for module in graph.modules}).prepare()
+    assert len(graph.modules) > 100

@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
-from symbolic_pinn import __version__
 from symbolic_pinn.cli.options import Command, Numbers, Pairs
 from symbolic_pinn.errors import Error
 from symbolic_pinn.output.files import writes_here
+from symbolic_pinn.version import __version__
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 

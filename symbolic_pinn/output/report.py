@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
 
-from symbolic_pinn import __version__
 from symbolic_pinn.output import summary
 from symbolic_pinn.output.files import MARK
 from symbolic_pinn.output.result import Result
+from symbolic_pinn.version import __version__
 
 _CAPTIONS = {
     "solution": ("Solution", ""),

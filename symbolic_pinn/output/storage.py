@@ -11,7 +11,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from symbolic_pinn import __version__, compiler
+from symbolic_pinn import compiler
 from symbolic_pinn.errors import StorageError
 from symbolic_pinn.inference import Fit, ParameterVector
 from symbolic_pinn.output.files import MARK, StrPath, write_bytes
@@ -19,6 +19,7 @@ from symbolic_pinn.output.migrations import FORMAT, Arrays, Header, migrate
 from symbolic_pinn.solver.chart import Chart
 from symbolic_pinn.solver.result import Record, Shifted, SolvedFields, SolveResult
 from symbolic_pinn.symbolic.model import Model, Source
+from symbolic_pinn.version import __version__
 
 _KEY = "symbolic_pinn"
 _VERDICT = {"converged": bool, "error_estimate": float, "message": str, "seconds": float, "tol": float}

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from symbolic_pinn import __version__
 from symbolic_pinn.inference import Estimate
 from symbolic_pinn.output.files import MARK
 from symbolic_pinn.output.labels import label_unit
 from symbolic_pinn.output.result import Result
 from symbolic_pinn.symbolic.model import UnknownFunction
 from symbolic_pinn.symbolic.printing import noise_text
+from symbolic_pinn.version import __version__
 
 ESTIMATE_HEADINGS = ("unknown", "estimate ± standard error", "95% interval")
 READING_HEADINGS = ("observed", "readings", "missing", "noise")

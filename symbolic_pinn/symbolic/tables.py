@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from symbolic_pinn.symbolic.grid_tables import grid_function
 from symbolic_pinn.symbolic.model import Context, Coordinate, ListedTable, Table
 
 
+@lru_cache(maxsize=64)
 def pieces(table: Table) -> tuple[np.ndarray, np.ndarray]:
     """The knots, and a row of coefficients for each: from knot i on, the value is sum_k c[i, k]*(x - knots[i])^k.
 
@@ -22,29 +23,14 @@ def pieces(table: Table) -> tuple[np.ndarray, np.ndarray]:
     knots, values = table.knots, table.values
     if table.kind == "step" or len(knots) < 2:
         return knots, values[:, None]
-    widths = np.diff(knots)
-    chords = np.diff(values) / widths
     if table.kind == "linear" or len(knots) == 2:
+        chords = np.diff(values) / np.diff(knots)
         return knots, np.column_stack([values, np.append(chords, chords[-1])])
-    slopes = _slopes(widths, chords)
-    cubic = (slopes[:-1] + slopes[1:] - 2 * chords) / widths**2
-    square = (chords - slopes[:-1]) / widths - cubic * widths
-    last_square = square[-1] + 3 * cubic[-1] * widths[-1]
-    return knots, np.column_stack([values, slopes, np.append(square, last_square), np.append(cubic, cubic[-1])])
+    from scipy.interpolate import PchipInterpolator  # slow to import
 
-
-def _slopes(widths: np.ndarray, chords: np.ndarray) -> np.ndarray:
-    """Fritsch and Butland's monotone slopes. SciPy has them too, but importing it would slow down `check`."""
-    left, right = chords[:-1], chords[1:]
-    share = (2 * widths[1:] + widths[:-1]) / (3 * (widths[1:] + widths[:-1]))
-    with np.errstate(all="ignore"):
-        inner = np.where(np.sign(left) * np.sign(right) > 0, 1 / (share / left + (1 - share) / right), 0.0)
-    return np.concatenate([[_end_slope(widths, chords)], inner, [_end_slope(widths[::-1], chords[::-1])]])
-
-
-def _end_slope(widths: np.ndarray, chords: np.ndarray) -> float:
-    slope = chords[0] + (chords[0] - chords[1]) * widths[0] / (widths[0] + widths[1])
-    return float(np.median([0.0, slope, 3 * chords[0]]))
+    cubic = PchipInterpolator(knots, values)
+    last = [values[-1], *(cubic(knots[-1], order) / math.factorial(order) for order in (1, 2, 3))]
+    return knots, np.vstack([cubic.c[::-1].T, last])
 
 
 def constant_table(name: str, value: float) -> Table:

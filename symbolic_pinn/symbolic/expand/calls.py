@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy
@@ -15,6 +14,7 @@ from symbolic_pinn.symbolic.expand.derivatives import check_table_slope
 from symbolic_pinn.symbolic.expand.ends import position
 from symbolic_pinn.symbolic.expand.parameters import arguments_of, own_unknown
 from symbolic_pinn.symbolic.expand.point_evaluation import relocate, value_at
+from symbolic_pinn.symbolic.expand.protocol import Expand
 from symbolic_pinn.symbolic.expand.values import Value
 from symbolic_pinn.symbolic.expr.atoms import Call, variable
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
@@ -27,11 +27,8 @@ from symbolic_pinn.symbolic.resolve.suffixes import split_name
 from symbolic_pinn.symbolic.resolve.vocabulary import FUNCTIONS
 from symbolic_pinn.syntax import lacking, tree
 
-if TYPE_CHECKING:
-    from symbolic_pinn.symbolic.expand.expansion import Expander
 
-
-def named(expand: Expander, node: tree.Name) -> Value:
+def named(expand: Expand, node: tree.Name) -> Value:
     """A name on its own. A function then stands for its value at its own arguments, as `k` for `k(x)`."""
     names = expand.scope.names
     parameters = _parameters(expand, node.name)
@@ -46,7 +43,7 @@ def named(expand: Expander, node: tree.Name) -> Value:
     return _applied(expand, node.name, [expand(tree.Name(node.span, name)) for name in parameters])
 
 
-def called(expand: Expander, node: tree.Application) -> Value:
+def called(expand: Expand, node: tree.Application) -> Value:
     function, scope = node.function, expand.scope
     if isinstance(function, tree.Name):
         line = scope.names.unknowns.get(function.name)
@@ -78,7 +75,7 @@ def called(expand: Expander, node: tree.Application) -> Value:
     return value_at(scope, value, function.source, axes, arguments)
 
 
-def primed(expand: Expander, node: tree.Prime) -> Value:
+def primed(expand: Expand, node: tree.Prime) -> Value:
     scope = expand.scope
     name = _function_of_one(expand, node.operand)
     if name and (_parameters(expand, name) or ("",))[0] not in scope.names.coordinates:
@@ -91,7 +88,7 @@ def primed(expand: Expander, node: tree.Prime) -> Value:
     return expand.derivative(value, [scope.symbols[axis].name for axis in axes] * node.order)
 
 
-def _parameters(expand: Expander, name: str) -> tuple[str, ...] | None:
+def _parameters(expand: Expand, name: str) -> tuple[str, ...] | None:
     """The declared arguments of a function: none for one given from Python, and None for any other name."""
     names = expand.scope.names
     if name in expand.bound:
@@ -103,7 +100,7 @@ def _parameters(expand: Expander, name: str) -> tuple[str, ...] | None:
     return () if any(isinstance(f, UserFunction) and f.name == name for f in expand.scope.functions) else None
 
 
-def _function_of_one(expand: Expander, node: tree.Node) -> str | None:
+def _function_of_one(expand: Expand, node: tree.Node) -> str | None:
     parameters = _parameters(expand, node.name) if isinstance(node, tree.Name) else None
     return node.name if isinstance(node, tree.Name) and parameters is not None and len(parameters) <= 1 else None
 
@@ -114,7 +111,7 @@ def _is_derivative(node: tree.Node) -> bool:
     return isinstance(node, tree.Prime | tree.Suffix | tree.Derivative)
 
 
-def _base_name(expand: Expander, node: tree.Node) -> str:
+def _base_name(expand: Expand, node: tree.Node) -> str:
     while isinstance(node, tree.Prime | tree.Suffix | tree.Derivative):
         node = node.operand
     return split_name(node.name, expand.scope.names.coordinates, expand)[0] if isinstance(node, tree.Name) else ""
@@ -135,7 +132,7 @@ def _no_such_function(function: tree.Name) -> CompileError:
     return CompileError(f"there is no function `{name}`", function.span, fix)
 
 
-def _applied(expand: Expander, name: str, arguments: Sequence[Value]) -> Value:
+def _applied(expand: Expand, name: str, arguments: Sequence[Value]) -> Value:
     scope, parameters = expand.scope, _parameters(expand, name)
     if parameters and len(parameters) != len(arguments):
         raise CompileError(
@@ -169,7 +166,7 @@ def _stand_in(part: sympy.Expr, moves: dict[sympy.Symbol, sympy.Expr]) -> sympy.
     return dummy
 
 
-def _moved(expand: Expander, value: Value, moves: dict[sympy.Symbol, Value]) -> Value:
+def _moved(expand: Expand, value: Value, moves: dict[sympy.Symbol, Value]) -> Value:
     moves = {symbol: values.real(target) for symbol, target in moves.items() if not _same(target, symbol)}
     if values.is_shape(value):
         return value
@@ -178,7 +175,7 @@ def _moved(expand: Expander, value: Value, moves: dict[sympy.Symbol, Value]) -> 
     return values.each(lambda part: relocate(expand.scope, part, moves), value)
 
 
-def _expanded(expand: Expander, definition: Definition, bound: dict[str, Value]) -> Value:
+def _expanded(expand: Expand, definition: Definition, bound: dict[str, Value]) -> Value:
     name, scope = definition.name, expand.scope
     if name in expand.active:
         fix = f"if this is an equation, declare `field {name}`"
@@ -186,11 +183,11 @@ def _expanded(expand: Expander, definition: Definition, bound: dict[str, Value])
     key = (name, *((value.shape, *value.flat) if isinstance(value, np.ndarray) else value for value in bound.values()))
     if key not in scope.values:
         scope.spend(16 * len(bound))
-        scope.values[key] = type(expand)(scope, bound, (*expand.active, name), expand.depth)(definition.body)
+        scope.values[key] = expand.binding(bound, (*expand.active, name))(definition.body)
     return scope.values[key]
 
 
-def _slope(expand: Expander, name: str, order: int, arguments: Sequence[Value]) -> Value:
+def _slope(expand: Expand, name: str, order: int, arguments: Sequence[Value]) -> Value:
     """`k'(u)`: the derivative of a function by its own argument."""
     if len(arguments) > 1:
         raise CompileError("a prime needs a function of one argument", fix="write `diff(expr, x)`")

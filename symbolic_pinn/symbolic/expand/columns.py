@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -11,15 +11,13 @@ import sympy
 from symbolic_pinn.data.cells import is_numeral
 from symbolic_pinn.errors import CompileError, DataError
 from symbolic_pinn.symbolic.expand import values
+from symbolic_pinn.symbolic.expand.protocol import Expand
 from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expr.atoms import Call
 from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, Slope, facts, find, has
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Coordinate, Table
 from symbolic_pinn.syntax import tree
-
-if TYPE_CHECKING:
-    from symbolic_pinn.symbolic.expand.expansion import Expander
 
 Arrays = Mapping[sympy.Symbol, np.ndarray]
 
@@ -60,17 +58,17 @@ def read(
     return arrays
 
 
-def row_test(expand: Expander, node: tree.Node | None) -> sympy.Basic:
+def row_test(expand: Expand, node: tree.Node | None) -> sympy.Basic:
     return expand.checked(node, values.test) if node else sympy.true
 
 
-def word_column(expand: Expander, node: tree.Node, words: tuple[str, ...]) -> sympy.Symbol | None:
+def word_column(expand: Expand, node: tree.Node, words: tuple[str, ...]) -> sympy.Symbol | None:
     """None unless the node names a column."""
     column = _key(node)
     return None if column is None else expand.column(WordColumn(column, words))
 
 
-def parameter_column(expand: Expander, c: Coordinate, node: tree.Node) -> sympy.Expr:
+def parameter_column(expand: Expand, c: Coordinate, node: tree.Node) -> sympy.Expr:
     """The value of a coordinate in each row. A parameter's own word stands for itself, and any other for a column."""
     if not c.words:
         return expand.checked(node, values.real)
@@ -81,7 +79,7 @@ def parameter_column(expand: Expander, c: Coordinate, node: tree.Node) -> sympy.
     return column
 
 
-def distinct_values(expand: Expander, call: tree.Application) -> list[str] | list[float]:
+def distinct_values(expand: Expand, call: tree.Application) -> list[str] | list[float]:
     """`values("file", "column")`: its numbers in ascending order or, if it has anything else, its sorted words."""
     if len(call.arguments) != 2:
         raise CompileError("`values` takes a file and a column", fix='write `values("runs.csv", "Subject")`')

@@ -7,24 +7,21 @@ pinned at the window's end, which is never a round number.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import sympy
 from sympy import S
 
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand import values
+from symbolic_pinn.symbolic.expand.protocol import Expand
 from symbolic_pinn.symbolic.expand.scope import Scope, located
 from symbolic_pinn.symbolic.expr.algebra import is_constant
 from symbolic_pinn.symbolic.expr.nodes import Impulse, Moved, Over, Slope, facts, has, jets
 from symbolic_pinn.symbolic.resolve.vocabulary import INFINITY
 from symbolic_pinn.syntax import tree
 
-if TYPE_CHECKING:
-    from symbolic_pinn.symbolic.expand.expansion import Expander
 
-
-def position(expand: Expander, node: tree.Node) -> values.Value:
+def position(expand: Expand, node: tree.Node) -> values.Value:
     """The value of an expression that names a place, where `inf` and `-inf` are allowed too."""
     name, sign = (node.operand, -1) if isinstance(node, tree.Negative) else (node, 1)
     if isinstance(name, tree.Name) and name.name in INFINITY and name.name not in expand:
@@ -32,12 +29,12 @@ def position(expand: Expander, node: tree.Node) -> values.Value:
     return expand(node)
 
 
-def real_position(expand: Expander, node: tree.Node) -> sympy.Expr:
+def real_position(expand: Expand, node: tree.Node) -> sympy.Expr:
     with located(node.span):
         return values.real(position(expand, node))
 
 
-def read_ends(expand: Expander) -> None:
+def read_ends(expand: Expand) -> None:
     """Gives the scope's coordinates those ends of their intervals that are not numbers."""
     scope = expand.scope
     for line in scope.names.lines(tree.Interval):
@@ -59,7 +56,7 @@ def read_ends(expand: Expander) -> None:
         raise CompileError(cause, next(c.span for c in scope.coordinates if c.mapped), "solve for each value in turn")
 
 
-def _end(expand: Expander, axis: int, node: tree.Node) -> sympy.Expr | None:
+def _end(expand: Expand, axis: int, node: tree.Node) -> sympy.Expr | None:
     scope, end = expand.scope, real_position(expand, node)
     if is_constant(end):
         return end if end.is_infinite else None

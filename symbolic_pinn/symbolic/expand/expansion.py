@@ -58,7 +58,12 @@ class Expander:
         with located(node.span):
             return check(self(node), *details)
 
+    def binding(self, bound: Mapping[str, Value], active: tuple[str, ...]) -> "Expander":
+        """One for the body of a definition or an integral, in which some names are bound."""
+        return Expander(self.scope, bound, active, self.depth)
+
     def reading(self, columns: Columns) -> "Expander":
+        """One in which columns may be named."""
         return Expander(self.scope, {}, self.active, self.depth, columns)
 
     def _value(self, node: Node) -> Value:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import sympy
 from sympy import S
@@ -13,6 +12,7 @@ from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand import fractional, operators, tensors, values
 from symbolic_pinn.symbolic.expand.integrals import integrate
 from symbolic_pinn.symbolic.expand.line_integrals import integrate_along
+from symbolic_pinn.symbolic.expand.protocol import Expand
 from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expand.shapes import build_shape, inside
 from symbolic_pinn.symbolic.expand.table_calls import table
@@ -22,9 +22,6 @@ from symbolic_pinn.symbolic.expr.nodes import Impulse, is_complex, jets
 from symbolic_pinn.symbolic.expr.operations import NAMED
 from symbolic_pinn.symbolic.resolve.vocabulary import FUNCTIONS, SHAPES
 from symbolic_pinn.syntax import lacking, tree
-
-if TYPE_CHECKING:
-    from symbolic_pinn.symbolic.expand.expansion import Expander
 
 _OF_SCALAR: dict[str, Callable[[sympy.Expr], sympy.Expr]] = {
     "log10": lambda x: algebra.apply(sympy.log, x) / sympy.log(10),
@@ -46,7 +43,7 @@ _OVER_SPACE |= {"laplace": operators.laplace, "Δ": operators.laplace}
 _NO_NEGATIVE_ORDER = "the language has no derivative of negative order: write `integral(u(s) for s in [0, t])`"
 
 
-def call(expand: Expander, name: str, node: tree.Application) -> Value:
+def call(expand: Expand, name: str, node: tree.Application) -> Value:
     _check_call(name, node)
     scope, first = expand.scope, node.arguments[0]
     if name in _OF_SCALAR:
@@ -98,18 +95,18 @@ def _elementary(scope: Scope, name: str, arguments: list[sympy.Expr]) -> sympy.E
     return algebra.bounded(result)
 
 
-def _whole_number(expand: Expander, node: tree.Node, what: str, lowest: int, fix: str) -> int:
+def _whole_number(expand: Expand, node: tree.Node, what: str, lowest: int, fix: str) -> int:
     number = expand.checked(node, values.constant, what)
     if number < lowest or not number.is_integer():
         raise CompileError(f"{what} must be a whole number from {lowest}", node.span, fix)
     return int(number)
 
 
-def _column(expand: Expander, node: tree.Application) -> Value:
+def _column(expand: Expand, node: tree.Application) -> Value:
     return expand.column(_whole_number(expand, node.arguments[0], "a column's position", 1, 'or name it, as in "Time"'))
 
 
-def _diff(expand: Expander, node: tree.Application) -> Value:
+def _diff(expand: Expand, node: tree.Application) -> Value:
     by: list[str] = []
     repeatable = False
     for argument in node.arguments[1:]:
@@ -132,5 +129,5 @@ def _diff(expand: Expander, node: tree.Application) -> Value:
     return expand.derivative(expand(node.arguments[0]), by)
 
 
-def _is_free(expand: Expander, node: tree.Node) -> bool:
+def _is_free(expand: Expand, node: tree.Node) -> bool:
     return isinstance(node, tree.Name) and node.name not in expand

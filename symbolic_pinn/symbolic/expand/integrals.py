@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import sympy
 from sympy import S
 
@@ -11,6 +9,7 @@ from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand import values
 from symbolic_pinn.symbolic.expand.derivatives import resolved
 from symbolic_pinn.symbolic.expand.frames import Frame
+from symbolic_pinn.symbolic.expand.protocol import Expand
 from symbolic_pinn.symbolic.expand.sites import read_place
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.algebra import multiply, power
@@ -19,11 +18,8 @@ from symbolic_pinn.symbolic.expr.nodes import Held, Impulse, Over, Slope, has
 from symbolic_pinn.symbolic.model import Place
 from symbolic_pinn.syntax import tree
 
-if TYPE_CHECKING:
-    from symbolic_pinn.symbolic.expand.expansion import Expander
 
-
-def integrate(expand: Expander, node: tree.Application, mean: bool) -> values.Value:
+def integrate(expand: Expand, node: tree.Application, mean: bool) -> values.Value:
     scope = expand.scope
     place = read_place(expand, node.place)
     if not scope.space or scope.time in dict(place.pinned) or (node.place and node.place.elsewhere):

@@ -7,7 +7,6 @@ that coordinate is therefore the variable, and `TARGET` is its value at the poin
 from __future__ import annotations
 
 import itertools
-from typing import TYPE_CHECKING
 
 import sympy
 from sympy import S
@@ -18,6 +17,7 @@ from symbolic_pinn.symbolic.expand import values
 from symbolic_pinn.symbolic.expand.derivatives import resolved
 from symbolic_pinn.symbolic.expand.ends import real_position
 from symbolic_pinn.symbolic.expand.point_evaluation import end_pin
+from symbolic_pinn.symbolic.expand.protocol import Expand
 from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expr.algebra import is_constant, multiply, power, substitute, value_of
 from symbolic_pinn.symbolic.expr.atoms import TARGET, VARIABLE, jet_of
@@ -27,19 +27,16 @@ from symbolic_pinn.symbolic.expr.nodes import Caputo, Held, Impulse, Moved, Over
 from symbolic_pinn.symbolic.model import Place
 from symbolic_pinn.syntax import tree
 
-if TYPE_CHECKING:
-    from symbolic_pinn.symbolic.expand.expansion import Expander
-
 _MOST_TERMS = 64  # into which an integrand is multiplied out
 
 
-def integrate_along(expand: Expander, node: tree.Ranged, mean: bool) -> values.Value:
+def integrate_along(expand: Expand, node: tree.Ranged, mean: bool) -> values.Value:
     scope, name = expand.scope, node.variable.name
     low, high = (_limit(expand, end) for end in (node.low, node.high))
     if mean and (low.is_infinite or high.is_infinite):
         raise CompileError("an infinite interval has no mean", fix="write `integral`")
     own = name in scope.names.coordinates and name not in expand.bound  # as in `integral(u for x in [0, 1])`
-    inner = expand if own else type(expand)(scope, {**expand.bound, name: VARIABLE}, expand.active, expand.depth)
+    inner = expand if own else expand.binding({**expand.bound, name: VARIABLE}, expand.active)
 
     def over(integrand: sympy.Expr) -> sympy.Expr:
         if has(integrand, Impulse, Slope):
@@ -58,7 +55,7 @@ def integrate_along(expand: Expander, node: tree.Ranged, mean: bool) -> values.V
     return values.each(over, inner(node.body))
 
 
-def _limit(expand: Expander, node: tree.Node) -> sympy.Expr:
+def _limit(expand: Expand, node: tree.Node) -> sympy.Expr:
     limit = real_position(expand, node)
     if any(limit in c.ends for c in expand.scope.coordinates):
         return limit

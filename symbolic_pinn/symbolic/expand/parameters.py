@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import sympy
 from sympy import S
@@ -14,17 +13,15 @@ from symbolic_pinn import limits
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.expand import values
 from symbolic_pinn.symbolic.expand.columns import distinct_values, word_column
+from symbolic_pinn.symbolic.expand.protocol import Expand
 from symbolic_pinn.symbolic.expand.scope import Scope, located
 from symbolic_pinn.symbolic.expr.algebra import compare, is_constant, value_of
 from symbolic_pinn.symbolic.expr.atoms import variable
 from symbolic_pinn.symbolic.model import Coordinate, entry_name
 from symbolic_pinn.syntax import tree
 
-if TYPE_CHECKING:
-    from symbolic_pinn.symbolic.expand.expansion import Expander
 
-
-def read_parameters(expand: Expander) -> None:
+def read_parameters(expand: Expand) -> None:
     """Give the scope's parameters their ranges and their lists."""
     scope, experiments = expand.scope, 1
     for line in scope.names.lines(tree.ParameterLine):
@@ -38,7 +35,7 @@ def read_parameters(expand: Expander) -> None:
             raise use
 
 
-def _ranged(expand: Expander, line: tree.ParameterLine, c: Coordinate) -> Coordinate:
+def _ranged(expand: Expand, line: tree.ParameterLine, c: Coordinate) -> Coordinate:
     low, high = (expand.checked(end, values.constant, "a parameter's end") for end in line.ends)
     if not low < high:
         fix = f"put the lower end first; single values go in braces, as in `{{{low:g}}}`"
@@ -46,7 +43,7 @@ def _ranged(expand: Expander, line: tree.ParameterLine, c: Coordinate) -> Coordi
     return replace(c, low=low, high=high)
 
 
-def _listed(expand: Expander, line: tree.ParameterLine, c: Coordinate) -> Coordinate:
+def _listed(expand: Expand, line: tree.ParameterLine, c: Coordinate) -> Coordinate:
     items: Sequence[str | float]
     if line.column:
         items = distinct_values(expand, line.column)
@@ -93,7 +90,7 @@ def not_differentiable(c: Coordinate, node: tree.Node | None = None) -> CompileE
     return CompileError(cause, node and node.span, f"for a sensitivity, write `parameter {c.name} in [low, high]`")
 
 
-def listed_value(expand: Expander, c: Coordinate, node: tree.Node) -> sympy.Expr:
+def listed_value(expand: Expand, c: Coordinate, node: tree.Node) -> sympy.Expr:
     """One of a parameter's values, as the text names it: a word stands for its index."""
     if isinstance(node, tree.Text) and c.words:
         index = c.words.index(node.value.strip()) if node.value.strip() in c.words else None
@@ -105,7 +102,7 @@ def listed_value(expand: Expander, c: Coordinate, node: tree.Node) -> sympy.Expr
     return sympy.Rational(repr(c.values[index]))
 
 
-def word_test(expand: Expander, node: tree.WordTest) -> sympy.Basic:
+def word_test(expand: Expand, node: tree.WordTest) -> sympy.Basic:
     """`site is "north"`, of a parameter or of a column."""
     subject, relation = node.subject, "!=" if node.negated else "=="
     if isinstance(subject, tree.Name) and (c := expand.scope.parameter(subject.name)) and c.words:
@@ -121,7 +118,7 @@ def table_calls(body: tree.Node) -> list[tree.Application]:
     return [call for call in calls if isinstance(call.arguments[0], tree.Text) and call.function.source == "table"]
 
 
-def arguments_of(expand: Expander, name: str, nodes: Sequence[tree.Node]) -> list[values.Value]:
+def arguments_of(expand: Expand, name: str, nodes: Sequence[tree.Node]) -> list[values.Value]:
     """The arguments of a call. Where the function looks up an experiment, it is given the parameter or one value."""
     definition = expand.scope.names.definitions.get(name)
     if not expand.scope.parameters or definition is None or len(definition.parameters) != len(nodes):
@@ -135,7 +132,7 @@ def arguments_of(expand: Expander, name: str, nodes: Sequence[tree.Node]) -> lis
     return found
 
 
-def own_unknown(expand: Expander, name: str, arguments: Sequence[tree.Node]) -> sympy.Symbol:
+def own_unknown(expand: Expand, name: str, arguments: Sequence[tree.Node]) -> sympy.Symbol:
     """`ka(subject)`, the unknown of whichever experiment, or `ka(3)`, that of one."""
     listed = [
         expand.scope.coordinates[expand.scope.names.coordinates.index(p)]

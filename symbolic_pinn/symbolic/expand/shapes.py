@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy
@@ -12,12 +11,10 @@ from symbolic_pinn import geometry
 from symbolic_pinn.errors import CompileError
 from symbolic_pinn.geometry.shape import Composed
 from symbolic_pinn.symbolic.expand import values
+from symbolic_pinn.symbolic.expand.protocol import Expand
 from symbolic_pinn.symbolic.expand.scope import Scope, located
 from symbolic_pinn.symbolic.expr.nodes import Held, Inside
 from symbolic_pinn.syntax import tree
-
-if TYPE_CHECKING:
-    from symbolic_pinn.symbolic.expand.expansion import Expander
 
 _FORMS = {
     "box": "box((0, 0), (1, 1))",
@@ -29,7 +26,7 @@ _FORMS = {
 }
 
 
-def build_shape(expand: Expander, kind: str, nodes: Sequence[tree.Node]) -> geometry.Shape:
+def build_shape(expand: Expand, kind: str, nodes: Sequence[tree.Node]) -> geometry.Shape:
     has_radius = kind in ("disk", "ball", "cylinder")
     points = [_point(expand, node, kind) for node in nodes[: len(nodes) - has_radius]]
     sizes = {len(point) for point in points}
@@ -45,7 +42,7 @@ def build_shape(expand: Expander, kind: str, nodes: Sequence[tree.Node]) -> geom
     return (geometry.Box if kind == "box" else geometry.Ellipse)(*points)
 
 
-def _point(expand: Expander, node: tree.Node, kind: str) -> tuple[float, ...]:
+def _point(expand: Expand, node: tree.Node, kind: str) -> tuple[float, ...]:
     value = expand(node)
     with located(node.span):
         if len(values.shape_of(value)) > 1:
@@ -53,7 +50,7 @@ def _point(expand: Expander, node: tree.Node, kind: str) -> tuple[float, ...]:
         return tuple(values.constant(part, "a shape's point") for part in values.components(value))
 
 
-def shape_value(expand: Expander, node: tree.Node, reach: float = 1.0) -> geometry.Shape:
+def shape_value(expand: Expand, node: tree.Node, reach: float = 1.0) -> geometry.Shape:
     """A shape over all of space. One that is drawn out passes the domain's ends by `reach` times its length."""
     scope = expand.scope
     if isinstance(node, tree.Name) and node.name not in expand:
@@ -96,7 +93,7 @@ def _drawn_out(shape: geometry.Shape, column: int, low: float, high: float) -> g
     raise CompileError("a polygon or an ellipse cannot be drawn out along a third coordinate", fix=fix)
 
 
-def inside(expand: Expander, node: tree.Application) -> sympy.Expr:
+def inside(expand: Expand, node: tree.Application) -> sympy.Expr:
     scope, (argument,) = expand.scope, node.arguments
     point = [scope.symbols[axis] for axis in scope.space]
     directions = [axis for axis in scope.frame.axes if axis is not None]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy
@@ -16,6 +15,7 @@ from symbolic_pinn.symbolic.expand.ends import real_position
 from symbolic_pinn.symbolic.expand.faces import with_faces
 from symbolic_pinn.symbolic.expand.parameters import listed_value
 from symbolic_pinn.symbolic.expand.point_evaluation import Pins, end_pin
+from symbolic_pinn.symbolic.expand.protocol import Expand
 from symbolic_pinn.symbolic.expand.scope import Scope, located
 from symbolic_pinn.symbolic.expand.shapes import shape_value
 from symbolic_pinn.symbolic.expr import atoms
@@ -24,13 +24,10 @@ from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, Slope, facts, has
 from symbolic_pinn.symbolic.model import Place
 from symbolic_pinn.syntax import tree
 
-if TYPE_CHECKING:
-    from symbolic_pinn.symbolic.expand.expansion import Expander
-
 _ROUND_OFF = 1e-9  # of a coordinate's extent
 
 
-def read_place(expand: Expander, node: tree.PlaceClause | None) -> Place:
+def read_place(expand: Expand, node: tree.PlaceClause | None) -> Place:
     """`elsewhere` is read as the whole boundary: what it leaves out is known only once all conditions are."""
     if node is None:
         return Place()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
@@ -12,6 +12,7 @@ import sympy
 from symbolic_pinn.errors import CompileError, DataError
 from symbolic_pinn.symbolic.expand import values
 from symbolic_pinn.symbolic.expand.columns import compute, parameter_column, read, row_test
+from symbolic_pinn.symbolic.expand.protocol import Expand
 from symbolic_pinn.symbolic.expand.scope import Scope, Train, located
 from symbolic_pinn.symbolic.expr.algebra import is_constant, rounded, value_of
 from symbolic_pinn.symbolic.expr.atoms import Call
@@ -20,9 +21,6 @@ from symbolic_pinn.symbolic.families.points import combination_of, combinations,
 from symbolic_pinn.symbolic.model import Coordinate, ListedTable, Table
 from symbolic_pinn.symbolic.tables import listed_constants, table_function
 from symbolic_pinn.syntax import tree
-
-if TYPE_CHECKING:
-    from symbolic_pinn.symbolic.expand.expansion import Expander
 
 _KINDS = ("cubic", "linear", "step", "impulse")
 _MOST_ARGUMENTS = 6  # along which a table is interpolated; a cubic one holds 2^n numbers for each row
@@ -40,7 +38,7 @@ class _Rows(NamedTuple):
         return _Rows(self.positions[rows][:, slots], self.values[rows], self.numbers[rows])
 
 
-def table(expand: Expander, node: tree.Application) -> sympy.Expr:
+def table(expand: Expand, node: tree.Application) -> sympy.Expr:
     scope, arguments = expand.scope, [values.real(value) for value in expand.bound.values()]
     if node not in scope.values:
         scope.values[node] = _Reader(expand, node).function()
@@ -65,7 +63,7 @@ def _impulses(scope: Scope, train: Train, arguments: Sequence[sympy.Expr]) -> sy
 
 
 class _Reader:
-    def __init__(self, expand: Expander, node: tree.Application) -> None:
+    def __init__(self, expand: Expand, node: tree.Application) -> None:
         self.expand, self.node, self.arguments = expand, node, list(expand.bound)
         path, *self.sides = node.arguments
         stated = self.sides.pop() if _is_kind(self.sides, len(self.arguments)) else None
