@@ -159,5 +159,6 @@ def _side(found: Draw, side: int, setting: Quadratures, eps: float) -> Tensor:
         points = torch.stack(columns, 1)
     if constraint.kind in ("jump", "interface"):
         ahead = bool(side) == (constraint.kind == "interface")
-        points = points + (1 if ahead else -1) * _ULPS * eps * points.new_tensor(constraint.magnitudes) * found.normals
+        steps = [max(_ULPS * eps * size, constraint.blur) for size in constraint.magnitudes]
+        points = points + (1 if ahead else -1) * points.new_tensor(steps) * found.normals
     return points

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import sympy
 
+from symbolic_pinn.geometry.shape import BLUR
 from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.jumps import with_jump_gradients
@@ -32,6 +33,8 @@ class Constraint:
         self.axis = self.first.axis or 0
         self.ends = (model.coordinates[self.axis].low, model.coordinates[self.axis].high)
         self.magnitudes = [max(abs(c.low), abs(c.high)) if c.low <= c.high else 1.0 for c in model.coordinates]
+        # Within rounding of an interface, a point counts as in the first material.
+        self.blur = 3 * BLUR * max(self.magnitudes[axis] for axis in model.space) if self.kind == "interface" else 0.0
         self.index = self._index()
         near = tuple(
             expr / block.divisors[i] if divided and block.divisors else expr

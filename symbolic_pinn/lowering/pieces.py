@@ -45,7 +45,7 @@ class Subdomains:
             return points.new_zeros(points.shape[0], dtype=torch.long)
         if torch.compiler.is_exporting() or torch.jit.is_tracing():  # such a graph cannot call NumPy
             return level_sets.nearest(places.materials(self.model), points.detach()[:, self.model.space])
-        return hosted(_materials, self.model, points, 1)[:, 0].long()
+        return hosted(places.region_of, self.model, points, 1)[:, 0].long()
 
     def of(self, points: np.ndarray, regions: np.ndarray | None = None) -> np.ndarray:
         return self(torch.from_numpy(points), None if regions is None else torch.from_numpy(regions)).numpy()
@@ -61,12 +61,3 @@ class Subdomains:
 
     def __deepcopy__(self, memo: Any) -> Subdomains:
         return self  # a copy of a network belongs to the same problem
-
-
-def _materials(model: Context, points: np.ndarray) -> np.ndarray:
-    """`region_of` allows for rounding, but the two sides of an interface are read only a few ulps apart."""
-    found = places.region_of(model, points)
-    if model.variants:
-        return found
-    inside = np.array([part.level(points[:, model.space]) < 0 for part in places.materials(model)])
-    return np.where(inside.any(axis=0), inside.argmax(axis=0), found)

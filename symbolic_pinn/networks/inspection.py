@@ -139,7 +139,8 @@ def recorded_suspects(output: Tensor, inputs: Sequence[Tensor], in_pieces: bool 
                 _KINKED + _PIECEWISE if learned[node] else () if in_pieces else _KINKED
             ):
                 kinks.append(name.replace("Relu", "ReLU"))
-            custom = name if reaches[node] and isinstance(node, BackwardCFunction) else custom
+            if reaches[node] and isinstance(node, BackwardCFunction) and not getattr(node, "trusted", False):
+                custom = name
     varies = output.movedim(-2, 0) if output.dim() > 2 else output
     if not reaches[output.grad_fn] and bool((varies != varies[:1]).any()):
         raise UsageError(

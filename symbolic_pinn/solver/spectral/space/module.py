@@ -37,6 +37,7 @@ class _FieldDerivative(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
         points, ctx.module, ctx.orders = inputs
+        ctx.trusted = True  # so that the loss does not refuse the kinks between elements and materials
         ctx.save_for_backward(points)
         ctx.save_for_forward(points)
 
