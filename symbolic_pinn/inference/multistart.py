@@ -37,7 +37,7 @@ class Multistart:
         self.forward, self.readings, self.layout = forward, readings, readings.layout
         self.plain = readings.least_squares()
         self.starts = Starts(self.layout, np.random.default_rng(seed))
-        self._pde = len(self.layout.coordinates) > 1 or bool(self.layout.bases)  # or as dear as one
+        self._pde = self.layout.dimension > 1 or bool(self.layout.bases)  # or as dear as one
         self.dear = experiments * (_PDE if self._pde else 1)
         self.optima: list[LocalOptimum] = []
         self.best: Point | None = None

@@ -28,14 +28,25 @@ from symbolic_pinn.symbolic.structure import all_jets, sought
 _MEASURE_ORDER = 4  # of the rule for a domain's measure, which only scales a gauge
 
 
-def build(model: Model, functions: Sequence[Function | None] | None = None, analysis: Analysis | None = None) -> Form:
-    """`functions` evaluate `model.functions` on arrays, for the scales. `analysis` is the model's, if it is known."""
+def analysis_of(model: Model, known: Analysis | None = None) -> Analysis:
+    """Of the conditions on the fields. `known` is that of all conditions."""
     plain = model.members.member(model.members.experiments[0]) if model.members else model
     on_fields = tuple(term for term in plain.conditions if all_jets(plain, term.residual))
     if not np.isfinite(model.high - model.low).all():
-        analysis = Analysis()
-    elif analysis is None or len(on_fields) < len(plain.conditions):
-        analysis = analyse(Probe(replace(plain, conditions=on_fields)))
+        return Analysis()
+    return (
+        known
+        if known and len(on_fields) == len(plain.conditions)
+        else analyse(Probe(replace(plain, conditions=on_fields)))
+    )
+
+
+def build(model: Model, functions: Sequence[Function | None] | None = None, analysis: Analysis | None = None) -> Form:
+    """`functions` evaluate `model.functions` on arrays, for the scales. `analysis` is the model's, if it is known."""
+    return assembled(model, analysis_of(model, analysis), estimate(model, functions))
+
+
+def assembled(model: Model, analysis: Analysis, scales: Scales) -> Form:
     gauged, integrals, blocks = _gauged(model, analysis), model.integrals, blocks_of(model)
     if gauged:
         blocks.append(Block("gauge", tuple(atoms.integral(len(integrals) + i) for i in range(len(gauged)))))
@@ -44,7 +55,6 @@ def build(model: Model, functions: Sequence[Function | None] | None = None, anal
     incomplete = readings and len(analysis.gaps) > len(gauged)
     overdetermined = bool(sought(model)) and (analysis.spare > 0 or analysis.surplus or not readings)
     overdetermined |= bool(model.spectrum and not model.spectrum.modes)  # the size of the fields fixes the eigenvalue
-    scales = estimate(model, functions)
     context = {field.name: getattr(model, field.name) for field in fields(Context)}
     extended = list(integrals)
     blocks += orthogonality(model, extended)
@@ -56,6 +66,7 @@ def build(model: Model, functions: Sequence[Function | None] | None = None, anal
         vector=ParameterVector.of(model, _argument_ranges(model, scales), {**scales.unknowns, **noise_sizes(model)}),
         determined=not (incomplete or overdetermined),
         gauged=gauged,
+        members=model.members,
         thin=tuple(thin_axes(model)) if model.mapped and np.isfinite(model.low).all() else (),
     )
 
@@ -83,12 +94,12 @@ def _argument_ranges(model: Model, scales: Scales) -> dict[str, list[tuple[float
     domain = {c.symbol: (c.low, c.high) for c in model.coordinates}
 
     def interval(argument: sympy.Expr) -> tuple[float, float]:
-        if jet := atoms.jet_of(argument):
+        if argument.is_Symbol and (jet := atoms.jet_of(argument)):
             shift = 0.0 if any(jet.orders) else scales.field_shift[jet.field]
             scale = scales.size(argument) if any(jet.orders) else scales.field_scale[jet.field]
             low, high = float(shift - scale), float(shift + scale)
         else:
-            low, high = domain[argument]
+            low, high = domain.get(argument, (math.nan, math.nan))
         return (low, high) if math.isfinite(high - low) else (-1.0, 1.0)
 
     functions = (entry for entry in model.functions if isinstance(entry, UnknownFunction))

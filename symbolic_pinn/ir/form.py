@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import sympy
 
@@ -29,6 +30,7 @@ class Form(Context):
     vector: ParameterVector
     determined: bool = True
     gauged: tuple[int, ...] = ()
+    members: Any = None  # of a problem with parameters, as in `Model`
     thin: tuple[int, ...] = ()  # the axes whose intervals start from no thickness
 
     def of_kind(self, *kinds: Kind) -> list[Block]:

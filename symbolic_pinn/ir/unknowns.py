@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import sympy
 
+from symbolic_pinn.ir import experiments
 from symbolic_pinn.ir.expansion import CosineExpansion, Link
 from symbolic_pinn.symbolic.expand.orderings import dependency_order
 from symbolic_pinn.symbolic.model import Context, Unknown, UnknownFunction
@@ -32,12 +33,12 @@ class ParameterVector:
         magnitudes: np.ndarray,
         hidden: Sequence[Unknown] = (),
     ) -> None:
-        self._model, self.unknowns = model, (*model.unknowns, *hidden)
+        self._model, self.unknowns = model, (*experiments.entries(model), *hidden)
         self.names = tuple(unknown.name for unknown in self.unknowns)
         self.function_names = {index: model.functions[index].name for index in bases}
         self.bases = dict(bases)
         self.coordinates = tuple(coordinate.name for coordinate in model.coordinates)
-        self.time = model.time
+        self.time, self.dimension = model.time, len(model.coordinates) - len(model.parameters)
         self.magnitudes = magnitudes
         self._start = start
         self.slices: dict[int, slice] = {}
@@ -75,6 +76,7 @@ class ParameterVector:
         sizes = {name: abs(size) for name, size in (magnitudes or {}).items() if 0 < abs(size) < math.inf}
         start = _first_values(model.unknowns, sizes)
         scales = [abs(value) or sizes.get(u.name, 1.0) for u, value in zip(model.unknowns, start, strict=True)]
+        start, scales = (np.repeat(each, experiments.counts(model)).tolist() for each in (start, scales))
         bases = {}
         for index, function in _unknown_functions(model).items():
             size = sizes.get(function.name, 1.0)
@@ -111,6 +113,39 @@ class ParameterVector:
         ends = [self.slices[index].stop for index in indices for _ in range(self.bases[index].size)]
         start, hidden = np.insert(self._start, ends, 0.0), self.unknowns[self.shown :]
         return ParameterVector(self._model, bases, start, self.magnitudes, hidden), np.insert(p, ends, 0.0)
+
+    @cached_property
+    def ties(self) -> np.ndarray:
+        """For each entry, the entry of `of_one()` that it is one experiment's copy of."""
+        counts = experiments.counts(self._model)
+        counts += [1] * (self.size - sum(counts))
+        return np.repeat(np.arange(len(counts)), counts)
+
+    def of_one(self) -> ParameterVector:
+        """The vector of one member of a family."""
+        first, unknowns = np.unique(self.ties, return_index=True)[1], self._model.unknowns
+        model = replace(self._model, unknowns=tuple(replace(unknown, axes=()) for unknown in unknowns))
+        return ParameterVector(model, self.bases, self._start[first], self.magnitudes[first[: len(unknowns)]])
+
+    def of_member(self, values: Sequence[float]) -> np.ndarray:
+        """The entries that make up `of_one()` at these values of the parameters."""
+        model, point = self._model, np.zeros((1, len(self.coordinates)))
+        point[0, model.parameters] = values
+        own = [experiments.entry_at(model, index, point)[0] for index in range(len(model.unknowns))]
+        return np.array([*own, *range(len(self.unknowns), self.size)], dtype=int)
+
+    def part(self, entries: np.ndarray, p: np.ndarray) -> ParameterVector:
+        """Some scalars, with all of the functions or none. The others stay as in `p`, and bound them there."""
+        scalars = entries[entries < len(self.unknowns)]
+        names, unknowns = {self.names[entry] for entry in scalars}, []
+        for entry in scalars:
+            u, (low, high) = self.unknowns[entry], self.limits(entry, p)
+            u = u if u.above in names else replace(u, above=None, low=low)
+            unknowns.append(u if u.below in names else replace(u, below=None, high=high))
+        bases = self.bases if len(scalars) < len(entries) else {}
+        return ParameterVector(
+            replace(self._model, unknowns=tuple(unknowns)), bases, p[entries], self.magnitudes[scalars]
+        )
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {"start": self._start, "magnitudes": self.magnitudes}

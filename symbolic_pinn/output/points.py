@@ -8,14 +8,16 @@ import numpy as np
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.symbolic import places
-from symbolic_pinn.symbolic.model import Model
+from symbolic_pinn.symbolic.model import Coordinate, Model
 
 SLACK = 1e-6  # round-off, relative to the domain; coordinates that passed through float32 still count as inside
 
 
 def assemble(model: Model, given: Mapping[str, Any], needed: Sequence[int]) -> tuple[np.ndarray, tuple[int, ...]]:
     """(N, coordinates) points, and the shape that the arguments broadcast to. Axes not needed hold their middle."""
-    columns = {axis_of(model, name): _column(name, value) for name, value in given.items()}
+    columns = {
+        axis_of(model, name): column_of(model.coordinates[axis_of(model, name)], value) for name, value in given.items()
+    }
     if absent := [model.coordinates[axis].name for axis in needed if axis not in columns]:
         raise UsageError(
             f"the expression depends on {', '.join(absent)}, for which no values are given",
@@ -28,7 +30,7 @@ def assemble(model: Model, given: Mapping[str, Any], needed: Sequence[int]) -> t
         fix = "for every combination of two, pass the first as a column: xs[:, None]"
         raise UsageError(f"the coordinates' shapes do not broadcast: {shapes}", fix=fix) from None
     points = np.empty((*shape, len(model.coordinates)))
-    for axis, middle in enumerate((model.low + model.high) / 2):
+    for axis, middle in enumerate(c.middle for c in model.coordinates):
         points[..., axis] = columns[axis] if axis in needed else middle
     return points.reshape(-1, len(model.coordinates)), shape
 
@@ -67,6 +69,23 @@ def refuse_outside(
             fix="keep to the domain, or ask to extrapolate (extrapolate=True, or --extrapolate); "
             "the equation was not enforced out there",
         )
+
+
+def column_of(c: Coordinate, value: Any) -> np.ndarray:
+    """A coordinate's values as numbers. Those of a listed parameter must be listed; a word is given as itself."""
+    words = np.asarray(value) if c.words and not hasattr(value, "detach") else None
+    if words is not None and words.dtype.kind in "UOT":
+        index = {word: number for number, word in enumerate(c.words)}
+        for word in (word for word in words.ravel().tolist() if str(word) not in index):
+            raise UsageError(f"{word!r} is not a listed value of {c.name}", fix=f"it takes {c.choices}")
+        return np.reshape([index[str(word)] for word in words.ravel().tolist()], words.shape).astype(float)
+    column = _column(c.name, value)
+    if not c.values:
+        return column
+    for number in column[~c.lists(column)]:
+        ranged = f"; for values between, write `parameter {c.name} in [low, high]`" * (not c.words)
+        raise UsageError(f"{number:.8g} is not a listed value of {c.name}", fix=f"it takes {c.choices}{ranged}")
+    return np.array(c.values)[c.nearest(column)]
 
 
 def _column(name: str, value: Any) -> np.ndarray:

@@ -17,6 +17,7 @@ from symbolic_pinn.inference import Fit, ParameterVector
 from symbolic_pinn.output.files import MARK, StrPath, write_bytes
 from symbolic_pinn.output.migrations import FORMAT, Arrays, Header, migrate
 from symbolic_pinn.solver.chart import Chart
+from symbolic_pinn.solver.family.fields import FamilyFields
 from symbolic_pinn.solver.result import Record, Shifted, SolvedFields, SolveResult
 from symbolic_pinn.symbolic.model import Model, Source
 from symbolic_pinn.version import __version__
@@ -160,7 +161,7 @@ def _outcome(model: Model, header: Header, arrays: Arrays) -> SolveResult:
 
     return SolveResult(
         shifted={i: (shifted(i, kind, 0), shifted(i, kind, 1)) for i, kind in header.get("shifted", ())},
-        fields=_network(header["network"], model, _group(arrays, "network")),
+        fields=_fields(header["network"], model, layout, _group(arrays, "network")),
         layout=layout,
         parameters=arrays["outcome/parameters"],
         fit=Fit.restore(layout, _group(arrays, "fit"), header["fit"]) if header["fit"] else None,
@@ -170,6 +171,10 @@ def _outcome(model: Model, header: Header, arrays: Arrays) -> SolveResult:
         chart=chart,
         **header["verdict"],
     )
+
+
+def _fields(kind: str, model: Model, layout: ParameterVector, arrays: Arrays) -> SolvedFields:
+    return FamilyFields.restore(model, layout, arrays, _network) if kind == "family" else _network(kind, model, arrays)
 
 
 def _network(kind: str, model: Model, arrays: Arrays) -> SolvedFields:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import sympy
 
+from symbolic_pinn.ir.experiments import entry_at
 from symbolic_pinn.ir.nonlocal_terms import nonlocal_terms
 from symbolic_pinn.solver import line_integrals
 from symbolic_pinn.solver.kernels import Kernel, ParameterValues, site_values
@@ -14,6 +15,7 @@ from symbolic_pinn.solver.result import SolvedFields, SolveResult
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.calculus import total_derivative
+from symbolic_pinn.symbolic.families.points import by_variant
 from symbolic_pinn.symbolic.features.finder import FeatureFinder
 from symbolic_pinn.symbolic.features.found import Features
 from symbolic_pinn.symbolic.model import Context, Integral, LineIntegral, Quantity, Shifted
@@ -43,6 +45,11 @@ def stderr(model: Context, outcome: SolveResult, quantity: Quantity, points: np.
 
 
 def _read(model: Context, outcome: SolveResult, quantity: Quantity, points: np.ndarray, slopes: bool) -> np.ndarray:
+    if quantity.variants:
+        own = dict(zip(model.variants, quantity.variants, strict=True))
+        return by_variant(
+            model, points, lambda variant, rows: _read(variant, outcome, own[variant], points[rows], slopes)
+        )
     if outcome.chart and model.mapped:
         model, quantity = outcome.chart.reference, outcome.chart.quantity(quantity)
     return _reader(model, outcome, quantity).read(quantity.components, points, slopes)
@@ -72,12 +79,15 @@ class Reader:
 
     def __init__(self, network: SolvedFields, setting: ParameterValues, tol: float) -> None:
         self.network, self.setting, self.model = network, setting, setting.model
+        self._own = {unknown.symbol: index for index, unknown in enumerate(self.model.unknowns) if unknown.axes}
+        if self._own:
+            self.model = replace(self.model, unknowns=setting.layout.unknowns)
         self.tol = tol if tol > 0 else 1e-6
 
     def kernel(self, exprs: Sequence[sympy.Expr]) -> Kernel:
         symbols = set().union(*(expr.free_symbols for expr in exprs))
         integrals = [atoms.integral(index) for index in range(len(self.model.integrals))]
-        return Kernel(self.model, exprs, [symbol for symbol in integrals if symbol in symbols])
+        return Kernel(self.model, exprs, [symbol for symbol in (*integrals, *self._own) if symbol in symbols])
 
     def read(
         self, exprs: Sequence[sympy.Expr], points: np.ndarray, slopes: bool, given: Given | None = None
@@ -98,9 +108,7 @@ class Reader:
         width = 1 + max(setting.layout.size, self.network.sensitivities(points[:1], []).shape[2]) if slopes else 1
         if normals is None and any(atoms.normal(axis) in kernel.program.inputs for axis in model.space):
             normals = places.normals_at(model, points)
-        integrals = [
-            self._integral(model.integrals[int(s.name[2:])], points, width) for s in kernel.inputs[len(kernel.jets) :]
-        ]
+        integrals = [self._input(symbol, points, width) for symbol in kernel.inputs[len(kernel.jets) :]]
         result = np.empty((len(points), len(kernel), width))
         for start in range(0, len(points), chunk := max(1024, _CHUNK // width)):
             rows = slice(start, start + chunk)
@@ -113,6 +121,13 @@ class Reader:
             if width > 1:
                 result[rows, :, 1:] = kernel.total_slopes(setting, bound, inputs[..., 1:]).transpose(1, 0, 2)
         return result
+
+    def _input(self, symbol: sympy.Symbol, points: np.ndarray, width: int) -> np.ndarray:
+        """(points, width): an integral, or an unknown that each experiment has for itself."""
+        if symbol not in self._own:
+            return self._integral(self.model.integrals[int(symbol.name[2:])], points, width)
+        entries = entry_at(self.setting.model, self._own[symbol], points)
+        return np.column_stack([self.setting.parameters[entries], entries[:, None] == np.arange(width - 1)])
 
     def _jets(self, jets: Sequence[atoms.Jet], points: np.ndarray, width: int) -> np.ndarray:
         result = np.zeros((len(points), len(jets), width))
@@ -127,28 +142,35 @@ class Reader:
         return result
 
     def _integral(self, integral: Integral, points: np.ndarray, width: int) -> np.ndarray:
-        """(points, width): the integral at each point's time."""
+        """(points, width): the integral at each point's time and parameters."""
         if isinstance(integral, LineIntegral) and integral.axis != self.model.time:
             term = nonlocal_terms(self.model, [atoms.integral(self.model.integrals.index(integral))])[-1]
             return line_integrals.summed(self.model, term.stencil(self.model), self.read, points, width, self.tol)
         if isinstance(integral, Shifted):
             return self._shifted(integral, points, width)
-        time, kernel = self.model.time, self.kernel([integral.integrand])
-        times = np.zeros(len(points)) if time is None else points[:, time]
+        if self.model.variants:
+            return by_variant(self.model, points, lambda own, rows: self._over(own, integral, points[rows], width))
+        return self._over(self.model, integral, points, width)
+
+    def _over(self, domain: Context, integral: Integral, points: np.ndarray, width: int) -> np.ndarray:
+        kernel, outer = self.kernel([integral.integrand]), points.copy()
         for axis, value in integral.place.pinned:
-            times = np.full_like(times, value) if axis == time else times
-        times, back = np.unique(times, return_inverse=True)
-        found = FeatureFinder(self.model, [integral.integrand], integral.place)
-        if time is not None and time not in dict(integral.place.pinned) and found.moves_along(time):
-            pins = (tuple(sorted([*integral.place.pinned, (time, float(at))])) for at in times)
-            fixed = (replace(integral, place=replace(integral.place, pinned=pinned)) for pinned in pins)
-            return np.concatenate([self._integral(each, points[:1], width) for each in fixed])[back]
+            outer[:, axis] = value
+        outer[:, domain.space] = 0.0
+        times, back = np.unique(outer, axis=0, return_inverse=True)
+        found, pinned = FeatureFinder(domain, [integral.integrand], integral.place), integral.place.pinned
+        free = [axis for axis in range(outer.shape[1]) if axis not in (*domain.space, *dict(pinned))]
+        if moving := [axis for axis in free if found.moves_along(axis)]:
+            pins = (tuple(sorted([*pinned, *((axis, float(at[axis])) for axis in moving)])) for at in times)
+            fixed = (replace(integral, place=replace(integral.place, pinned=own)) for own in pins)
+            totals = [self._over(domain, each, at[None], width) for each, at in zip(fixed, times, strict=True)]
+            return np.concatenate(totals)[back.ravel()]
         features = [found(self.setting.scalars, self.setting.given), *self._sources]
         totals = np.zeros((len(times), width))
         open_, order, pieces = np.arange(len(times)), 8 if len(self.model.space) <= 3 else 4, 1
         while len(open_):
-            boxes = places.cells(self.model, integral.place, pieces, features)
-            rule = places.rule_on_cells(self.model, integral.place, order, boxes, [integral.integrand])
+            boxes = places.cells(domain, integral.place, pieces, features)
+            rule = places.rule_on_cells(domain, integral.place, order, boxes, [integral.integrand])
             finer, sizes = self._sums(kernel, rule, times[open_], width)
             settled = np.abs(finer[:, 0] - totals[open_, 0]) <= 0.05 * self.tol * sizes
             totals[open_] = finer
@@ -156,7 +178,7 @@ class Reader:
             order, pieces = (order, 2 * pieces) if len(self.model.space) <= 3 and pieces < 16 else (2 * order, pieces)
             if len(rule.points) * 2 ** min(len(self.model.space), 4) > _MOST_NODES or order > 256:
                 break
-        return totals[back]
+        return totals[back.ravel()]
 
     @cached_property
     def _sources(self) -> list[Features]:
@@ -178,13 +200,12 @@ class Reader:
     def _sums(
         self, kernel: Kernel, rule: places.Samples, times: np.ndarray, width: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The rule's sums at each time, and those of the integrand's absolute value."""
+        """The rule's sums at each of the points `times`, and those of the integrand's absolute value."""
         sums, sizes, count = np.zeros((len(times), width)), np.zeros(len(times)), max(1, len(rule.points))
         for start in range(0, len(times), chunk := max(1, _CHUNK // count)):
             some = times[start : start + chunk]
-            points = np.tile(rule.points, (len(some), 1))
-            if self.model.time is not None:
-                points[:, self.model.time] = np.repeat(some, len(rule.points))
+            points = np.repeat(some, len(rule.points), axis=0)
+            points[:, self.model.space] = np.tile(rule.points[:, self.model.space], (len(some), 1))
             normals = None if rule.normals is None else np.tile(rule.normals, (len(some), 1))
             values = self.run(kernel, points, width > 1, normals).reshape(len(some), len(rule.points), width)
             sums[start : start + chunk] = rule.weights @ values

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from symbolic_pinn.symbolic.model import Context, UnknownFunction, UserFunction
 from symbolic_pinn.symbolic.tables import known_functions
 
 Values = dict[sympy.Basic, Any]
+
+_program = lru_cache(maxsize=256)(Program)  # the members of a family share their expressions
 
 
 def given_functions(model: Context) -> list[Any]:
@@ -72,7 +74,7 @@ class Kernel:
         self.model, self.exprs = model, list(exprs)
         self.jets: list[Jet] = jets_in(*exprs)
         self.inputs = [*(jet.symbol for jet in self.jets), *extra]
-        self.program = Program(self.exprs)
+        self.program = _program(tuple(self.exprs))
 
     def __len__(self) -> int:
         return len(self.exprs)
@@ -96,7 +98,7 @@ class Kernel:
 
     @cached_property
     def _linearisation(self) -> Program:
-        return Program([*self.exprs, *(slope for _, _, slope in self.by_input)])
+        return _program((*self.exprs, *(slope for _, _, slope in self.by_input)))
 
     @cached_property
     def _by_parameter(self) -> tuple[list[tuple[int, int, sympy.Expr]], list[tuple[int, Call]], Program]:
@@ -108,7 +110,7 @@ class Kernel:
         outputs = [slope for _, _, slope in scalars]
         for row, call in calls:
             outputs += [_by_call(self.exprs[row], call), *call.arguments]
-        return scalars, calls, Program(outputs)
+        return scalars, calls, _program(tuple(outputs))
 
     def bind(self, setting: ParameterValues, site: Values, inputs: Iterable[np.ndarray]) -> Values:
         return {**site, **setting.scalars, **dict(zip(self.inputs, inputs, strict=True))}

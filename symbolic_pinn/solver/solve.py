@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.build import build
@@ -15,6 +16,11 @@ from symbolic_pinn.symbolic import checks
 from symbolic_pinn.symbolic.checks.posedness import Analysis
 from symbolic_pinn.symbolic.model import Model, Observation, UserFunction
 
+if TYPE_CHECKING:
+    from symbolic_pinn.solver.family.driver import FamilyDriver
+    from symbolic_pinn.solver.spectral.driver import Driver
+
+_MOST_RANGES = 3  # continuous parameters; beyond this, interpolation takes thousands of solves
 _MOST_AXES = 7  # beyond this, an element has too many basis functions
 
 
@@ -40,8 +46,6 @@ def _solve(model: Model, request: SolveOptions, analysis: Analysis) -> SolveResu
 
 def profile(model: Model, outcome: SolveResult, quantity: Observation, level: float) -> tuple[float, float]:
     """The profile-likelihood interval of an expression at one point."""
-    from symbolic_pinn.solver.spectral.driver import Driver
-
     if outcome.fit is None or not outcome.fit.residuals.size:
         raise UsageError(f"{quantity.label} was not fitted to readings, so it has no likelihood to profile")
     if outcome.method != "spectral":
@@ -50,7 +54,7 @@ def profile(model: Model, outcome: SolveResult, quantity: Observation, level: fl
     form = build(solved, given_functions(solved), checks.check(stated))
     if outcome.chart:
         form, quantity = outcome.chart.with_reading(form, quantity)
-    return Driver(form, SolveOptions(outcome.tol, start=outcome)).profile(outcome.fit, quantity, level)
+    return _driver(form, SolveOptions(outcome.tol, start=outcome)).profile(outcome.fit, quantity, level)
 
 
 def predict(model: Model, request: SolveOptions) -> SolveResult:
@@ -59,12 +63,10 @@ def predict(model: Model, request: SolveOptions) -> SolveResult:
     assert start
 
     def forward(plain: Model, options: SolveOptions) -> SolveResult:
-        from symbolic_pinn.solver.spectral.driver import Driver
-
         form = build(plain, given_functions(plain), analysis)
         if reason := _reason_for_network(form, SolveOptions()):
             raise UsageError(f"a prediction needs the spectral solver, which cannot be used with {reason}")
-        return Driver(form, replace(options, start=start)).predict()
+        return _driver(form, replace(options, start=start)).predict()
 
     analysis = checks.check(model, readings=False)
     outcome = solve_mapped(model, replace(request, start=None), forward) if model.mapped else forward(model, request)
@@ -75,7 +77,9 @@ def _method(form: Form, request: SolveOptions) -> str:
     reason = _reason_for_network(form, request)
     if request.method == "spectral" and reason:
         raise UsageError(f'method="spectral" cannot be used with {reason}', fix='pass method="network"')
-    return "network" if reason or request.method == "network" else "spectral"
+    ranges = sum(not form.coordinates[axis].values for axis in form.parameters)
+    many = request.method == "auto" and ranges > _MOST_RANGES and not request.start
+    return "network" if reason or many or request.method == "network" else "spectral"
 
 
 def _reason_for_network(form: Form, request: SolveOptions) -> str:
@@ -84,7 +88,7 @@ def _reason_for_network(form: Form, request: SolveOptions) -> str:
     reasons = {
         **{f"{name}=": getattr(request, name) is not None for name in ("network", "steps", "points", "weights")},
         f"optimizer={request.optimizer!r}": request.optimizer in ("adam", "lbfgs"),
-        f"more than {_MOST_AXES} coordinates": len(form.coordinates) > _MOST_AXES,
+        f"more than {_MOST_AXES} coordinates": len(form.coordinates) - len(form.parameters) > _MOST_AXES,
         "trainable functions=": any(p.requires_grad for m in modules for p in getattr(m, "parameters", tuple)()),
         "a network to resume from": request.start is not None and request.start.method == "network",
     }
@@ -104,14 +108,19 @@ def _network(form: Form, request: SolveOptions) -> SolveResult:
     return solve_reweighted(form, replace(request, keep=keep), network.solve)
 
 
-def _spectral(form: Form, request: SolveOptions) -> SolveResult:
-    from symbolic_pinn.solver.spectral.driver import Driver  # SciPy is slow to import
+def _driver(form: Form, request: SolveOptions) -> Driver | FamilyDriver:
+    from symbolic_pinn.solver.family.driver import FamilyDriver  # SciPy is slow to import
+    from symbolic_pinn.solver.spectral.driver import Driver
 
+    return FamilyDriver(form, request, _spectral) if form.members else Driver(form, request)
+
+
+def _spectral(form: Form, request: SolveOptions) -> SolveResult:
     if request.device is not None:
         from symbolic_pinn.solver.network.choices import device_of
 
         device_of(request.device)  # refuses a device that does not exist
-    driver = Driver(form, request)
+    driver = _driver(form, request)
     try:
         return driver.solve()
     except KeyboardInterrupt:

@@ -22,7 +22,7 @@ def check(model: Model, readings: bool = True) -> Analysis:
 
     A prediction fits nothing, so it passes over the `readings` and the unknowns.
     """
-    found, analysis = _examined(model) if readings else _of_fields(model)
+    found, analysis = _examined(model, readings)
     if found:
         raise found[0]
     return analysis
@@ -33,8 +33,8 @@ def problems(model: Model) -> list[Error]:
     return _examined(model)[0]
 
 
-def _examined(model: Model) -> tuple[list[Error], Analysis]:
-    found, analysis = families.examined(model, _of_fields) if model.members else _of_fields(model, whole=True)
+def _examined(model: Model, whole: bool = True) -> tuple[list[Error], Analysis]:
+    found, analysis = families.examined(model, _of_fields, whole) if model.members else _of_fields(model, whole)
     return list({str(error): error for error in found}.values()), analysis
 
 

@@ -13,8 +13,8 @@ from symbolic_pinn.symbolic.model import Model
 Examine = Callable[[Model], tuple[list[Error], Analysis]]
 
 
-def examined(model: Model, examine: Examine) -> tuple[list[Error], Analysis]:
-    """`examine` checks the fields of a model without parameters."""
+def examined(model: Model, examine: Examine, whole: bool) -> tuple[list[Error], Analysis]:
+    """`examine` checks the fields of a model without parameters. With `whole`, unknowns and readings count too."""
     family, results, unsought = model.members, [], []
     # A member's unknowns may rest on the readings of the others.
     readings = family.all_readings()
@@ -22,12 +22,12 @@ def examined(model: Model, examine: Examine) -> tuple[list[Error], Analysis]:
         member = replace(member, observations=readings)
         found, analysis = examine(member)
         results.append((values, found, analysis))
-        unsought.append([] if found else list(undetermined(member, analysis)))
+        unsought.append([] if found or not whole else list(undetermined(member, analysis)))
     everywhere = set.intersection(*({error.cause for error in found} for _, found, _ in results))
     errors = [e if e.cause in everywhere else family.error_for(at, e) for at, found, _ in results for e in found]
     errors += [e for e in unsought[0] if all(e.cause in {other.cause for other in found} for found in unsought)]
     analysis = results[0][2]
-    return errors or [*_too_few_readings(model, analysis), *stray_readings(model)], analysis
+    return errors if errors or not whole else [*_too_few_readings(model, analysis), *stray_readings(model)], analysis
 
 
 def _too_few_readings(model: Model, analysis: Analysis) -> list[Error]:

@@ -92,6 +92,7 @@ class Call(sympy.Function):
     """A derivative of `Model.functions[index]`: Call(index, *orders, *arguments)."""
 
     is_real = True
+    is_number = False  # not even at a number: only a context knows its value
 
     @classmethod
     def of(cls, index: int, arguments: Sequence[sympy.Expr], orders: Sequence[int] | None = None) -> "Call":

@@ -40,6 +40,9 @@ class Members:
         self.parameters = models[0].coordinates[self._templates[0].size :]
         self._fixed = [axis - self._templates[0].size for axis, _ in models[0].fixed]
 
+    def __reduce__(self) -> tuple[type, tuple[Sequence[Model]]]:
+        return Members, (self.models,)
+
     @cached_property
     def experiments(self) -> list[Values]:
         """Every combination of the listed values, with each continuous parameter in the middle of its range."""
@@ -55,6 +58,10 @@ class Members:
             return self._template(values).member(values)
         except Error as error:
             raise self.error_for(values, error) from None
+
+    def rows(self, values: Values) -> dict[int, np.ndarray]:
+        """The rows that a member has of each observation that it has any of."""
+        return {index: rows[values] for index, rows in enumerate(self._template(values).rows) if values in rows}
 
     def all_readings(self) -> tuple[Observation, ...]:
         """The readings of all members, as if they were of the first."""
@@ -113,9 +120,6 @@ class _Template:
         self._written: dict[tuple[tuple[Call, float], ...], Model] = {(): self.model}
         self.rows = [_rows_by_values(each.points[:, size:]) for each in self.model.observations]
 
-    def __reduce__(self) -> tuple[type, tuple[Model]]:
-        return _Template, (self._family,)
-
     @cached_property
     def _functions(self) -> list[Any]:
         return known_functions(self._family)
@@ -153,7 +157,7 @@ class _Template:
 
     def member(self, values: Values) -> Model:
         numbers = iter(self._numbers(dict(zip(self._symbols, values, strict=True)), self._functions))
-        functions = [constant_table(f.name, 0.0) if _is_listed(f) else f for f in self._family.functions]
+        functions = [constant_table(f.name, 0.0) if _is_listed(f) else f for f in self.model.functions]
         constants: dict[Call, float] = {}
         for table, needs in self._sources:
             found = tuple(float(next(numbers)) for _ in needs)

@@ -23,6 +23,11 @@ def check(model: Model) -> None:
             moved_by = set(listed_axes(model)) & model.scope.parameters_of(switch)
             if moved_by and not jets(switch) and model.scope.axes_of(switch) & set(model.space):
                 raise CompileError("a parameter moves an interface", term.span, _SMOOTHLY)
+    axes_of = {unknown.name: set(unknown.axes) for unknown in model.unknowns}
+    for unknown in model.unknowns:
+        for bound in (name for name in (unknown.above, unknown.below) if name and axes_of[name] - set(unknown.axes)):
+            cause = f"`{bound}` differs between experiments that share `{unknown.name}`, so it cannot be its bound"
+            raise CompileError(cause, unknown.span, f"state the ordering on the line of `{bound}`")
     if model.observations:
         _check_measured(model)
 

@@ -1,0 +1,1 @@
+"""The spectral method for problems with parameters: members are solved on their own, and joined."""
