@@ -51,9 +51,11 @@ class AxisMap:
         """The user's coordinate at a reference position."""
         return self.offset + self.stretch * self._tailed(xi, sympy.sinh)
 
-    def inverse(self, x: sympy.Expr) -> sympy.Expr:
-        """The reference position of a point, or of the nearest end for one outside."""
+    def inverse(self, x: sympy.Expr, extrapolate: bool = False) -> sympy.Expr:
+        """The reference position of a point. One outside is taken to the nearest end, unless it is to `extrapolate`."""
         xi, c = self._tailed((x - self.offset) / self.stretch, sympy.asinh), self.reference
+        if extrapolate and not self.coordinate.infinite:
+            return xi
         return apply(sympy.Min, apply(sympy.Max, xi, rounded(c.low)), rounded(c.high))
 
     @cached_property

@@ -58,14 +58,14 @@ class Pullback:
 
         return substitute(expr, rule)
 
-    def at_point(self, expr: sympy.Expr, axes: Collection[int]) -> sympy.Expr:
+    def at_point(self, expr: sympy.Expr, axes: Collection[int], extrapolate: bool = False) -> sympy.Expr:
         """The expression at a point that is given in the user's own coordinates along `axes`."""
         axes = [axis for axis in self.maps if axis in axes]
 
         def read(operand: sympy.Expr) -> sympy.Expr:
             for axis in sorted(axes, key=lambda axis: axis == self.model.time):
                 if self._varies(operand, axis):
-                    operand = self._shifted(operand, axis, self.maps[axis].inverse(self._symbols[axis]))
+                    operand = self._shifted(operand, axis, self.maps[axis].inverse(self._symbols[axis], extrapolate))
             return operand
 
         def rule(node: sympy.Basic) -> sympy.Expr | None:
@@ -227,5 +227,7 @@ def pulled_quantity(
     move = mover(windows, model.coordinates)
     pull = Pullback(model, moved_integrals(move, quantity.integrals), growing)
     pull.integrals = list(kept or pull.integrals)
-    components = tuple(pull.at_point(moved_jets(move, part), quantity.axes) for part in quantity.components)
+    components = tuple(
+        pull.at_point(moved_jets(move, part), quantity.axes, extrapolate=True) for part in quantity.components
+    )
     return replace(quantity, components=components, integrals=tuple(pull.integrals))
