@@ -107,9 +107,7 @@ def test_a_length_is_fitted_with_its_standard_error():
         return np.cosh(20 * (length - x)) / np.cosh(20 * length)
 
     readings = fin(0.06 * X, 0.08) + 0.002 * np.random.default_rng(0).standard_normal(len(X))
-    found = solve(
-        "unknown L in [0.05, 0.2]; x in [0, L]; u'' = 400*u; u(0) = 1; u'(L) = 0", data={"x": 0.06 * X, "u": readings}
-    )
+    found = solve("unknown L; x in [0, L]; u'' = 400*u; u(0) = 1; u'(L) = 0", data={"x": 0.06 * X, "u": readings})
     (length,), ((variance,),) = curve_fit(fin, 0.06 * X, readings, [0.1])
     assert found.unknowns["L"].value == pytest.approx(length, abs=0.05 * sqrt(variance))
     assert found.unknowns["L"].stderr == pytest.approx(sqrt(variance), rel=0.02)

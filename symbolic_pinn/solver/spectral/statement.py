@@ -11,9 +11,10 @@ from functools import cached_property
 import numpy as np
 import sympy
 
+from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.ir.form import Form
-from symbolic_pinn.ir.nonlocal_terms import NonlocalTerm, PointValue
+from symbolic_pinn.ir.nonlocal_terms import NonlocalTerm, PointValue, SpaceIntegral, nonlocal_terms
 from symbolic_pinn.solver.kernels import Kernel, site_values
 from symbolic_pinn.solver.spectral.time.past.channels import require_no_stepping
 from symbolic_pinn.symbolic import places
@@ -60,7 +61,8 @@ class Statement:
         self._stand_ins: dict[sympy.Symbol, sympy.Expr] = {}
         self._definitions: list[Block] = []
         self._kernels: dict[tuple[sympy.Expr, ...], Kernel] = {}
-        for entry in model.nonlocal_terms:
+        used = [e for block in model.blocks if with_data or block.kind != "data" for e in block.residuals]
+        for entry in nonlocal_terms(model, used):
             self._stand_in(entry)
         stated = model.of_kind("equation", "boundary", "initial", "gauge")
         terms = [(block, self._local(residual)) for block in stated for residual in block.residuals]
@@ -90,6 +92,12 @@ class Statement:
             self.added.append((operand, None))
             residual = self.plain(self._add_field(entry.symbol, entry.axes)) - operand
             self._definitions.append(Block("boundary", (residual,), place))
+        elif not isinstance(entry, SpaceIntegral):
+            raise UsageError(
+                "a kernel, or a fixed place in an interval that moves, cannot be solved for here: the problem must be "
+                "of first or even order in space, and its conditions alone must fix the fields",
+                fix='make each missing condition an unknown, or pass method="network"',
+            )
         elif operand.free_symbols <= {self.model.coordinates[a].symbol for a in self.model.space} and _is_measure(
             operand
         ):
