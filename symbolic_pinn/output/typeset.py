@@ -43,7 +43,7 @@ def _rows(statement: Node) -> list[tuple[Node, Node, str]]:
     """The two sides of each equation in a statement, and where it holds."""
     match statement:
         case tree.Equation(label=label, left=left, right=right, place=place):
-            return [(left, right, ", ".join(filter(None, [label, place and place.source])))]
+            return [(left, right, ", ".join(filter(None, [label, place.source if place else ""])))]
         case tree.History(left=left, right=right, start=start):
             return [(left, right, f"before {start.source}")]
         case tree.EventLine(test=test, resets=resets):

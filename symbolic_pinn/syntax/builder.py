@@ -108,8 +108,9 @@ class Builder:
             signature.span, signature.name, signature.parameters, unit=unit and unit[1:-1], **merged
         )
 
-    def eigenvalue(self, span: Span, signature: tree.FieldLine, guess: Node | None) -> list[Node]:
-        return [tree.UnknownLine(signature.span, signature.name, signature.parameters, guess, eigen=())]
+    def eigenvalue(self, span: Span, signature: tree.FieldLine, unit: Token | None, guess: Node | None) -> list[Node]:
+        line = tree.UnknownLine(signature.span, signature.name, signature.parameters, guess, eigen=())
+        return [replace(line, unit=unit and unit[1:-1])]
 
     def guess(self, span: Span, value: Node, deviation: Node | None) -> dict[str, Node]:
         return {"guess": value} | ({"deviation": deviation} if deviation else {})

@@ -121,7 +121,9 @@ def legend_below(figure: Figure, entries: Entries) -> None:
     if len(distinct) < 2:
         return
     if any(" = " in name for name in distinct):  # colours tell positions apart, so what all share has none
-        neutral = {name: Patch(color="0.5", alpha=_SHADE, linewidth=0) for name in distinct if name.endswith(BAND)}
+        neutral: dict[str, Any] = {
+            name: Patch(color="0.5", alpha=_SHADE, linewidth=0) for name in distinct if name.endswith(BAND)
+        }
         neutral |= {"readings": Line2D([], [], **marks(1, INK))} if "readings" in distinct else {}
         distinct = {name: handle for name, handle in (distinct | neutral).items() if name != "solution"}
         distinct = dict(sorted(distinct.items(), key=lambda item: " = " not in item[0]))

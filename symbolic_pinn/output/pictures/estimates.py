@@ -45,7 +45,15 @@ def correlations(result: Result) -> Figure:
     ax.tick_params(length=0)
     for i, j in zip(*np.tril_indices(len(names), -1), strict=True) if len(names) <= _MOST_WRITTEN else ():
         digits, ink = 3 if abs(matrix[i, j]) > 0.99 else 2, "white" if abs(matrix[i, j]) > 0.6 else canvas.INK
-        ax.text(j, i - 1, f"{matrix[i, j]:.{digits}f}".replace("-", "−"), ha="center", va="center", size=7, color=ink)
+        ax.text(
+            float(j),
+            float(i - 1),
+            f"{matrix[i, j]:.{digits}f}".replace("-", "−"),
+            ha="center",
+            va="center",
+            size=7,
+            color=ink,
+        )
     if len(names) < len(result.unknowns):
         canvas.caption(figure, f"the first {len(names)} of {len(result.unknowns)} unknowns")
     return figure

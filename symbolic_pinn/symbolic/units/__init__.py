@@ -25,7 +25,7 @@ from symbolic_pinn.symbolic.units.measures import DIFFERENCE_ONLY, Measure, Meas
 from symbolic_pinn.symbolic.units.preference import preferred
 from symbolic_pinn.symbolic.units.registry import NO_UNIT, Unit, header_units, read_unit
 from symbolic_pinn.symbolic.units.state import UnitState
-from symbolic_pinn.symbolic.units.statements import RESTRICTIONS, analyse
+from symbolic_pinn.symbolic.units.statements import RESTRICTIONS, analyse, normalise_modes
 from symbolic_pinn.syntax import tree
 from symbolic_pinn.syntax.parser import parse_expression
 from symbolic_pinn.syntax.tree import Node
@@ -188,7 +188,7 @@ def with_units(
     sources: Sources,
 ) -> Names:
     """Checks a text that has units, and puts what is given for its unknowns into their own units."""
-    lines = [line for line in statements if isinstance(line, tree.UnknownLine)]
+    lines = [line for line in (*statements, *names.unknowns.values()) if isinstance(line, tree.UnknownLine)]
     parts = (part for node in (*statements, *constants.values()) for part in tree.walk(node))
     if not any(line.unit is not None for line in lines) and not any(isinstance(p, tree.Measured) for p in parts):
         return names
@@ -207,6 +207,7 @@ def with_units(
     replaced = [replace(one, body=read_derivatives(one.body, names.coordinates, Analysis(state))) for one in replaced]
     analyse(state, replaced)
     state.columns.settle(state.algebra.solver)
+    normalise_modes(state)
     state.algebra.judged = True
     for _ in range(2):  # the first finds which fields are temperatures
         analyse(state, replaced)

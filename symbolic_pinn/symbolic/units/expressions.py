@@ -36,8 +36,8 @@ class Analysis:
             return ANYTHING if self.path is None else state.columns.measure(self.path, key, node)
         match node:
             case tree.Number(digits=digits):
-                value = abs(complex(digits))
-                return Measure(PURE, value) if value else ANYTHING
+                size = abs(complex(digits))
+                return Measure(PURE, size) if size else ANYTHING
             case tree.Measured(operand=operand, unit=text):
                 unit = read_unit(text, node.span)
                 return state.in_unit(unit, unit.to_si(_literal(operand).real))
@@ -76,8 +76,8 @@ class Analysis:
                 return self.derivative(self(operand), [name.name for name in names])
             case tree.Prime(operand=operand, order=order):
                 value = self(operand)
-                axes = list(value.axes.difference(state.names.parameters) or state.axes)
-                return self.derivative(value, axes * order) if len(axes) == 1 else ANYTHING
+                along = list(value.axes.difference(state.names.parameters) or state.axes)
+                return self.derivative(value, along * order) if len(along) == 1 else ANYTHING
         return ANYTHING  # a test on words, or what the expansion will refuse
 
     def scalar(self, node: Node) -> Measure:

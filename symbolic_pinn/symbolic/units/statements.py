@@ -42,6 +42,18 @@ def analyse(state: UnitState, replaced: list[Definition]) -> None:
                 read(tree.Name(definition.span, name))
 
 
+def normalise_modes(state: UnitState) -> None:
+    """The fields of an eigenproblem have a squared integral of 1, where nothing else gives them a dimension."""
+    solver, modes = (
+        state.algebra.solver,
+        [line.name for line in state.names.unknowns.values() if line.eigen is not None],
+    )
+    for name in modes[1:]:  # its imaginary part
+        solver.equate(Dimension.variable(name), Dimension.variable(modes[0]))
+    for name in state.names.fields if modes else ():
+        solver.equate(Dimension.variable(name) ** 2 * state.extent(None), PURE)
+
+
 def _rank(statement: Node) -> int:
     if isinstance(statement, tree.Interval | tree.RegionLine | tree.ParameterLine):
         return 0
@@ -138,7 +150,8 @@ def _data(read: Analysis, line: tree.Data) -> None:
     state.columns.look_at(line.path, [line], [column for _, column in implied])
     if line.where:
         rows(line.where)
-    observed, axes = [], {*names.parameters}
+    observed: list[tuple[Node | str, Measure, Node | None, tree.Distribution | None]] = []
+    axes = {*names.parameters}
     for binding in line.bindings:
         left, right = binding.left, binding.right
         value = ANYTHING if _logarithms(left, right) else read(left)

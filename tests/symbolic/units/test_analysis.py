@@ -39,6 +39,7 @@ def value(text, expr, **options):
         (ROD + "T_t = D*T_xx + P*delta(x - 5[cm])", "P", "m*K/s"),
         (ROD + "T_t = D*T_xx + A*exp(-E/(8.314[J/(mol*K)]*T))", "E", "J/mol"),
         (ROD + "T_t = D*T_xx + integral(g*T(s, t) for s in [0, x])", "g", "1/(m*s)"),
+        ("x in [0, 1[nm]]; eigenvalue E [eV]; -1[hbar]^2/2[m_e]*u'' = E*u; u = 0 on boundary", "E*u^2", "N"),
         (HEAT, "integral(T)", "m*K"),
         (HEAT, "mean(T) - T(5[cm], t)", "K"),
         (HEAT, "integral(dn(T) on boundary)", "K/m"),
