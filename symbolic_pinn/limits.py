@@ -21,6 +21,8 @@ VARIANTS = 2_000  # of those that each need a geometry of their own
 IMPULSES = 20_000  # of one table, in one experiment
 SWITCHES = 1_000_000  # of one test or step, along one coordinate
 
+ROUND_OFF = 1e-9  # relative: positions and values that differ by less are meant to be the same
+
 
 def enforce(count: float, limit: int, what: str, fix: str, span: Span | None = None) -> None:
     """Refuse a count that is past its limit."""

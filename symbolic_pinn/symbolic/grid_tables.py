@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from symbolic_pinn.limits import ROUND_OFF
 from symbolic_pinn.symbolic.expr.program import Function
 from symbolic_pinn.symbolic.model import Table
 
@@ -25,7 +26,7 @@ def grid_function(table: Table) -> Function:
     def function(orders: Sequence[int], *arguments: Any) -> np.ndarray:
         points = np.stack(np.broadcast_arrays(*arguments), axis=-1).astype(float)
         inside = np.clip(points, low, high)
-        held = ((abs(points - inside) > 1e-9 * (high - low)) & (np.array(orders) > 0)).any(axis=-1)
+        held = ((abs(points - inside) > ROUND_OFF * (high - low)) & (np.array(orders) > 0)).any(axis=-1)
         if max(orders) > degree:
             return np.zeros(held.shape)
         return np.where(held, 0.0, spline(inside.reshape(-1, len(low)), nu=orders).reshape(held.shape))

@@ -10,6 +10,7 @@ import sympy
 from sympy import S
 from sympy.core.relational import Relational
 
+from symbolic_pinn.limits import ROUND_OFF
 from symbolic_pinn.symbolic.expr.algebra import apply, is_constant, substitute
 from symbolic_pinn.symbolic.expr.atoms import TARGET, jets_in
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
@@ -73,7 +74,7 @@ class KernelShape:
     def _whole(self) -> tuple[sympy.Expr | None, ...]:
         """The limits, where they are the ends of the interval."""
         ends = zip((self.entry.low, self.entry.high), (self.c.low, self.c.high), strict=True)
-        return tuple(e if is_constant(e) and abs(float(e) - at) <= 1e-9 * self._length else None for e, at in ends)
+        return tuple(e if is_constant(e) and abs(float(e) - at) <= ROUND_OFF * self._length else None for e, at in ends)
 
     def strength(self, position: sympy.Expr, *sides: int) -> float | None:
         """The alpha of a factor |s - position|^-alpha; 0 for a logarithm or a root, and None where all is smooth."""

@@ -34,10 +34,12 @@ def with_integrands(model: Context, expr: sympy.Expr) -> list[sympy.Expr]:
 
 
 def all_jets(model: Context, expr: sympy.Expr) -> list[Jet]:
+    """The derivatives that an expression uses, inside its integrals too."""
     return jets_in(*with_integrands(model, expr))
 
 
 def fields_in(model: Context, expr: sympy.Expr) -> set[int]:
+    """The indices of the fields that an expression uses, inside its integrals too."""
     return {jet.field for jet in all_jets(model, expr)}
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from symbolic_pinn.errors import Span
+from symbolic_pinn.limits import ROUND_OFF
 from symbolic_pinn.symbolic.expr.program import Function
 from symbolic_pinn.symbolic.families.points import combination_of, groups
 from symbolic_pinn.symbolic.grid_tables import grid_function
@@ -34,6 +35,7 @@ def pieces(table: Table) -> tuple[np.ndarray, np.ndarray]:
 
 
 def constant_table(name: str, value: float) -> Table:
+    """A table of one row, which has that value everywhere."""
     return Table(name, np.zeros(1), np.array([value]), "step")
 
 
@@ -79,7 +81,7 @@ def table_function(table: Table) -> Function:
         [coefficients[:, power] * math.perm(power, order) for power in range(degree, order - 1, -1)]
         for order in range(degree + 1)
     ]
-    slack = 1e-9 * (knots[-1] - knots[0])
+    slack = ROUND_OFF * (knots[-1] - knots[0])
 
     def function(orders: Sequence[int], x: Any) -> np.ndarray:
         if orders[0] > degree:

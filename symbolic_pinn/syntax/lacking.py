@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Lack(NamedTuple):
+    """What the language lacks, and the way round it."""
+
     what: str
     way: str
 

@@ -27,6 +27,7 @@ _CHARACTERS = {
 
 
 def unexpected_character(character: str, span: Span) -> ParseError:
+    """The error for a character that starts no token."""
     if lack := lacking.CALLS.get({"∑": "sum", "∏": "prod"}.get(character, "")):
         return ParseError(lack.cause, span, lack.way)
     fix = _CHARACTERS.get(character, "remove it, or start a comment with #")
@@ -34,6 +35,7 @@ def unexpected_character(character: str, span: Span) -> ParseError:
 
 
 def track_brackets(token: Token, opened: list[Token]) -> None:
+    """Keeps `opened` as the stack of brackets that are open after the token."""
     if token in ("(", "[", "{"):
         opened.append(token)
     elif token in (")", "]", "}") and opened:

@@ -60,6 +60,7 @@ def parse(text: str, file: str = "<text>") -> tuple[Node, ...]:
 
 
 def parse_expression(text: str, file: str = "<expression>") -> Node:
+    """One expression, as `evaluate` and `constants=` take it."""
     parsed, builder = _parse(text.strip(), file, "formula")
     return builder.build(parsed)
 

@@ -9,6 +9,8 @@ from symbolic_pinn.errors import Span
 
 @dataclass(frozen=True)
 class Node:
+    """Any part of a text."""
+
     span: Span
 
     @property
@@ -19,11 +21,15 @@ class Node:
 
 @dataclass(frozen=True)
 class Number(Node):
+    """A literal, kept as its digits so that it stays exact."""
+
     digits: str
 
 
 @dataclass(frozen=True)
 class Name(Node):
+    """A name, which may turn out to be a derivative such as `u_xx`."""
+
     name: str
 
 
@@ -36,6 +42,8 @@ class OperatorName(Node):
 
 @dataclass(frozen=True)
 class Text(Node):
+    """A quoted path or column."""
+
     value: str
 
 
@@ -49,6 +57,8 @@ class Measured(Node):
 
 @dataclass(frozen=True)
 class Vector(Node):
+    """A tuple in round brackets."""
+
     items: tuple[Node, ...]
 
 
@@ -61,19 +71,19 @@ class Chain(Node):
 
 
 class Sum(Chain):
-    pass
+    """Terms joined by `+`, `-` or `&`."""
 
 
 class Product(Chain):
-    pass
+    """Factors joined by `*`, `/`, `·` or `×`."""
 
 
 class Comparison(Chain):
-    pass
+    """A chain such as `0 < x < 1`."""
 
 
 class Logic(Chain):
-    pass
+    """Tests joined by `and`, or by `or`."""
 
 
 @dataclass(frozen=True)
@@ -87,16 +97,22 @@ class WordTest(Node):
 
 @dataclass(frozen=True)
 class Negative(Node):
+    """A unary minus."""
+
     operand: Node
 
 
 @dataclass(frozen=True)
 class Not(Node):
+    """The negation of a test."""
+
     operand: Node
 
 
 @dataclass(frozen=True)
 class Power(Node):
+    """`base^exponent`."""
+
     base: Node
     exponent: Node
 
@@ -123,6 +139,8 @@ class SiteClause(Node):
 
 @dataclass(frozen=True)
 class PlaceClause(Node):
+    """What follows `at`, `on`, `elsewhere` or `where`."""
+
     sites: tuple[SiteClause, ...]
     elsewhere: bool
     where: Node | None
@@ -130,6 +148,8 @@ class PlaceClause(Node):
 
 @dataclass(frozen=True)
 class Application(Node):
+    """`function(arguments)`, with the place of an integral."""
+
     function: Node
     arguments: tuple[Node, ...]
     place: PlaceClause | None = None
@@ -147,12 +167,16 @@ class Ranged(Node):
 
 @dataclass(frozen=True)
 class Suffix(Node):
+    """A derivative written as `(...)_x`."""
+
     operand: Node
     letters: str
 
 
 @dataclass(frozen=True)
 class Prime(Node):
+    """A derivative written with primes."""
+
     operand: Node
     order: int
 
@@ -175,6 +199,8 @@ class Derivative(Node):
 
 @dataclass(frozen=True)
 class Interval(Node):
+    """`x in [low, high]`, with flags such as `periodic`."""
+
     coordinate: Name
     low: Node
     high: Node
@@ -183,6 +209,8 @@ class Interval(Node):
 
 @dataclass(frozen=True)
 class RegionLine(Node):
+    """`(x, y) in shape`."""
+
     coordinates: tuple[Name, ...]
     shape: Node
 
@@ -199,12 +227,16 @@ class ParameterLine(Node):
 
 @dataclass(frozen=True)
 class SystemLine(Node):
+    """A `spherical` or `cylindrical` line."""
+
     kind: str
     coordinates: tuple[Name, ...]
 
 
 @dataclass(frozen=True)
 class FieldLine(Node):
+    """One field of a `field` line."""
+
     name: str
     parameters: tuple[Name, ...]
     complex: bool = False
@@ -212,6 +244,8 @@ class FieldLine(Node):
 
 @dataclass(frozen=True)
 class UnknownLine(Node):
+    """One unknown of an `unknown` line."""
+
     name: str
     parameters: tuple[Name, ...]
     guess: Node | None = None
@@ -242,6 +276,8 @@ class Distribution(Node):
 
 @dataclass(frozen=True)
 class Binding(Node):
+    """`expression = column` in a `data` line."""
+
     left: Node
     right: Node
     noise: Node | None
@@ -250,6 +286,8 @@ class Binding(Node):
 
 @dataclass(frozen=True)
 class Data(Node):
+    """A `data` line."""
+
     path: str
     noise: Node | None
     bindings: tuple[Binding, ...]
@@ -277,12 +315,16 @@ class History(Node):
 
 @dataclass(frozen=True)
 class Reset(Node):
+    """One value that an event sets."""
+
     left: Node
     right: Node
 
 
 @dataclass(frozen=True)
 class EventLine(Node):
+    """A `when` line."""
+
     test: Node
     resets: tuple[Reset, ...]
 
@@ -291,6 +333,7 @@ AnyNode = TypeVar("AnyNode", bound=Node)
 
 
 def children(node: Node) -> list[Node]:
+    """The nodes directly below a node."""
     parts = (part for value in vars(node).values() for part in (value if isinstance(value, tuple) else (value,)))
     return [part for part in parts if isinstance(part, Node)]
 
@@ -304,6 +347,8 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def map_children(node: AnyNode, function: Callable[[Node], Node]) -> AnyNode:
+    """The node with a function applied to each node directly below it."""
+
     def mapped(value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple(map(mapped, value))

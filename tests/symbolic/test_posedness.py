@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from symbolic_pinn.compiler import compile_model
 from symbolic_pinn.errors import IllPosedError
 from symbolic_pinn.symbolic import checks
-from symbolic_pinn.symbolic.checks.posedness import missing_conditions, spare_conditions
+from symbolic_pinn.symbolic.checks.posedness import analyse
+from symbolic_pinn.symbolic.probing import Probe
 from symbolic_pinn.symbolic.structure import heaviest_pairing
 
 X, T = "x in [0, 1]; ", "t in [0, 1]; "
@@ -20,6 +21,15 @@ RING = "hole = disk((0, 0), 0.5); rim = disk((0, 0), 1); (x, y) in rim - hole; "
 STOKES = "field u, v, p; U = (u, v); grad(p) = laplace(U); div(U) = 0; "
 FLOW = "field u, v, p; U = (u, v); U_t + dot(U, grad(U)) + grad(p) = laplace(U); div(U) = 0; "
 CHANNEL = "U = (y*(1 - y), 0) at x = 0; U = (0, 0) at y = 0; U = (0, 0) at y = 1; "
+
+
+def missing_conditions(problem):
+    analysis = analyse(Probe(problem))
+    return [*analysis.errors, *analysis.gaps]
+
+
+def spare_conditions(problem):
+    return analyse(Probe(problem)).spare
 
 
 def model(text):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy
 
+from symbolic_pinn.limits import ROUND_OFF
 from symbolic_pinn.symbolic import places, printing
 from symbolic_pinn.symbolic.checks.boundary_conditions import transported
 from symbolic_pinn.symbolic.checks.classification import Operator
@@ -55,6 +56,8 @@ class _Lazy:
 
 
 class AxisCount:
+    """Matches the conditions along one axis with the constants of integration of the operators."""
+
     def __init__(self, probe: Probe, axis: int, operators: Sequence[Operator], givens: Sequence[Given]) -> None:
         self.model, self.axis, self.operators = probe.model, axis, operators
         self.ends = (probe.low[axis], probe.high[axis])
@@ -80,7 +83,7 @@ class AxisCount:
         return [Entry(given, side, self._holds(given.term.place, side)) for side in options]
 
     def _side(self, value: float) -> int | None:
-        near = [abs(value - end) <= 1e-9 * (self.ends[1] - self.ends[0]) for end in self.ends]
+        near = [abs(value - end) <= ROUND_OFF * (self.ends[1] - self.ends[0]) for end in self.ends]
         return near.index(True) if any(near) else None
 
     def _holds(self, place: Place, side: int | None) -> np.ndarray:

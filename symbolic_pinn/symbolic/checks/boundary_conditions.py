@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from symbolic_pinn.limits import ROUND_OFF
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.checks.classification import Operator
 from symbolic_pinn.symbolic.checks.missing import Given, MissingCondition, location, missing
@@ -34,7 +35,7 @@ def inflow_gaps(operator: Operator, givens: Sequence[Given]) -> list[MissingCond
     values = operator.at(sites.points)
     flux = sum(values[entry] * sites.normals[:, axis] for axis, entry in entries.items())
     bare = ~np.any([np.zeros(len(sites), bool), *covers.values()], axis=0)
-    bare &= np.abs(flux) > 1e-9 * np.fmax.reduce(np.abs(values[list(entries.values())]), axis=None)
+    bare &= np.abs(flux) > ROUND_OFF * np.fmax.reduce(np.abs(values[list(entries.values())]), axis=None)
     options = [np.flatnonzero(bare & (flux * sense < 0)) for sense in _senses(operator, own, values)]
     if not len(inflow := min(options, key=len)):
         return []
@@ -62,7 +63,7 @@ def shape_gaps(operator: Operator, givens: Sequence[Given]) -> tuple[list[Missin
         return [], False
     covers = _covers(model, driven, sites)
     degrees = np.array([operator.degree(axis) if axis in model.space else 0 for axis in range(len(model.coordinates))])
-    needed = (degrees * (np.abs(sites.normals) > 1e-9)).max(axis=1) // 2
+    needed = (degrees * (np.abs(sites.normals) > ROUND_OFF)).max(axis=1) // 2
     counts = np.sum([np.zeros(len(sites)), *covers.values()], axis=0)
     surplus = bool((np.sum([np.zeros(len(sites)), *(covers[given] for given in own)], axis=0) > needed).any())
     short = np.flatnonzero(counts < needed)
@@ -93,7 +94,9 @@ def _covers(model: Model, givens: Sequence[Given], sites: Sites) -> dict[Given, 
 def _where(model: Model, sites: Sites, rows: np.ndarray) -> str:
     """A flat face by its position, and any other part of the boundary by a point."""
     point, normal = sites.points[rows[0]], sites.normals[rows[0]]  # type: ignore[index]
-    face = (sites.normals == normal).all(axis=1) & np.isclose(sites.points @ normal, point @ normal, rtol=1e-9, atol=0)
+    face = (sites.normals == normal).all(axis=1) & np.isclose(
+        sites.points @ normal, point @ normal, rtol=ROUND_OFF, atol=0
+    )
     if np.count_nonzero(normal) == 1 and np.isin(np.flatnonzero(face), rows).all():
         return f"at {location(model, point, np.flatnonzero(normal).tolist())}"
     return f"on the boundary near {location(model, point, model.space)}"

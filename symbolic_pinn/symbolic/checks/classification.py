@@ -14,6 +14,10 @@ from symbolic_pinn.symbolic.probing import Probe, Sites, scatter
 from symbolic_pinn.symbolic.structure import CoupledSystem, fields_in, heaviest_pairing
 
 _ABSENT = -1000.0  # the order of a field in an equation that lacks it
+_SWEEPS = 8  # of Ruiz's equilibration
+_SINGULAR = 1e-12  # a singular value of an equilibrated matrix that counts as 0
+_NEAR = 1e-8  # of the domain: how close to the boundary coefficients are compared
+_VANISHING = 5  # a ratio that grows as much when ten times closer grows about like 1/distance
 
 
 class Operator:
@@ -93,23 +97,25 @@ class Operator:
                 matrix[row, column] += value * (waves**jet.orders).prod()
         if not np.isfinite(matrix).all():
             return 0
-        for side in (0, 1) * 8:  # so that units do not pass for a loss of rank
+        for side in (0, 1) * _SWEEPS:  # so that units do not pass for a loss of rank
             matrix /= np.sqrt(np.abs(matrix).max(axis=side, keepdims=True)) + 1e-300
-        return len(matrix) - int(np.linalg.matrix_rank(matrix, tol=1e-12))
+        return len(matrix) - int(np.linalg.matrix_rank(matrix, tol=_SINGULAR))
 
     def degenerate(self, axis: int, points: np.ndarray, inward: np.ndarray) -> np.ndarray:
         """Where a leading coefficient vanishes against another one, as at r = 0. Boundedness is a condition there."""
         if all(coefficient.is_number for coefficient in self.coefficients):
             return np.zeros(len(points), bool)
         step = inward * (self.probe.high - self.probe.low)
-        near, far = np.split(np.abs(self.at(np.concatenate([points + 1e-8 * step, points + 1e-7 * step]))), 2, axis=1)
+        near, far = np.split(
+            np.abs(self.at(np.concatenate([points + _NEAR * step, points + 10 * _NEAR * step]))), 2, axis=1
+        )
         rows, orders = np.array([(row, jet.orders[axis]) for row, jet in self.entries]).T
         found = np.zeros(len(points), bool)
         with np.errstate(all="ignore"):
             growth = near / far
             for row in np.unique(rows[orders > 0]):
                 leading = (rows == row) & (orders == orders[rows == row].max())
-                found |= np.fmax.reduce(growth[rows == row]) > 5 * np.fmax.reduce(growth[leading])
+                found |= np.fmax.reduce(growth[rows == row]) > _VANISHING * np.fmax.reduce(growth[leading])
         return found
 
     def varies(self, axis: int) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import sympy
 
 from symbolic_pinn.errors import Error, IllPosedError
+from symbolic_pinn.limits import ROUND_OFF
 from symbolic_pinn.symbolic import places, printing
 from symbolic_pinn.symbolic.checks.missing import location
 from symbolic_pinn.symbolic.expr.atoms import Call, integral, jet_of, jets_in
@@ -19,6 +20,7 @@ _AGREE = 1e-6  # relative to the values: users round what they type
 
 
 def contradictions(probe: Probe) -> Iterator[Error]:
+    """An error for each pair of linear conditions that give one quantity two values on a shared place."""
     model = probe.model
     known = [(term, _variables(model, term)) for term in model.conditions if _is_known(model, term.residual)]
     sharing: dict[sympy.Symbol, list[int]] = {}
@@ -64,8 +66,8 @@ def _compare(probe: Probe, first: Term, second: Term, variables: Sequence[sympy.
         values, directions, pivots = _normalized(probe.run(program, shared, zero))
         # Values over the whole domain set the scale, so that sin(pi*x) at x = 1 passes for 0.
         around = _normalized(probe.run(program, probe.sites(Place()), zero))[0]
-        scale = np.abs(values).max(axis=0) + 1e-6 * np.abs(around[np.isfinite(around)]).max(initial=0)
-        parallel = np.isclose(directions[0], directions[1], rtol=1e-9, atol=0).all(axis=0)
+        scale = np.abs(values).max(axis=0) + _AGREE * np.abs(around[np.isfinite(around)]).max(initial=0)
+        parallel = np.isclose(directions[0], directions[1], rtol=ROUND_OFF, atol=0).all(axis=0)
         clash = parallel & (np.abs(values[0] - values[1]) > _AGREE * scale)
     if not clash.any():
         return None

@@ -18,6 +18,7 @@ _ROUNDED = 1e-6  # files hold few digits, so a reading on the boundary may be wr
 
 
 def undeclared_domain(model: Model) -> Iterator[Error]:
+    """An error if a coordinate has no range."""
     span = model.equations[0].span if model.equations else None
     if not model.coordinates:
         yield IllPosedError("the problem has no coordinates", span, "add a line such as `x in [0, 1]`")
@@ -30,6 +31,7 @@ def undeclared_domain(model: Model) -> Iterator[Error]:
 
 
 def stray_places(probe: Probe) -> Iterator[Error]:
+    """An error for each place that selects no point."""
     model = probe.model
     for term in (*model.equations, *model.conditions):
         if not len(probe.sites(term.place)):
@@ -68,6 +70,7 @@ def _empty(model: Model, term: Term) -> Error:
 
 
 def stray_readings(model: Model) -> Iterator[Error]:
+    """An error for each data line that is empty or has readings outside the domain."""
     for observation in model.observations:
         points, origin = observation.points, observation.origin or "the data"
         if not len(points):

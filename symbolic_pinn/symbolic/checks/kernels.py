@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from symbolic_pinn.errors import Error, IllPosedError
+from symbolic_pinn.limits import ROUND_OFF
 from symbolic_pinn.symbolic import printing
 from symbolic_pinn.symbolic.expr.atoms import integral
 from symbolic_pinn.symbolic.kernel_shape import KernelShape
@@ -31,7 +32,7 @@ def kernel_faults(context: Context, only: LineIntegral | None = None) -> Iterato
                     "a singularity must be weaker than 1/distance; take a principal value out by hand",
                 )
         limits = np.array([shape.values(end) for end in (entry.low, entry.high) if end not in c.ends])
-        slack, (low, high) = 1e-9 * (c.high - c.low), c.bounds
+        slack, (low, high) = ROUND_OFF * (c.high - c.low), c.bounds
         known = not any(end.has(*(u.symbol for u in context.unknowns)) for end in (entry.low, entry.high))
         outside = ((limits < low - slack) | (limits > high + slack)).any()
         if outside and known and not c.periodic and all_jets(context, entry.integrand):

@@ -17,6 +17,7 @@ _GREEK = str.maketrans("οΑΒΕΖΗΙΚΜΝΟΡΤΥΧ", "oABEZHIKMNOPTYX")
 
 
 def refuse_misreadings(model: Model) -> None:
+    """Raises for the first of them. A saved file's text is rewritten instead, by its migration."""
     for line, choice in bare_choices(model):
         raise _choice_error(line, choice)
     for coordinate in idle_coordinates(model):

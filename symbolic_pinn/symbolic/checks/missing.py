@@ -62,6 +62,7 @@ class Given:
 
 
 def location(model: Context, point: np.ndarray, axes: Sequence[int]) -> str:
+    """Some coordinates of a point, as text."""
     return ", ".join(f"{model.coordinates[axis].name} = {printing.position(model, axis, point[axis])}" for axis in axes)
 
 

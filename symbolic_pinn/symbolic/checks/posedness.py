@@ -42,18 +42,8 @@ class Analysis:
     borrowed: bool = False
 
 
-def missing_conditions(model: Model) -> list[str]:
-    """Empty where the conditions alone fix the fields, for given unknowns."""
-    analysis = analyse(Probe(model))
-    return [error.cause for error in analysis.errors] + [gap.cause for gap in analysis.gaps]
-
-
-def spare_conditions(model: Model) -> int:
-    """How many conditions on single numbers there are beyond those that the fields need."""
-    return analyse(Probe(model)).spare
-
-
 def analyse(probe: Probe) -> Analysis:
+    """The structural analysis of the probe's model."""
     model = probe.model
     stated = [term for term in model.conditions if not model.spectrum or term.span != model.spectrum.sizing]
     distinct = {(term.residual, term.place): term for term in stated}

@@ -6,6 +6,7 @@ import numpy as np
 import sympy
 
 from symbolic_pinn.errors import DataError, Span
+from symbolic_pinn.limits import ROUND_OFF
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.algebra import logic
 from symbolic_pinn.symbolic.expr.atoms import REGION, Call
@@ -16,6 +17,7 @@ from symbolic_pinn.symbolic.tables import known_functions
 
 
 def check_model(model: Model) -> None:
+    """Raises if an equation, a condition or an integral needs a table beyond its rows."""
     for term in (*model.equations, *model.conditions):
         check_expression(model, term.residual, term.place, term.span)
     for integral in model.integrals:
@@ -45,7 +47,7 @@ def check_expression(model: Model, expr: sympy.Expr, place: Place, span: Span | 
 def _check_range(table: Table, knots: np.ndarray, reached: np.ndarray, span: Span | None) -> None:
     first, last = knots[0], knots[-1]
     excess = np.maximum(first - reached, reached - last)
-    if excess.max(initial=0) > 1e-9 * (last - first):
+    if excess.max(initial=0) > ROUND_OFF * (last - first):
         worst = reached[excess.argmax()]
         cause = f"the table `{table.name}` covers [{first:g}, {last:g}] but is needed at {worst:g}, outside its rows"
         fix = "a table does not extrapolate: shorten the domain, add rows, or check the units"

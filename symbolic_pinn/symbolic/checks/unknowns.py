@@ -12,10 +12,12 @@ from symbolic_pinn.symbolic.structure import Sought, fields_in, sought, with_int
 
 
 def observed_fields(model: Model) -> set[int]:
+    """The indices of the fields that some reading depends on."""
     return {index for observation in model.observations for index in fields_in(model, observation.expr)}
 
 
 def undetermined(model: Model, analysis: Analysis) -> Iterator[Error]:
+    """An error for each unknown that no reading or spare condition depends on."""
     used = [
         unknown for unknown in sought(model) if _moved(model, analysis, unknown) is not None or _read(model, unknown)
     ]

@@ -14,10 +14,12 @@ from symbolic_pinn.symbolic.expr import algebra
 
 
 def negative(value: Value) -> Value:
+    """Minus a scalar or a tensor."""
     return _like(value, each(lambda part: -part, value))
 
 
 def total(frame: Frame, values: Sequence[Value], signs: Sequence[str]) -> Value:
+    """A sum of scalars or of tensors, or the union, difference or intersection of shapes."""
     if any(map(is_shape, values)):
         return _joined(values, signs)
     if "&" in signs:
@@ -68,6 +70,7 @@ def product(frame: Frame, values: Sequence[Value], signs: Sequence[str]) -> Valu
 
 
 def choice(frame: Frame, values: Sequence[Value], tests: Sequence[sympy.Basic]) -> Value:
+    """The first value whose test holds, component by component."""
     branches = tensors.matched(frame, values, "cannot choose between")
     return each(lambda *parts: algebra.choose(list(zip(parts, (*tests, S.true), strict=True))), *branches)
 

@@ -44,6 +44,7 @@ def named(expand: Expand, node: tree.Name) -> Value:
 
 
 def called(expand: Expand, node: tree.Application) -> Value:
+    """The value of `f(...)`, for a function of the text or the caller, or for a field at a place."""
     function, scope = node.function, expand.scope
     if isinstance(function, tree.Name):
         line = scope.names.unknowns.get(function.name)
@@ -76,6 +77,7 @@ def called(expand: Expand, node: tree.Application) -> Value:
 
 
 def primed(expand: Expand, node: tree.Prime) -> Value:
+    """The derivative by the one coordinate that the operand depends on."""
     scope = expand.scope
     name = _function_of_one(expand, node.operand)
     if name and (_parameters(expand, name) or ("",))[0] not in scope.names.coordinates:

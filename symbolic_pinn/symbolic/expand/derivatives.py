@@ -77,6 +77,7 @@ def _pointwise(scope: Scope, expr: sympy.Expr, axis: int, normal: bool) -> sympy
 
 
 def check_table_slope(scope: Scope, call: Call) -> None:
+    """Raises if a table's next derivative would be that of a jump."""
     table = scope.functions[call.index]
     if isinstance(table, Table) and max(call.orders) >= _SMOOTH_TABLE[table.kind]:
         fix = "use the default interpolation, or write layers as `a if x < 0.5 else b`"

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from symbolic_pinn import geometry
 from symbolic_pinn.errors import CompileError
+from symbolic_pinn.limits import ROUND_OFF
 from symbolic_pinn.symbolic.expand import values
 from symbolic_pinn.symbolic.expand.expansion import Expander
 from symbolic_pinn.symbolic.expand.scope import Scope, located
@@ -61,7 +62,7 @@ def _check_curved(scope: Scope) -> None:
         raise CompileError(
             f"the radius `{radius.name}` is negative in the domain", radius.span, "start it at 0 or more"
         )
-    if angle and scope.frame.system == "spherical" and (angle.low < 0 or angle.high > math.pi + 1e-9):
+    if angle and scope.frame.system == "spherical" and (angle.low < 0 or angle.high > math.pi + ROUND_OFF):
         raise CompileError(f"the polar angle `{angle.name}` leaves [0, pi]", angle.span, "measure it from the pole")
 
 

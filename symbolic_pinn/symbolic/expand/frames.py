@@ -46,6 +46,7 @@ class Frame:
 
 
 def read_frame(lines: Sequence[tree.SystemLine], coordinates: Sequence[Coordinate]) -> Frame:
+    """The frame that a `spherical` or `cylindrical` line declares, or else the Cartesian one."""
     space = {c.name: axis for axis, c in enumerate(coordinates) if c.role == "space"}
     if not lines:
         return _cartesian(space)

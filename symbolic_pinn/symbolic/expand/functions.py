@@ -44,6 +44,7 @@ _NO_NEGATIVE_ORDER = "the language has no derivative of negative order: write `i
 
 
 def call(expand: Expand, name: str, node: tree.Application) -> Value:
+    """The value of a call of the built-in function `name`."""
     _check_call(name, node)
     scope, first = expand.scope, node.arguments[0]
     if name in _OF_SCALAR:

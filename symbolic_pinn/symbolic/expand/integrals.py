@@ -20,6 +20,7 @@ from symbolic_pinn.syntax import tree
 
 
 def integrate(expand: Expand, node: tree.Application, mean: bool) -> values.Value:
+    """The integral or the mean over space, with the frame's volume element."""
     scope = expand.scope
     place = read_place(expand, node.place)
     if not scope.space or scope.time in dict(place.pinned) or (node.place and node.place.elsewhere):

@@ -46,6 +46,7 @@ class _Reading:
 
 
 def read_observations(scope: Scope, lines: list[tree.Data]) -> list[Observation]:
+    """One observation for each expression that a `data` line binds to a column."""
     observations: list[Observation] = []
     labels: dict[sympy.Expr, str] = {}
     for line in lines:

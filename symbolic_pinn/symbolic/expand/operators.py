@@ -19,6 +19,7 @@ Index = tuple[int, ...]
 
 
 def grad(scope: Scope, value: Value) -> Value:
+    """The covariant gradient, one rank higher."""
     value = _operand(scope, value)
     check_size(shape := (len(scope.frame.axes), *shape_of(value)))
     result = tensor([_along(scope, value, index[0], index[1:]) for index in np.ndindex(shape)], shape)
@@ -26,6 +27,7 @@ def grad(scope: Scope, value: Value) -> Value:
 
 
 def div(scope: Scope, value: Value) -> Value:
+    """The divergence, which contracts the first index."""
     value, size = _operand(scope, value), len(scope.frame.axes)
     if shape_of(value)[:1] != (size,):
         cause = f"`div` needs a vector of {len(scope.frame.named)} or a tensor, but has {describe(value)}"
@@ -36,6 +38,7 @@ def div(scope: Scope, value: Value) -> Value:
 
 
 def laplace(scope: Scope, value: Value) -> Value:
+    """The divergence of the gradient."""
     return div(scope, grad(scope, value))
 
 
@@ -58,11 +61,13 @@ def curl(scope: Scope, value: Value) -> Value:
 
 
 def normal(scope: Scope) -> Value:
+    """The outward unit normal."""
     scope.frame.require()
     return stack([atoms.normal(axis) for axis in scope.frame.axes if axis is not None])
 
 
 def dn(scope: Scope, value: Value) -> Value:
+    """The derivative along the outward normal."""
     if scope.frame.misnamed and len(scope.space) == 1:  # along a single line, any system has the same outward slope
         (axis,) = scope.space
         return each(lambda part: atoms.normal(axis) * derive(scope, part, axis, normal=True), value)

@@ -27,6 +27,7 @@ _FORMS = {
 
 
 def build_shape(expand: Expand, kind: str, nodes: Sequence[tree.Node]) -> geometry.Shape:
+    """A primitive shape, from constant points and a radius."""
     has_radius = kind in ("disk", "ball", "cylinder")
     points = [_point(expand, node, kind) for node in nodes[: len(nodes) - has_radius]]
     sizes = {len(point) for point in points}
@@ -94,6 +95,7 @@ def _drawn_out(shape: geometry.Shape, column: int, low: float, high: float) -> g
 
 
 def inside(expand: Expand, node: tree.Application) -> sympy.Expr:
+    """The indicator function of a shape."""
     scope, (argument,) = expand.scope, node.arguments
     point = [scope.symbols[axis] for axis in scope.space]
     directions = [axis for axis in scope.frame.axes if axis is not None]

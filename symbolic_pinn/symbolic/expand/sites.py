@@ -10,6 +10,7 @@ import sympy
 from sympy import S
 
 from symbolic_pinn.errors import CompileError
+from symbolic_pinn.limits import ROUND_OFF
 from symbolic_pinn.symbolic.expand import values
 from symbolic_pinn.symbolic.expand.ends import real_position
 from symbolic_pinn.symbolic.expand.faces import with_faces
@@ -24,7 +25,7 @@ from symbolic_pinn.symbolic.expr.nodes import Impulse, Over, Slope, facts, has
 from symbolic_pinn.symbolic.model import Place
 from symbolic_pinn.syntax import tree
 
-_ROUND_OFF = 1e-9  # of a coordinate's extent
+_STEP = 1e-6  # of a coordinate's extent: far enough off a plane to tell which side the domain is on
 
 
 def read_place(expand: Expand, node: tree.PlaceClause | None) -> Place:
@@ -87,7 +88,7 @@ def snapped(scope: Scope, pins: Iterable[tuple[int, float]]) -> Pins:
         if c.mapped and c.bounds[0] <= value <= c.bounds[1]:
             result.append((axis, {-math.inf: c.low, math.inf: c.high}.get(value, value)))
             continue
-        slack = max(_ROUND_OFF * (c.high - c.low) if not c.mapped else 0.0, 4 * math.ulp(value))
+        slack = max(ROUND_OFF * (c.high - c.low) if not c.mapped else 0.0, 4 * math.ulp(value))
         if value < c.low - slack or value > c.high + slack:
             cause = (
                 f"{c.name} = {value:g} lies outside the domain, where {c.name} is in [{c.bounds[0]:g}, {c.bounds[1]:g}]"
@@ -108,12 +109,14 @@ def position_text(scope: Scope, axis: int, value: float) -> str:
 
 
 def pins_text(scope: Scope, pins: Pins) -> str:
+    """Pinned coordinates as the language writes them."""
     return "at " + ", ".join(
         f"{scope.coordinates[axis].name} = {position_text(scope, axis, value)}" for axis, value in pins
     )
 
 
 def uses_normal(expr: sympy.Basic) -> bool:
+    """Whether a component of the normal occurs in the expression."""
     return any(symbol.name.startswith("@n") for symbol in facts(expr).symbols)
 
 
@@ -147,6 +150,6 @@ def _sides(scope: Scope, axis: int, value: float) -> set[int]:
     low, high = (np.array(corner, dtype=float) for corner in scope.shape.bounds)
     low[column] = high[column] = value
     points = scope.shape.rule(low, high, 16).points
-    step = np.eye(len(low))[column] * 1e3 * _ROUND_OFF * (c.high - c.low)
+    step = np.eye(len(low))[column] * _STEP * (c.high - c.low)
     behind, ahead = scope.shape.contains(points - step), scope.shape.contains(points + step)
     return {side for side, ends in ((-1, ahead & ~behind), (1, behind & ~ahead)) if ends.any()}

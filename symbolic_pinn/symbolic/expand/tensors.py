@@ -62,6 +62,7 @@ def matched(frame: Frame, values: Sequence[Value], what: str) -> list[Value]:
 
 
 def identity(frame: Frame) -> Value:
+    """The identity tensor over the frame's directions."""
     frame.require()
     size = len(frame.axes)
     return tensor([S(int(i == j)) for i in range(size) for j in range(size)], (size, size))
@@ -86,6 +87,7 @@ def dot(frame: Frame, left: Value, right: Value) -> Value:
 
 
 def outer(frame: Frame, left: Value, right: Value) -> Value:
+    """The tensor product."""
     left, right = padded(frame, left), padded(frame, right)
     check_size(shape := (*shape_of(left), *shape_of(right)))
     return tensor([multiply(a, b) for a in components(left) for b in components(right)], shape)
@@ -117,18 +119,22 @@ def _matrix(value: Value, name: str, square: bool = True) -> np.ndarray:
 
 
 def transpose(value: Value) -> Value:
+    """The transpose of a tensor of rank 2."""
     return _matrix(value, "transpose", square=False).T
 
 
 def trace(value: Value) -> Value:
+    """The sum of a square tensor's diagonal."""
     return bounded(sympy.Add(*_matrix(value, "trace").diagonal()))
 
 
 def sym(value: Value) -> Value:
+    """The symmetric part of a square tensor."""
     matrix = _matrix(value, "sym")
     return tensor([bounded((a + b) / 2) for a, b in zip(matrix.flat, matrix.T.flat, strict=True)], matrix.shape)
 
 
 def norm(value: Value) -> Value:
+    """The Euclidean norm of a vector, or the Frobenius norm of a tensor."""
     parts = components(value)
     return modulus(parts[0]) if len(parts) == 1 else power(sympy.Add(*map(squared_modulus, parts)), S.Half)

@@ -16,26 +16,32 @@ Value = Any
 
 
 def is_numeric(value: Value) -> bool:
+    """Whether it is a scalar or a tensor."""
     return isinstance(value, sympy.Expr | np.ndarray)
 
 
 def is_test(value: Value) -> bool:
+    """Whether it is a Boolean expression."""
     return isinstance(value, sympy.Basic) and not isinstance(value, sympy.Expr)
 
 
 def is_shape(value: Value) -> bool:
+    """Whether it is a geometric shape."""
     return not isinstance(value, sympy.Basic | np.ndarray)
 
 
 def shape_of(value: Value) -> tuple[int, ...]:
+    """A tensor's sizes, and () for anything else."""
     return value.shape if isinstance(value, np.ndarray) else ()
 
 
 def components(value: Value) -> list[sympy.Expr]:
+    """The scalars of a value, in row-major order."""
     return list(numeric(value).flat) if not isinstance(value, sympy.Expr) else [value]
 
 
 def tensor(items: Sequence[sympy.Expr], shape: tuple[int, ...]) -> Value:
+    """The inverse of `components`."""
     if not shape:
         return items[0]
     array = np.empty(len(items), dtype=object)
@@ -44,11 +50,13 @@ def tensor(items: Sequence[sympy.Expr], shape: tuple[int, ...]) -> Value:
 
 
 def check_size(shape: tuple[int, ...]) -> None:
+    """Raises for a tensor that is past the limits."""
     limits.enforce(len(shape), limits.RANK, "this tensor's rank is too high", "contract it sooner")
     limits.enforce(math.prod(shape), limits.SIZE, "this tensor has too many components", "contract it sooner")
 
 
 def stack(items: Sequence[Value]) -> np.ndarray:
+    """Values of one rank as the rows of a tensor."""
     shape = (len(items), *shape_of(items[0]))
     check_size(shape)
     for item in items:
@@ -63,6 +71,7 @@ def each(function: Callable[..., sympy.Expr], *values: Value) -> Value:
 
 
 def describe(value: Value) -> str:
+    """The kind of a value, for a message."""
     if not is_numeric(value):
         return "a test" if is_test(value) else "a shape"
     shape = shape_of(value)
@@ -72,6 +81,7 @@ def describe(value: Value) -> str:
 
 
 def numeric(value: Value) -> Value:
+    """The value, which must be a scalar or a tensor."""
     if not is_numeric(value):
         fix = "write `1 if test else 0`" if is_test(value) else "a shape goes after `in` or `on`, or into `inside(...)`"
         raise CompileError(f"expected a value, but this is {describe(value)}", fix=fix)
@@ -79,6 +89,7 @@ def numeric(value: Value) -> Value:
 
 
 def scalar(value: Value) -> sympy.Expr:
+    """The value, which must be a scalar."""
     if not isinstance(numeric(value), sympy.Expr):
         fix = "use a component, `norm(...)` or `dot(...)`"
         raise CompileError(f"expected a scalar, but this is {describe(value)}", fix=fix)
@@ -86,6 +97,7 @@ def scalar(value: Value) -> sympy.Expr:
 
 
 def real(value: Value) -> sympy.Expr:
+    """The value, which must be a real scalar."""
     if is_complex(scalar(value)):
         raise CompileError("expected a real value, but this is complex", fix="take its `re`, `im` or `abs`")
     return value
@@ -101,6 +113,7 @@ def test(value: Value) -> sympy.Basic:
 
 
 def constant(value: Value, what: str) -> float:
+    """The value as a finite number. `what` names it in a message."""
     if not is_constant(real(value)):
         names = sorted(s.name for s in facts(value).symbols if not s.is_Dummy and not s.name.startswith("@"))
         cause = f"{what} must be a known number" + (f", but depends on `{names[0]}`" if names else "")

@@ -39,6 +39,7 @@ def number(digits: str) -> sympy.Expr:
 
 
 def rounded(value: float) -> sympy.Expr:
+    """The shortest decimal that is this double, as an exact fraction."""
     if math.isnan(value):
         raise CompileError("this has no real value", fix="check its arguments; the imaginary unit is `1j`")
     if math.isinf(value):
@@ -47,10 +48,12 @@ def rounded(value: float) -> sympy.Expr:
 
 
 def is_constant(expr: sympy.Basic) -> bool:
+    """Whether it has no symbol, and no function that is known only later."""
     return not facts(expr).symbols and not has(expr, Call, Over, Impulse, Slope)
 
 
 def value_of(constant: sympy.Expr) -> float:
+    """A constant expression in double precision."""
     return constant.p / constant.q if constant.is_Rational else float(Program([constant])({})[0])
 
 
@@ -80,12 +83,14 @@ def _shortened(fraction: sympy.Rational) -> sympy.Expr:
 
 
 def multiply(*factors: sympy.Expr) -> sympy.Expr:
+    """A product, within the limits."""
     if any(factor is S.Zero for factor in factors):  # SymPy would first prove the others finite, which is slow
         return S.Zero
     return bounded(sympy.Mul(*factors))
 
 
 def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
+    """A power that is real where its base is, within the limits."""
     if base.is_Symbol and exponent.is_Integer and abs(exponent.p) <= limits.EXPONENT:
         return sympy.Pow(base, exponent)
     if is_constant(base) and is_constant(exponent) and not (is_complex(base) or is_complex(exponent)):
@@ -184,6 +189,7 @@ def _exponential(exponent: sympy.Expr) -> sympy.Expr:
 
 
 def compare(left: sympy.Expr, relation: str, right: sympy.Expr) -> sympy.Basic:
+    """A comparison, decided at once if its sides differ by a constant."""
     if is_complex(left) or is_complex(right):
         raise CompileError("complex values cannot be compared", fix="compare `abs`, `re` or `im` of them")
     if is_constant(difference := left - right):
@@ -204,6 +210,7 @@ def _split_test(difference: sympy.Expr, relation: str) -> sympy.Basic:
 
 
 def logic(kind: type, *tests: sympy.Basic) -> sympy.Basic:
+    """`And`, `Or` or `Not` of tests, without those that are decided."""
     if kind is sympy.Not:
         return sympy.Not(*tests)
     deciding = S(kind is sympy.Or)

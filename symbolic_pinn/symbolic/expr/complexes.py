@@ -15,6 +15,7 @@ _QUOTIENTS = {sympy.tan: (sympy.sin, sympy.cos), sympy.tanh: (sympy.sinh, sympy.
 
 @lru_cache(maxsize=4096)
 def split(expr: sympy.Expr) -> Pair:
+    """The real and the imaginary part."""
     if not is_complex(expr):
         return expr, S.Zero
     real, imaginary = _split(expr)
@@ -22,14 +23,17 @@ def split(expr: sympy.Expr) -> Pair:
 
 
 def modulus(expr: sympy.Expr) -> sympy.Expr:
+    """The absolute value."""
     return power(squared_modulus(expr), S.Half) if is_complex(expr) else apply(sympy.Abs, expr)
 
 
 def squared_modulus(expr: sympy.Expr) -> sympy.Expr:
+    """The squared absolute value, with no root taken."""
     return sympy.Add(*[power(part, S(2)) for part in split(expr)])
 
 
 def conjugate(expr: sympy.Expr) -> sympy.Expr:
+    """The complex conjugate."""
     real, imaginary = split(expr)
     return real - sympy.I * imaginary
 

@@ -25,6 +25,7 @@ _GAMMA_LEAST_AT = 1.4616321449683623
 
 
 def known(x: Interval) -> Interval:
+    """The interval with its unknown ends made infinite."""
     return x if x.low is x.high else Interval(np.fmax(x.low, -math.inf), np.fmin(x.high, math.inf))
 
 
@@ -34,10 +35,12 @@ def hull(*values: Any) -> Interval:
 
 
 def either(test: Any, first: Interval, second: Interval) -> Interval:
+    """The first interval where the test holds, and else the second."""
     return Interval(np.where(test, first.low, second.low), np.where(test, first.high, second.high))
 
 
 def absolute(x: Interval) -> Interval:
+    """The rule of the absolute value: the mignitude and the magnitude."""
     return Interval(np.maximum(np.maximum(x.low, -x.high), 0.0), np.maximum(-x.low, x.high))
 
 
@@ -49,15 +52,18 @@ def rising(function: Callable[..., Any], least: float | None = None, most: float
 
 
 def falling(function: Callable[..., Any], least: float | None = None, most: float | None = None) -> Rule:
+    """The same as `rising`, for a function that falls."""
     rule = rising(function, least, most)
     return lambda x: Interval(*rule(x)[::-1])
 
 
 def even(rule: Rule) -> Rule:
+    """The rule of an even function, from its rule for positive arguments."""
     return lambda x: rule(absolute(x))
 
 
 def product(*factors: Interval) -> Interval:
+    """The rule of a product."""
     return reduce(_times, factors)
 
 
@@ -68,6 +74,7 @@ def _times(a: Interval, b: Interval) -> Interval:
 
 
 def power(base: Interval, exponent: Interval) -> Interval:
+    """The rule of a power. A negative base counts only for a whole exponent."""
     if exponent.low is not exponent.high or np.ndim(exponent.low):
         ends = [np.power(end, order) for end in absolute(base) for order in exponent]
         low, high = hull(*ends)
@@ -104,15 +111,18 @@ def wave(function: Callable[[Any], Any], crest: float) -> Rule:
 
 
 def tangent(x: Interval) -> Interval:
+    """The rule of the tangent, which is unbounded across a pole."""
     return either(_reaches(x, math.pi / 2, math.pi), UNBOUNDED, rising(np.tan)(x))
 
 
 def angle(y: Interval, x: Interval) -> Interval:
+    """The rule of atan2, which takes every value across its branch cut."""
     corners = hull(*[np.arctan2(up + 0.0, along + 0.0) for up in y for along in x])
     return either((x.low < 0) & (y.low < 0) & (y.high >= 0), Interval(-math.pi, math.pi), corners)
 
 
 def remainder(a: Interval, b: Interval) -> Interval:
+    """The rule of `mod`."""
     low, high = _times(a, power(b, Interval(*[np.float64(-1)] * 2)))
     whole = np.floor(low)
     taken = _times(Interval(whole, whole), b)
@@ -120,18 +130,22 @@ def remainder(a: Interval, b: Interval) -> Interval:
 
 
 def less(a: Interval, b: Interval) -> Interval:
+    """The rule of a < b."""
     return Interval(a.high < b.low, a.low < b.high)
 
 
 def at_most(a: Interval, b: Interval) -> Interval:
+    """The rule of a <= b."""
     return Interval(a.high <= b.low, a.low <= b.high)
 
 
 def equal(a: Interval, b: Interval) -> Interval:
+    """The rule of a == b."""
     return Interval((a.high <= b.low) & (b.high <= a.low), (a.low <= b.high) & (b.low <= a.high))
 
 
 def negation(test: Interval) -> Interval:
+    """The rule of `not`."""
     return Interval(np.logical_not(test.high), np.logical_not(test.low))
 
 
@@ -163,6 +177,7 @@ def gamma(x: Interval) -> Interval:
 
 
 def polygamma(order: Interval, x: Interval) -> Interval:
+    """The rule of a derivative of log gamma, which is monotone for positive arguments."""
     return either(x.low > 0, hull(*[special("polygamma")(order.low, end) for end in x]), UNBOUNDED)
 
 

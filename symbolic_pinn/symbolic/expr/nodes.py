@@ -119,10 +119,12 @@ def facts(expr: sympy.Basic) -> Facts:
 
 
 def has(expr: sympy.Basic, *kinds: type) -> bool:
+    """Whether a node of one of these types occurs in the expression."""
     return not facts(expr).kinds.isdisjoint(kinds)
 
 
 def is_complex(expr: sympy.Basic) -> bool:
+    """Whether the imaginary unit occurs in the expression."""
     return has(expr, type(sympy.I))
 
 

@@ -186,4 +186,5 @@ NAMED = {name: operation for operation in _TABLE for name in operation.names.spl
 
 
 def operation_of(node: sympy.Basic) -> Operation | None:
+    """The entry for a node, if it is an operation."""
     return OPERATIONS.get(type(node).__name__)

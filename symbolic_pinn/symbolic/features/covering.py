@@ -17,6 +17,8 @@ _SAMPLES = 64
 _FILL = 0.3  # the share of a box's samples that must hit: below the 52% of a cube that a ball fills
 _MOST_BOXES = 4096  # that are tried in all, which bounds the time for a long, thin and slanted set
 _FINEST = 64  # spacings of floating-point numbers: a thinner box is dropped
+_PROGRESS = 0.75  # of a side: a box that shrinks to less is shaved again before it is cut
+_TIGHT = 0.5  # of each side: a box that keeps as much fits its set
 
 
 class Cover(NamedTuple):
@@ -51,11 +53,11 @@ def cover(
         widths = boxes[:, 1] - boxes[:, 0]
         filled = share(boxes, boxes[:, :1] + widths[:, None] * _pattern(widths.shape[1]))
         whole, thin = np.isnan(gaps).all(axis=1), (widths <= finest).any(axis=1)
-        good = whole & (filled >= _FILL) & ((kept >= 0.5).all(axis=1) | thin)
+        good = whole & (filled >= _FILL) & ((kept >= _TIGHT).all(axis=1) | thin)
         if tried > _MOST_BOXES:
             return Cover(np.concatenate([*found, boxes[filled > 0]]), not (filled[~good] > 0).any())
         found.append(boxes[good])
-        shrinking = whole & (kept < 0.75).any(axis=1) & ~good & ~thin
+        shrinking = whole & (kept < _PROGRESS).any(axis=1) & ~good & ~thin
         cut = ~(good | shrinking | thin)
         sizes = widths / (extent[1] - extent[0])
         boxes = np.concatenate([boxes[shrinking], _halves(boxes[cut], gaps[cut], sizes[cut])])

@@ -186,7 +186,7 @@ def _projected(shape: Shape, points: np.ndarray) -> np.ndarray:
 def _changing(shape: Shape, points: np.ndarray, test: Callable[..., Any], axes: list[int]) -> list[tuple[int, float]]:
     """Of points on the boundary, those that the test truly changes at: a branch cut, as of atan2, may leave it be."""
     normals = shape.normals(points)
-    steps = normals[:, ::-1] * [1, -1] * 1e-9 * shape.magnitude.max()
+    steps = normals[:, ::-1] * [1, -1] * 10 * _STEP * shape.magnitude.max()
     changes = test(points + steps) != test(points - steps)
     along = np.abs(normals).argmin(axis=1)
     return [(axes[column], float(point[column])) for point, column in zip(points[changes], along[changes], strict=True)]

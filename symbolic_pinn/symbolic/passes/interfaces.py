@@ -8,6 +8,7 @@ import sympy
 from sympy import S
 
 from symbolic_pinn.errors import CompileError, Span
+from symbolic_pinn.limits import ROUND_OFF
 from symbolic_pinn.symbolic.expand.derivatives import resolved
 from symbolic_pinn.symbolic.expand.scope import Scope, located
 from symbolic_pinn.symbolic.expr import atoms
@@ -128,7 +129,7 @@ def _check_position(scope: Scope, axis: int, position: sympy.Expr) -> None:
         raise CompileError("a `delta` needs a domain", fix=f"declare `{c.name} in [low, high]`")
     if c.moving:
         raise CompileError("a `delta` lies in an interval whose end is not a number", fix="use a narrow, smooth bump")
-    slack = 1e-9 * (c.high - c.low)
+    slack = ROUND_OFF * (c.high - c.low)
     if is_constant(position) and not c.low + slack < value_of(position) < c.high - slack:
         cause = f"the load at {c.name} = {value_of(position):g} lies on the edge of the domain, or outside it"
         raise CompileError(cause, fix="move it inside; a load on the edge belongs in the condition there")

@@ -22,6 +22,8 @@ from symbolic_pinn.symbolic.model import Table
 from symbolic_pinn.symbolic.tables import table_function
 
 Shape = geometry.Shape
+_PROBES = 256
+_AREA = 0.01  # the share of the probes on which a level may vanish and still be a surface
 
 
 def as_test(switch: sympy.Basic) -> sympy.Basic:
@@ -167,7 +169,7 @@ class Sides:
 
     def _implicit(self, level: sympy.Expr, gradient: list[sympy.Expr]) -> Shape:
         function = self._formula([level]).value
-        if np.mean(function(self.domain.sample(256, np.random.default_rng(0)).points) == 0) > 0.01:
+        if np.mean(function(self.domain.sample(_PROBES, np.random.default_rng(0)).points) == 0) > _AREA:
             cause = "the two sides of a test are equal over a whole area, which leaves its interface open"
             raise CompileError(cause, fix="write a test that changes sign at the interface")
         return geometry.Implicit(function, self._formula(gradient).columns, len(self._symbols))

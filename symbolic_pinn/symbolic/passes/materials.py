@@ -10,6 +10,7 @@ from sympy import S
 
 from symbolic_pinn import geometry, limits
 from symbolic_pinn.errors import CompileError, GeometryError
+from symbolic_pinn.limits import ROUND_OFF
 from symbolic_pinn.symbolic.expand.derivatives import is_fixed
 from symbolic_pinn.symbolic.expand.domain import space_shape
 from symbolic_pinn.symbolic.expand.scope import Scope, located
@@ -22,7 +23,9 @@ from symbolic_pinn.symbolic.passes.level_sets import Sides, as_test, is_planar
 
 _STEPS = {sympy.Heaviside: S.Zero, sympy.sign: S.NegativeOne, Inside: S.Zero}  # the value where the test fails
 _STAIRS = (sympy.floor, sympy.Mod)
-_ROUND_OFF = 1e-9  # of a step: one that only touches the domain is left out
+_PROBES = 1024  # points that find which combinations of tests occur
+_BESIDE = 1e-7  # of the domain: the step off an interface, and so the thinnest layer
+_JITTER = 1e-11  # moves probes off the interfaces that they were not aimed at
 
 
 def unroll_stairs(scope: Scope, term: Term) -> Term:
@@ -37,7 +40,7 @@ def unroll_stairs(scope: Scope, term: Term) -> Term:
         value, period = (substitute(part, rule) for part in (*node.args, S.One)[:2])
         low, high = Enclosure([value / period], scope.functions)(domain)[0]
         limits.enforce(high - low, limits.MATERIALS, "there are too many layers", "use a smooth coefficient")
-        steps = range(math.floor(low + _ROUND_OFF), max(math.ceil(high - _ROUND_OFF), math.floor(low + _ROUND_OFF) + 1))
+        steps = range(math.floor(low + ROUND_OFF), max(math.ceil(high - ROUND_OFF), math.floor(low + ROUND_OFF) + 1))
         tests = [*(compare(value / period, "<", S(step + 1)) for step in steps[:-1]), S.true]
         branches = [S(step) if node.func is sympy.floor else value - step * period for step in steps]
         return choose(list(zip(branches, tests, strict=True)))
@@ -159,13 +162,13 @@ def _probes(sides: Sides, tests: Sequence[sympy.Basic]) -> np.ndarray:
     """Points all over the domain and just beside every interface, so that no thin layer is missed."""
     domain, rng = sides.domain, np.random.default_rng(0)
     low, high = map(np.asarray, domain.bounds)
-    points = [domain.sample(1024, rng).points]
+    points = [domain.sample(_PROBES, rng).points]
     for test in tests:
         try:
-            edge = sides.region([test], [True]).sample_boundary(256, rng)
+            edge = sides.region([test], [True]).sample_boundary(_PROBES // 4, rng)
         except GeometryError:  # the test holds nowhere in the domain
             continue
-        points += [edge.points + side * 1e-7 * (high - low) * edge.normals for side in (-1, 1)]
+        points += [edge.points + side * _BESIDE * (high - low) * edge.normals for side in (-1, 1)]
     probes = np.concatenate(points)
-    probes += 1e-11 * (high - low) * rng.uniform(-1, 1, probes.shape)  # off the interfaces that they were not aimed at
+    probes += _JITTER * (high - low) * rng.uniform(-1, 1, probes.shape)
     return probes[domain.contains(probes)]

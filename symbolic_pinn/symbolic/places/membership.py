@@ -6,6 +6,7 @@ import numpy as np
 import sympy
 
 from symbolic_pinn.geometry import Box, Samples, Shape
+from symbolic_pinn.limits import ROUND_OFF
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.families.points import by_variant, listed_axes
@@ -17,10 +18,12 @@ NO_SPACE = Samples(np.empty((1, 0)), np.ones(1))
 
 
 def limits_of(model: Context) -> tuple[np.ndarray, np.ndarray]:
+    """The corners of the domain's box, with [0, 1] for a coordinate that has no range."""
     return np.where(np.isnan(model.low), 0.0, model.low), np.where(np.isnan(model.high), 1.0, model.high)
 
 
 def reach_of(model: Context) -> np.ndarray:
+    """How near to a place a point must be to lie on it, along each axis."""
     return _ON * np.abs(limits_of(model)).max(axis=0)
 
 
@@ -32,7 +35,7 @@ def space_shape(model: Context) -> Shape | None:
     return Box(low[model.space], high[model.space])
 
 
-def contains(model: Context, points: np.ndarray, slack: float = 1e-9) -> np.ndarray:
+def contains(model: Context, points: np.ndarray, slack: float = ROUND_OFF) -> np.ndarray:
     """Which points are in the domain, give or take `slack` of its size."""
     if model.variants:
         return by_variant(model, points, lambda variant, rows: contains(variant, points[rows], slack))
@@ -48,6 +51,7 @@ def contains(model: Context, points: np.ndarray, slack: float = 1e-9) -> np.ndar
 
 @lru_cache(maxsize=64)
 def intersected(shape: Shape, regions: tuple[Shape, ...]) -> tuple[Shape, ...]:
+    """The shape's part in each region, or the shape itself if there is none."""
     return tuple(shape & region for region in regions) or (shape,)
 
 
@@ -92,6 +96,7 @@ def selects(model: Context, place: Place, points: np.ndarray, normals: np.ndarra
 
 
 def normals_at(model: Context, points: np.ndarray) -> np.ndarray:
+    """Outward unit normals, and zeros off the boundary."""
     if model.variants:
         return by_variant(model, points, lambda variant, rows: normals_at(variant, points[rows]))
     normals = np.zeros_like(points)
@@ -125,6 +130,7 @@ def _on_boundary(model: Context, points: np.ndarray, normals: np.ndarray | None)
 
 @lru_cache(maxsize=256)
 def program_of(test: sympy.Basic) -> Program:
+    """A test as a program, built once."""
     return Program([test])
 
 
@@ -140,6 +146,7 @@ def _holds(model: Context, test: sympy.Basic, points: np.ndarray, normals: np.nd
 
 
 def pins_space(model: Context, place: Place) -> bool:
+    """Whether the place fixes a coordinate in space."""
     return any(axis in model.space for axis, _ in place.pinned)
 
 

@@ -38,6 +38,7 @@ def position(model: Context, axis: int, value: float, digits: int = 6) -> str:
 
 
 def latex(model: Context, expr: sympy.Basic) -> str:
+    """The expression as LaTeX, with long numbers rounded."""
     return LatexWriter(model, exact=False)(expr)
 
 

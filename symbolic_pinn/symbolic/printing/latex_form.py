@@ -52,6 +52,8 @@ def _word(word: str) -> str:
 
 
 class LatexWriter(TextWriter):
+    """Spells the structure that `TextWriter` finds in LaTeX."""
+
     def bracket(self, text: str) -> str:
         return rf"\left({text}\right)"
 

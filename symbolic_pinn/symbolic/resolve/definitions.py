@@ -13,6 +13,8 @@ from symbolic_pinn.syntax.tree import Node
 
 @dataclass(frozen=True)
 class Definition:
+    """`name = body`, or `name(parameters) = body`."""
+
     name: str
     parameters: tuple[str, ...]
     body: Node

@@ -19,6 +19,8 @@ class _Side:
 
 
 def read_derivatives(node: Node, coordinates: Collection[str], defined: Container[str]) -> Node:
+    """The tree with Leibniz's notation, such as `du/dt`, read as derivatives."""
+
     def visit(part: Node) -> Node:
         if isinstance(part, tree.Name | tree.Number):
             return part

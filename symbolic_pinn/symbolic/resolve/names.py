@@ -232,6 +232,7 @@ def _check_complete(names: Names, uses: Sequence[Mention]) -> None:
 
 
 def missing_coordinate(name: str, by: Sequence[str], present: Collection[str], span: Span) -> CompileError:
+    """The error for a name such as `u_y`, where the field has no `y`."""
     absent = next((letter for letter in by if letter not in present), by[0])
     cause = f"`{name}` looks like a derivative along `{absent}`, which is not a coordinate of this field"
     return CompileError(

@@ -13,6 +13,7 @@ _NEVER = {
 
 
 def check_inferable(name: str, names: Names) -> None:
+    """Raises if an undefined name is more likely a slip than a constant to fit."""
     declare = f"to fit it, declare `unknown {name}`"
     if name in _NEVER:
         raise CompileError(f"`{name}` is not defined", fix=f"{_NEVER[name]}, or define `{name}`; {declare}")

@@ -23,6 +23,8 @@ from symbolic_pinn.symbolic.structure import CoupledSystem, blocks, governing
 _SWEEPS = 40  # of the damped iteration for the scales of a nonlinear system
 _ROUND_OFF = 1e-13  # of a field's level: a smaller variation is none
 _DENSE = 32  # fields in a system whose eigenvalues are cheap
+_SETTLED = 0.1  # a scale that changes by less is good enough
+_FLAT = 0.05  # of the rate that the domain's size suggests: readings that vary more slowly say nothing of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +157,7 @@ class _Estimator:
             if len(values) > 2 and np.ptp(values) and self.spread[index]:
                 self.measured.add(index)
                 rates = slopes(points, values) / self.spread[index]
-                state.rates[index] = np.where(rates > 0.05 * state.rates[index], rates, state.rates[index])
+                state.rates[index] = np.where(rates > _FLAT * state.rates[index], rates, state.rates[index])
 
     def _values(self, index: int) -> np.ndarray:
         """Values that the field takes or, failing those, the ambient values of its Robin conditions."""
@@ -201,7 +203,7 @@ class _Estimator:
         for _ in range(_SWEEPS):
             old, new = scale[members], np.nan_to_num(self._responses(block, terms), posinf=0.0)  # a loop may overflow
             scale[members] = np.where(new > 0, new if linear else np.where(old > 0, np.sqrt(old * new), new), old)
-            if linear or (np.abs(scale[members] - old) <= 0.1 * old).all():
+            if linear or (np.abs(scale[members] - old) <= _SETTLED * old).all():
                 return
             first = np.where(first > 0, first, np.where(old > 0, old, new))
         scale[members] = first  # a field that feeds itself has no balance to settle at
