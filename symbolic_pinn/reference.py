@@ -9,6 +9,7 @@ import numpy as np
 
 from symbolic_pinn.constants import fresh_names, recompiled
 from symbolic_pinn.errors import IllPosedError
+from symbolic_pinn.ir.build import build
 from symbolic_pinn.lowering.functions import in_double
 from symbolic_pinn.lowering.unknowns import Curve, Scalar
 from symbolic_pinn.symbolic import places, printing
@@ -66,6 +67,8 @@ class Reference:
 def _solved(model: Model, unknowns: Mapping[str, Scalar | Curve]) -> Any:
     from symbolic_pinn import solution  # SciPy is slow to import
 
+    if any(unknown.axes for unknown in model.unknowns):
+        return _of_experiments(model, unknowns)
     constants: dict[str, Any] = {name: each.value for name, each in unknowns.items() if isinstance(each, Scalar)}
     constants = {
         n: v for n, v in constants.items() if not model.spectrum or n.partition("(")[0] not in model.spectrum.names
@@ -81,6 +84,19 @@ def _solved(model: Model, unknowns: Mapping[str, Scalar | Curve]) -> Any:
         if not model.observations:
             raise
     return solution.solve(recompiled(model, constants, functions), tol=_TOLERANCE)  # readings stand in for conditions
+
+
+def _of_experiments(model: Model, unknowns: Mapping[str, Scalar | Curve]) -> Any:
+    """No constant can stand for an unknown that each experiment has for itself, so it stays one, at its values."""
+    from symbolic_pinn import solution
+    from symbolic_pinn.solver import solve
+    from symbolic_pinn.solver.result import SolveOptions, SolveResult
+
+    layout = build(model, known_functions(model)).vector
+    curves = (unknowns[name].coefficients for name in layout.function_names.values())
+    parameters = np.concatenate([[unknowns[name].value for name in layout.names], *curves])
+    start = SolveResult(None, layout, parameters, True, 0.0, "")  # type: ignore[arg-type]
+    return solution.Solution(model, solve.predict(model, SolveOptions(_TOLERANCE, start=start)))
 
 
 def _frozen(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,6 +11,7 @@ import numpy as np
 import sympy
 
 from symbolic_pinn.symbolic.expr import atoms
+from symbolic_pinn.symbolic.families.points import combinations
 from symbolic_pinn.symbolic.model import Context, Family, Model, Noise, Observation
 
 READING, MEAN, SCALE, SHAPE, LEVEL = (
@@ -86,11 +87,13 @@ def nominal_noise(observation: Observation) -> np.ndarray:
 
 
 def priors(context: Context) -> Iterator[Observation]:
-    """A Gaussian prior is one reading of its unknown."""
-    point = np.nan_to_num((context.low + context.high) / 2)[None]
+    """A Gaussian prior is one reading of its unknown, in each experiment that has its own."""
     for unknown in context.unknowns:
         if unknown.deviation is not None:
-            mean, deviation = np.array([[unknown.guess], [unknown.deviation]], dtype=float)
+            experiments = combinations([context.coordinates[axis] for axis in unknown.axes])
+            point = np.tile(np.nan_to_num([c.middle for c in context.coordinates]), (len(experiments), 1))
+            point[:, list(unknown.axes)] = experiments
+            mean, deviation = np.outer([unknown.guess, unknown.deviation], np.ones(len(point)))  # type: ignore[list-item]
             label = f"the prior of {unknown.name}"
             yield Observation(unknown.symbol, label, point, mean, deviation, span=unknown.span, role="prior")
 

@@ -42,7 +42,11 @@ class SpaceIntegral(NonlocalTerm):
     def stencil(self, context: Context) -> Stencil:
         moved = {axis: sympy.Rational(value) for axis, value in self.place.pinned}
         moved |= {axis: node(axis) for axis in context.space}
-        return Stencil(self.operand, tuple(sorted(moved.items())), rule=over(context, self.place))
+        fixed = [axis for variant in context.variants[:1] for axis, _ in variant.fixed]
+        moved |= {axis: node(axis) for axis in fixed}
+        own = sympy.And(*(sympy.Eq(context.coordinates[axis].symbol, node(axis)) for axis in fixed))
+        weight = sympy.Piecewise((1, own), (0, True))  # each point takes the nodes of its own geometry
+        return Stencil(self.operand, tuple(sorted(moved.items())), weight, rule=over(context, self.place))
 
 
 @dataclass(frozen=True)

@@ -115,9 +115,27 @@ class Scattered(Rule):
         return [((), (2 * cell[1][0],))]
 
 
+@dataclass(frozen=True)
+class OverVariants(Rule):
+    """The rules of all variants of a geometry. A cell's first entry says whose it is, as its nodes' parameters do."""
+
+    rule: Rule
+
+    def cells(self, context: Context) -> list[Cell]:
+        own = enumerate(map(self.rule.cells, context.variants))
+        return [((index, *low), (index, *high)) for index, cells in own for low, high in cells]
+
+    def nodes(self, context: Context, cell: Cell, finer: int = 0) -> Samples:
+        return self.rule.nodes(context.variants[int(cell[0][0])], (cell[0][1:], cell[1][1:]), finer)
+
+    def split(self, cell: Cell) -> list[Cell]:
+        return [((cell[0][0], *low), (cell[0][0], *high)) for low, high in self.rule.split((cell[0][1:], cell[1][1:]))]
+
+
 def over(context: Context, place: Place) -> Rule:
     """The rule for an integral over a place."""
-    return OverPlace(place) if len(context.space) <= SWEPT else Scattered(place)
+    rule = OverPlace(place) if len(context.space) <= SWEPT else Scattered(place)
+    return OverVariants(rule) if context.variants else rule
 
 
 def _require_space(context: Context) -> None:

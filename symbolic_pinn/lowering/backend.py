@@ -13,17 +13,19 @@ from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.true_ends import over_true_places, quantity_with_true_ends, with_true_ends
 from symbolic_pinn.lowering import grid, residual
 from symbolic_pinn.lowering.formula import Function
-from symbolic_pinn.lowering.functions import Called, Interpolated
+from symbolic_pinn.lowering.functions import Called
 from symbolic_pinn.lowering.host import as_tensor
 from symbolic_pinn.lowering.loss import Loss
 from symbolic_pinn.lowering.lowered import Lowered
 from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.lowering.residual import LoweredQuantity, PointExpressions
 from symbolic_pinn.lowering.sampling import KeptPoints, require_domain
+from symbolic_pinn.lowering.tables import Interpolated
 from symbolic_pinn.lowering.unknowns import Curve
 from symbolic_pinn.networks.channels import ChannelPlan
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import Jet
+from symbolic_pinn.symbolic.families.variants import joined_quantity
 from symbolic_pinn.symbolic.model import Place, Quantity, Table, UserFunction
 
 T = TypeVar("T")
@@ -88,7 +90,8 @@ class TorchBackend:
         if text not in self._quantities:
             if len(self._quantities) >= _QUANTITIES:
                 self._quantities.clear()
-            quantity = quantity_with_true_ends(self.form, read()) if self.form.mapped else read()
+            quantity = joined_quantity(self.form, read())
+            quantity = quantity_with_true_ends(self.form, quantity) if self.form.mapped else quantity
             self._quantities[text] = LoweredQuantity(self.form, self.pieces, quantity)
         return self._quantities[text]
 

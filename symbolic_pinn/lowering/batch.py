@@ -78,8 +78,8 @@ class Batch:
 
     def known(self, jets: Sequence[Tensor], unknowns: Sequence[Tensor]) -> dict[str, Tensor]:
         """The formula's inputs by name, but for the nonlocal terms."""
-        names = [*self.lowered.unknowns, *self.lowered.jets]
-        return {**self._fixed, **dict(zip(names, [*unknowns, *jets], strict=True))}
+        own = self.lowered.unknowns(unknowns, self.points)
+        return {**self._fixed, **own, **dict(zip(self.lowered.jets, jets, strict=True))}
 
     def traced(self, known: Mapping[str, Tensor], functions: Sequence[Function]) -> list[Any]:
         """The value of each instruction. What depends on constant points alone is computed once."""

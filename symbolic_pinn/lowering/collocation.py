@@ -16,7 +16,9 @@ from symbolic_pinn.lowering.constraints import Constraint
 from symbolic_pinn.lowering.host import as_tensor
 from symbolic_pinn.lowering.quadrature import QuadratureGoal, Quadratures
 from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Observation, Place
+from symbolic_pinn.symbolic.tables import known_functions
 
 _SITES = 48  # distinct times among the points of a constraint with an integral, each of which costs a whole rule
 _SHARE = 0.25  # of a place's points, which go to its narrow features
@@ -90,6 +92,10 @@ def _sites(constraint: Constraint, count: int, rng: np.random.Generator, boxes: 
         load = model.loads[constraint.index]
         position = float(load.position) if load.position.is_number else sum(constraint.ends) / 2
         points = places.sample(model, Place(((load.axis, position),)), count, rng).points
+        given = {model.coordinates[axis].symbol: points[:, axis] for axis in model.parameters}
+        if load.position.free_symbols and load.position.free_symbols <= given.keys():  # some experiments may lack it
+            points[:, load.axis] = Program([load.position])(given, known_functions(model))[0]
+            points = points[places.contains(model, points)]
         return Draw(constraint, points, np.tile(np.eye(points.shape[1])[load.axis], (len(points), 1)))
     samples = places.sample(model, constraint.place, count, rng)
     samples = _crowded(model, constraint.place, samples, boxes, rng) if len(boxes) else samples

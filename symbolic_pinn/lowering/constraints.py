@@ -45,7 +45,10 @@ class Constraint:
         if self.term:
             near, self.spans = self.term.exprs, self.spans * len(self.term.exprs)
         if model.moving:
-            sizes = {model.unknowns[i].symbol: _size(model, model.unknowns[i].name) for i in model.moving}
+            sizes = {
+                model.unknowns[i].symbol: _size(model, model.vector.names[model.vector.ties.searchsorted(i)])
+                for i in model.moving
+            }
             near = tuple(with_jump_gradients(model, expr, sizes) for expr in near)
         self.sides: tuple[tuple[sympy.Expr, ...], ...] = (
             (near,) if self.first.opposite is None else (near, self.first.opposite)

@@ -1,4 +1,4 @@
-"""Tables and users' functions as `function(orders, *arguments)` on tensors."""
+"""Users' functions as `function(orders, *arguments)` on tensors."""
 
 import copy
 import math
@@ -12,34 +12,12 @@ from torch import Tensor, nn
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.lowering.host import as_tensor, on_host, untraced
-from symbolic_pinn.lowering.operations import piecewise_polynomial
 from symbolic_pinn.networks.automatic import Nested, tracked
 from symbolic_pinn.networks.calling import required_arguments
 from symbolic_pinn.networks.channels import ChannelPlan, derivative_of, single
 from symbolic_pinn.networks.derivatives import Derivatives, eagerly, first_weight
 from symbolic_pinn.networks.inspection import refuse_random_or_mixing, refuse_wrong_derivatives
-from symbolic_pinn.symbolic import tables
-from symbolic_pinn.symbolic.model import Table, UserFunction
-
-
-class Interpolated:
-    """A table, with its pieces kept on each device that asks."""
-
-    def __init__(self, table: Table) -> None:
-        self._table = table
-        self._tensors: dict[tuple[torch.dtype, torch.device], list[Tensor]] = {}
-
-    def __call__(self, orders: Sequence[int], x: Tensor) -> Tensor:
-        knots, coefficients = untraced(Interpolated._pieces, self, x.dtype, x.device)
-        return piecewise_polynomial(knots, coefficients, orders[0], x)
-
-    def _pieces(self, dtype: torch.dtype, device: torch.device) -> list[Tensor]:
-        if (dtype, device) not in self._tensors:
-            with torch.inference_mode(False):
-                self._tensors[dtype, device] = [
-                    as_tensor(array).to(device, dtype) for array in tables.pieces(self._table)
-                ]
-        return self._tensors[dtype, device]
+from symbolic_pinn.symbolic.model import UserFunction
 
 
 class Called:

@@ -32,6 +32,11 @@ class GridAxis(NamedTuple):
 def grid_axes(model: Context) -> list[GridAxis]:
     if not (model.shape is None or isinstance(model.shape, Box)):
         raise UsageError("a regular grid needs a box, and this domain has a shape", fix="use residual() at points")
+    for c in (c for c in model.coordinates if c.values):
+        if model.variants or not np.allclose(c.values, np.linspace(c.low, c.high, len(c.values)), rtol=1e-9, atol=0):
+            raise UsageError(
+                f"the listed values of {c.name} do not make a regular grid", fix="use residual() at points"
+            )
     return [GridAxis(c.name, c.low, c.high, c.periodic) for c in model.coordinates]
 
 

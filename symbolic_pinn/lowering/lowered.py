@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import sympy
 
+from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.nonlocal_terms import nonlocal_terms
 from symbolic_pinn.ir.stencils import Stencil, node
 from symbolic_pinn.lowering.collapse import collapse
+from symbolic_pinn.lowering.experiments import UnknownColumns
 from symbolic_pinn.lowering.formula import Formula
 from symbolic_pinn.networks.channels import ChannelPlan
 from symbolic_pinn.networks.field import Pins
@@ -43,15 +45,20 @@ def varies(model: Context, jet: Jet) -> bool:
 class Lowered:
     """Expressions at a set of points. Each input of `formula` goes by the name of its symbol.
 
-    `axes`, `normals` and `unknowns` are those names for the context, and `jets` for the slots of `reads`, in order.
+    `axes` and `normals` are those names for the context, and `jets` for the slots of `reads`, in order.
     `sums` give the nonlocal terms, each after those that it needs. `needs` holds every name that is used.
     """
 
     def __init__(self, model: Context, exprs: Sequence[sympy.Expr]) -> None:
+        if model.unjoined:
+            cause = (
+                f"a parameter changes the problem's {' and '.join(model.unjoined)} in a way that one loss cannot hold"
+            )
+            raise UsageError(cause, fix="use the spectral method, or compile for each value with `constants=`")
         self.model, self.exprs = model, tuple(exprs)
         self.axes = [coordinate.symbol.name for coordinate in model.coordinates]
         self.normals = [atoms.normal(axis).name for axis in range(len(self.axes))]
-        self.unknowns = [unknown.symbol.name for unknown in model.unknowns]
+        self.unknowns = UnknownColumns(model)
         self.reads: list[Read] = []
         self.jets: list[str] = []
         groups = _stencils(model, exprs)

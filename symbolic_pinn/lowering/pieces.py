@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.lowering import level_sets
+from symbolic_pinn.lowering.experiments import UnknownColumns
 from symbolic_pinn.lowering.formula import Formula
 from symbolic_pinn.lowering.host import hosted
+from symbolic_pinn.lowering.tables import Interpolated
 from symbolic_pinn.symbolic import places
-from symbolic_pinn.symbolic.model import Context
+from symbolic_pinn.symbolic.model import Context, Table
 
 
 class Subdomains:
@@ -22,22 +24,28 @@ class Subdomains:
 
     def __init__(self, model: Context, unknowns: Callable[[], Sequence[float | Tensor]]) -> None:
         self.model, self.unknowns = model, unknowns
-        self._axes = [load.axis for load in model.loads]
-        self._names = [unknown.symbol.name for unknown in model.unknowns]
-        self._positions = Formula([load.position for load in model.loads])
-        self.moving = bool(self._positions.names)
+        self._axes, self._time = [load.axis for load in model.loads], model.time  # an impulse's instant is after it
+        self._columns, self._positions = UnknownColumns(model), Formula([load.position for load in model.loads])
+        self._tables = [Interpolated(f) if isinstance(f, Table) else None for f in model.functions]
+        self._parameters = {model.coordinates[axis].name: axis for axis in model.parameters}
+        self._middle = [c.middle for c in model.coordinates]
+        self.moving = bool(set(self._positions.names) - set(self._parameters))
         self.count = max(len(model.regions), 1) * math.prod(self._axes.count(axis) + 1 for axis in set(self._axes))
 
-    def positions(self, like: Tensor) -> list[Tensor]:
-        """Where each load is now, with no gradient."""
-        values = zip(self._names, self.unknowns() if self.moving else (), strict=False)
-        known = {name: v.detach().to(like) if isinstance(v, Tensor) else like.new_full((), v) for name, v in values}
-        held = self._positions.trace(known, (), like.new_zeros(()))
+    def positions(self, points: Tensor) -> list[Tensor]:
+        """Where each load is now, for the parameters of each point, with no gradient."""
+        known = {name: points[:, axis].detach() for name, axis in self._parameters.items()}
+        if self.moving:
+            values = [
+                v.detach().to(points) if isinstance(v, Tensor) else points.new_full((), v) for v in self.unknowns()
+            ]
+            known |= self._columns(values, points)
+        held = self._positions.trace(known, self._tables, points.new_zeros(()))  # type: ignore[arg-type]
         return [held[index] for index in self._positions.outputs]
 
     def loads(self) -> list[float]:
-        """The same as numbers."""
-        return [float(each) for each in self.positions(torch.empty(0, dtype=torch.float64, device="cpu"))]
+        """The same as numbers, for one experiment."""
+        return [float(each) for each in self.positions(torch.tensor([self._middle], dtype=torch.float64, device="cpu"))]
 
     def regions(self, points: Tensor) -> Tensor:
         """Each point's material."""
@@ -56,7 +64,7 @@ class Subdomains:
             cuts = [position for along, position in zip(self._axes, positions, strict=True) if along == axis]
             found = found * (len(cuts) + 1)
             for cut in cuts:
-                found = found + (points[:, axis] > cut)
+                found = found + (points[:, axis] >= cut if axis == self._time else points[:, axis] > cut)
         return found
 
     def __deepcopy__(self, memo: Any) -> Subdomains:

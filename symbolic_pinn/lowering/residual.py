@@ -11,10 +11,10 @@ from torch import Tensor
 from symbolic_pinn.errors import Span, UsageError
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.batch import Batch, Inputs
-from symbolic_pinn.lowering.functions import Interpolated
 from symbolic_pinn.lowering.lowered import Lowered
 from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.lowering.quadrature import REPORTING, TRAINING, QuadratureGoal, Quadratures
+from symbolic_pinn.lowering.tables import Interpolated
 from symbolic_pinn.symbolic.expr.algebra import choose
 from symbolic_pinn.symbolic.expr.atoms import REGION
 from symbolic_pinn.symbolic.model import Quantity, Table

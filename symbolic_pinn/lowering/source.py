@@ -138,7 +138,7 @@ class _Writer:
     def _call(self, index: int, orders: Sequence[int], arguments: Sequence[str]) -> str:
         entry = self.model.functions[index]
         spread = [f"({argument}).expand(len(points))" for argument in arguments]
-        if isinstance(entry, Table):
+        if isinstance(entry, Table) and len(arguments) == 1:  # the caller passes any other as a function
             if index not in self._functions:
                 arrays = (f"points.new_tensor({array.tolist()!r})" for array in tables.pieces(entry))
                 self._functions[index] = self.assign(entry.name, ", ".join(arrays))

@@ -15,8 +15,9 @@ from symbolic_pinn.ir.expansion import CosineExpansion
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.batch import Inputs
 from symbolic_pinn.lowering.formula import Function
-from symbolic_pinn.lowering.functions import Called, Interpolated, in_double, trainable
+from symbolic_pinn.lowering.functions import Called, in_double, trainable
 from symbolic_pinn.lowering.host import on_host
+from symbolic_pinn.lowering.tables import Interpolated
 from symbolic_pinn.lowering.unknowns import Scalar
 from symbolic_pinn.networks.derivatives import Derivatives
 from symbolic_pinn.networks.field import FieldNetwork, plain_layers

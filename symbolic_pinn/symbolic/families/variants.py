@@ -16,13 +16,13 @@ import sympy
 from sympy import S
 
 from symbolic_pinn import limits
-from symbolic_pinn.errors import CompileError, Error
+from symbolic_pinn.errors import CompileError, Error, UsageError
 from symbolic_pinn.symbolic.expr.algebra import choose, compare, logic, rounded
 from symbolic_pinn.symbolic.families import rules
 from symbolic_pinn.symbolic.families.members import Members
 from symbolic_pinn.symbolic.families.points import combinations, described
 from symbolic_pinn.symbolic.families.rewriting import parts
-from symbolic_pinn.symbolic.model import Coordinate, Model, Term
+from symbolic_pinn.symbolic.model import Context, Coordinate, Model, Quantity, Term
 from symbolic_pinn.symbolic.resolve.names import Names
 
 Compile = Callable[[Names], Model]
@@ -91,7 +91,22 @@ def _joined(variants: Sequence[Model]) -> Model:
     return replace(first, **(joined | own), coordinates=coordinates, shape=shape)
 
 
-def _test(variant: Model) -> sympy.Basic:
+def joined_quantity(context: Context, quantity: Quantity) -> Quantity:
+    """One quantity for all the variants, as the loss needs it."""
+    if not quantity.variants:
+        return quantity
+    tests = [_test(each) for each in context.variants]
+    try:
+        joined = {
+            name: _choice([getattr(q, name) for q in quantity.variants], tests) for name in ("components", "integrals")
+        }
+    except _Differ:
+        cause = "this expression names a place that moves with a parameter, which a loss cannot follow"
+        raise UsageError(cause, fix="evaluate it on the result of solve(), or compile for one value") from None
+    return replace(quantity, **joined, variants=())
+
+
+def _test(variant: Context) -> sympy.Basic:
     return logic(sympy.And, *(compare(variant.coordinates[a].symbol, "==", rounded(v)) for a, v in variant.fixed))
 
 
