@@ -86,6 +86,10 @@ class Result:
     @property
     def unknowns(self) -> dict[str, Estimate]:
         """Each scalar unknown's `value`, `stderr`, `interval(level)`, `identifiable` and `unit`."""
+        return dict(self._estimates)
+
+    @cached_property
+    def _estimates(self) -> dict[str, Estimate]:
         estimates = self.outcome.fit.estimates if self.outcome.fit else {}
         return {name: replace(each, unit=units.unit_of(self.model, name)) for name, each in estimates.items()}
 

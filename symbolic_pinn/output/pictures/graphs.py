@@ -14,7 +14,8 @@ from symbolic_pinn.output.points import inside
 from symbolic_pinn.symbolic.model import Model
 
 MOST_CURVES = 60
-_MOST_NAMED = 16  # curves; more than this get no entries in the legend, and no bands
+_MOST_NAMED = 16  # curves; more than this get no entries in the legend
+_MOST_DETAILED = 4  # curves; the bands and readings of more would hide each other
 _CURVE_NODES = 1201
 _FEWEST_NODES = 201
 _MOST_MARKS = 600
@@ -81,12 +82,13 @@ def curves_of(
         (curve,) = ax.plot(x, values, color=colour, linewidth=width, zorder=3)
         if len(settings) <= _MOST_NAMED:
             entries.append((curve, slices.position(model, through, list(setting)) or "solution"))
-            entries += [] if panel.deviation else _beside(ax, panel, points, x, values, colour)
+        detailed = len(settings) <= _MOST_DETAILED and not panel.deviation
+        entries += _beside(ax, panel, points, x, values, colour) if detailed else []
         where, readings, logarithmic = readings_of(panel, {**at, **setting})
-        if len(readings):
+        least = readings.min(initial=least) if logarithmic else least
+        if len(readings) and detailed:
             style = canvas.marks(len(readings) * len(settings), colour if setting else canvas.INK)
             entries.append((ax.plot(to_page(where[:, axis]), readings, **style)[0], "readings"))
-            least = min(least, readings.min()) if logarithmic else least
         starts.append(curves.logarithmic_start(x, values))
     frame(ax, model, axis, panel.title)
     if axis == model.time and not panel.deviation and all(starts):
