@@ -147,6 +147,8 @@ class Evolution:
         return run
 
     def enriched(self, coarse: Run, target: float, sensitivities: bool = False) -> Run | None:
+        if coarse.integrator.final:
+            return coarse
         if coarse.reach < 1 or self.budget.exhausted:
             return None
         if not np.isfinite(coarse.growth).all():
@@ -169,6 +171,8 @@ class Evolution:
     def estimate(self, pair: Pair) -> ErrorEstimate:
         """The gap is the coarse run's error, and the fine run's is smaller by about the ratio of their indicators."""
         coarse, fine, tol = pair.coarse, pair.fine, self.budget.request.tol
+        if coarse.integrator.final:
+            return ErrorEstimate(math.inf, math.inf, flaw=f"{coarse.trouble}.", final=True)
         if not (np.isfinite(coarse.growth).all() and np.isfinite(fine.growth).all()):
             return ErrorEstimate(math.inf, math.inf, flaw=scheme.BACKWARD, final=True)
         squares, point = self._differences(coarse, fine)

@@ -38,7 +38,7 @@ class InitialValues:
     ) -> PointState:
         site = site_values(self.form, points, regions, None)
         wheres = [block.place.where for block in self.conditions for _ in block.residuals]
-        active = np.array([_holds(self.form, where, points) for where in wheres]).reshape(-1, len(points))
+        active = np.array([_holds(self.form, where, points) for where in wheres], dtype=bool).reshape(-1, len(points))
         values = np.zeros((order + 1, len(self.form.fields), len(points)))
         values[0] = self._guesses(site, setting, len(points))
         moved = np.zeros((order + 1, setting.layout.size, *values.shape[1:])) if sensitivities else None

@@ -82,7 +82,7 @@ class Integrator:
         self.state = system.initial(schedule.start, setting, sensitivities)
         self.jumps: list[float] = []  # times, found on the way, at which the fields may jump
         self.steps: list[Step] = []
-        self.trouble = ""
+        self.trouble, self.final = "", False  # a final trouble says what to do, and no tighter run would mend it
         self._stops = [schedule.end, *schedule.breakpoints[:: -int(schedule.sign)].tolist()]
         self._begin()
 

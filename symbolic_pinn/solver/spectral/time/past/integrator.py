@@ -74,8 +74,13 @@ class PastIntegrator(Integrator):
                 continue
             gain = past.form.smoothing[index]
             times = tableau.times(start, end)
-            for moments in past.moments_at(index, times, jets) if channel.moments else ():
-                found += [(share, order + gain) for share, order in self._crossed(moments, times, past.near)]
+            gains = [gain] * len(channel.moments)
+            moments = list(past.moments_at(index, times, jets)) if channel.moments else []
+            if memory := past.memories[index]:  # a narrow or jumping kernel answers a break much as a delay does
+                moments += [times - edge for edge in memory.cuts]
+                gains += [gain + 1] * len(memory.cuts)
+            for own, gain in zip(moments, gains, strict=True):
+                found += [(share, order + gain) for share, order in self._crossed(own, times, past.near)]
         found = [(share, order) for share, order in found if order <= tableau.stages - _UNTRACKED]
         if not found:
             self._echo = None

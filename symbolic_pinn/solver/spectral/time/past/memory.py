@@ -23,7 +23,6 @@ from symbolic_pinn.symbolic.features.finder import FeatureFinder
 from symbolic_pinn.symbolic.model import Context, Coordinate
 
 _REGULAR = 1e-17  # of an interval of lags: below this a bounded kernel adds nothing
-_SHORTEST = 1e-13  # of the span of time, for the search for a kernel's narrow features
 
 
 class Weights(NamedTuple):
@@ -49,13 +48,13 @@ class MemoryKernel:
         self.moves = any(end.has(*(unknown.symbol for unknown in form.unknowns)) for end in windows)
         span = time.high - time.low
         line = Context(coordinates=(Coordinate(LAG.name, 0.0, span),), functions=form.functions, unknowns=form.unknowns)
-        self._finder, self._shortest = FeatureFinder(line, [self.expr]), _SHORTEST * span
+        self._finder = FeatureFinder(line, [self.expr])
 
-    def edges(self, setting: ParameterValues) -> np.ndarray:
-        """The lags at which the kernel jumps or bends, or a narrow peak of it ends."""
+    def edges(self, setting: ParameterValues) -> tuple[np.ndarray, np.ndarray]:
+        """The lags at which the kernel jumps or bends, or a narrow peak of it ends; and those with a table's rows."""
         found = self._finder(setting.scalars, setting.given)
-        edges = np.union1d(found.cuts(0), found.knots[0])
-        return edges[edges > self._shortest]
+        cuts = found.cuts(0)
+        return cuts, np.union1d(cuts, found.knots[0])
 
     def __call__(self, setting: ParameterValues, times: np.ndarray, at: np.ndarray, slopes: bool = False) -> np.ndarray:
         """(rows, ...) values, and with `slopes` their derivatives by the parameters."""
@@ -74,7 +73,7 @@ class Memory:
         self, kernel: MemoryKernel, record: Record, setting: ParameterValues, tableau: Tableau, accuracy: float
     ) -> None:
         self.kernel, self.record, self.setting, self.tableau, self.accuracy = kernel, record, setting, tableau, accuracy
-        self.edges = kernel.edges(setting)
+        self.cuts, self.edges = kernel.edges(setting)
         self.work = 0  # the kernel's evaluations
 
     def weights(self, start: float, length: float, slopes: bool = False) -> Weights:

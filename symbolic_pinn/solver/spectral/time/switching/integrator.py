@@ -35,12 +35,12 @@ switches_of = lru_cache(maxsize=16)(Switches)
 
 
 class Crossing(NamedTuple):
-    """`speed` is the level's rate of change."""
+    """`speed` is the level's rate of change, or None where an event has turned the level back."""
 
     share: float
     surface: int
     upwards: bool
-    speed: float
+    speed: float | None
 
 
 class SwitchingIntegrator(PastIntegrator):
@@ -49,7 +49,9 @@ class SwitchingIntegrator(PastIntegrator):
         self._crossing: Crossing | None = None
         self._pending: Instant | None = None  # the last switch, until the rates after it are known
         self._struck: Crossing | None = None  # the crossing that has just set off an event
+        self._returned: int | None = None  # the surface that such an event has turned back from
         self._changes, self._ranges = 0, np.zeros(len(self.modes.surfaces))
+        self._leaps = np.array([s.jumps for s in self.modes.surfaces] + [False] * len(self.modes.switches.narrow))
         self._dense = dense.values_at(SHARES, self.tableau.stages + 1)
         super()._begin()
 
@@ -57,7 +59,8 @@ class SwitchingIntegrator(PastIntegrator):
         try:
             return super().run()
         except PileUp as error:
-            return self._give_up(f": {error}")
+            self.final = True
+            return self._give_up(f", since {error}")
 
     def _stages_of(self, system: Any) -> Stages:
         modes = self.modes
@@ -103,6 +106,8 @@ class SwitchingIntegrator(PastIntegrator):
             for row, (function, stretches) in enumerate(self.modes.switches.narrow, count):
                 share = min(share, series.clear_share(row, function, stretches))
             crossing = self._crossing = self._first_crossing(series, noise, end - self.time) if share == 1 else None
+            if crossing and self._is_doubtful(crossing, series) and self._may_shrink(end):
+                crossing, share = None, 0.5
             if crossing and self.time + crossing.share * (end - self.time) == self.time:
                 if self._change_at_once(crossing, series):
                     return False
@@ -131,11 +136,12 @@ class SwitchingIntegrator(PastIntegrator):
         if isinstance(self.stages, SlidingStages):  # a surface's share takes the place of its level
             shares = self.tableau.stages_to_modes @ self.stages.shares
             samples[rows], errors[rows], rounding[rows] = (self._dense @ shares).T, np.abs(shares[-2]), 0.1 * target
-            exact[rows], low[rows], high[rows] = False, 0.0, 1.0
-        series, self._bounds = Series(samples), (low, high)
+            exact[rows] = False
+        series, self._bounds, self._errors = Series(samples), (low, high), errors * exact * self._leaps
         spans = np.ptp(samples, axis=1)
         rounding = rounding + spans / abs(length) * 16 * math.ulp(end)
-        noise = rounding + _DOUBT * errors * (~exact | (spans < _NOISY * errors))
+        noise = rounding + _DOUBT * errors * (~exact | (spans < _NOISY * errors) & ~self._leaps)
+        low[rows], high[rows] = -2 * noise[rows], 1 + 2 * noise[rows]  # late, so that the level surely leaves
         blur = (series.tails + errors * ~exact)[:count]
         margins = np.minimum(series.low[:count] - low, high - series.high[:count])
         ranges = np.fmax(self._ranges, spans[:count])
@@ -145,7 +151,7 @@ class SwitchingIntegrator(PastIntegrator):
         broken = ~np.isfinite(spans[:count]) & (
             (low - noise[:count] > samples[:count].T) | (high + noise[:count] < samples[:count].T)
         ).any(axis=0)
-        shorter = (blurred | broken).any() and abs(length) > 1e4 * math.ulp(end) + 1e-14 * self.span
+        shorter = (blurred | broken).any() and self._may_shrink(end)
         return series, noise, 0.5 if shorter else 1.0
 
     def _first_crossing(self, series: Series, noise: np.ndarray, length: float) -> Crossing | None:
@@ -160,21 +166,32 @@ class SwitchingIntegrator(PastIntegrator):
                     found.append(Crossing(share, row, upwards, series.slope(row, share) / length))
         return min(found, default=None)
 
+    def _may_shrink(self, end: float) -> bool:
+        return abs(end - self.time) > 1e4 * math.ulp(end) + 1e-14 * self.span
+
+    def _is_doubtful(self, crossing: Crossing, series: Series) -> bool:
+        """Whether the level passes its bound by no more than its error, as a field that decays towards it may."""
+        row, sign = crossing.surface, 2 * crossing.upwards - 1
+        if crossing.speed is None or not self._errors[row]:
+            return False
+        return (sign * (series.outline(row)[1] - self._bounds[crossing.upwards][row])).max() < _DOUBT * self._errors[row]
+
     def _turned_back(self, struck: Crossing, series: Series, noise: np.ndarray, length: float) -> Crossing | None:
         """An event that has left its level on the surface, but no longer going through it, may fire again at once."""
         row = struck.surface
         slack = max(noise[row], self.modes.slack[row])
         on_surface = abs(series.samples[row, 0] - self._bounds[not struck.upwards][row]) <= slack
         if on_surface and struck.speed and series.slope(row, 0.0) / length / struck.speed < _STOPPED:
-            return Crossing(0.0, row, not struck.upwards, 0.0)
+            return Crossing(0.0, row, not struck.upwards, None)
         return None
 
     def _change_at_once(self, crossing: Crossing, series: Series) -> bool:
         """Changes a mode at the start of the step, and says whether the step must be solved again."""
         modes, row = self.modes, crossing.surface
-        self._changes, self._struck = self._changes + 1, None
+        self._changes, returned, self._struck = self._changes + 1, self._returned, None
+        self._returned = row if crossing.speed is None else returned
         if self._changes > _CHANGES * (1 + len(modes.surfaces)):
-            raise PileUp("its switches change without end")
+            raise PileUp("its switches change without end there. Give the jumps a small width, as `tanh(v/width)` has")
         level, bound = series.samples[row, 0], self._bounds[crossing.upwards][row]
         leapt = (
             row not in modes.sliding
@@ -191,6 +208,8 @@ class SwitchingIntegrator(PastIntegrator):
         stages, state = self.stages, self.state
         self._restart(instant._replace(values=values))
         if modes.fired > fired:
+            if row == returned:
+                raise modes.piled_up()
             self._struck = crossing
         elif row >= modes.switches.active:
             self.stages, self.state = stages, state
@@ -208,7 +227,7 @@ class SwitchingIntegrator(PastIntegrator):
     def _accept(self, end: float, jets: np.ndarray, modes: np.ndarray, size: float) -> None:
         start, crossing, before = self.time, self._crossing, self._polynomials
         found = self._sensitivities(end, jets)
-        self._pending, self._struck, self._changes = None, None, 0
+        self._pending, self._struck, self._returned, self._changes = None, None, None, 0
         self.modes.advance()
         if crossing is None:
             return self._record(end, jets, found, modes, size)

@@ -46,7 +46,7 @@ class Modes:
         self.values: Values = {surface.mode: 0.0 for surface in self.surfaces}
         self.sliding: tuple[int, ...] = ()
         self.slack = np.zeros(len(self.surfaces))  # how far outside its bounds a level may start
-        self.fired = 0
+        self.fired = self._latest = 0
         self._holding = [True] * len(switches.resets)
         self._times = [[start] for _ in switches.resets]
         self._longest = [0.0] * len(switches.resets)
@@ -128,7 +128,7 @@ class Modes:
             if not turned:
                 return instant
             instant, first = self._fire(turned, instant), False
-        raise PileUp("events set one another off without end")
+        raise PileUp("events set one another off without end there. Let each make its own test false")
 
     def turned(self, silent: bool = False) -> list[int]:
         """The events whose tests hold, and did not when last asked."""
@@ -163,13 +163,13 @@ class Modes:
             orders, fields = zip(*((j.orders[0], j.field) for j in map(jet_of, event.targets) if j), strict=True)
             values[orders, fields] = found = kernel.values(self.setting, bound, 1)[:, 0]
             if not np.isfinite(found).all():
-                raise PileUp(f"the event `when {event.text}` gives a value that is not finite")
+                raise PileUp(f"the event `when {event.text}` gives a value that is not finite. Check its values")
             if moved is not None:
                 moved[orders, :, fields] = self.total_slopes(kernel, before)
         return before._replace(values=values, moved=moved)
 
     def _note(self, index: int, time: float) -> None:
-        self.fired += 1
+        self.fired, self._latest = self.fired + 1, index
         times = self._times[index] = [*self._times[index][-2:], time]
         gaps = np.abs(np.diff(times))
         self._longest[index] = max(self._longest[index], gaps[-1])
@@ -178,4 +178,8 @@ class Modes:
             and self.fired > 2
             and gaps.max() <= max(_CROWDED * self._longest[index], 100 * math.ulp(time))
         ):
-            raise PileUp(f"the events `when {self._form.events[index].text}` pile up there")
+            raise self.piled_up()
+
+    def piled_up(self) -> PileUp:
+        fix = "End the time span before that, or let an event bring the motion to rest"
+        return PileUp(f"the events `when {self._form.events[self._latest].text}` pile up there. {fix}")

@@ -164,6 +164,6 @@ def _rate(level: sympy.Expr, orders: Sequence[int], time: sympy.Symbol) -> sympy
         if any(jet.orders[0] >= orders[jet.field] and not jet.past for jet in jets_in(level)):
             break
         if any(jet.past for jet in jets_in(level)):
-            raise PileUp("the solution would slide along a switch that depends on its past")
+            raise PileUp("the solution would slide along a switch that depends on its past. Smooth the switch")
         level = total_derivative(level, 0, [time])
     return level
