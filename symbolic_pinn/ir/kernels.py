@@ -66,9 +66,11 @@ def pieces(context: Context, entry: LineIntegral) -> list[Piece]:
     return found
 
 
-def stencil_in_space(context: Context, entry: LineIntegral, kernel: sympy.Expr, operand: sympy.Expr) -> Stencil:
+def stencil_in_space(
+    context: Context, entry: LineIntegral, kernel: sympy.Expr, operand: sympy.Expr, parts: list[Piece] | None = None
+) -> Stencil:
     """`kernel` holds all that may be singular. It is given the distance from an anchor, which rounding would lose."""
-    c, parts = context.coordinates[entry.axis], pieces(context, entry)
+    c, parts = context.coordinates[entry.axis], parts or pieces(context, entry)
     positions, weights = [], []
     for index, (anchor, length, sign, power) in enumerate(parts):
         q, m = len(parts) * node(0) - index, rounded(power)

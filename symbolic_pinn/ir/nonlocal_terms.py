@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import sympy
 
 from symbolic_pinn.ir.kernels import stencil_in_space
-from symbolic_pinn.ir.stencils import Stencil, UnitInterval, node, over
+from symbolic_pinn.ir.memory_rules import caputo_stencil, memory_stencil
+from symbolic_pinn.ir.stencils import Stencil, node, over
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.memory import with_histories
 from symbolic_pinn.symbolic.model import Context, FractionalDerivative, LineIntegral, Place, Shifted
@@ -67,13 +68,6 @@ class KernelIntegral(NonlocalTerm):
     def integrand(self) -> sympy.Expr:
         return self.kernel * self.operand
 
-    def stencil(self, context: Context) -> Stencil:
-        own, length = context.coordinates[self.axis].symbol, self.high - self.low
-        position = self.low + length * node(0)
-        weight = length * self.kernel.xreplace({own: position, atoms.TARGET: own})
-        carried = ((atoms.TARGET, own),) if self.operand.has(atoms.TARGET) else ()
-        return Stencil(self.operand, ((self.axis, position),), weight, UnitInterval(), carried)
-
 
 @dataclass(frozen=True)
 class SpaceKernel(KernelIntegral):
@@ -89,11 +83,23 @@ class SpaceKernel(KernelIntegral):
 
 
 @dataclass(frozen=True)
-class CaputoIntegral(KernelIntegral):
-    """A fractional derivative. It is also the derivative of `lower` of the order `fraction`, between 0 and 1."""
+class MemoryIntegral(KernelIntegral):
+    """An integral along time. `entry` is the integral that it stands for."""
 
-    lower: sympy.Expr
+    entry: LineIntegral
+
+    def stencil(self, context: Context) -> Stencil:
+        return memory_stencil(context, self.entry, self.kernel, self.operand)
+
+
+@dataclass(frozen=True)
+class CaputoIntegral(KernelIntegral):
+    """A fractional derivative, whose kernel is the lag to the power `-fraction`."""
+
     fraction: sympy.Expr
+
+    def stencil(self, context: Context) -> Stencil:
+        return caputo_stencil(context, self.axis, self.fraction, self.operand)
 
 
 @dataclass(frozen=True)
@@ -153,5 +159,5 @@ def _kernel_integral(context: Context, symbol: sympy.Symbol, entry: LineIntegral
         operand = with_histories(context, operand)
     parts = (symbol, operand, Place(), axes, entry.axis, entry.low, entry.high, sympy.Mul(*kernel))
     if isinstance(entry, FractionalDerivative):
-        return CaputoIntegral(*parts, entry.lower, entry.order - (entry.whole - 1))
-    return KernelIntegral(*parts) if entry.axis == context.time else SpaceKernel(*parts, entry)
+        return CaputoIntegral(*parts, entry.order - (entry.whole - 1))
+    return (MemoryIntegral if entry.axis == context.time else SpaceKernel)(*parts, entry)

@@ -18,6 +18,7 @@ from symbolic_pinn.symbolic.expr.calculus import total_derivative
 from symbolic_pinn.symbolic.families.points import by_variant
 from symbolic_pinn.symbolic.features.finder import FeatureFinder
 from symbolic_pinn.symbolic.features.found import Features
+from symbolic_pinn.symbolic.memory import with_histories
 from symbolic_pinn.symbolic.model import Context, Integral, LineIntegral, Quantity, Shifted
 
 Given = Mapping[sympy.Basic, np.ndarray]
@@ -136,6 +137,8 @@ class Reader:
             plain, moved = [jets[column]._replace(pinned=()) for column in columns], points.copy()
             for axis, value in pinned:
                 moved[:, axis] = value
+            if any(field.history for field in self.model.fields):  # before the start, a history is chosen instead
+                moved[:, self.model.time] = np.maximum(moved[:, self.model.time], self.model.low[self.model.time])
             result[:, columns, 0] = self.network.jets(moved, plain)
             if width > 1 and (through := self.network.sensitivities(moved, plain)).size:
                 result[:, columns, 1 : 1 + through.shape[2]] = through
@@ -143,7 +146,7 @@ class Reader:
 
     def _integral(self, integral: Integral, points: np.ndarray, width: int) -> np.ndarray:
         """(points, width): the integral at each point's time and parameters."""
-        if isinstance(integral, LineIntegral) and integral.axis != self.model.time:
+        if isinstance(integral, LineIntegral):
             term = nonlocal_terms(self.model, [atoms.integral(self.model.integrals.index(integral))])[-1]
             return line_integrals.summed(self.model, term.stencil(self.model), self.read, points, width, self.tol)
         if isinstance(integral, Shifted):
@@ -191,9 +194,10 @@ class Reader:
     def _shifted(self, entry: Shifted, points: np.ndarray, width: int) -> np.ndarray:
         position, moved = self.read([entry.position], points, width > 1)[:, 0], points.copy()
         moved[:, entry.axis] = position[:, 0]
-        values = self.read([entry.integrand], moved, width > 1)[:, 0]
+        operand = with_histories(self.model, entry.integrand) if entry.axis == self.model.time else entry.integrand
+        values = self.read([operand], moved, width > 1)[:, 0]
         if position[:, 1:].any():
-            slope = total_derivative(entry.integrand, entry.axis, [c.symbol for c in self.model.coordinates])
+            slope = total_derivative(operand, entry.axis, [c.symbol for c in self.model.coordinates])
             values[:, 1:] += self.read([slope], moved, slopes=False)[:, 0] * position[:, 1:]
         return values
 

@@ -274,11 +274,10 @@ class Shifted(Integral):
 class FractionalDerivative(LineIntegral):
     """Caputo's derivative of `function` in time, of an `order` between `whole - 1` and `whole`.
 
-    `lower` is the function's derivative of order `whole - 1`, and the integrand holds the one of order `whole`.
+    The integrand holds the function's derivative of order `whole`.
     """
 
     function: sympy.Expr
-    lower: sympy.Expr
     order: sympy.Expr
     whole: int
 

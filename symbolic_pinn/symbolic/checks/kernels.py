@@ -1,4 +1,4 @@
-"""Checks on integrals along a coordinate of space."""
+"""Checks on integrals along a coordinate."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from symbolic_pinn.limits import ROUND_OFF
 from symbolic_pinn.symbolic import printing
 from symbolic_pinn.symbolic.expr.atoms import integral
 from symbolic_pinn.symbolic.kernel_shape import KernelShape
-from symbolic_pinn.symbolic.model import Context, LineIntegral
+from symbolic_pinn.symbolic.model import Context, FractionalDerivative, LineIntegral
 from symbolic_pinn.symbolic.structure import all_jets
 
 _STRONGEST = 0.995  # the power of a singularity up to which its integral can be computed
@@ -18,7 +18,7 @@ _STRONGEST = 0.995  # the power of a singularity up to which its integral can be
 def kernel_faults(context: Context, only: LineIntegral | None = None) -> Iterator[Error]:
     """The faults of the context's integrals, or of one."""
     for index, entry in enumerate(context.integrals):
-        if only not in (None, entry) or not isinstance(entry, LineIntegral) or entry.axis == context.time:
+        if only not in (None, entry) or not isinstance(entry, LineIntegral) or isinstance(entry, FractionalDerivative):
             continue
         terms = (*getattr(context, "equations", ()), *getattr(context, "conditions", ()))
         span = next((term.span for term in terms if term.residual.has(integral(index))), None)
@@ -31,6 +31,8 @@ def kernel_faults(context: Context, only: LineIntegral | None = None) -> Iterato
                     span,
                     "a singularity must be weaker than 1/distance; take a principal value out by hand",
                 )
+        if entry.axis == context.time:  # its limits are a matter of causality
+            continue
         limits = np.array([shape.values(end) for end in (entry.low, entry.high) if end not in c.ends])
         slack, (low, high) = ROUND_OFF * (c.high - c.low), c.bounds
         known = not any(end.has(*(u.symbol for u in context.unknowns)) for end in (entry.low, entry.high))

@@ -68,15 +68,15 @@ def whole_order(order: sympy.Expr, unknowns: Sequence[Unknown]) -> int:
     return whole
 
 
-def as_memory(scope: Scope, node: Caputo, whole: int) -> tuple[sympy.Expr, sympy.Expr]:
-    """The integrand of Caputo's integral, and the derivative of one order less than the one in it."""
+def as_memory(scope: Scope, node: Caputo, whole: int) -> sympy.Expr:
+    """The integrand of Caputo's integral."""
     assert scope.time is not None
     time, (function, order) = scope.coordinates[scope.time], node.args
     if math.isnan(time.low):
         raise CompileError("a fractional derivative needs the start of time", fix=f"declare `{time.name} in [0, 1]`")
-    lower = resolved(scope, function)
-    for _ in range(whole - 1):
-        lower = derive(scope, lower, scope.time)
+    rate = resolved(scope, function)
+    for _ in range(whole):
+        rate = derive(scope, rate, scope.time)
     gamma = sympy.gamma(whole - order, evaluate=False)
     factor = sympy.Rational(repr(1 / math.gamma(whole - value_of(order)))) if is_constant(order) else 1 / gamma
-    return factor * (TARGET - time.symbol) ** (whole - 1 - order) * derive(scope, lower, scope.time), lower
+    return factor * (TARGET - time.symbol) ** (whole - 1 - order) * rate

@@ -59,8 +59,11 @@ def _limit(expand: Expand, node: tree.Node) -> sympy.Expr:
     limit = real_position(expand, node)
     if any(limit in c.ends for c in expand.scope.coordinates):
         return limit
+    if limit.is_infinite and expand.scope.names.lines(tree.History):
+        return limit
     if limit.is_infinite:
-        raise CompileError("no interval reaches this limit", node.span, "declare one, as in `x in [0, inf]`")
+        fix = "declare one, as in `x in [0, inf]`; an infinite past needs a history, as in `y = 1 before t = 0`"
+        raise CompileError("no interval reaches this limit", node.span, fix)
     if jets(limit) or has(limit, Over, Impulse, Slope) or facts(limit).switches or VARIABLE in facts(limit).symbols:
         fix = "a limit is made of numbers, coordinates and unknowns"
         raise CompileError(f"`{node.source}` cannot be the limit of an integral", node.span, fix)
@@ -68,7 +71,7 @@ def _limit(expand: Expand, node: tree.Node) -> sympy.Expr:
 
 
 def _sweep(scope: Scope, integrand: sympy.Expr, axis: int, low: sympy.Expr, high: sympy.Expr) -> sympy.Expr:
-    for end in (low, high):
+    for end in (high,) if axis == scope.time and low == -S.Infinity else (low, high):
         end_pin(scope, axis, end)  # refuses an infinity that this interval does not reach
     return Sweep(integrand, Held(Place(), ""), axis, low, high) if integrand != 0 and low != high else S.Zero
 

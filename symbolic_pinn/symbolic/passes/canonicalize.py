@@ -83,18 +83,19 @@ class Canonicalizer:
 
     def _delay(self, moved: Moved, place: Place | None) -> Integral:
         jet, axis, moment = moved.args
-        if axis != self._scope.time or self._scope.symbols[int(axis)] not in facts(moment).symbols:
-            _refuse_moved(self._scope, moved)
-        return Shifted(self.expression(jet, place), axis=int(axis), position=self.expression(moment, place))
+        position = self.expression(moment, place)
+        if axis != self._scope.time or self._scope.symbols[int(axis)] not in facts(position).symbols:
+            _refuse_moved(self._scope, moved)  # as y(1 - y(t - 1)), which lacks its `*`
+        return Shifted(self.expression(jet, place), axis=int(axis), position=position)
 
     def _caputo(self, node: Caputo, place: Place | None) -> Integral:
         scope, order = self._scope, node.args[1]
         whole = fractional.whole_order(order, declarations.read_unknowns(scope, ()))
-        parts = (*fractional.as_memory(scope, node, whole), node.args[0])
-        integrand, lower, function = (self.expression(part, place) for part in parts)
+        parts = (fractional.as_memory(scope, node, whole), node.args[0])
+        integrand, function = (self.expression(part, place) for part in parts)
         time = scope.coordinates[axis := scope.time or 0]
         span = {"axis": axis, "low": rounded(time.low), "high": time.symbol}
-        return FractionalDerivative(integrand, **span, function=function, lower=lower, order=order, whole=whole)
+        return FractionalDerivative(integrand, **span, function=function, order=order, whole=whole)
 
     def _integral(self, over: Over) -> sympy.Symbol:
         place = self._place(over.args[1].value)

@@ -38,7 +38,7 @@ def in_lag(expr: sympy.Expr, time: sympy.Symbol) -> sympy.Expr:
     return substitute(substitute(expr, {time: TARGET - LAG}.get), cancelled)
 
 
-class Pieces(NamedTuple):
+class LagRule(NamedTuple):
     """A composite rule: for each piece its interval's index, and (pieces, POINTS) lags, weights and values."""
 
     owners: np.ndarray
@@ -57,7 +57,7 @@ def subdivided(
     high: np.ndarray,
     edges: np.ndarray,
     accuracy: float,
-) -> Pieces:
+) -> LagRule:
     """A rule on each interval of lags, cut at `edges`, for `function(interval indices, lags)` times a polynomial.
 
     A function that cannot be resolved gets values that are not finite.
@@ -67,7 +67,7 @@ def subdivided(
     drops = np.sort(np.clip(drops, 0.0, ranges), axis=1)
     owners, columns = np.nonzero(np.diff(drops) > 0)
     starts, widths = drops[owners, columns], np.diff(drops)[owners, columns]
-    done: list[Pieces] = []
+    done: list[LagRule] = []
     totals = np.zeros(len(low))
     for index in range(_ROUNDS):
         lags = high[owners, None] * np.exp(-(starts[:, None] + widths[:, None] * NODES))
@@ -77,12 +77,12 @@ def subdivided(
         rough = (modes[:, -2:].sum(axis=1) > accuracy * totals[owners]) & (index < _ROUNDS - 1)
         if rough.sum() > _MOST_PIECES + len(low):
             values, rough = values + np.nan, rough & False
-        done.append(Pieces(*(part[~rough] for part in (owners, lags, widths[:, None] * WEIGHTS * lags, values))))
+        done.append(LagRule(*(part[~rough] for part in (owners, lags, widths[:, None] * WEIGHTS * lags, values))))
         if not rough.any():
             break
         owners, widths = np.tile(owners[rough], 2), np.tile(widths[rough] / 2, 2)
         starts = np.concatenate([starts[rough], starts[rough] + widths[: rough.sum()]])
-    return done[0] if len(done) == 1 else Pieces(*map(np.concatenate, zip(*done, strict=True)))
+    return done[0] if len(done) == 1 else LagRule(*map(np.concatenate, zip(*done, strict=True)))
 
 
 def remainder(least: np.ndarray, near: np.ndarray, far: np.ndarray) -> np.ndarray:

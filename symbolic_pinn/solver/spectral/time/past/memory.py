@@ -16,7 +16,7 @@ from symbolic_pinn.solver.spectral.time import dense
 from symbolic_pinn.solver.spectral.time.past import lags
 from symbolic_pinn.solver.spectral.time.past.channels import Channel
 from symbolic_pinn.solver.spectral.time.past.lags import LAG, NODES, TO_MODES
-from symbolic_pinn.solver.spectral.time.past.record import BRANCHES, Record
+from symbolic_pinn.solver.spectral.time.past.record import BRANCHES, Archive
 from symbolic_pinn.solver.spectral.time.radau import Tableau
 from symbolic_pinn.symbolic.expr.atoms import TARGET
 from symbolic_pinn.symbolic.features.finder import FeatureFinder
@@ -25,7 +25,7 @@ from symbolic_pinn.symbolic.model import Context, Coordinate
 _REGULAR = 1e-17  # of an interval of lags: below this a bounded kernel adds nothing
 
 
-class Weights(NamedTuple):
+class MemoryWeights(NamedTuple):
     """For each level of a record its panels and their (rows, stages, panels, modes) weights, then the step's own.
 
     The first row is for the value, and the others for its derivatives by the parameters.
@@ -70,13 +70,13 @@ class Memory:
     """One channel in one run. `accuracy` is the relative error of its quadrature."""
 
     def __init__(
-        self, kernel: MemoryKernel, record: Record, setting: ParameterValues, tableau: Tableau, accuracy: float
+        self, kernel: MemoryKernel, record: Archive, setting: ParameterValues, tableau: Tableau, accuracy: float
     ) -> None:
         self.kernel, self.record, self.setting, self.tableau, self.accuracy = kernel, record, setting, tableau, accuracy
         self.cuts, self.edges = kernel.edges(setting)
         self.work = 0  # the kernel's evaluations
 
-    def weights(self, start: float, length: float, slopes: bool = False) -> Weights:
+    def weights(self, start: float, length: float, slopes: bool = False) -> MemoryWeights:
         ahead = length * self.tableau.nodes
         times, window = start + ahead, self._window(start + ahead)
         signs, window = np.sign(window[1] - window[0]), np.sort(window, axis=0)
@@ -88,9 +88,9 @@ class Memory:
         fine = self._resolved(times, nearest, oldest, lengths, window, slopes)
         past.append((0, rough, fine[:, :, :-1]))
         own = fine[:, :, -1] @ self.tableau.stages_to_modes
-        return Weights([(a, b, w * signs[:, None, None]) for a, b, w in past if len(b)], own * signs[:, None])
+        return MemoryWeights([(a, b, w * signs[:, None, None]) for a, b, w in past if len(b)], own * signs[:, None])
 
-    def known(self, weights: Weights, slopes: bool) -> np.ndarray | float:
+    def known(self, weights: MemoryWeights, slopes: bool) -> np.ndarray | float:
         """What the earlier steps add: (stages, size) values, or (parameters, stages, size) derivatives."""
         total: np.ndarray | float = 0.0
         for level, panels, table in weights.past:

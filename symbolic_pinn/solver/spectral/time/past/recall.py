@@ -12,7 +12,7 @@ from symbolic_pinn.solver.kernels import Kernel, ParameterValues
 from symbolic_pinn.solver.spectral.time import dense
 from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm
 from symbolic_pinn.solver.spectral.time.past.memory import Memory, MemoryKernel
-from symbolic_pinn.solver.spectral.time.past.record import Record
+from symbolic_pinn.solver.spectral.time.past.record import Archive
 from symbolic_pinn.solver.spectral.time.radau import Tableau
 from symbolic_pinn.solver.spectral.time.system import SemiDiscrete, StageSolver, row_of
 from symbolic_pinn.solver.spectral.undefined import Undefined
@@ -42,7 +42,7 @@ class Past:
         self.time = form.coordinates[form.time or 0]
         self.orders = [channel.order for channel in form.channels]
         remembered = {channel.order for channel in form.channels if channel.kernel is not None}
-        self.records = {order: Record(self.time.low, order in remembered) for order in self.orders}
+        self.records = {order: Archive(self.time.low, order in remembered) for order in self.orders}
         self.moments, kernels, self.finder = _kernels(form)
         accuracy = float(np.clip(_SHARE * target, *_QUADRATURE))
         self.memories = [

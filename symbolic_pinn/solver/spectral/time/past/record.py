@@ -47,7 +47,7 @@ class Panels:
         self._modes = transfer(self.modes) if self.count else self._modes
 
 
-class Record:
+class Archive:
     """`levels[0]` holds the steps. With `coarsened`, each further level joins `BRANCHES` panels of the one before.
 
     A kernel that is smooth on a long panel needs only the projection there, so a step reads a number of panels that

@@ -11,10 +11,10 @@ import numpy as np
 import sympy
 
 from symbolic_pinn.ir.blocks import Block
+from symbolic_pinn.ir.surfaces import Surfaces, sliding_equations
 from symbolic_pinn.solver.kernels import Kernel, ParameterValues, Values
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
 from symbolic_pinn.solver.spectral.time.stages import Stages
-from symbolic_pinn.solver.spectral.time.switching.surfaces import Surfaces, sliding_equations
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.features import bands

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from symbolic_pinn.ir.surfaces import PileUp
 from symbolic_pinn.solver.spectral.budget import SECOND
 from symbolic_pinn.solver.spectral.time import dense
 from symbolic_pinn.solver.spectral.time.integrate import Integrator
@@ -20,7 +21,6 @@ from symbolic_pinn.solver.spectral.time.stages import Stages
 from symbolic_pinn.solver.spectral.time.switching.crossings import SHARES, Series
 from symbolic_pinn.solver.spectral.time.switching.frozen import SlidingStages, Switches
 from symbolic_pinn.solver.spectral.time.switching.modes import Instant, Modes
-from symbolic_pinn.solver.spectral.time.switching.surfaces import PileUp
 from symbolic_pinn.solver.spectral.time.system import State
 
 _DOUBT = 10.0  # a level's error is taken to be at most this many times that of its step's highest mode
@@ -174,7 +174,9 @@ class SwitchingIntegrator(PastIntegrator):
         row, sign = crossing.surface, 2 * crossing.upwards - 1
         if crossing.speed is None or not self._errors[row]:
             return False
-        return (sign * (series.outline(row)[1] - self._bounds[crossing.upwards][row])).max() < _DOUBT * self._errors[row]
+        return (sign * (series.outline(row)[1] - self._bounds[crossing.upwards][row])).max() < _DOUBT * self._errors[
+            row
+        ]
 
     def _turned_back(self, struck: Crossing, series: Series, noise: np.ndarray, length: float) -> Crossing | None:
         """An event that has left its level on the surface, but no longer going through it, may fire again at once."""

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symbolic_pinn.ir.surfaces import PileUp, mode_above
 from symbolic_pinn.solver.kernels import Kernel, ParameterValues, Values
 from symbolic_pinn.solver.spectral.time.switching.frozen import Switches
-from symbolic_pinn.solver.spectral.time.switching.surfaces import PileUp, mode_above
 from symbolic_pinn.solver.spectral.time.system import row_of
 from symbolic_pinn.symbolic.expr.atoms import jet_of, jets_in
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
