@@ -53,7 +53,8 @@ def _attracts(form: Form, equations: Sequence[sympy.Expr], surfaces: Sequence[Su
     for jet in jets_in(*equations, rate, *(each.level for each in surfaces)):
         size = scales.field_scale[jet.field] / scales.lengths[time] ** jet.orders[time]
         spread = rng.uniform(-1, 1, _STATES) * 10 ** rng.uniform(-2, 0.3, _STATES)
-        values[jet.symbol] = scales.field_shift[jet.field] * (not any(jet.orders)) + size * spread
+        centres = scales.field_shift[jet.field] * (not any(jet.orders)) * rng.integers(2, size=_STATES)  # or about 0
+        values[jet.symbol] = centres + size * spread
     functions = [function or (lambda orders, *at: np.float64(not any(orders))) for function in known_functions(form)]
 
     def run(exprs: Sequence[sympy.Expr]) -> np.ndarray:
@@ -68,7 +69,7 @@ def _attracts(form: Form, equations: Sequence[sympy.Expr], surfaces: Sequence[Su
             matrices = np.nan_to_num(run(slopes), posinf=0.0, neginf=0.0).reshape(_STATES, len(exprs), len(jets))
             steps = np.linalg.pinv(matrices) @ np.nan_to_num(run(exprs), posinf=0.0, neginf=0.0)[..., None]
             values.update({jet.symbol: values[jet.symbol] - step for jet, step in zip(jets, steps.T[0], strict=True)})
-        return (np.abs(run(exprs)) <= _MET * first.max(axis=0)).all(axis=1)
+        return (np.abs(run(exprs)) <= _MET * np.nanmax(first, axis=0)).all(axis=1)
 
     def follow() -> None:
         for each in surfaces:
