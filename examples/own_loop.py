@@ -32,7 +32,6 @@ def main(steps: int = 3000) -> float:
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     for step in range(1, steps + 1):
         optimizer.zero_grad()
-        # These weights suit numbers near 1. In real units, pass weights="auto".
         loss = problem.loss(net, weights={"boundary": 10, "initial": 10, "data": 10})
         loss.backward()
         optimizer.step()

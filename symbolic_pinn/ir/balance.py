@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Observation
 
 Scaling = Literal["never", "unless near 1", "always"]
+BlockPoints = Mapping[Block, tuple[np.ndarray, np.ndarray | None]]  # with their normals
 
 # A problem is near 1 if these hold. They take in textbook problems, and leave out kelvins, minutes and millimetres.
 _LENGTHS = (0.1, 50.0)
@@ -21,9 +23,10 @@ _FIELDS = 20.0  # the largest value
 _SIZES = (0.01, 100.0)  # of a residual
 
 
-def factors(form: Form, scaling: Scaling) -> dict[Block, list[float]]:
+def factors(form: Form, scaling: Scaling, points: BlockPoints | None = None) -> dict[Block, list[float]]:
     """A factor for each residual. Unless `scaling` is "never", residuals are first divided by their divisors.
 
+    A residual's size is its response to the fields, or its source at the block's `points` if that is larger.
     A reading's factor applies to its misfit over its relative noise. Stated noise sets the weights of all `data` lines
     against each other, and their mean square stays 1, so that it does not tip the balance against the equations.
     """
@@ -32,7 +35,7 @@ def factors(form: Form, scaling: Scaling) -> dict[Block, list[float]]:
         anchors = {block: _divisors_at_start(form, block) for block in form.blocks}
         sizes = {block: 1 / anchor for block, anchor in anchors.items()}
         if np.isfinite(form.high - form.low).all():
-            found = {block: _sizes(form, block) for block in form.blocks}
+            found = {block: _sizes(form, block, points or {}) for block in form.blocks}
             plain = np.concatenate([found[block] * anchors[block] for block in form.blocks])
             sizes = found if scaling == "always" or not _near_one(form, plain) else sizes
     stated = {
@@ -49,10 +52,15 @@ def _has_scale(observation: Observation) -> bool:
     return Likelihood.of(observation).parameters.get(SCALE) != LEVEL
 
 
-def _sizes(form: Form, block: Block) -> np.ndarray:
+def _sizes(form: Form, block: Block, points: BlockPoints) -> np.ndarray:
     """Readings of one expression have one size, however little a sensor's own vary."""
-    block = block.stated or block
-    return np.array([form.scales.size(expr) for expr in block.residuals] if block.observation else form.sizes(block))
+    own = block.stated or block
+    if own.observation:
+        return np.array([form.scales.size(expr) for expr in own.residuals])
+    if block not in points or block.kind not in ("equation", "boundary", "initial"):
+        return np.array(form.sizes(own))
+    pairs = zip(own.residuals, own.divisors or (1,) * len(own.residuals), strict=True)
+    return np.maximum(form.sizes(own), [form.scales.forcing(expr / by, *points[block]) for expr, by in pairs])
 
 
 def _divisors_at_start(form: Form, block: Block) -> np.ndarray:

@@ -89,10 +89,12 @@ class Entries:
             self._constraints[key] = _lowered(Constraint(self.form, blocks, key[1]))
         return self._constraints[key]
 
-    def draws(self, interior: int, boundary: int, rng: np.random.Generator) -> list[Draw]:
-        """New points for each of `groups`."""
+    def draws(self, interior: int, boundary: int, rng: np.random.Generator, at_start: bool = False) -> list[Draw]:
+        """New points for each of `groups`. Narrow features lie where the unknowns put them now, or `at_start`."""
         constraints = [self.constraint(names) for names in self.groups]
-        values = zip(self.form.unknowns, self._pieces.unknowns(), strict=False)
+        values = zip(
+            self.form.unknowns, self.form.vector.start() if at_start else self._pieces.unknowns(), strict=False
+        )
         scalars = {unknown.symbol: float(on_host(as_tensor(value)).flat[0]) for unknown, value in values}
         return [
             draw(c, interior if c.group == "pde" else boundary, rng, True, self._narrow.of(c, scalars))

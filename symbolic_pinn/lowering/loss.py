@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,6 +22,8 @@ from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.lowering.quadrature import TRAINING, QuadratureGoal, Quadratures
 from symbolic_pinn.lowering.sampling import KeptPoints, require_domain
 from symbolic_pinn.lowering.weights import Weights, checked, fitted, weights_of
+
+_SIZING = 128  # points at which the size of a source is judged
 
 
 class Loss:
@@ -145,7 +148,10 @@ class Loss:
 
     def _factors_of(self, constraint: Constraint, scaling: Scaling) -> list[float]:
         if scaling not in self._factors:
-            self._factors[scaling] = balance.factors(self.form, scaling)
+            sized = scaling != "never" and np.isfinite(self.form.high - self.form.low).all()
+            draws = self.entries.draws(_SIZING, _SIZING, np.random.default_rng(0), at_start=True) if sized else []
+            points = {block: (found.points, found.normals) for found in draws for block in found.constraint.blocks}
+            self._factors[scaling] = balance.factors(self.form, scaling, points)
         return [factor for block in constraint.blocks for factor in self._factors[scaling][block]]
 
 

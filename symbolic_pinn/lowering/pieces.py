@@ -68,4 +68,6 @@ class Subdomains:
         return found
 
     def __deepcopy__(self, memo: Any) -> Subdomains:
-        return self  # a copy of a network belongs to the same problem
+        """A copy of a network belongs to the same problem, unless that has been copied along with it."""
+        owner = memo.get(id(getattr(self.unknowns, "__self__", self)))
+        return self if owner is None else Subdomains(self.model, getattr(owner, self.unknowns.__name__))

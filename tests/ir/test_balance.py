@@ -51,3 +51,15 @@ def test_a_constant_that_is_not_trained_is_no_anchor():
     problem.loss(net)
     c.fill_(2.0)
     assert_close(problem.loss(net), problem.loss(net, scaled=False))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "r in [0.2, 1e4]\nh_rr + h_r/r = 0\n2000*r*h_r = 788 at r = 0.2\nh = 0 at r = 1e4\nguess h = r/1e4",
+        "x in [0, 1]; y in [0, 1]\n-laplace(u) = 1e8*exp(-((x - 0.3)^2 + (y - 0.6)^2)/1e-8)\nu = 0 on boundary",
+    ],
+)
+def test_a_large_source_counts_towards_a_residual_s_size(text):
+    problem = spn.compile(text)
+    assert 0.1 < problem.loss(problem.network()) < 100

@@ -44,6 +44,11 @@ class Scales:
         with np.errstate(all="ignore"):
             return typical(term.change(term.responses(), term.fields)) or typical(term.forcing()) or 1.0
 
+    def forcing(self, expr: sympy.Expr, points: np.ndarray, normals: np.ndarray | None) -> float:
+        """The expression's size at some points while each field rests at its shift."""
+        with np.errstate(all="ignore"):
+            return typical(Linearized(self._state, expr, Sites(self._state.model, points, normals)).forcing())
+
     def extended(self, sizes: Sequence[float]) -> "Scales":
         """With further fields of these sizes, about 0."""
         shifts = np.append(self.field_shift, np.zeros(len(sizes)))
