@@ -145,9 +145,7 @@ class Assembly:
         self._first_slot = np.zeros(self.rows, dtype=int)
         self._first_slot[self._slot_row] = np.arange(len(keys))
         self._emphasis = self._boosts(counts)
-        facets, cells = np.array([*self.elements.mesh.facets, 0]), self.elements.cell
-        depths = np.where(cells[1:] > cells[:-1], np.minimum.reduceat(facets, cells)[:-1], len(facets) + 99)
-        self.plan = EliminationTree(slot_element, self._slot_row, depths, int(self._columns[-1]))
+        self.plan = EliminationTree(slot_element, self._slot_row, self.elements.depths, int(self._columns[-1]))
 
     def _boosts(self, counts: np.ndarray) -> np.ndarray:
         """The extra weight of each row: large for means, and for rows that stand alone."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.nonlocal_terms import nonlocal_terms
@@ -11,11 +12,16 @@ from symbolic_pinn.solver.result import SolveResult
 from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
 from symbolic_pinn.solver.spectral.budget import Budget
 from symbolic_pinn.solver.spectral.discretisation import Discretisation
+from symbolic_pinn.solver.spectral.galerkin.discretiser import Discretiser
+from symbolic_pinn.solver.spectral.galerkin.steady import Steady
+from symbolic_pinn.solver.spectral.galerkin.system import GalerkinSystem
+from symbolic_pinn.solver.spectral.galerkin.weak_form import WeakForm
 from symbolic_pinn.solver.spectral.least_squares import LeastSquares
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
 from symbolic_pinn.solver.spectral.space.fields import SpectralFields
 from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.solver.spectral.time.evolution import Evolution
+from symbolic_pinn.solver.spectral.time.initial import InitialValues
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
 from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm, looks_ahead, remembers, with_channels
 from symbolic_pinn.symbolic.expr.atoms import jets_in
@@ -36,9 +42,43 @@ def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Ite
     stepped = with_channels(form) if remembers(form) and not looks_ahead(form) else form
     if (time := _start_of_ode(stepped)) is not None:
         system = OdeSystem(stepped, stepped.of_kind("boundary", "initial"))
-        yield Evolution(stepped, budget, Breakpoints(stepped), system, 0, time)
+        yield Evolution(stepped, budget, Breakpoints(stepped), lambda _: system, 0, time)
+    elif 1 <= len(form.space) <= 3 and (time := _start_of_pde(form)) is not None:
+        with suppress(Unsupported):
+            yield _method_of_lines(form, budget, time)
+    elif form.time is None and 2 <= len(form.space) <= 3:
+        with suppress(Unsupported):
+            yield _steady(form, budget)
     slabs = start.fields.slabs if start and isinstance(start.fields, SpectralFields) else ()
     yield LeastSquares(Discretisation(Statement(form), budget), slabs, start.parameters if start else None)
+
+
+def _method_of_lines(form: Form, budget: Budget, start: float) -> Evolution:
+    assert form.time is not None
+    weak, breakpoints = WeakForm(form), Breakpoints(form)
+    initial = InitialValues(form, form.time, form.of_kind("initial"))
+    if not weak.order or any(jet.orders[form.time] > weak.order for jet in initial.kernel.jets):
+        raise Unsupported
+    discretiser = Discretiser(weak, breakpoints, budget.request.tol)
+    return Evolution(form, budget, breakpoints, partial(GalerkinSystem.first, discretiser, initial), form.time, start)
+
+
+def _steady(form: Form, budget: Budget) -> Steady:
+    if not (weak := WeakForm(form)).elliptic:
+        raise Unsupported
+    return Steady(Discretiser(weak, Breakpoints(form), budget.request.tol), budget)
+
+
+def _start_of_pde(form: Form) -> float | None:
+    """The end of time at which conditions give the fields' values point by point, if there is one."""
+    initial = form.of_kind("initial")
+    pins = {block.place.pinned for block in initial}
+    if form.time is None or form.coordinates[form.time].periodic or len(pins) != 1 or len(pin := pins.pop()) != 1:
+        return None
+    symbols = {symbol for block in initial for expr in block.residuals for symbol in expr.free_symbols}
+    local = not any(jet.orders[axis] for block in initial for jet in jets_in(*block.residuals) for axis in form.space)
+    plain = local and symbols.isdisjoint(term.symbol for term in form.nonlocal_terms)
+    return pin[0][1] if plain and pin[0][1] in (form.low[form.time], form.high[form.time]) else None
 
 
 def _start_of_ode(form: Form) -> float | None:

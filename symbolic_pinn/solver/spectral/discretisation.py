@@ -17,7 +17,7 @@ from symbolic_pinn.solver.spectral.space.basis import Basis, basis_of
 from symbolic_pinn.solver.spectral.space.collocation import Collocator
 from symbolic_pinn.solver.spectral.space.design import Design
 from symbolic_pinn.solver.spectral.space.fields import Elements, Slab, SpectralFields
-from symbolic_pinn.solver.spectral.space.mesh import Mesh, grow
+from symbolic_pinn.solver.spectral.space.mesh import Mesh
 from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Place
@@ -155,24 +155,4 @@ class Discretisation:
         return basis_of(tuple((min(max(round(degree), 3), 20) + extra).tolist()))
 
     def first_mesh(self, low: np.ndarray, high: np.ndarray, breaks: list[np.ndarray]) -> Mesh:
-        """Cells that end at every break, at the flat faces of shapes that cut them, and around narrow features."""
-
-        features = self.breakpoints.features.without(self.model.time)
-
-        def cutter(bottom: np.ndarray, top: np.ndarray) -> tuple[int, float, bool] | None:
-            for marks in (breaks, self._planes if self.sampler.is_cut(bottom, top) else []):
-                for axis, positions in enumerate(marks):
-                    gap = 1e-9 * (top[axis] - bottom[axis]) + 1e-13 * max(-bottom[axis], top[axis])
-                    if len(inner := positions[(positions > bottom[axis] + gap) & (positions < top[axis] - gap)]):
-                        return axis, float(inner[len(inner) // 2]), True
-            return (*cut, True) if (cut := features.cut(bottom, top)) else None
-
-        return Mesh(low, high, grow(low, high, cutter))
-
-    @cached_property
-    def _planes(self) -> list[np.ndarray]:
-        planes: list[list[float]] = [[] for _ in self.model.coordinates]
-        for material in self.sampler.materials:
-            for axis, positions in zip(self.model.space, material.planes(), strict=True):
-                planes[axis] += positions
-        return [np.unique(positions) for positions in planes]
+        return self.sampler.first_mesh(low, high, breaks, self.breakpoints.features.without(self.model.time).cut)

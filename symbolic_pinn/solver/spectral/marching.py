@@ -12,10 +12,10 @@ from symbolic_pinn.solver.spectral.adaptivity import Bounds, adapt
 from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.guess import first_guess
 from symbolic_pinn.solver.spectral.options import NewtonOptions, Solved
-from symbolic_pinn.solver.spectral.refinement import Marks, snapped, tails
+from symbolic_pinn.solver.spectral.refinement import Marks, tails
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.fields import Slab
-from symbolic_pinn.solver.spectral.space.mesh import Mesh
+from symbolic_pinn.solver.spectral.space.mesh import Mesh, snapped
 from symbolic_pinn.solver.spectral.trajectory import Trajectory, after, light, stuck
 from symbolic_pinn.solver.spectral.undefined import Undefined
 

@@ -11,7 +11,7 @@ from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.options import Solved
 from symbolic_pinn.solver.spectral.space.basis import Basis, gauss
 from symbolic_pinn.solver.spectral.space.fields import Slab
-from symbolic_pinn.solver.spectral.space.mesh import Cutter, Mesh
+from symbolic_pinn.solver.spectral.space.mesh import Cutter, Mesh, snapped
 
 
 def tails(slab: Slab, local: np.ndarray) -> np.ndarray:
@@ -144,10 +144,3 @@ def _cutter(
         return axis, snapped(position, size * near / 2, knots[axis]), False
 
     return cutter
-
-
-def snapped(position: float, reach: float, knots: np.ndarray) -> float:
-    """The nearest knot within reach, else the position itself."""
-    if len(knots) and abs((nearest := knots[np.abs(knots - position).argmin()]) - position) <= reach:
-        return float(nearest)
-    return float(position)

@@ -26,6 +26,9 @@ UNBALANCED = (
     "the equations and conditions cannot all hold. "
     "Check that sources and boundary fluxes balance, and that no condition is one too many."
 )
+_RATIOS = 0.25, 0.7  # the least and the largest ratio of two errors that their scores are trusted to show
+_LARGE_GAP = 0.1  # approximations this far apart are not yet converging at any rate
+_FAR = 0.5  # a relative change of a parameter
 _CONSTANT = 1e-12  # a field whose spread is below this share of its size is constant
 
 
@@ -115,6 +118,18 @@ class Scheme(Protocol):
 
     def tightened(self, target: float, coarse: Any, factor: float) -> float:
         """The next target, for an error that is `factor` times the last."""
+
+
+def finer_error(gap: float, coarse: float, fine: float) -> float:
+    """The error of the finer of two approximations, by Richardson's argument at the rate that their scores show."""
+    ratio = min(max(fine / max(coarse, 1e-300), _RATIOS[0]), _RATIOS[1])
+    return max(float(gap) * max(ratio / (1 - ratio), min(gap / _LARGE_GAP, 2.0)), 1e-15)
+
+
+def far_apart(old: ParameterValues, new: ParameterValues, moving: list[int]) -> bool:
+    """Whether a mesh for one set of parameters is no guide for the other."""
+    change, sizes = np.abs(new.parameters - old.parameters), np.maximum(np.abs(old.parameters), np.abs(new.parameters))
+    return bool((change > _FAR * sizes)[: len(new.layout.names)].any() or change[moving].any())
 
 
 def relative_gaps(gaps: np.ndarray, deviation: np.ndarray, sizes: np.ndarray) -> np.ndarray:

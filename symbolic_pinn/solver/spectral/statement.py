@@ -41,7 +41,7 @@ class Total:
     place: Place
 
 
-def _is_measure(expr: sympy.Expr) -> bool:
+def is_measure(expr: sympy.Expr) -> bool:
     """Whether an integrand is smooth enough to be summed once and for all, as the volume under a mean is."""
     return all(
         node.is_Atom or node.is_Mul or isinstance(node, sympy.sin) or (node.is_Pow and node.exp == 2)
@@ -98,7 +98,7 @@ class Statement:
                 "of first or even order in space, and its conditions alone must fix the fields",
                 fix='make each missing condition an unknown, or pass method="network"',
             )
-        elif operand.free_symbols <= {self.model.coordinates[a].symbol for a in self.model.space} and _is_measure(
+        elif operand.free_symbols <= {self.model.coordinates[a].symbol for a in self.model.space} and is_measure(
             operand
         ):
             rule = places.spatial_rule(self.model, place, 16, 2)

@@ -10,7 +10,7 @@ GRIDDED = 4  # the most dimensions in which points form a full grid
 
 
 @cache
-def _derivative(degree: int, order: int) -> np.ndarray:
+def derivative_matrix(degree: int, order: int) -> np.ndarray:
     """Column j holds the Legendre series of the derivative of the j-th orthonormal polynomial."""
     series = legendre.legder(np.diag(np.sqrt(2 * np.arange(degree + 1) + 1.0)), order)
     return np.vstack([series, np.zeros((degree + 1 - len(series), degree + 1))])
@@ -40,7 +40,8 @@ def _modes(degrees: Sequence[int], power: int) -> np.ndarray:
 class Basis:
     """`modes[i]` holds the degree of feature i along each axis; feature 0 is the constant."""
 
-    def __init__(self, degrees: tuple[int, ...], modes: np.ndarray | None = None) -> None:
+    def __init__(self, degrees: tuple[int, ...], modes: np.ndarray | None = None, points: int = 0) -> None:
+        self._points = points
         self.degrees, self.dimension = degrees, len(degrees)
         self._power = 2 if self.dimension <= GRIDDED else 1
         self.modes = _modes(degrees, self._power) if modes is None else modes
@@ -67,7 +68,7 @@ class Basis:
 
     def order(self, axis: int) -> int:
         """Collocation points along an axis."""
-        return self.degrees[axis] + (2 if self.dimension <= 2 else 1)
+        return self._points or self.degrees[axis] + (2 if self.dimension <= 2 else 1)
 
     def rule(self, axes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Points in [-1, 1] along `axes` and 0 along the others, with weights that sum to 1."""
@@ -122,7 +123,7 @@ class Basis:
 
     def columns(self, axis: int, order: int) -> np.ndarray:
         if (axis, order) not in self._columns:
-            self._columns[axis, order] = _derivative(self.degrees[axis], order)[:, self.modes[:, axis]].copy()
+            self._columns[axis, order] = derivative_matrix(self.degrees[axis], order)[:, self.modes[:, axis]].copy()
         return self._columns[axis, order]
 
 
@@ -157,7 +158,7 @@ class Features:
         return result
 
     def _plain(self, axis: int, order: int, rows: slice) -> np.ndarray:
-        return self._along(axis, order, rows) @ _derivative(self.basis.degrees[axis], order)
+        return self._along(axis, order, rows) @ derivative_matrix(self.basis.degrees[axis], order)
 
     def _others(self, orders: Sequence[int], rows: slice) -> np.ndarray:
         """The products of the polynomials along all axes but the first."""

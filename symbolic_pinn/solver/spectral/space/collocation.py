@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,13 @@ import numpy as np
 from symbolic_pinn.geometry import Samples
 from symbolic_pinn.solver.spectral.space.basis import GRIDDED, Basis, gauss
 from symbolic_pinn.solver.spectral.space.fields import Elements
-from symbolic_pinn.solver.spectral.space.mesh import Mesh
+from symbolic_pinn.solver.spectral.space.mesh import Mesh, grow
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Context, Place
 
 _GOLDEN = (5**0.5 - 1) / 2
+
+FeatureCutter = Callable[[np.ndarray, np.ndarray], tuple[int, float] | None]
 
 
 class CollocationPoints(NamedTuple):
@@ -31,7 +34,7 @@ class CollocationPoints(NamedTuple):
         return CollocationPoints(*(column[rows] for column in self))
 
 
-def _joined(parts: Sequence[CollocationPoints], renumber: bool = False) -> CollocationPoints:
+def joined_points(parts: Sequence[CollocationPoints], renumber: bool = False) -> CollocationPoints:
     if renumber:
         parts = [part._replace(group=part.group * len(parts) + index) for index, part in enumerate(parts)]
     return parts[0] if len(parts) == 1 else CollocationPoints(*map(np.concatenate, zip(*parts, strict=True)))
@@ -70,6 +73,29 @@ class Collocator:
 
     def is_cut(self, low: np.ndarray, high: np.ndarray) -> bool:
         return any(self._ask("classify", region, low, high) == "cut" for region in range(len(self.materials)))
+
+    def first_mesh(
+        self, low: np.ndarray, high: np.ndarray, breaks: Sequence[np.ndarray], around: FeatureCutter
+    ) -> Mesh:
+        """Cells that end at every break, at the flat faces of shapes that cut them, and `around` narrow features."""
+
+        def cutter(bottom: np.ndarray, top: np.ndarray) -> tuple[int, float, bool] | None:
+            for marks in (breaks, self._planes if self.is_cut(bottom, top) else []):
+                for axis, positions in enumerate(marks):
+                    gap = 1e-9 * (top[axis] - bottom[axis]) + 1e-13 * max(-bottom[axis], top[axis])
+                    if len(inner := positions[(positions > bottom[axis] + gap) & (positions < top[axis] - gap)]):
+                        return axis, float(inner[len(inner) // 2]), True
+            return (*cut, True) if (cut := around(bottom, top)) else None
+
+        return Mesh(low, high, grow(low, high, cutter))
+
+    @cached_property
+    def _planes(self) -> list[np.ndarray]:
+        planes: list[list[float]] = [[] for _ in self.model.coordinates]
+        for material in self.materials:
+            for axis, positions in zip(self.space, material.planes(), strict=True):
+                planes[axis] += positions
+        return [np.unique(positions) for positions in planes]
 
     def elements(self, mesh: Mesh) -> Elements:
         if not self.materials:
@@ -125,10 +151,14 @@ class Collocator:
             grid = self._order(basis) ** len(set(self.space) - set(flat))
             found = found if self.exact else _thinned(found, (2.0 if self.dimension < 3 else 1.4) * grid)
             parts.append(self._in_time(found, basis, low[box], high[box], owners[box], box))
-        return _joined(parts)
+        return joined_points(parts)
 
     def _order(self, basis: Basis) -> int:
         return max(basis.order(axis) for axis in self.space) + (self.dimension <= 2)
+
+    def _surface_order(self, basis: Basis) -> int:
+        """On a curved surface the degrees along the axes add up, so it needs more points than a flat face."""
+        return self._order(basis) * (3 if len(self.space) == 3 else 2) // 2
 
     def _in_time(
         self, found: Samples, basis: Basis, low: np.ndarray, high: np.ndarray, element: int, group: int
@@ -177,7 +207,7 @@ class Collocator:
                 if not self.model.coordinates[a].periodic
                 for end in (self.model.low[a], self.model.high[a])
             ]
-            nodes = _joined([self.flat(elements, basis, [*place.pinned, end]) for end in ends], renumber=True)
+            nodes = joined_points([self.flat(elements, basis, [*place.pinned, end]) for end in ends], renumber=True)
         curved = place.boundary and self.model.system != "cartesian"  # a centre, an axis or a pole is not boundary
         if curved or place.on is not None or place.without or place.where != True:  # noqa: E712
             nodes = nodes.take(
@@ -190,15 +220,14 @@ class Collocator:
     ) -> tuple[CollocationPoints, np.ndarray]:
         """Points on the edge of each element's material, and points just beyond them."""
         owners, low, high = self._pinned(elements, pins)
-        # On a curved surface the features' degrees add up, so it needs more points than a flat face.
-        order = self._order(basis) * (3 if len(self.space) == 3 else 2) // 2
+        order = self._surface_order(basis)
         parts = [self.flat(elements, basis, ()).take(np.zeros(0, dtype=int))]
         for element, bottom, top in zip(owners, low, high, strict=True):
             found = self._ask("boundary_rule", elements.region[element], bottom, top, order)
             if len(found.points):
                 found = found if self.exact else _thinned(found, 6 * self._order(basis) ** (len(self.space) - 1))
                 parts.append(self._in_time(found, basis, bottom, top, element, element))
-        edge = _joined(parts)
+        edge = joined_points(parts)
         # Sides that face different ways are different patches.
         way = np.abs(edge.normals).argmax(axis=1)
         edge = edge._replace(
@@ -310,4 +339,4 @@ class Collocator:
                 points = nodes.points.copy()
                 points[:, time] = position
                 parts.append(nodes._replace(points=points, group=np.full(len(points), index * len(instants) + node)))
-        return _joined(parts), np.outer(np.diff(edges), shares).ravel()
+        return joined_points(parts), np.outer(np.diff(edges), shares).ravel()

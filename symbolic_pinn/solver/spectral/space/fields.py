@@ -39,6 +39,12 @@ class Elements:
         index[self.cell, self.region] = np.arange(len(self))
         return index
 
+    @cached_property
+    def depths(self) -> np.ndarray:
+        """The depth in the mesh's tree of the cut after each element but the last; within a cell, below all."""
+        cuts = np.array([*self.mesh.facets, 0])
+        return np.where(self.cell[1:] > self.cell[:-1], np.minimum.reduceat(cuts, self.cell)[:-1], len(cuts) + 99)
+
     def find(self, points: np.ndarray, regions: np.ndarray | int = 0) -> np.ndarray:
         """The element of each point; the nearest where round-off puts a point in a cell that its material misses."""
         regions = np.broadcast_to(np.minimum(regions, self._index.shape[1] - 1), len(points))

@@ -38,6 +38,13 @@ def grow(low: np.ndarray, high: np.ndarray, cutter: Cutter) -> Cut | None:
     return Cut(axis, position, grow(low, top, cutter), grow(bottom, high, cutter), kept)
 
 
+def snapped(position: float, reach: float, knots: np.ndarray) -> float:
+    """The nearest knot within reach, else the position itself."""
+    if len(knots) and abs((nearest := knots[np.abs(knots - position).argmin()]) - position) <= reach:
+        return float(nearest)
+    return float(position)
+
+
 class Mesh:
     """Cells are numbered depth first, so every subtree is a run. `facets[i]` is the depth of the cut after cell i."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -16,7 +16,7 @@ from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral import scheme
 from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
 from symbolic_pinn.solver.spectral.budget import SECOND, Budget
-from symbolic_pinn.solver.spectral.scheme import ErrorEstimate, Pair, relative_gaps
+from symbolic_pinn.solver.spectral.scheme import ErrorEstimate, Pair, far_apart, finer_error, relative_gaps
 from symbolic_pinn.solver.spectral.space.basis import gauss
 from symbolic_pinn.solver.spectral.space.solution import GalerkinFields
 from symbolic_pinn.solver.spectral.time.control import Accuracy
@@ -31,11 +31,9 @@ _RUNAWAY = 1e9  # a trial in a fit is dropped once a field is this many times it
 _MISJUDGED = 10.0  # a run is repeated if a field's scale was overestimated this many times
 _ODE_RUN = 8 * SECOND  # the work after which an ODE is given up, without max_time
 _SETTLING = 1 / 16  # of the span
-_LEAST_SHARE = 0.5  # the finer run's error is taken to be at least this share of the gap
 _REPORTS = 0.2  # seconds between reports of progress
-_LOST = 1e-10  # a field that has fallen to this share of its peak was no longer followed
 _SLIVER = 1e-4  # the share of the span up to which two runs' jumps are taken for the same
-_FAR = 0.5  # the relative change of a parameter beyond which the last mesh is no guide
+_LOST = 1e-10  # a field that has fallen to this share of its peak was no longer followed
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,20 +105,28 @@ class Run:
 
 
 class Evolution:
-    """Steps a semi-discrete system along `axis`, from its `start` to its other end."""
+    """Steps a semi-discrete system along `axis`, from its `start` to its other end.
+
+    `first` gives the coarsest system that sees the problem's features at given parameters.
+    """
 
     evolves = True
 
     def __init__(
-        self, form: Form, budget: Budget, breakpoints: Breakpoints, system: SemiDiscrete, axis: int, start: float
+        self,
+        form: Form,
+        budget: Budget,
+        breakpoints: Breakpoints,
+        first: Callable[[ParameterValues], SemiDiscrete],
+        axis: int,
+        start: float,
     ) -> None:
-        self.form, self.budget, self.breakpoints, self._first = form, budget, breakpoints, system
+        self.form, self.budget, self.breakpoints, self._first = form, budget, breakpoints, first
         self.axis, self.start = axis, start
         low, high = form.coordinates[axis].low, form.coordinates[axis].high
         self.end = high if start == low else low
         self._ode = len(form.coordinates) == 1
         self._last: Run | None = None
-        self._integrator = integrator_for(system)
 
     @property
     def moving(self) -> list[int]:
@@ -131,11 +137,15 @@ class Evolution:
         return tol * (0.1 if self._ode else 1.5)
 
     def solve(self, setting: ParameterValues, target: float, sensitivities: bool = False) -> Run:
-        last = self._last if self._last and self._near(self._last.setting, setting) else None
-        system = last.integrator.system if last else self._first.first(setting)
-        run = self._run(system, setting, self._accuracy(target, last), self._stages(), sensitivities, last)
+        last = (
+            self._last
+            if self._last and not far_apart(self._last.setting, setting, [] if self._ode else self.moving)
+            else None
+        )
+        system = last.integrator.system if last else self._first(setting)
+        run = self._run(system, setting, self._accuracy(target, system, last), self._stages(), sensitivities, last)
         if run.reach == 1:
-            wanted = self._accuracy(target, run)
+            wanted = self._accuracy(target, system, run)
             leapt = wanted.growth and not run.integrator.control.accuracy.growth and not self._followed(run)
             if (
                 leapt
@@ -153,7 +163,7 @@ class Evolution:
             return None
         if not np.isfinite(coarse.growth).all():
             return coarse
-        accuracy = replace(self._accuracy(target / _FINER, coarse), adapt=False)
+        accuracy = replace(self._accuracy(target / _FINER, coarse.integrator.system, coarse), adapt=False)
         system, stages = coarse.integrator.system.enriched(), self._stages() + (2 if self._ode else 0)
         fine = self._run(system, coarse.setting, accuracy, stages, sensitivities, coarse)
         return fine if fine.reach == 1 else None
@@ -175,22 +185,19 @@ class Evolution:
             return ErrorEstimate(math.inf, math.inf, flaw=f"{coarse.trouble}.", final=True)
         if not (np.isfinite(coarse.growth).all() and np.isfinite(fine.growth).all()):
             return ErrorEstimate(math.inf, math.inf, flaw=scheme.BACKWARD, final=True)
+        imbalance = [max(step.system.imbalance(step.modes[0]) for step in run.steps[-3:]) for run in (coarse, fine)]
+        if imbalance[1] > max(tol, 0.7 * imbalance[0]):
+            return ErrorEstimate(math.inf, 30.0, flaw=scheme.UNBALANCED)
         squares, point = self._differences(coarse, fine)
         mean, deviation = fine.moments
         sizes = np.maximum(np.abs(mean), 1e-2 * self.form.scales.field_scale * (self._noise(fine) > deviation))
         gaps = relative_gaps(np.sqrt(squares), deviation, sizes + 1e-300)[: len(fine.setting.model.fields)]
-        ratio, worst = min(fine.score / max(coarse.score, 1e-300), 0.8), int(gaps.argmax())
-        error = max(gaps[worst] * max(ratio / (1 - ratio), _LEAST_SHARE, min(10 * gaps[worst], 2.0)), 1e-15)
-        return ErrorEstimate(float(error), error / tol, self.form.fields[worst].name, point[worst])
+        error, worst = finer_error(gaps.max(), coarse.score, fine.score), int(gaps.argmax())
+        return ErrorEstimate(error, error / tol, self.form.fields[worst].name, point[worst])
 
     def _noise(self, run: Run) -> np.ndarray:
         """The spread below which a field that should vanish is only the others' error."""
         return self.form.scales.field_scale * (1e-13 if self._ode else max(run.score, 1e-11))
-
-    def _near(self, old: ParameterValues, new: ParameterValues) -> bool:
-        change, scalars = np.abs(new.parameters - old.parameters), len(new.layout.names)
-        sizes = np.maximum(np.abs(old.parameters), np.abs(new.parameters))
-        return bool((change <= _FAR * sizes)[:scalars].all() and (self._ode or not change[self.moving].any()))
 
     def _stages(self) -> int:
         """More stages take longer steps. They are nearly free while Python's own overhead is most of a step."""
@@ -206,7 +213,7 @@ class Evolution:
         lost = np.maximum.accumulate(sizes) * _LOST > sizes
         return bool(run.growth[np.logical_or.accumulate(lost.any(axis=1))].sum() < _GROWS)
 
-    def _accuracy(self, target: float, last: Run | None) -> Accuracy:
+    def _accuracy(self, target: float, system: SemiDiscrete, last: Run | None) -> Accuracy:
         scales, growth = self.form.scales.field_scale * 0.3, None
         if last:
             deviation = last.moments[1]
@@ -214,9 +221,8 @@ class Evolution:
             if _GROWS < last.growth.sum() < math.inf:
                 times = np.array([self.start, *(step.end for step in last.steps)])
                 growth = times, np.append(0.0, np.cumsum(last.growth + 1e-9))
-        relative = growth is not None or (self._ode and not (self._first.constant and self._integrator is Integrator))
-        layered = getattr(self.form, "singular", False) or not (self._ode or growth)
-        return Accuracy(target, scales, relative, growth, self._settling if layered else 0.0)
+        relative = growth is not None or (self._ode and not (system.constant and integrator_for(system) is Integrator))
+        return Accuracy(target, scales, relative, growth, 0.0 if self._ode or growth else self._settling)
 
     @cached_property
     def _settling(self) -> float:
@@ -249,7 +255,7 @@ class Evolution:
             return not (budget.exhausted or (integrator.control.scales > ceiling).any())
 
         first = abs(last.steps[0].end - self.start) if last else math.inf
-        integrator = self._integrator(
+        integrator = integrator_for(system)(
             system, setting, self._schedule(setting), radau(stages), accuracy, proceed, sensitivities, first
         )
         return Run(integrator.run())

@@ -40,7 +40,7 @@ class InitialValues:
         wheres = [block.place.where for block in self.conditions for _ in block.residuals]
         active = np.array([_holds(self.form, where, points) for where in wheres], dtype=bool).reshape(-1, len(points))
         values = np.zeros((order + 1, len(self.form.fields), len(points)))
-        values[0] = self._guesses(site, setting, len(points))
+        values[0] = guessed_values(self.form, site, setting, len(points))
         moved = np.zeros((order + 1, setting.layout.size, *values.shape[1:])) if sensitivities else None
         spans = [block.span for block in self.conditions for _ in block.residuals]
         self._settle(Pointwise(self.kernel, setting, site, self._sizes(self.kernel), active, spans), values, moved)
@@ -98,14 +98,6 @@ class InitialValues:
             orders, dtype=float
         )
 
-    def _guesses(self, site: Values, setting: ParameterValues, count: int) -> np.ndarray:
-        found = np.repeat(self.form.scales.field_shift[:, None], count, axis=1)
-        for index, field in enumerate(self.form.fields):
-            if field.guess is not None:
-                guess = Program([field.guess])(site | setting.scalars, setting.functions)[0]
-                found[index] = np.where(np.isfinite(guess), guess, found[index])
-        return found
-
     def _settle(self, system: Pointwise, values: np.ndarray, moved: np.ndarray | None) -> None:
         slots = self._slots(system.kernel)
         for lift in _LIFTS:
@@ -119,6 +111,16 @@ class InitialValues:
                     raise
         if moved is not None:
             moved.transpose(0, 2, 3, 1)[slots] = system.sensitivities(found)
+
+
+def guessed_values(form: Form, site: Values, setting: ParameterValues, count: int) -> np.ndarray:
+    """(fields, points): the `guess` lines where they are defined, and else each field's typical value."""
+    found = np.repeat(form.scales.field_shift[:, None], count, axis=1)
+    for index, field in enumerate(form.fields):
+        if field.guess is not None:
+            guess = Program([field.guess])(site | setting.scalars, setting.functions)[0]
+            found[index] = np.where(np.isfinite(guess), guess, found[index])
+    return found
 
 
 def _holds(form: Form, where: sympy.Basic, points: np.ndarray) -> np.ndarray:

@@ -53,14 +53,14 @@ class OdeSystem:
         self._ratios = form.scales.field_scale
         self.work = _CALL * (_CALLS + 2 * len(kernel.program.steps))
 
-    def first(self, setting: ParameterValues) -> OdeSystem:
-        return self
-
     def enriched(self) -> OdeSystem:
         return self
 
     def transfer_from(self, other: OdeSystem) -> Callable[[np.ndarray], np.ndarray]:
         return lambda y: y
+
+    def imbalance(self, y: np.ndarray) -> float:
+        return 0.0
 
     def largest(self, squares: np.ndarray) -> np.ndarray:
         return np.zeros((len(squares), 0))

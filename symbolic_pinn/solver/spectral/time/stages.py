@@ -15,7 +15,7 @@ from symbolic_pinn.solver.spectral.undefined import Undefined
 
 _MOST_NEWTON = 9  # iterations with an exact solver; a shorter step is cheaper than more
 _MOST_INEXACT = 30  # with an approximate one, which even a linear system needs several of
-_SLOW = 0.25  # the contraction per iteration above which an old Jacobian is replaced
+_SMALL = 0.25  # of the tolerance: a first correction below this needs no second
 _STAGNANT = 30.0  # a correction that has stopped falling is rounding error if it is within this many tolerances
 _ULP = 2 * np.finfo(float).eps
 _SENSITIVITY = 1e-5  # the relative accuracy of sensitivities, which only steer a fit and size its errors
@@ -31,14 +31,15 @@ class Stages:
         self.undefined: Undefined | None = None  # the last term that a trial found not finite
         self.restarted = True  # the state's highest derivatives are no guide to the next step
         self._solver: StageSolver | None = None
-        self._contraction = 0.0
+        # A Jacobian is kept until the iterations beyond the fewest that it needed add up to the cost of a new one.
+        self._iterations, self._fewest, self._wasted = 0, 0, 0.0
 
     def solve(self, start: float, end: float, state: np.ndarray, tolerance: np.ndarray) -> np.ndarray | None:
         """The jets at the stages, to within each field's `tolerance`; None where the iteration fails."""
         system, setting, length = self.system, self.setting, end - start
         times, unknowns = self.tableau.times(start, end), system.unknowns
         weights = np.sqrt(unknowns.share / self.tableau.stages) / tolerance[unknowns.field]
-        kept = self._solver if system.constant or self._contraction < _SLOW else None
+        kept = self._solver if self._solver and (system.constant or self._wasted <= self._solver.cost) else None
         old = kept and kept.for_length(length)
         for solver in (old, None) if old and not system.constant else (old,):
             jets = self._extended(state, length, self.restarted)
@@ -51,27 +52,28 @@ class Stages:
                 weights,
                 system.constant or (system.linear and solver is None),
             ):
+                self._fewest = min(self._fewest, self._iterations) if solver else self._iterations
+                self._wasted = (self._wasted + self._iterations - self._fewest) if solver else 0.0
                 self.restarted = False
                 return jets
-            self._contraction, self.restarted = math.inf, True
+            self._wasted, self.restarted = math.inf, True
         self.undefined = system.undefined(times, jets, setting) or self.undefined
         return None
 
     def sensitivities(self, start: float, end: float, jets: np.ndarray, state: np.ndarray) -> np.ndarray:
         """The derivatives of a solved step's jets by the parameters, from those of the state before it."""
         system, setting, length = self.system, self.setting, end - start
-        times, unknowns, contraction = self.tableau.times(start, end), system.unknowns, self._contraction
+        times, unknowns = self.tableau.times(start, end), system.unknowns
         assert self._solver
         if self._solver.disposable and not system.linear:
             self._solver = system.stage_solver(times, jets, setting, self.tableau, length)
-        found = self._extended(state, length, still=False)
+        found = self._extended(state, length, still=True)
         sizes = np.sqrt(unknowns.totals(jets[0].var(axis=0) + jets[0, -1] ** 2)) + np.finfo(float).tiny ** 0.25
         weights = (
             np.sqrt(unknowns.share) / sizes[unknowns.field] * setting.layout.sizes(setting.parameters)[:, None, None]
         )
         direct = system.constant or self._solver.disposable
         self._iterate(system.tangent(times, jets, setting), None, found, length, weights, direct, _SENSITIVITY)
-        self._contraction = contraction
         return found
 
     def noise(self, times: np.ndarray, jets: np.ndarray) -> np.ndarray:
@@ -107,7 +109,7 @@ class Stages:
         powers, mixing, sizes = self.tableau.powers(length, self.order), Anderson(weights), list[float]()
         powers = powers if jets.ndim == 3 else powers[:, None]
         while True:
-            self.work += self.system.work
+            self.work, self._iterations = self.work + self.system.work, len(sizes) + 1
             if not np.isfinite(found := residual(jets)).all():
                 return False
             if linearise and (self._solver is None or (self._solver.disposable and not linear)):
@@ -119,7 +121,6 @@ class Stages:
                 return False
             jets += powers @ (correction if solver.disposable else mixing(correction))
             if (linear and solver.exact) or not size:
-                self._contraction = 0.0
                 return True
             sizes.append(size / (relative * np.linalg.norm(jets[0] * weights) + 1e-300) if relative else size)
             if (verdict := self._verdict(sizes, _MOST_NEWTON if solver.disposable else _MOST_INEXACT)) is not None:
@@ -128,10 +129,9 @@ class Stages:
     def _verdict(self, sizes: list[float], most: int) -> bool | None:
         """Whether the iteration has converged or failed, by the contraction of its corrections; None if neither."""
         if len(sizes) == 1:
-            self._contraction = 0.0
-            return True if sizes[0] < _SLOW and self.order < 2 else None
+            return True if sizes[0] < _SMALL and self.order < 2 else None
         rate = sizes[-1] / sizes[-2]
-        self._contraction = mean = (sizes[-1] / sizes[0]) ** (1 / (len(sizes) - 1))
+        mean = (sizes[-1] / sizes[0]) ** (1 / (len(sizes) - 1))
         if sizes[-1] * min(2 * max(rate, mean), 1.0) <= 1 or (rate > 0.5 and sizes[-1] < _STAGNANT):
             return True
         hopeless = len(sizes) > 3 and sizes[-1] * min(rate, mean, 1.0) ** (2 * (most - len(sizes))) > 1

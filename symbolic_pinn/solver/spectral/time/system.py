@@ -56,11 +56,12 @@ class StageSolver(Protocol):
     """Solves the linearised stage equations of a step, or nearly.
 
     `exact` says that it is exact at the jets and for the step length that it was made for. A `disposable` one costs
-    no more to make than to use.
+    no more to make than to use; any other costs as much as `cost` iterations.
     """
 
     exact: bool
     disposable: bool
+    cost: float
 
     def __call__(self, residual: np.ndarray) -> np.ndarray:
         """The change of the stage values that causes a (..., stages, size) change of the residual."""
@@ -84,14 +85,14 @@ class SemiDiscrete(Protocol):
     hold: float
     work: float
 
-    def first(self, setting: ParameterValues) -> SemiDiscrete:
-        """The coarsest system that sees the problem's features at these parameters."""
-
     def enriched(self) -> SemiDiscrete:
         """The same elements with a higher degree."""
 
     def transfer_from(self, other: Any) -> Callable[[np.ndarray], np.ndarray]:
         """The map from a coarser system's (..., size) vectors to this one's."""
+
+    def imbalance(self, y: np.ndarray) -> float:
+        """By what share sources and fluxes fail to balance, where a field's level is fixed by a gauge alone."""
 
     def largest(self, squares: np.ndarray) -> np.ndarray:
         """For each field, a point of space in the element where the entries' `squares` add up to most."""

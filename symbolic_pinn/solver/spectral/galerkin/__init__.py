@@ -1,0 +1,1 @@
+"""A discontinuous Galerkin method on cut cells, whose weak form is derived from the equations as they are written."""

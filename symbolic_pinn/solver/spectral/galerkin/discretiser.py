@@ -1,0 +1,81 @@
+"""Makes the operators of one weak form: the first, finer ones, and ones of higher degree."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
+from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
+from symbolic_pinn.solver.spectral.galerkin.geometry import Geometry
+from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
+from symbolic_pinn.solver.spectral.galerkin.space import Space, total_degree
+from symbolic_pinn.solver.spectral.galerkin.weak_form import WeakForm
+from symbolic_pinn.solver.spectral.space.fields import Elements
+
+ENRICHMENT = 2  # degrees, since a symmetric field may lack every other one
+_HIGHEST = {1: 0, 2: 20, 3: 14}  # the degree up to which raising it is tried, by dimension
+_MOST_ENTRIES = 1.6e8  # of a matrix and its factors, which keeps a solve under 2 GB
+_GOAL = 0.4  # a refinement aims at this share of the allowed error, so that the next is some way off
+
+
+class Discretiser:
+    def __init__(self, weak: WeakForm, breakpoints: Breakpoints, tol: float) -> None:
+        self.weak, self.breakpoints, self.geometry = weak, breakpoints, Geometry(weak.form)
+        digits, order = -math.log10(tol), max(q for _, _, q in [(0, 0, 0), *weak.cauchy]) + 1
+        first = {1: 5 + 1.2 * digits, 2: 2.5 + 1.1 * digits, 3: 2 + 0.7 * digits}[weak.dimension]
+        self._degree = min(round(first), 16) + max(order - 2, 0)
+        self._knots: list[np.ndarray] = []
+
+    def first(self, setting: ParameterValues) -> GalerkinOperator:
+        breaks, knots = ([each[axis] for axis in self.weak.form.space] for each in self.breakpoints.at(setting))
+        self._knots, domain = knots, self.geometry.model
+        form = self.weak.form
+        features = self.breakpoints.features.without(form.time)
+
+        def around(low: np.ndarray, high: np.ndarray) -> tuple[int, float] | None:
+            box = np.array([form.low, form.high])
+            box[:, form.space] = low, high
+            return (form.space.index(cut[0]), cut[1]) if (cut := features.cut(*box)) else None
+
+        elements = self.geometry.elements(self.geometry.first_mesh(domain.low, domain.high, breaks, around))
+        return self.operator(elements, self._degree, self.breakpoints.loads(setting))
+
+    def operator(self, elements: Elements, degree: int, loads: list[float], viscosity: float = 0.0) -> GalerkinOperator:
+        weak = self.weak
+        # Products of three polynomials need half as many points again; in more dimensions part of that must do.
+        extra = 2 if weak.linear else 1 + (degree + 1) // 2 if weak.dimension == 1 else 2 + degree // 5
+        basis = total_degree(weak.dimension, degree, degree + extra - (weak.dimension == 3))
+        return GalerkinOperator(weak, Space(self.geometry, elements, basis, loads), viscosity)
+
+    def enriched(self, operator: GalerkinOperator) -> GalerkinOperator:
+        space = operator.space
+        return self.operator(space.elements, space.degree + ENRICHMENT, space.loads, operator.viscosity)
+
+    def finer(self, operator: GalerkinOperator, indicators: Indicators) -> GalerkinOperator | None:
+        """The operator of a higher degree or on more elements; None if there can be neither."""
+        space, flagged = operator.space, indicators.flagged(_GOAL)
+        curved = indicators.squares[space.cut].sum() > 0.5 * indicators.total**2 and self.weak.dimension == 3
+        raised = min(
+            space.degree + (4 if space.count == 1 and self.weak.dimension == 2 else 2), _HIGHEST[self.weak.dimension]
+        )
+        if (
+            raised > space.degree
+            and indicators.widespread(flagged)
+            and (indicators.smooth(flagged) or curved and space.count > 1)
+        ):
+            if self._fits(space.count, raised):
+                return self.operator(space.elements, raised, space.loads, operator.viscosity)
+        elements = self.geometry.elements(indicators.refined(flagged, self._knots))
+        if len(elements.mesh) == len(space.elements.mesh) or not self._fits(len(elements), space.degree):
+            return None
+        return self.operator(elements, space.degree, space.loads, operator.viscosity)
+
+    def _fits(self, count: int, degree: int) -> bool:
+        """Whether the check of higher degree, which follows every solve, would fit in memory."""
+        dimension = self.weak.dimension
+        width = self.weak.fields * math.comb(degree + ENRICHMENT + dimension, dimension)
+        fill = {1: 12.0, 2: 5 + 2.2 * math.log2(count), 3: 7 + 3 * count ** (1 / 3)}[dimension]
+        return count * width**2 * min(fill + 2 * dimension + 1, 2 * count + 2) < 2 * _MOST_ENTRIES and count < 6000

@@ -1,0 +1,87 @@
+"""Quadrature points in the elements of a mesh over space, and on their faces."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symbolic_pinn.ir.form import Form
+from symbolic_pinn.solver.spectral.space.basis import Basis
+from symbolic_pinn.solver.spectral.space.collocation import CollocationPoints, Collocator, joined_points
+from symbolic_pinn.solver.spectral.space.fields import Elements
+from symbolic_pinn.symbolic.model import Context, Place
+
+INNER, BOUNDARY, TRANSMISSION = range(3)  # the kinds of face; fields may kink across the last
+
+
+class Faces(NamedTuple):
+    """Points on every element's boundary, with outward normals. A face between elements has its points twice.
+
+    `opposite` is the index of the same point on the other side, or its own. `side` is 1 on the first side, else -1.
+    `loads` is (loads, points): which loads act at each point.
+    """
+
+    nodes: CollocationPoints
+    opposite: np.ndarray
+    kind: np.ndarray
+    side: np.ndarray
+    loads: np.ndarray
+
+
+class Geometry(Collocator):
+    """Rules that integrate products of polynomials, over the axes of space alone."""
+
+    def __init__(self, form: Form) -> None:
+        coordinates = tuple(form.coordinates[axis] for axis in form.space)
+        super().__init__(Context(coordinates=coordinates, shape=form.shape, regions=form.regions), exact=True)
+        self._load_axes = [form.space.index(load.axis) if load.axis in form.space else None for load in form.loads]
+        self.bases: dict[tuple[Any, ...], Any] = {}  # the orthonormal bases of cut elements, which outlive a mesh
+
+    def _ask(self, question: str, region: int, low: np.ndarray, high: np.ndarray, *order: int) -> Any:
+        exact = (True,) if order and order[0] > 4 and self.dimension < 3 else ()
+        return super()._ask(question, region, low, high, *order, *exact)
+
+    def _order(self, basis: Basis) -> int:
+        return basis.order(0) * (3 if self.dimension == 3 else 2) // 2
+
+    def _surface_order(self, basis: Basis) -> int:
+        return basis.order(0) * (3 if self.dimension == 3 else 2) // 2 + 1
+
+    def _unisolvent(self, face: CollocationPoints, *_: Any) -> tuple[np.ndarray, np.ndarray]:
+        return np.arange(len(face.points)), face.weights
+
+    def element_faces(self, elements: Elements, basis: Basis, positions: list[float]) -> Faces:
+        """`positions` are those of the form's loads."""
+        pairs: list[tuple[CollocationPoints, CollocationPoints, int]] = []
+        for axis in range(self.dimension):
+            if sides := self.faces(elements, basis, axis, lambda _, same: same):
+                pairs.append((*sides, INNER))
+        if self.model.regions:
+            pairs.append((*self.interfaces(elements, basis), TRANSMISSION))
+        closed = all(coordinate.periodic for coordinate in self.model.coordinates) and not self.materials
+        outer = [] if closed else [self.on(elements, basis, Place(boundary=True))]
+        far = [second._replace(normals=-first.normals) for first, second, _ in pairs]
+        nodes = joined_points([*(first for first, _, _ in pairs), *far, *outer], renumber=True)
+        kinds = np.concatenate([np.zeros(0, int), *(np.full(len(first.points), kind) for first, _, kind in pairs)])
+        count, index = len(kinds), np.arange(len(nodes.points))
+        opposite = np.concatenate([index[count : 2 * count], index[:count], index[2 * count :]])
+        kinds = np.concatenate([kinds, kinds, np.full(len(index) - 2 * count, BOUNDARY)])
+        side = np.where((index >= count) & (index < 2 * count), -1.0, 1.0)
+        loads = np.zeros((len(positions), len(index)), dtype=bool)
+        for row, axis, position in zip(loads, self._load_axes, positions, strict=True):
+            if axis is not None:
+                reach = 1e-10 * (self.model.high - self.model.low)[axis] + 1e-14 * abs(position)
+                row[:] = (
+                    (abs(nodes.points[:, axis] - position) <= reach)
+                    & (abs(nodes.normals[:, axis]) > 0.5)
+                    & (kinds != BOUNDARY)
+                )
+                side[row], kinds[row] = np.sign(nodes.normals[row, axis]), TRANSMISSION
+        return Faces(nodes, opposite, kinds, side, loads)
+
+
+def in_space(form: Form, place: Place) -> Place:
+    """A place's pins, renumbered over the axes of space."""
+    return replace(place, pinned=tuple((form.space.index(axis), at) for axis, at in place.pinned if axis in form.space))

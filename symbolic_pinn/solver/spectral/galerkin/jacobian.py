@@ -1,0 +1,173 @@
+"""The Jacobian of the discrete residual, by each order in time.
+
+The face terms' own coefficients are held fixed, since they multiply defects, which vanish at a solution.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property
+
+import numpy as np
+
+from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.spectral.galerkin.geometry import INNER
+from symbolic_pinn.solver.spectral.galerkin.integrand import Component, Orders
+from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
+from symbolic_pinn.solver.spectral.galerkin.sampling import Sample
+from symbolic_pinn.solver.spectral.galerkin.tables import Bucket, Table, summing
+from symbolic_pinn.solver.spectral.linalg.pencil import BlockPattern, Pencil
+
+_STEP = 1e-6  # of a scalar's size, in a finite difference
+_KEPT_ENTRIES = 2e7  # of the tables of derivatives that a nonlinear problem keeps between Jacobians
+
+# By (order in time, equation, field): the coefficient at each point of (test derivative, trial derivative).
+Factors = dict[tuple[int, int, int], dict[tuple[Orders, Orders], np.ndarray]]
+
+
+class Jacobian:
+    def __init__(self, operator: GalerkinOperator) -> None:
+        self.operator, self.weak, self.space = operator, operator.weak, operator.space
+        space, traces = self.space, self.space.traces
+        firsts = np.concatenate([np.arange(b.rows.start, b.rows.stop, b.values.shape[1]) for b in traces.buckets])
+        self._across = np.searchsorted(firsts, space.opposite[firsts], side="right") - 1  # each group's opposite
+        self.pattern = BlockPattern(space.count, traces.owners, traces.owners[self._across], space.elements.depths)
+        self._tables: dict[tuple[int, int, Orders], np.ndarray] = {}
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The rough size of each unknown."""
+        sizes = self.operator.form.scales.field_scale[self.operator.unknowns.field]
+        sizes[self.operator.distributed :] = self.weak.scalar_sizes
+        return sizes
+
+    def __call__(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues) -> Pencil:
+        """At one `time` (1,) and `state` (orders + 1, 1, size)."""
+        operator, weak, space = self.operator, self.weak, self.space
+        sample, (_, fields, modes) = operator.sample(state, operator.inputs(time, setting)), operator.shape
+        own, other = self._on_faces(sample, time)
+        coupled = {0, *(rate for rate, _, _ in other)}
+        counts = [self.pattern.blocks if rate in coupled else space.count for rate in range(len(state))]
+        data = [np.zeros((count, fields, modes, fields, modes)) for count in counts]
+        for (row, c), coefficient in zip(weak.uniform, operator.uniform(sample, {}).ravel(), strict=True):
+            data[c.rate][: space.count, row, :, c.field] += space.derivative_blocks(c.orders) * (
+                coefficient * space.volumes[:, None, None]
+            )
+        self._add(data, space.inside, self._inside(sample), space.inside.owners)
+        self._add(data, space.traces, own, space.traces.owners)
+        self._add(data, space.traces, other, self.pattern.slots, self._across)
+        width = fields * modes
+        blocks, active = [each.reshape(-1, width, width) for each in data], operator.active.reshape(-1, width)
+        if not active.all():
+            for each in blocks:
+                each *= (
+                    active[self.pattern.rows[: len(each)], :, None] & active[self.pattern.columns[: len(each)], None]
+                )
+            blocks[0][: space.count, np.arange(width), np.arange(width)] += ~active
+        for mean, _, coupling in operator.gauges:
+            blocks[0][mean // width, mean % width, mean % width] += coupling
+        return Pencil(self.pattern, blocks, *self._border(sample, time, state, setting), self.sizes)
+
+    def _inside(self, sample: Sample) -> Factors:
+        volume, inside = self.weak.volume, self.space.inside
+        jets = self.operator.jets(sample, inside, volume.derivatives)
+        values = sample.evaluate(volume.derivatives, self.operator.site, jets, inside.size)[:, 0]
+        found: Factors = defaultdict(dict)
+        for (row, c, _), factor in zip(volume.partials, np.where(np.isfinite(values), values, 0.0), strict=True):
+            found[c.rate, self.weak.volume_rows[row], c.field][(0,) * self.weak.dimension, c.orders] = (
+                factor * inside.weights
+            )
+        return found
+
+    def _on_faces(self, sample: Sample, time: np.ndarray) -> tuple[Factors, Factors]:
+        """The factors on an element's own components, and on its neighbour's."""
+        operator, size = self.operator, self.space.traces.size
+        sides: tuple[Factors, Factors] = (defaultdict(dict), defaultdict(dict))
+        if not self.weak.face_terms:
+            return sides
+        jets = dict(zip(operator.on_faces, sample.at(self.space.traces, operator.on_faces), strict=True))
+        coefficients = operator.face(sample, jets)[:, 0]
+        half = (self.space.kind == INNER) / 2
+        by_defect: list[dict[tuple[Component, bool], np.ndarray]] = [
+            {(c, False): -half, (c, True): half.copy()} for c in operator.defects
+        ]
+        for conditions in operator.conditions:
+            for component, other, rows in conditions.linearised(sample, jets, time):
+                for index in np.flatnonzero(rows.any(axis=1)):
+                    by_defect[index].setdefault((component, other), np.zeros(size))[conditions.rows] += rows[index]
+        for term, defect, coefficient in zip(self.weak.face_terms, operator.term_defects, coefficients, strict=True):
+            for (c, other), factor in by_defect[defect].items():
+                entry = sides[other][c.rate, term.equation, c.field]
+                entry[term.test, c.orders] = entry.get((term.test, c.orders), 0.0) + coefficient * factor
+        return sides
+
+    def _values(self, table: Table, bucket: Bucket, orders: Orders, held: dict[Orders, np.ndarray]) -> np.ndarray:
+        if orders not in held:
+            key = (id(table), bucket.rows.start, orders)
+            held[orders] = self._tables[key] if key in self._tables else self.space.basis_values(table, bucket, orders)
+            if (
+                not self.weak.constant
+                and (self.space.inside.size + self.space.traces.size) * self.space.modes < _KEPT_ENTRIES / 6
+            ):
+                self._tables[key] = held[orders]
+        return held[orders]
+
+    def _add(
+        self,
+        data: list[np.ndarray],
+        table: Table,
+        factors: Factors,
+        slots: np.ndarray,
+        across: np.ndarray | None = None,
+    ) -> None:
+        """Adds each group's products of test and trial functions to its block. `across` gives the trial functions' group."""
+        for bucket in table.buckets if factors else ():
+            held: dict[Orders, np.ndarray] = {}
+            targets, points = slots[bucket.groups], bucket.values.shape[1]
+            unique, back = np.unique(targets, return_inverse=True)
+            adding = None if len(unique) == len(targets) else summing(back, len(unique))
+            partners = slice(None) if across is None else across[bucket.groups] - bucket.groups.start
+            for (rate, equation, field), entries in factors.items():
+                trials: dict[Orders, np.ndarray] = {}
+                for (test, trial), factor in entries.items():
+                    if (part := factor[bucket.rows]).any():
+                        product = part.reshape(-1, points, 1) * self._values(table, bucket, trial, held)[partners]
+                        trials[test] = np.add(trials[test], product, out=product) if test in trials else product
+                if not trials:
+                    continue
+                tests = [
+                    np.broadcast_to(self._values(table, bucket, test, held), trial.shape)
+                    for test, trial in trials.items()
+                ]
+                if len(tests) == 1:
+                    blocks = tests[0].mT @ next(iter(trials.values()))
+                else:
+                    blocks = np.concatenate(tests, axis=1).mT @ np.concatenate(list(trials.values()), axis=1)
+                if adding is not None:
+                    blocks = (adding @ blocks.reshape(len(blocks), -1)).reshape(-1, *blocks.shape[1:])
+                data[rate][targets if adding is None else unique, equation, :, field] += blocks
+
+    def _border(
+        self, sample: Sample, time: np.ndarray, state: np.ndarray, setting: ParameterValues
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The (orders + 1, scalars, size) columns of the scalars, and their equations' rows over the other unknowns."""
+        operator, count = self.operator, len(self.weak.lumped)
+        columns, rows = np.zeros((len(state), count, operator.size)), np.zeros((len(state), count, *operator.shape))
+        if count:
+            slots = [(rate, index) for index, top in enumerate(self.weak.scalar_rates) for rate in range(top + 1)]
+            duration = 1.0 if self.weak.form.time is None else self.weak.form.scales.lengths[self.weak.form.time]
+            shaken, steps = np.repeat(state, 1 + len(slots), axis=1), []
+            for row, (rate, index) in enumerate(slots, 1):
+                value = shaken[rate, row, operator.distributed + index]
+                typical = self.weak.scalar_sizes[index] / duration**rate
+                steps.append(typical if self.weak.linear else _STEP * (abs(value) + 1e-3 * typical))
+                shaken[rate, row, operator.distributed + index] += steps[-1]
+            found = operator.residual(time, shaken, sample.inputs)
+            columns[*np.transpose(slots)] = (found[1:] - found[0]) / np.array(steps)[:, None]
+        for index, (rule, integrand) in enumerate(zip(operator.rules, self.weak.lumped, strict=True)):
+            jets = operator.jets(sample, rule.table, integrand.derivatives)
+            values = sample.evaluate(integrand.derivatives, rule.site, jets, rule.table.size)[:, 0]
+            for (_, c, _), factor in zip(integrand.partials, np.where(np.isfinite(values), values, 0.0), strict=True):
+                tested = rule.table.tested((factor * rule.weights)[None])
+                rows[c.rate, index, :, c.field] += self.space.differentiated(tested, c.orders, transposed=True)[0]
+        return columns, (rows * operator.active).reshape(len(state), count, operator.distributed)

@@ -1,0 +1,70 @@
+"""How fast perturbations of a solution can grow, by the dispersion relation with frozen coefficients."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
+from symbolic_pinn.solver.spectral.galerkin.sampling import Components, Sample
+from symbolic_pinn.solver.spectral.time.growth import largest_rate
+
+_POINTS = 9  # spread evenly over the domain's volume
+_WAVES = np.array([0.0, 1, 3, 10, 30, 100])  # half waves across the domain
+_FINEST = np.array([1e5, 1e6])  # and those at which growth must have stopped rising, in a well-posed problem
+_WORK = 2000  # eigenproblems of one field, for one system
+_SHARE = 0.7  # the quantile over the points; growth in a small part of the domain is held by diffusion
+
+
+def growth_rates(
+    operator: GalerkinOperator, times: np.ndarray, states: np.ndarray, rates: np.ndarray, setting: ParameterValues
+) -> np.ndarray:
+    """The rate at each time, or infinity where the finest waves grow fastest."""
+    weak, form = operator.weak, operator.form
+    if not any(weak.rates):
+        return np.zeros(len(times))
+    count = (
+        1 if weak.constant else min(len(times), 1 + _WORK // (_POINTS * len(_WAVES) * weak.dimension * weak.fields**2))
+    )
+    some = (
+        np.linspace(0, len(times) - 1, 2 * count + 1).round().astype(int)[1::2]
+        if count < len(times)
+        else np.arange(count)
+    )
+    inside, coefficients = operator.space.inside, weak.operator.derivatives
+    rows = np.searchsorted(np.cumsum(inside.weights), (np.arange(_POINTS) + 0.5) / _POINTS * inside.weights.sum())
+    wanted = Components(list(coefficients.components))
+    sample = Sample(operator.space, weak.fields, states[:, some], operator.inputs(times[some], setting), wanted)
+    jets = {c: values[..., rows] for c, values in operator.jets(sample, inside, coefficients).items()}
+    site = {symbol: values[rows] for symbol, values in operator.site.items()}
+    values = sample.evaluate(coefficients, site, jets, _POINTS)
+    algebraic = not all(weak.rates)
+    halves = np.append(np.maximum(_WAVES, algebraic), _FINEST / (100 if algebraic else 1))
+    waves = 1j * np.pi * halves[:, None, None] * np.diag(1 / form.scales.lengths[form.space])
+    pencils = np.zeros((count, _POINTS, *waves.shape[:2], max(weak.rates) + 1, weak.fields, weak.fields), complex)
+    sizes = form.scales.field_scale[weak.symbols.distributed]
+    for (row, c, _), factor in zip(weak.operator.partials, np.nan_to_num(values, posinf=0.0, neginf=0.0), strict=True):
+        pencils[..., c.rate, row, c.field] += factor[..., None, None] * (waves**c.orders).prod(axis=2) * sizes[c.field]
+    shifts = np.maximum(_natural_rates(pencils), np.abs(rates[some])[:, None, None, None]) * np.sign(rates[0])
+    found = largest_rate(pencils, shifts)
+    fine, finest, span = found[:, :, -2], found[:, :, -1], form.scales.lengths[form.time]
+    backward = ((finest > 3 * np.maximum(fine, 10 / span)) & (finest > 1e-6 * np.abs(shifts[:, :, -1]))).any(axis=2)
+    if (backward.mean(axis=1) > 1 - _SHARE).any() and _is_significant(pencils, backward):
+        return np.full(len(times), np.inf)
+    local = np.where(backward, 0.0, np.maximum(found[:, :, : len(_WAVES)].max(axis=(2, 3)), 0.0))
+    return np.interp(np.arange(len(times)), some, np.quantile(local, _SHARE, axis=1))
+
+
+def _natural_rates(pencils: np.ndarray) -> np.ndarray:
+    """The largest ratio of an equation's other terms to its time derivatives, as a rate."""
+    norms = np.abs(pencils).max(axis=-1)
+    ratios = np.divide(
+        norms[..., :1, :], norms[..., 1:, :], out=np.zeros_like(norms[..., 1:, :]), where=norms[..., 1:, :] > 0
+    )
+    return (ratios ** (1 / np.arange(1, norms.shape[-2])[:, None])).max(axis=(-2, -1))
+
+
+def _is_significant(pencils: np.ndarray, backward: np.ndarray) -> bool:
+    """A diffusivity that vanishes may come out negative by the solution's own error, which is no ill-posedness."""
+    sizes = np.abs(pencils[:, :, -1, :, 0]).max(axis=(2, 3, 4))
+    return bool(sizes[backward].max() > 0.1 * sizes.max())

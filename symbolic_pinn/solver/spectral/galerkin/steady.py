@@ -1,0 +1,211 @@
+"""Steady elliptic problems as a scheme: solve, estimate, mark and refine."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.spectral.budget import Budget
+from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
+from symbolic_pinn.solver.spectral.galerkin.discretiser import Discretiser
+from symbolic_pinn.solver.spectral.galerkin.newton import NO_TIME, Root, newton
+from symbolic_pinn.solver.spectral.galerkin.projection import project
+from symbolic_pinn.solver.spectral.galerkin.system import GalerkinSystem
+from symbolic_pinn.solver.spectral.linalg.anderson import Anderson
+from symbolic_pinn.solver.spectral.scheme import ErrorEstimate, Pair, Unsupported, far_apart, finer_error, relative_gaps
+from symbolic_pinn.solver.spectral.space.solution import GalerkinFields, Segment
+from symbolic_pinn.solver.spectral.time.initial import guessed_values
+
+_POWER = 0.75  # see Indicators; the error of a corner reaches across the domain
+_NEWTON = 0.02  # the iteration's share of the target
+_ROUGH = 1e-3  # the iteration's tolerance while the mesh is far too coarse
+_FAILURES = 3  # meshes on which Newton's method may fail, since a coarse one may have no solution
+_MOST_MESHES = 60
+_LEAST_SCALE = 1e-2  # of its expected scale, for a field that is about constant
+_NUDGE = 30.0  # tolerances by which the check's start is disturbed, so that a direction left open shows
+_SINGULAR = 4.0  # the factor by which a higher degree may raise the response to a smooth load
+_SENSITIVITY, _MOST_ITERATIONS = 1e-5, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Equilibrium:
+    """A steady solution. `response` is the size of the answer to a fixed, smooth load."""
+
+    system: GalerkinSystem
+    setting: ParameterValues
+    y: np.ndarray
+    score: float
+    response: float
+    sensitivities: np.ndarray | None = None
+    trouble: str = ""
+    reach: float = 1.0
+
+    @property
+    def losses(self) -> Mapping[str, float]:
+        return {"pde": self.score**2}
+
+    def fields(self) -> GalerkinFields:
+        moved = self.sensitivities
+        moved = None if moved is None else np.moveaxis(self.system.coefficients(moved), 0, -1)[None, None]
+        segment = Segment(
+            self.system.partition, np.array([0.0, 1.0]), self.system.coefficients(self.y)[None, None], moved
+        )
+        return GalerkinFields(self.setting.model, None, [segment])
+
+
+class Steady:
+    """Raises `Unsupported` where Newton's method fails or the operator looks singular, for a scheme that can say why."""
+
+    evolves = False
+
+    def __init__(self, discretiser: Discretiser, budget: Budget) -> None:
+        self.discretiser, self.form, self.budget = discretiser, discretiser.weak.form, budget
+        self._last: Equilibrium | None = None
+
+    @property
+    def moving(self) -> list[int]:
+        return self.form.moving
+
+    def first_target(self, tol: float) -> float:
+        return 3 * tol
+
+    def solve(self, setting: ParameterValues, target: float, sensitivities: bool = False) -> Equilibrium:
+        last = self._last if self._last and not far_apart(self._last.setting, setting, self.moving) else None
+        system = last.system if last else GalerkinSystem.first(self.discretiser, None, setting)
+        y, failures, score = last.y if last else self.guess(system, setting), 0, 0.0 if last else math.inf
+        for _ in range(_MOST_MESHES):
+            accuracy = min(max(target, score / 100), max(target, _ROUGH))
+            root = newton(system, y, setting, _NEWTON * accuracy * self.scales(system, y), self.budget)
+            failures += not root.settled
+            if (
+                failures > _FAILURES
+                or not np.isfinite(root.y).all()
+                or (not root.settled and (root.y is y or system.linear))
+            ):
+                return self._failed(system, setting, y)
+            found = self.indicators(system, root.y, setting, target)
+            y, score = root.y, target * found.total
+            done = (found.total <= 1 and root.settled) or self.budget.exhausted
+            if done or (operator := self.discretiser.finer(system.operator, found)) is None:
+                break
+            self._report(Equilibrium(system, setting, y, score, math.nan))
+            finer = system.on(operator)
+            system, y = finer, finer.transfer_from(system)(y)
+        else:
+            return self._failed(system, setting, y)
+        if accuracy > target and not system.linear and not self.budget.exhausted:
+            root = newton(system, y, setting, _NEWTON * target * self.scales(system, y), self.budget, root.solve)
+        if not root.settled:
+            return self._failed(system, setting, y)
+        self._last = self._finished(system, setting, root, score, sensitivities)
+        return self._last
+
+    def enriched(self, coarse: Equilibrium, target: float, sensitivities: bool = False) -> Equilibrium | None:
+        if coarse.reach < 1 or self.budget.exhausted:
+            return None
+        system = coarse.system.enriched()
+        y = system.transfer_from(coarse.system)(coarse.y)
+        nudge = min(_NUDGE * self.budget.request.tol, 1e-2) * system.linear
+        y = y + nudge * (
+            y + self.scales(system, y)[system.unknowns.field] * system.unknowns.unit * (system.unknowns.share > 0)
+        )
+        fine = self._on(system, y, coarse.setting, target / 10, sensitivities)
+        if fine.response > _SINGULAR * coarse.response and coarse.score <= target:
+            raise Unsupported
+        return fine if fine.reach == 1 else None
+
+    def moved(self, fine: Equilibrium, setting: ParameterValues, target: float) -> Equilibrium:
+        if (setting.parameters != fine.setting.parameters)[self.moving].any():
+            coarse = self.solve(setting, target)
+            return self.enriched(coarse, target, sensitivities=True) or replace(coarse, reach=0.0)
+        return self._on(fine.system, fine.y, setting, target / 10, sensitivities=True)
+
+    def tightened(self, target: float, coarse: Equilibrium, factor: float) -> float:
+        return min(target, coarse.score) * max(1.5 * factor, 0.02)
+
+    def estimate(self, pair: Pair) -> ErrorEstimate:
+        coarse, fine, tol = pair.coarse, pair.fine, self.budget.request.tol
+        system, unknowns = fine.system, fine.system.unknowns
+        if system.imbalance(fine.y) > max(tol, 0.7 * coarse.system.imbalance(coarse.y)):
+            raise Unsupported
+        squares = (system.transfer_from(coarse.system)(coarse.y) - fine.y) ** 2
+        mean, deviation = _moments(system, fine.y)
+        sizes = np.maximum(np.abs(mean), _LEAST_SCALE * self.form.scales.field_scale)
+        gaps = relative_gaps(np.sqrt(unknowns.totals(squares)), deviation, sizes)
+        error, worst = finer_error(gaps.max(), coarse.score, fine.score), int(gaps.argmax())
+        return ErrorEstimate(
+            error, error / tol, self.form.fields[worst].name, system.largest(squares * unknowns.share)[worst]
+        )
+
+    def guess(self, system: GalerkinSystem, setting: ParameterValues) -> np.ndarray:
+        """The `guess` lines, and each other field's typical value."""
+        operator = system.operator
+        y = project(operator, guessed_values(self.form, operator.site, setting, operator.space.inside.size))
+        for mean, scalar, _ in operator.gauges:
+            y[scalar] = y[mean]
+        return y
+
+    def scales(self, system: GalerkinSystem, y: np.ndarray) -> np.ndarray:
+        return np.maximum(_moments(system, y)[1], _LEAST_SCALE * self.form.scales.field_scale)
+
+    def indicators(self, system: GalerkinSystem, y: np.ndarray, setting: ParameterValues, target: float) -> Indicators:
+        return system.indicators(NO_TIME, y[None, None], setting, target * self.scales(system, y), _POWER)
+
+    def _on(
+        self, system: GalerkinSystem, y: np.ndarray, setting: ParameterValues, target: float, sensitivities: bool
+    ) -> Equilibrium:
+        root = newton(system, y, setting, _NEWTON * target * self.scales(system, y), self.budget)
+        if not root.settled:
+            return self._failed(system, setting, y)
+        return self._finished(
+            system, setting, root, target * self.indicators(system, root.y, setting, target).total, sensitivities
+        )
+
+    def _failed(self, system: GalerkinSystem, setting: ParameterValues, y: np.ndarray) -> Equilibrium:
+        if not (self.budget.trial and self._last) and not self.budget.exhausted:
+            raise Unsupported
+        return Equilibrium(system, setting, y, math.inf, math.nan, trouble="Newton's method did not settle", reach=0.0)
+
+    def _finished(
+        self, system: GalerkinSystem, setting: ParameterValues, root: Root, score: float, sensitivities: bool
+    ) -> Equilibrium:
+        unknowns, space = system.unknowns, system.space
+        waves = np.random.default_rng(0).uniform(-3, 3, (space.basis.dimension, system.weak.fields))
+        phases = (space.inside.points / self.form.scales.lengths @ waves).T
+        load = np.zeros_like(root.y)
+        tested = space.inside.tested(np.cos(phases + 1) * space.inside.weights).swapaxes(0, 1) * system.operator.active
+        load[: system.operator.distributed] = (tested * (space.mode_degrees <= 2)).ravel()
+        response = float(np.linalg.norm(np.sqrt(unknowns.totals(root.solve(load) ** 2)) / self.form.scales.field_scale))
+        moved = self._sensitivities(system, setting, root) if sensitivities else None
+        return Equilibrium(system, setting, root.y, score, response, moved)
+
+    def _sensitivities(self, system: GalerkinSystem, setting: ParameterValues, root: Root) -> np.ndarray:
+        unknowns, tangent = system.unknowns, system.tangent(NO_TIME, root.y[None, None], setting)
+        weights = (
+            np.sqrt(unknowns.share)
+            / self.scales(system, root.y)[unknowns.field]
+            * setting.layout.sizes(setting.parameters)[:, None]
+        )
+        moved, mixing = np.zeros_like(weights), Anderson(weights)
+        for _ in range(1 if system.linear else _MOST_ITERATIONS):
+            correction = -root.solve(tangent(moved[None, :, None])[:, 0])
+            moved += mixing(correction)
+            if np.linalg.norm(correction * weights) <= _SENSITIVITY * np.linalg.norm(moved * weights):
+                break
+        return moved
+
+    def _report(self, found: Equilibrium) -> None:
+        if not self.budget.trial:
+            self.budget.note(found.fields, found.setting)
+            self.budget.request.report("refining", error=found.score, losses=found.losses)
+
+
+def _moments(system: GalerkinSystem, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each field's mean and standard deviation."""
+    unknowns = system.unknowns
+    mean = unknowns.totals(unknowns.unit * y)
+    return mean, np.sqrt(unknowns.totals((y - mean[unknowns.field] * unknowns.unit) ** 2))

@@ -1,0 +1,161 @@
+"""A Galerkin operator as a semi-discrete system, for the time stepper."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.spectral.budget import SECOND
+from symbolic_pinn.solver.spectral.galerkin import projection, stability
+from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
+from symbolic_pinn.solver.spectral.galerkin.discretiser import Discretiser
+from symbolic_pinn.solver.spectral.galerkin.jacobian import Jacobian
+from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
+from symbolic_pinn.solver.spectral.galerkin.tangent import tangent_of
+from symbolic_pinn.solver.spectral.time.initial import InitialValues
+from symbolic_pinn.solver.spectral.time.radau import Tableau
+from symbolic_pinn.solver.spectral.time.stage_solvers import Diagonalised, RealShift
+from symbolic_pinn.solver.spectral.time.system import StageSolver, State
+from symbolic_pinn.solver.spectral.undefined import Undefined
+
+_CALLS = 3e-4 * SECOND  # the work of the NumPy calls in one iteration
+_POWER = {1: 0.85}  # see Indicators; on a line, errors that spread are cheap to allow for
+
+Transfer = Callable[[np.ndarray], np.ndarray]
+
+
+class GalerkinSystem:
+    def __init__(
+        self, discretiser: Discretiser, operator: GalerkinOperator, initial: InitialValues | None = None
+    ) -> None:
+        self.discretiser, self.operator, self.weak, self.space, self._initial = (
+            discretiser,
+            operator,
+            operator.weak,
+            operator.space,
+            initial,
+        )
+        self.form, self.unknowns, self.partition = operator.form, operator.unknowns, operator.space.partition
+        self.linear, self.constant = self.weak.linear, self.weak.constant
+        self.hold = 1.25 if self.weak.dimension == 1 else 1.0
+
+    @cached_property
+    def jacobian(self) -> Jacobian:
+        return Jacobian(self.operator)
+
+    @cached_property
+    def factor_sizes(self) -> tuple[float, float]:
+        """The operations of a real factorisation, and the entries of its factors."""
+        return self.jacobian.pattern.work(self.weak.fields * self.space.modes)
+
+    @cached_property
+    def work(self) -> float:
+        points = self.space.inside.size + self.space.traces.size
+        return (
+            _CALLS
+            + 60 * self.factor_sizes[1]
+            + points * (200 * len(self.weak.operator.program.steps) + 20 * self.space.modes)
+        )
+
+    def on(self, operator: GalerkinOperator) -> GalerkinSystem:
+        return GalerkinSystem(self.discretiser, operator, self._initial)
+
+    @classmethod
+    def first(cls, discretiser: Discretiser, initial: InitialValues | None, setting: ParameterValues) -> GalerkinSystem:
+        return cls(discretiser, discretiser.first(setting), initial)
+
+    def enriched(self) -> GalerkinSystem:
+        return self._enriched
+
+    @cached_property
+    def _enriched(self) -> GalerkinSystem:
+        return self.on(self.discretiser.enriched(self.operator))
+
+    def transfer_from(self, other: GalerkinSystem) -> Transfer:
+        carry, old, new = self.space.transfer_from(other.space), other.operator, self.operator
+
+        def transfer(y: np.ndarray) -> np.ndarray:
+            own = carry(y[..., : old.distributed].reshape(*y.shape[:-1], *old.shape)) * new.active
+            return np.concatenate([own.reshape(*y.shape[:-1], -1), y[..., old.distributed :]], axis=-1)
+
+        return transfer
+
+    def imbalance(self, y: np.ndarray) -> float:
+        share, gauges = self.space.volumes.max() / self.space.volumes.sum(), self.operator.gauges
+        return max(
+            (share * abs(y[mean] - y[scalar]) / self.jacobian.sizes[mean] for mean, scalar, _ in gauges), default=0.0
+        )
+
+    def largest(self, squares: np.ndarray) -> np.ndarray:
+        by_element = squares[: self.operator.distributed].reshape(self.operator.shape).sum(axis=2)
+        worst = np.zeros(len(self.weak.form.fields), dtype=int)
+        worst[self.weak.symbols.distributed] = by_element.argmax(axis=0)
+        return self.space.elements.anchor[worst]
+
+    def initial(self, time: float, setting: ParameterValues, sensitivities: bool) -> State:
+        assert self._initial
+        return projection.initial_state(self.jacobian, self._initial, time, setting, sensitivities)
+
+    def kicked(self, time: float, state: State, loads: list[int], setting: ParameterValues, sign: float) -> State:
+        assert self._initial
+        return projection.kicked_state(self.operator, self._initial, time, state, loads, setting, sign)
+
+    def residual(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> np.ndarray:
+        return self.operator.residual(times, jets, self.operator.inputs(times, setting))
+
+    def stage_solver(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, tableau: Tableau, length: float
+    ) -> StageSolver:
+        middle = slice(tableau.stages // 2, tableau.stages // 2 + 1)
+        pencil, cost = self.jacobian(times[middle], jets[:, middle], setting), 1 + self.factor_sizes[0] / 2 / self.work
+        if self.weak.dimension == 1:
+            return Diagonalised(pencil.factorise, tableau, length, self.constant, 2 + 6 * cost)
+        return RealShift(
+            pencil, tableau, length, self.constant, 4 + 2 * cost, exact_fits=self.factor_sizes[1] * tableau.stages < 1e8
+        )
+
+    def tangent(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        return tangent_of(self.operator, times, jets, setting)
+
+    def indicators(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, power: float
+    ) -> Indicators:
+        return Indicators(self.operator, times, jets, self.operator.inputs(times, setting), allowed, power)
+
+    def refined(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, adapt: bool
+    ) -> tuple[float, tuple[GalerkinSystem, Transfer] | None]:
+        some = [len(times) // 2, len(times) - 1]
+        found = self.indicators(times[some], jets[:, some], setting, allowed, _POWER.get(self.weak.dimension, 1.0))
+        if found.total <= 1 or not adapt or (operator := self.discretiser.finer(self.operator, found)) is None:
+            return found.total, None
+        system = self.on(operator)
+        return found.total, (system, system.transfer_from(self))
+
+    def growth(
+        self,
+        times: np.ndarray,
+        states: np.ndarray,
+        rates: np.ndarray,
+        setting: ParameterValues,
+        gains: np.ndarray | None = None,
+    ) -> np.ndarray:
+        return stability.growth_rates(self.operator, times, states, rates, setting)
+
+    def coefficients(self, y: np.ndarray) -> np.ndarray:
+        operator, symbols = self.operator, self.weak.symbols
+        own = self.space.legendre_coefficients(y[..., : operator.distributed].reshape(*y.shape[:-1], *operator.shape))
+        if not symbols.lumped:
+            return own
+        result = np.zeros((*own.shape[:-2], len(self.weak.form.fields), own.shape[-1]))
+        result[..., symbols.distributed, :] = own
+        result[..., symbols.lumped, 0] = y[..., None, operator.distributed : operator.distributed + len(symbols.lumped)]
+        return result
+
+    def undefined(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> Undefined | None:
+        return self.operator.undefined(times, jets, setting)

@@ -1,0 +1,125 @@
+"""Matrices of dense blocks, one for each pair of neighbouring elements, with a border of a few full rows and columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from symbolic_pinn.solver.spectral.linalg.banded import BandedLU, BandLayout
+from symbolic_pinn.solver.spectral.linalg.dense import DenseLU
+from symbolic_pinn.solver.spectral.linalg.dissection import Dissection, FrontalLU
+
+_BANDED = 2  # blocks beside the diagonal, up to which a band is the better form
+
+
+class BlockPattern:
+    """Block i joins the elements `rows[i]` and `columns[i]`; the diagonal comes first.
+
+    `slots` is the block of each of the given pairs. `depths[i]` is the depth in the mesh's tree of the cut after element i.
+    """
+
+    def __init__(self, count: int, first: np.ndarray, second: np.ndarray, depths: np.ndarray) -> None:
+        keys = np.append(np.arange(count), np.where(first == second, first, count + first * count + second))
+        keys, slots = np.unique(keys, return_inverse=True)
+        self.count, self.blocks, self.slots, self.depths = count, len(keys), slots[count:], depths
+        self.rows, self.columns = (np.append(np.arange(count), each) for each in np.divmod(keys[count:] - count, count))
+        self._dissections: dict[int, Dissection] = {}
+
+    @cached_property
+    def band(self) -> BandLayout | None:
+        """A line of elements is a band, and so is a ring that is numbered from both ends in turn."""
+        index = np.arange(self.count)
+        for position in (index, np.minimum(2 * index, 2 * (self.count - index) - 1)):
+            if self.count > 2 * _BANDED and np.abs(position[self.rows] - position[self.columns]).max() <= _BANDED:
+                return BandLayout(position, self.rows, self.columns)
+        return None
+
+    def dissection(self, width: int) -> Dissection:
+        if width not in self._dissections:
+            self._dissections[width] = Dissection(self.rows, self.columns, self.depths, width)
+        return self._dissections[width]
+
+    def work(self, width: int) -> tuple[float, float]:
+        """The operations of a real factorisation, and the entries of its factors."""
+        if self.band:
+            return 4.0 * self.count * width**3 * (self.band.reach + 1) ** 2, 3.0 * self.count * width**2 * (
+                self.band.reach + 1
+            )
+        return self.dissection(width).work, self.dissection(width).entries
+
+
+class Pencil:
+    """The matrix polynomial sum of shift^k J_k. `blocks[k]` holds all of J_k's blocks, or only the diagonal ones.
+
+    `columns[k]` (border, size) are its last columns, and `rows[k]` the rest of its last rows. `sizes` are the rough
+    sizes of the unknowns.
+    """
+
+    def __init__(
+        self, pattern: BlockPattern, blocks: list[np.ndarray], columns: np.ndarray, rows: np.ndarray, sizes: np.ndarray
+    ) -> None:
+        self.pattern, self.blocks, self.columns, self.rows, self.sizes = pattern, blocks, columns, rows, sizes
+        self.width, self.inner, self.order = blocks[0].shape[1], rows.shape[2], len(blocks) - 1
+
+    def times(self, order: int, vectors: np.ndarray) -> np.ndarray:
+        """J_order times each of (..., size) vectors."""
+        pattern, blocks, flat = self.pattern, self.blocks[order], vectors.reshape(-1, vectors.shape[-1])
+        own = flat[:, : self.inner].reshape(len(flat), pattern.count, -1).swapaxes(0, 1)
+        products = own @ blocks[: pattern.count].mT
+        if len(blocks) > pattern.count:
+            np.add.at(
+                products,
+                pattern.rows[pattern.count :],
+                own[pattern.columns[pattern.count :]] @ blocks[pattern.count :].mT,
+            )
+        result = np.concatenate(
+            [products.swapaxes(0, 1).reshape(len(flat), -1), flat[:, : self.inner] @ self.rows[order].T], axis=1
+        )
+        return (result + flat[:, self.inner :] @ self.columns[order] if len(self.columns[order]) else result).reshape(
+            vectors.shape
+        )
+
+    def restricted(self, free: np.ndarray) -> Pencil:
+        """J_0 over the `free` unknowns and their own equations, with the identity for all others."""
+        own, pattern, index = free[: self.inner].reshape(-1, self.width), self.pattern, np.arange(self.width)
+        blocks = self.blocks[0] * (own[pattern.rows, :, None] & own[pattern.columns, None])
+        blocks[: pattern.count, index, index] += ~own
+        return Pencil(
+            pattern,
+            [blocks],
+            np.eye(len(free) - self.inner, len(free), self.inner)[None],
+            0 * self.rows[:1],
+            self.sizes,
+        )
+
+    def factorise(self, shift: complex) -> Callable[[np.ndarray], np.ndarray]:
+        """The solver for right-hand sides along the last axis."""
+        pattern = self.pattern
+        blocks = self.blocks[0].astype(type(shift))
+        for order, each in enumerate(self.blocks[1:], 1):
+            blocks[: len(each)] += shift**order * each
+        weights = 1 / (np.abs(blocks[: pattern.count]) @ self.sizes[: self.width] + 1e-300)
+        blocks *= weights[pattern.rows, :, None]
+        inner = BandedLU(pattern.band, blocks) if pattern.band else FrontalLU(pattern.dissection(self.width), blocks)
+
+        def solve(sides: np.ndarray) -> np.ndarray:
+            return inner(sides.reshape(-1, *weights.shape) * weights).reshape(sides.shape)
+
+        return self._bordered(solve, shift) if len(self.columns[0]) else solve
+
+    def _bordered(
+        self, solve: Callable[[np.ndarray], np.ndarray], shift: complex
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """Eliminates the border by its Schur complement."""
+        columns, rows = (np.tensordot(shift ** np.arange(len(each)), each, 1) for each in (self.columns, self.rows))
+        responses = solve(columns[:, : self.inner])
+        complement = DenseLU(columns[:, self.inner :].T - rows @ responses.T, self.sizes[self.inner :])
+
+        def bordered(sides: np.ndarray) -> np.ndarray:
+            first = solve(sides[..., : self.inner])
+            last = complement(sides[..., self.inner :] - first @ rows.T)
+            return np.concatenate([first - last @ responses, last], axis=-1)
+
+        return bordered
