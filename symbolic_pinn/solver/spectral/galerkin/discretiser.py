@@ -16,8 +16,10 @@ from symbolic_pinn.solver.spectral.galerkin.weak_form import WeakForm
 from symbolic_pinn.solver.spectral.space.fields import Elements
 
 ENRICHMENT = 2  # degrees, since a symmetric field may lack every other one
-_HIGHEST = {1: 0, 2: 20, 3: 14}  # the degree up to which raising it is tried, by dimension
+_HIGHEST = {1: (0, 0), 2: (20, 12), 3: (12, 12)}  # the degree that is raised to, by dimension; with cut cells
+_SMOOTH = 0.35  # the decay over two degrees, below which raising them pays
 _MOST_ENTRIES = 1.6e8  # of a matrix and its factors, which keeps a solve under 2 GB
+_CHEAP = 1200  # unknowns, up to which a solve costs little more than its set-up
 _GOAL = 0.4  # a refinement aims at this share of the allowed error, so that the next is some way off
 
 
@@ -25,7 +27,7 @@ class Discretiser:
     def __init__(self, weak: WeakForm, breakpoints: Breakpoints, tol: float) -> None:
         self.weak, self.breakpoints, self.geometry = weak, breakpoints, Geometry(weak.form)
         digits, order = -math.log10(tol), max(q for _, _, q in [(0, 0, 0), *weak.cauchy]) + 1
-        first = {1: 5 + 1.2 * digits, 2: 2.5 + 1.1 * digits, 3: 2 + 0.7 * digits}[weak.dimension]
+        first = {1: 5 + 1.2 * digits, 2: 2 + digits, 3: 2 + 0.7 * digits}[weak.dimension]
         self._degree = min(round(first), 16) + max(order - 2, 0)
         self._knots: list[np.ndarray] = []
 
@@ -57,21 +59,29 @@ class Discretiser:
     def finer(self, operator: GalerkinOperator, indicators: Indicators) -> GalerkinOperator | None:
         """The operator of a higher degree or on more elements; None if there can be neither."""
         space, flagged = operator.space, indicators.flagged(_GOAL)
-        curved = indicators.squares[space.cut].sum() > 0.5 * indicators.total**2 and self.weak.dimension == 3
-        raised = min(
-            space.degree + (4 if space.count == 1 and self.weak.dimension == 2 else 2), _HIGHEST[self.weak.dimension]
-        )
-        if (
-            raised > space.degree
-            and indicators.widespread(flagged)
-            and (indicators.smooth(flagged) or curved and space.count > 1)
-        ):
-            if self._fits(space.count, raised):
-                return self.operator(space.elements, raised, space.loads, operator.viscosity)
+        raised = self._raised(space, indicators, flagged)
+        if raised > space.degree and self._fits(space.count, raised):
+            return self.operator(space.elements, raised, space.loads, operator.viscosity)
         elements = self.geometry.elements(indicators.refined(flagged, self._knots))
-        if len(elements.mesh) == len(space.elements.mesh) or not self._fits(len(elements), space.degree):
+        # A degree that was raised while that was cheap is wasted on the many small elements around a singularity.
+        singular = indicators.decay(flagged) > _SMOOTH / 2 and len(elements) * self.weak.fields * space.modes > _CHEAP
+        degree = min(space.degree, self._degree + 1) if singular and self.weak.form.time is None else space.degree
+        if len(elements.mesh) == len(space.elements.mesh) or not self._fits(len(elements), degree):
             return None
-        return self.operator(elements, space.degree, space.loads, operator.viscosity)
+        return self.operator(elements, degree, space.loads, operator.viscosity)
+
+    def _raised(self, space: Space, indicators: Indicators, flagged: np.ndarray) -> int:
+        """The next degree, where the error is everywhere and falls fast enough with it; else the present one."""
+        dimension, decay = self.weak.dimension, indicators.decay(flagged)
+        highest = _HIGHEST[dimension][bool(len(space.cut))]
+        # In a curved solid, cuts cannot follow a layer along the surface, and polynomials can.
+        if not indicators.widespread(flagged) or (decay > _SMOOTH and not (dimension == 3 and len(space.cut))):
+            return space.degree
+        needed = 2 * math.ceil(math.log(_GOAL / indicators.total) / math.log(min(decay, _SMOOTH)))
+        degree = min(space.degree + min(needed, 12 // dimension), highest)
+        if space.count * self.weak.fields * math.comb(degree + dimension, dimension) <= _CHEAP:
+            return degree
+        return min(space.degree + 2, highest) if needed <= 2 or decay < _SMOOTH / 2 or dimension == 3 else space.degree
 
     def _fits(self, count: int, degree: int) -> bool:
         """Whether the check of higher degree, which follows every solve, would fit in memory."""

@@ -18,7 +18,7 @@ Orders = tuple[int, ...]
 
 
 class Component(NamedTuple):
-    """A derivative of a distributed field, which `field` counts among those: `rate` times in time, `orders` in space."""
+    """A derivative of the distributed field number `field`: `rate` times in time, and `orders` in space."""
 
     field: int
     rate: int

@@ -120,7 +120,7 @@ class Jacobian:
         slots: np.ndarray,
         across: np.ndarray | None = None,
     ) -> None:
-        """Adds each group's products of test and trial functions to its block. `across` gives the trial functions' group."""
+        """Adds each group's products of test and trial functions to its block. `across` gives the trial's group."""
         for bucket in table.buckets if factors else ():
             held: dict[Orders, np.ndarray] = {}
             targets, points = slots[bucket.groups], bucket.values.shape[1]

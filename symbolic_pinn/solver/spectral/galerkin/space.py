@@ -127,7 +127,7 @@ class Space:
         return np.array([each.from_legendre for each in self._bases]).reshape(-1, self.modes, self.modes)
 
     def derivative(self, orders: Orders) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The matrix of a derivative on the reference cube, its factor on each element, and its matrix on the cut ones."""
+        """A derivative's matrix on the reference cube, its factor on each element, and its matrix on cut ones."""
         if orders not in self._derivatives:
             reference, factors = _reference_derivative(self.basis, orders), (self.stretch**orders).prod(axis=1)
             cut = self._from_legendre @ (reference @ self._to_legendre) * factors[self.cut, None, None]
@@ -169,7 +169,7 @@ class Space:
 
     @cached_property
     def penalty(self) -> np.ndarray:
-        """At each point of a face, the constant of the inverse trace inequality: for a cut element, by power iteration."""
+        """The constant of the inverse trace inequality at each face point: if cut, by power iteration."""
         traces = self.traces
         found = (self.degree + 1) ** 2 * (np.abs(traces.normals) * self.stretch[traces.elements]).sum(axis=1) / 2
         if len(self.cut):
@@ -177,7 +177,7 @@ class Space:
             for _ in range(_POWER_STEPS):
                 vectors /= np.linalg.norm(vectors, axis=2, keepdims=True) + 1e-300
                 vectors = traces.tested(traces.values(vectors) * traces.weights)
-            constants = np.linalg.norm(vectors[0], axis=1) / self.volumes / self.basis.dimension
+            constants = np.linalg.norm(vectors[0], axis=1) / self.volumes
             found = np.where(self.elements.cut[traces.elements], constants[traces.elements], found)
         return found
 
@@ -190,7 +190,7 @@ class Space:
         return result
 
     def transfer_from(self, other: Space) -> Callable[[np.ndarray], np.ndarray]:
-        """The map of (..., elements, fields, modes) coefficients from a space whose elements each hold some of these."""
+        """The map of (..., elements, fields, modes) coefficients from a space of coarser, nested elements."""
         parents = other.elements.find(self.elements.anchor, self.elements.region)
         if other.elements is self.elements and other.degree <= self.degree:
             matrices = np.eye(self.modes, other.modes)

@@ -58,7 +58,7 @@ class Equilibrium:
 
 
 class Steady:
-    """Raises `Unsupported` where Newton's method fails or the operator looks singular, for a scheme that can say why."""
+    """Raises `Unsupported` where Newton's method fails or the operator looks singular; least squares can say why."""
 
     evolves = False
 
@@ -71,7 +71,7 @@ class Steady:
         return self.form.moving
 
     def first_target(self, tol: float) -> float:
-        return 3 * tol
+        return tol
 
     def solve(self, setting: ParameterValues, target: float, sensitivities: bool = False) -> Equilibrium:
         last = self._last if self._last and not far_apart(self._last.setting, setting, self.moving) else None

@@ -13,7 +13,7 @@ from symbolic_pinn.solver.spectral.galerkin.geometry import BOUNDARY, TRANSMISSI
 from symbolic_pinn.solver.spectral.galerkin.integrand import Component, Integrand
 from symbolic_pinn.solver.spectral.galerkin.sampling import Remembered, Sample
 from symbolic_pinn.solver.spectral.galerkin.space import Space
-from symbolic_pinn.solver.spectral.galerkin.weak_form import SAFETY, WeakForm
+from symbolic_pinn.solver.spectral.galerkin.weak_form import WeakForm
 from symbolic_pinn.symbolic import places
 
 _PREFERENCE = 1e3  # how much rather a condition is met through a higher derivative, beyond their natural ratio
@@ -72,7 +72,7 @@ class Conditions:
         """(defects, *batch, rows). `jets` are at all the traces."""
         own = {component: jets[component][..., self.rows] for component in self.integrand.components}
         active = self.active(times)
-        misfit = np.moveaxis(np.where(active, self._misfit(sample, jets, own), 0.0), 0, -1)
+        misfit = np.where(np.moveaxis(active, 0, -1), np.moveaxis(self._misfit(sample, jets, own), 0, -1), 0.0)
         return np.moveaxis((self._response(self._partials(sample, own), active) @ misfit[..., None])[..., 0], -1, 0)
 
     def linearised(self, sample: Sample, jets: Jets, times: np.ndarray) -> Iterator[tuple[Component, bool, np.ndarray]]:
@@ -105,7 +105,7 @@ class Conditions:
                     active[row] & np.isfinite(partials[index]), partials[index] * along, 0.0
                 )
             for value, slope in self._penalised:
-                matrix[..., value] += 2 * SAFETY * self.space.penalty[self.rows, None] * matrix[..., slope]
+                matrix[..., value] += 2 * self.weak.safety * self.space.penalty[self.rows, None] * matrix[..., slope]
             matrix *= self._sizes[:, None]
             lengths = np.sqrt((matrix**2).sum(axis=-1, keepdims=True))
             lengths[lengths == 0] = np.inf

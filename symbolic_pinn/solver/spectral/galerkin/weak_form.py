@@ -31,7 +31,10 @@ from symbolic_pinn.symbolic.model import Place
 
 PENALTY = sympy.Symbol("@penalty", real=True)  # the constant of the element's inverse trace inequality, per length
 SHOCK_WIDTH = sympy.Symbol("@width", real=True)  # over which a vanishing viscosity spreads a shock
-SAFETY = 4  # on the penalty, beyond what coercivity needs of a Laplacian
+_SAFETY, _MIXED_SAFETY = (
+    1,
+    4,
+)  # on the penalty, for a Laplacian and for mixed derivatives; more would stiffen a pressure
 _HIGHEST_ORDER = 6
 
 
@@ -67,6 +70,8 @@ class WeakForm:
         if max(sum(component.orders) for _, component in self._coefficients) > _HIGHEST_ORDER:
             raise Unsupported
         self.cauchy = sorted({(c.field, c.rate, q) for _, c in self._coefficients for q in range(sum(c.orders))})
+        plain = all(sum(c.orders) == max(c.orders) <= 2 for _, c in self._coefficients)
+        self.safety = _SAFETY if plain else _MIXED_SAFETY
         self._split_volume()
         self._gather_faces()
         self.boundary, self.lowest_rates = self._boundary()
@@ -214,7 +219,7 @@ class WeakForm:
             top = (-1) ** (max(orders) // 2) * self._principal(*key, max(orders))
             for order in sorted(orders):
                 size = top if order == max(orders) else _sign(top) * _abs(self._principal(*key, order))
-                yield from self._on_jumps(*key, order, SAFETY * size)
+                yield from self._on_jumps(*key, order, self.safety * size)
 
     def _mass(self, row: int, field: int) -> sympy.Expr:
         return self._coefficients.get((row, Component(field, 1, (0,) * self.dimension)), S.Zero)

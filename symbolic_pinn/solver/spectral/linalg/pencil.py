@@ -1,4 +1,4 @@
-"""Matrices of dense blocks, one for each pair of neighbouring elements, with a border of a few full rows and columns."""
+"""Matrices with a dense block for each pair of neighbouring elements, and a border of a few rows and columns."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _BANDED = 2  # blocks beside the diagonal, up to which a band is the better form
 class BlockPattern:
     """Block i joins the elements `rows[i]` and `columns[i]`; the diagonal comes first.
 
-    `slots` is the block of each of the given pairs. `depths[i]` is the depth in the mesh's tree of the cut after element i.
+    `slots` is the block of each of the given pairs. `depths` are the elements' own.
     """
 
     def __init__(self, count: int, first: np.ndarray, second: np.ndarray, depths: np.ndarray) -> None:

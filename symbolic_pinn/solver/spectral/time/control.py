@@ -13,6 +13,7 @@ from symbolic_pinn.solver.spectral.time.system import Unknowns
 _SAFETY = 0.85
 _MOST_GROWTH, _MOST_SHRINKING = 5.0, 0.1  # of the step, at one time
 _NEXT_MODE = 0.1  # the weight of the second highest mode, since by symmetry the highest alone may vanish
+_LEFT = 0.3  # the error as a share of that highest mode; an ODE is cheap enough to count all of it
 _ROUNDING = 2e-14  # the relative error of a coefficient
 _FROM_ZERO = 1e-6  # a field that starts at 0 has no relative error until it passes this share of its scale
 _DEPTH = 1e-12  # the share of its scale down to which a decaying field is followed, where no growth is known
@@ -78,6 +79,7 @@ class Controller:
         """Each field's error in a step, as a multiple of what is allowed. `modes` are of the jets."""
         algebraic, squares = unknowns.order == 0, modes[0] ** 2
         top = np.where(algebraic, squares[-2] * self.derivatives, squares[-1] + _NEXT_MODE**2 * squares[-2])
+        top *= 1.0 if self.derivatives else _LEFT**2
         moved = unknowns.totals(squares[1:].sum(axis=0))
         errors = np.sqrt(unknowns.totals(top)) / np.maximum(allowed, 0.1 * self.accuracy.target * np.sqrt(moved))
         for order in range(1, len(modes) if self.derivatives else 1):

@@ -134,7 +134,7 @@ class Evolution:
 
     def first_target(self, tol: float) -> float:
         """An ODE's accuracy costs next to nothing, and its errors have a long way to grow."""
-        return tol * (0.1 if self._ode else 1.5)
+        return tol * (0.1 if self._ode else 0.8)
 
     def solve(self, setting: ParameterValues, target: float, sensitivities: bool = False) -> Run:
         last = (
@@ -163,8 +163,11 @@ class Evolution:
             return None
         if not np.isfinite(coarse.growth).all():
             return coarse
-        accuracy = replace(self._accuracy(target / _FINER, coarse.integrator.system, coarse), adapt=False)
-        system, stages = coarse.integrator.system.enriched(), self._stages() + (2 if self._ode else 0)
+        accuracy = replace(
+            self._accuracy(target / (_FINER if self._ode else _FINER / 2), coarse.integrator.system, coarse),
+            adapt=False,
+        )
+        system, stages = coarse.integrator.system.enriched(), self._stages() + (2 if self._ode else 1)
         fine = self._run(system, coarse.setting, accuracy, stages, sensitivities, coarse)
         return fine if fine.reach == 1 else None
 
@@ -202,8 +205,8 @@ class Evolution:
     def _stages(self) -> int:
         """More stages take longer steps. They are nearly free while Python's own overhead is most of a step."""
         digits, dimension = -math.log10(self.budget.request.tol), len(self.form.coordinates) - 1
-        least, most = ((7, 9 if len(self.form.fields) < 12 else 7), (4, 7), (3, 7))[min(dimension, 2)]
-        return min(max(round(least - 1.5 + 0.6 * digits), least), most)
+        least, most = ((7, 9 if len(self.form.fields) < 12 else 7), (4, 7), (4, 7))[min(dimension, 2)]
+        return min(max(round(least - 2 + 0.6 * digits), least), most)
 
     def _followed(self, run: Run) -> bool:
         """Whether a run that knew nothing of growth resolved it anyway."""
