@@ -83,7 +83,7 @@ def test_a_pages_links_lead_somewhere(page):
 
 
 def test_the_readme_shows_the_real_rod_and_its_real_output(among_examples):
-    (_, problem), (_, commands), (_, output), *_ = FENCE.findall(read(ROOT / "README.md"))
+    (_, problem), _, (_, commands), (_, output), *_ = FENCE.findall(read(ROOT / "README.md"))
     assert problem == read(ROOT / "examples" / "rod.pde")
     assert output in run_command(commands.splitlines()[0])
 
