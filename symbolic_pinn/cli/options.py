@@ -30,10 +30,10 @@ class Pairs(click.Option):
 
 
 class Numbers(Pairs):
-    """A word stays text, since a parameter may list words."""
+    """A parameter's word, or a number with its unit, stays text."""
 
     def read(self, text: str) -> float | str:
-        if text.strip('"')[:1].isalpha() or text.startswith('"'):
+        if text.strip('"')[:1].isalpha() or text.endswith(('"', "]")):
             return text.strip('"')
         number = click.FLOAT(text, self)
         if number is None or not math.isfinite(number):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic import places, units
 from symbolic_pinn.symbolic.model import Coordinate, Model
 
 SLACK = 1e-6  # round-off, relative to the domain; coordinates that passed through float32 still count as inside
@@ -15,9 +15,10 @@ SLACK = 1e-6  # round-off, relative to the domain; coordinates that passed throu
 
 def assemble(model: Model, given: Mapping[str, Any], needed: Sequence[int]) -> tuple[np.ndarray, tuple[int, ...]]:
     """(N, coordinates) points, and the shape that the arguments broadcast to. Axes not needed hold their middle."""
-    columns = {
-        axis_of(model, name): column_of(model.coordinates[axis_of(model, name)], value) for name, value in given.items()
-    }
+    columns = {}
+    for name, value in given.items():
+        c = model.coordinates[axis := axis_of(model, name)]
+        columns[axis] = column_of(c, value if c.words else units.in_si(model, c.name, value))
     if absent := [model.coordinates[axis].name for axis in needed if axis not in columns]:
         raise UsageError(
             f"the expression depends on {', '.join(absent)}, for which no values are given",

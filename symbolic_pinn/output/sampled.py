@@ -50,7 +50,7 @@ def on_grid(result: Result, exprs: Sequence[str], specs: Mapping[str, str], extr
         specs = {c.name: str(count) for c in (model.coordinates[axis] for axis in needed) if not c.values}
     specs = {**{c.name: "all" for c in (model.coordinates[axis] for axis in needed) if c.values}, **specs}
     axes = [axis_of(model, name) for name in specs]
-    ticks = [_ticks(model.coordinates[axis], spec) for axis, spec in zip(axes, specs.values(), strict=True)]
+    ticks = [_ticks(model, model.coordinates[axis], spec) for axis, spec in zip(axes, specs.values(), strict=True)]
     _refuse_huge(math.prod(map(len, ticks)))
     points, shape = assemble(model, dict(zip(specs, np.ix_(*ticks), strict=True)), sorted({*needed, *axes}))
     kept = np.ones(len(points), dtype=bool)
@@ -112,7 +112,7 @@ def _values(
     return values
 
 
-def _ticks(coordinate: Coordinate, spec: str) -> np.ndarray:
+def _ticks(model: Model, coordinate: Coordinate, spec: str) -> np.ndarray:
     name, parts = coordinate.name, spec.split(":")
     if coordinate.values and spec == "all":
         return np.array(coordinate.words or coordinate.values)
@@ -122,10 +122,10 @@ def _ticks(coordinate: Coordinate, spec: str) -> np.ndarray:
         raise UsageError(f"{name}={spec} would be a count of points", fix=f"for the value, write {name}={spec}.0")
     try:
         if len(parts) == 1 and (coordinate.values or not spec.isdecimal()):
-            return np.array([float(value) for value in spec.split(",")])
+            return np.array([float(units.in_si(model, name, value)) for value in spec.split(",")])
         low, high, count = parts if len(parts) > 1 else (coordinate.low, coordinate.high, spec)
         _refuse_huge(int(count))
-        return np.linspace(float(low), float(high), int(count))
+        return np.linspace(float(units.in_si(model, name, low)), float(units.in_si(model, name, high)), int(count))
     except ValueError:
         raise UsageError(f"cannot read the grid {name}={spec}", fix=_FORMS) from None
 

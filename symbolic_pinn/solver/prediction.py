@@ -36,9 +36,7 @@ def changed(model: Model, outcome: SolveResult, constants: Mapping[str, Any]) ->
 def _number(model: Model, name: str, text: str) -> float:
     """The value in the unknown's own unit."""
     if (units := units_of(model)) and "[" in text:
-        units.expect(name, text)
-        value = compiler.quantity(model, text).components[0]
-        text = str(float(units.in_declared(name, value))) if value.is_number else text
+        return float(units.in_declared(name, units.value_of(name, text)))
     try:
         return float(text)
     except ValueError:

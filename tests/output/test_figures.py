@@ -81,11 +81,11 @@ def test_correlations_and_profiles(logarithmic):
     ("text", "latex"),
     [
         ("kappa*laplace(u)", r"\kappa\,\nabla^2u"),
-        ("(k*u_x)_x - a/b*u", r"{\left(k\,{u}_{x}\right)}_{x}-\dfrac{a}{b}\,u"),
-        ("-(u - 1)*2/(a + b)/3", r"-\dfrac{\left(u-1\right)\cdot2}{a+b}\,\dfrac{1}{3}"),
-        ("a - (b - u) + (-u)^(1/2)", r"a-\left(b-u\right)+{\left(-u\right)}^{\frac{1}{2}}"),
+        ("(k*u_x)_x - a/b*u", r"{(k\,{u}_{x})}_{x}-\dfrac{a}{b}\,u"),
+        ("-(u - 1)*2/(a + b)/3", r"-\dfrac{(u-1)\cdot2}{a+b}\,\dfrac{1}{3}"),
+        ("a - (b - u) + (-u)^(1/2)", r"a-(b-u)+{(-u)}^{\frac{1}{2}}"),
         ("d^2u/dx^2*1e-3", r"\dfrac{\mathrm{d}^{2}u}{\mathrm{d}x^{2}}\cdot10^{-3}"),
-        ("integral(u(s, t) for s in [0, x])", r"\int_{0}^{x}u\left(s,\t\right)\,\mathrm{d}s"),
+        ("integral(u(s, t) for s in [0, x])", r"\int_{0}^{x}u(s,\t)\,\mathrm{d}s"),
     ],
 )
 def test_equations_are_typeset_as_written(text, latex):

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import symbolic_pinn as spn
 from symbolic_pinn import compiler, solution
 from symbolic_pinn.cli.main import main
-from symbolic_pinn.output import summary
+from symbolic_pinn.output import sampled, summary
 from symbolic_pinn.symbolic import printing
 
 COOLING = """
@@ -45,6 +45,8 @@ def test_estimates_equal_those_of_the_same_fit_without_units(fit):
 def test_values_are_in_si_unless_converted(fit):
     assert fit.evaluate("T", t=0) == pytest.approx(363.15) and fit.unit("T'") == "K/s"
     assert fit.evaluate("T", t=0, unit="degF") == pytest.approx(194)
+    assert fit.evaluate("T", t="10[min]") == fit.evaluate("T", t=600)
+    assert sampled.on_grid(fit, ["T"], {"t": "0:1[h]:3"}).points.ravel().tolist() == [0, 1800, 3600]
     assert fit.evaluate("k") == pytest.approx(fit.unknowns["k"].value / 3600)
     assert fit.evaluate("Ta", unit="degC") == pytest.approx(20, abs=0.2)
     assert fit.stderr("Ta", unit="degF") == pytest.approx(fit.unknowns["Ta"].stderr)

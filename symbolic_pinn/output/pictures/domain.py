@@ -14,6 +14,7 @@ from symbolic_pinn.output.pictures import canvas, maps, slices
 from symbolic_pinn.output.points import inside
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Model, Place
+from symbolic_pinn.syntax import tree
 
 _FILLS = ("#ececec", "#d9e6f2", "#f5e6d3", "#dcefe4", "#efdde8")
 _POINTS = 3000
@@ -28,6 +29,7 @@ def draw(model: Model) -> Figure:
     lines = sum(map(len, conditions.values())) + bool(model.observations)
     figure, ((ax,),) = canvas.sheet([1], [(1.2 if len(axes) == 1 else 4.0) + 0.17 * lines], 5.5)
     ax = _backdrop(figure, ax, model, axes)
+    _name_ends(ax, model, axes)
     entries: list[tuple[Any, str]] = []
     colours = itertools.cycle(canvas.COLOURS)
     for place, texts in conditions.items():
@@ -43,6 +45,17 @@ def draw(model: Model) -> Figure:
     if entries:
         canvas.legend(figure, entries, loc="outside lower center")
     return figure
+
+
+def _name_ends(ax: Axes, model: Model, axes: list[int]) -> None:
+    """Where an end is infinite or not known yet, the drawn extent is nominal, so only the ends are marked."""
+    for line in model.scope.names.lines(tree.Interval):
+        axis = model.scope.names.coordinates.index(line.coordinate.name)
+        if model.coordinates[axis].mapped and axis in axes[:2]:
+            ends = slices.unit_of(model, axis).from_si(np.array([model.low[axis], model.high[axis]]))
+            (ax.xaxis, ax.yaxis)[axes.index(axis)].set_ticks(
+                ends, [line.low.source, line.high.source], parse_math=False
+            )
 
 
 def _conditions(model: Model) -> dict[Place, list[str]]:

@@ -19,6 +19,7 @@ _NABLAS = {
     "dn": r"\partial_n ",
 }
 _SIGNS = {"·": r"\cdot", "×": r"\times", "&": r"\cap"}
+_SYMBOLS = {"normal": r"\mathbf{n}", "identity": r"\mathbf{I}", **dict.fromkeys(INFINITY, r"\infty")}
 _THIN = r" \, "
 
 
@@ -29,20 +30,21 @@ class AsWritten:
     def __call__(self, node: Node, least: int = _CHOICE) -> str:
         """In brackets, if it binds less tightly than `least`."""
         text, level = self._written(node)
-        return text if level >= least else self._latex.bracket(text)
+        return text if level >= least else _bracketed(text)
 
     def _written(self, node: Node) -> tuple[str, int]:
         latex = self._latex
         match node:
             case tree.Number(digits=digits):
                 text = latex.number(digits.lower().removesuffix("j")) + words("i") * digits.endswith("j")
+                text = text.removeprefix("1") if digits == "1j" else text
                 return text, _PRODUCT if "^" in text or digits.endswith("j") else _ATOM
             case tree.Measured(operand=operand, unit=unit):
                 return f"{self(operand)}{_THIN}{_unit(unit)}", _SUM if isinstance(operand, tree.Negative) else _PRODUCT
             case tree.Name(name=name):
                 return self._name(name), _ATOM
             case tree.Vector(items=items):
-                return latex.bracket(self._listed(items)), _ATOM
+                return _bracketed(self._listed(items)), _ATOM
             case tree.Sum() | tree.Comparison() | tree.Logic():
                 level = _SUM if isinstance(node, tree.Sum) else _TEST if isinstance(node, tree.Comparison) else _LOGIC
                 rest = zip(node.operators, node.operands[1:], strict=True)
@@ -70,12 +72,12 @@ class AsWritten:
                 return self._derivative(operand, [self(name) for name in by], "∂" in node.source)
             case tree.Application():
                 return self._call(node)
-        return words(node.source), _ATOM
+        return words(node.source.replace('"', "")), _ATOM
 
     def _name(self, name: str) -> str:
-        if name in INFINITY and name not in self._names.definitions:
-            return r"\infty"
         known = {*self._names.fields, *self._names.definitions, *self._names.unknowns}
+        if name in _SYMBOLS and name not in known:
+            return _SYMBOLS[name]
         base, by = split_name(name, self._names.coordinates, known)
         if by and base in known:
             return f"{{{self._latex.name(base)}}}_{{{' '.join(map(self._latex.name, by))}}}"
@@ -103,12 +105,12 @@ class AsWritten:
         return sign + self._factors(above, done), _SUM if sign else _PRODUCT
 
     def _factors(self, factors: Sequence[tuple[str, Node]], text: str) -> str:
+        unit = False  # whether the last factor ended in one
         for operator, node in factors:
             factor = self(node, _PRODUCT if isinstance(node, tree.Number | tree.Measured | tree.Derivative) else _POWER)
-            joint = _SIGNS.get(
-                operator, r"\cdot" if factor.lstrip("{")[0].isdigit() or isinstance(node, tree.Measured) else ""
-            )
+            joint = _SIGNS.get(operator, r"\cdot" if unit or factor.lstrip("{")[0].isdigit() else "")
             text += (f" {joint} " if joint else _THIN) * bool(text) + factor
+            unit = isinstance(node, tree.Measured)
         return text
 
     def _derivative(self, operand: Node, by: Sequence[str], partial: bool = True) -> tuple[str, int]:
@@ -125,7 +127,7 @@ class AsWritten:
         function, (first, *rest), latex = node.function, node.arguments, self._latex
         name = function.name if isinstance(function, tree.Name | tree.OperatorName) else ""
         if name not in FUNCTIONS or (name in self._names.definitions and isinstance(function, tree.Name)):
-            return self(function, _ATOM) + latex.bracket(self._listed(node.arguments)), _ATOM
+            return self(function, _ATOM) + _bracketed(self._listed(node.arguments)), _ATOM
         if name in _NABLAS:
             return _NABLAS[name] + self(first, _POWER), _POWER
         if name == "sqrt":
@@ -145,7 +147,12 @@ class AsWritten:
             over = words(node.place.source) if node.place else r"\Omega"
             return rf"\int_{{{over}}} {self(first, _PRODUCT)}", _PRODUCT
         inner = self._listed(node.arguments) + (words(f" {node.place.source}") if node.place else "")
-        return (r"\delta" if name == "delta" else words(name)) + latex.bracket(inner), _ATOM
+        return (r"\delta" if name == "delta" else words(name)) + _bracketed(inner), _ATOM
+
+
+def _bracketed(text: str) -> str:
+    """matplotlib shrinks stretching brackets round low letters, so only what is tall gets them."""
+    return rf"\left({text}\right)" if re.search(r"frac|\\int|\\left", text) else f"({text})"
 
 
 def _is_signed(node: Node) -> bool:
@@ -169,4 +176,4 @@ def _unit(text: str) -> str:
             else {"*": _THIN, "%": r"\%"}.get(match[0]) or words(match[0])
         )
 
-    return re.sub(r"\^(-?[\d.]+)|(?:deg|°)([CF])\b|[^\W\d]+|.", piece, text.strip())
+    return re.sub(r"\^(-?[\d.]+)|(?:deg|°)([CF])\b|[^\W\d]+|.", piece, re.sub(r"^1 ?/", "/", text.strip()))

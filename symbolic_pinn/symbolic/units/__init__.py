@@ -18,7 +18,7 @@ from symbolic_pinn.symbolic.resolve.definitions import candidate
 from symbolic_pinn.symbolic.resolve.derivative_notation import read_derivatives
 from symbolic_pinn.symbolic.resolve.names import Names
 from symbolic_pinn.symbolic.resolve.sources import Sources
-from symbolic_pinn.symbolic.units.columns import ColumnUnits, spelled_column
+from symbolic_pinn.symbolic.units.columns import ColumnUnits, column_key, spelled_column
 from symbolic_pinn.symbolic.units.dimensions import PURE, Dimension, DimensionSolver
 from symbolic_pinn.symbolic.units.expressions import Analysis
 from symbolic_pinn.symbolic.units.measures import DIFFERENCE_ONLY, Measure, MeasureAlgebra
@@ -98,9 +98,13 @@ class Units:
             read.state.algebra.judge(item, node)
         return value
 
-    def expect(self, name: str, text: str) -> None:
-        """Refuses a value that the coordinate or unknown cannot have."""
-        self._trial().expect(name, parse_expression(text, f"<{name}>"))
+    def value_of(self, name: str, text: str) -> float:
+        """In SI, a value such as "10[min]" that is given for a coordinate or an unknown."""
+        read, node = self._trial(), parse_expression(text, f"<{name}>")
+        if not isinstance(node, tree.Measured) or column_key(node) is not None:
+            raise UsageError(f"{name}={text} is not a number with a unit", fix="write it like 10[min]")
+        read.expect(name, node)
+        return read(node).sample
 
     def _trial(self) -> Analysis:
         """An analysis that leaves no trace in this one."""
@@ -168,6 +172,12 @@ def conversion(model: Model, text: str, wanted: str, difference: bool = False) -
         fix = "give its numbers their units, as in `x in [0, 20[cm]]`"
         raise UsageError(f"this problem's text has no units, so nothing can be converted to {wanted}", fix=fix)
     return units.conversion(text, wanted, difference)
+
+
+def in_si(model: Model, name: str, value: Any) -> Any:
+    """A coordinate's value as it was given, unless that is a text such as "10[min]"."""
+    units = units_of(model)
+    return units.value_of(name, value) if units and isinstance(value, str) and value.endswith("]") else value
 
 
 def column_in_si(model: Model, name: str, values: Any, header: str) -> Any:
