@@ -18,7 +18,7 @@ from symbolic_pinn.errors import DataError, Error
 
 Named = Sequence[tuple[str, Any]]
 
-_NOT_ARRAYS = ("struct", "object", "function")  # classes of MATLAB's variables
+_NOT_ARRAYS = ("struct", "object", "function", "opaque")  # classes of MATLAB's variables
 
 
 def of_mapping(source: Any) -> Named:

@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 
 from symbolic_pinn.errors import GeometryError
 from symbolic_pinn.geometry import arguments
+from symbolic_pinn.geometry.base import BLUR, TOUCH, Verdict, as_box
+from symbolic_pinn.geometry.protocol import Bounds
 from symbolic_pinn.geometry.quadrature import scattered
 from symbolic_pinn.geometry.quadrature.rules import SWEPT
 from symbolic_pinn.geometry.samples import Samples, gauss, halton, hammersley, share
-from symbolic_pinn.geometry.shape import BLUR, TOUCH, Bounds, Shape, Verdict, as_box
+from symbolic_pinn.geometry.shape import Shape
 from symbolic_pinn.geometry.surfaces import Quadric, Surface, with_column
 
 

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 
 from symbolic_pinn.errors import GeometryError, LimitError
 from symbolic_pinn.geometry import arguments
-from symbolic_pinn.geometry.shape import BLUR, SIDE, Bounds, Shape
+from symbolic_pinn.geometry.base import BLUR, SIDE
+from symbolic_pinn.geometry.protocol import Bounds
+from symbolic_pinn.geometry.shape import Shape
 from symbolic_pinn.geometry.surfaces import Quadric, Surface
 
 MAX_VERTICES = 1000

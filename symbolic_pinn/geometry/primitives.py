@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from symbolic_pinn.errors import GeometryError
 from symbolic_pinn.geometry import arguments
+from symbolic_pinn.geometry.protocol import Bounds
 from symbolic_pinn.geometry.quadrature.rules import SWEPT
 from symbolic_pinn.geometry.quadrature.scattered import on_sphere
 from symbolic_pinn.geometry.samples import Samples, hammersley
-from symbolic_pinn.geometry.shape import Bounds, Shape
+from symbolic_pinn.geometry.shape import Shape
 from symbolic_pinn.geometry.surfaces import Contour, Quadric, Surface
 
 

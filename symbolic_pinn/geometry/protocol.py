@@ -46,7 +46,7 @@ class SweepWindow(NamedTuple):
 
 
 class Solid(Protocol):
-    """`Shape` implements it, and documents each member."""
+    """`ShapeBase` implements it, and documents each member."""
 
     @property
     def dimension(self) -> int: ...

@@ -2,10 +2,11 @@
 
 import re
 from functools import lru_cache
+from typing import Any
 
 from symbolic_pinn.output.result import Result
 from symbolic_pinn.symbolic.model import Model
-from symbolic_pinn.symbolic.units import Units, expression_unit, units_of
+from symbolic_pinn.symbolic.units import expression_unit, units_of
 from symbolic_pinn.symbolic.units.registry import NO_UNIT, Unit
 
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -31,7 +32,7 @@ def printed(unit: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _shown(units: Units, label: str, difference: bool) -> Unit:
+def _shown(units: Any, label: str, difference: bool) -> Unit:
     unit = units.for_picture(*_component(label), difference)
     return unit._replace(
         text=printed({"C": "degC", "F": "degF"}.get(unit.text, unit.text) if unit.offset else unit.text)

@@ -124,7 +124,7 @@ class AsWritten:
         return rf"\dfrac{{{above}}}{{{below}}} {self(operand, _ATOM)}", _PRODUCT
 
     def _call(self, node: tree.Application) -> tuple[str, int]:
-        function, (first, *rest), latex = node.function, node.arguments, self._latex
+        function, (first, *rest) = node.function, node.arguments
         name = function.name if isinstance(function, tree.Name | tree.OperatorName) else ""
         if name not in FUNCTIONS or (name in self._names.definitions and isinstance(function, tree.Name)):
             return self(function, _ATOM) + _bracketed(self._listed(node.arguments)), _ATOM

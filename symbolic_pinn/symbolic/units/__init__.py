@@ -1,148 +1,40 @@
 """Units: dimensional analysis of the syntax tree, before it is expanded. Every later stage sees plain numbers in SI.
 
-An unknown's symbol stays in its declared unit, and expressions hold it times that unit's size.
+An unknown's symbol stays in its declared unit, and expressions hold it times that unit's size. The functions here serve
+any model; only a text with units imports the analysis.
 """
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import sympy
-
-from symbolic_pinn.errors import CompileError, Error, Span, UsageError
-from symbolic_pinn.symbolic.expand.declarations import declared_coordinates
-from symbolic_pinn.symbolic.expand.frames import read_frame
-from symbolic_pinn.symbolic.expr import algebra
+from symbolic_pinn.errors import UsageError
 from symbolic_pinn.symbolic.model import Model
-from symbolic_pinn.symbolic.resolve.definitions import candidate
-from symbolic_pinn.symbolic.resolve.derivative_notation import read_derivatives
 from symbolic_pinn.symbolic.resolve.names import Names
 from symbolic_pinn.symbolic.resolve.sources import Sources
-from symbolic_pinn.symbolic.units.columns import ColumnUnits, column_key, spelled_column
-from symbolic_pinn.symbolic.units.dimensions import PURE, Dimension, DimensionSolver
-from symbolic_pinn.symbolic.units.expressions import Analysis
-from symbolic_pinn.symbolic.units.measures import DIFFERENCE_ONLY, Measure, MeasureAlgebra
-from symbolic_pinn.symbolic.units.preference import preferred
-from symbolic_pinn.symbolic.units.registry import NO_UNIT, Unit, header_units, read_unit
-from symbolic_pinn.symbolic.units.state import UnitState
-from symbolic_pinn.symbolic.units.statements import RESTRICTIONS, analyse, normalise_modes
 from symbolic_pinn.syntax import tree
-from symbolic_pinn.syntax.parser import parse_expression
 from symbolic_pinn.syntax.tree import Node
 
+if TYPE_CHECKING:
+    from symbolic_pinn.symbolic.units.registry import Unit
+    from symbolic_pinn.symbolic.units.system import Units
 
-@dataclass(frozen=True, eq=False)
-class Units:
-    """The dimensions of a text's names. A unit is "" for a pure number, and where the text leaves it open."""
 
-    state: UnitState
+def with_units(
+    names: Names,
+    statements: Sequence[Node],
+    constants: Mapping[str, Node],
+    functions: Collection[str],
+    sources: Sources,
+) -> Names:
+    """The names as they are, or for a text with units as `checking.check_units` gives them."""
+    parts = (part for node in (*statements, *constants.values()) for part in tree.walk(node))
+    if not any(isinstance(part, tree.Measured | tree.UnknownLine) and part.unit is not None for part in parts):
+        return names
+    from symbolic_pinn.symbolic.units.checking import check_units
 
-    def literal(self, node: tree.Measured, value: sympy.Expr) -> sympy.Expr:
-        """A number with its unit, in SI. A column is converted as it is read."""
-        unit = read_unit(node.unit, node.span)
-        if value.is_Rational:
-            return algebra.rounded(unit.to_si(float(value)))
-        return value * algebra.rounded(unit.scale) if algebra.is_constant(value) else value
-
-    def in_si(self, name: str, unknown: sympy.Expr) -> sympy.Expr:
-        unit = self.state.declared.get(name)
-        return unknown * algebra.rounded(unit.scale) + algebra.rounded(unit.offset) if unit else unknown
-
-    def of_name(self, name: str) -> str:
-        """The unit of a coordinate, a field or an unknown, such as one experiment's ka(3)."""
-        name = name.partition("(")[0]
-        declared = self.state.declared.get(name)
-        return declared.text if declared else self._spelled(Dimension.variable(name))
-
-    def in_declared(self, name: str, value: Any) -> Any:
-        """The inverse of `in_si`, for an expression or a number."""
-        unit = self.state.declared.get(name)
-        return (value - algebra.rounded(unit.offset)) / algebra.rounded(unit.scale) if unit else value
-
-    def described(self) -> list[str]:
-        """A line on the units of the coordinates, fields and unknowns, and one for each file's columns."""
-        names, solved = self.state.names, self.state.algebra.solver.solved
-        inferred = sorted(name[1:-1] for name in solved if name[1:-1].isidentifier())
-        own = dict.fromkeys([*names.coordinates, *names.fields, *names.unknowns, *inferred])
-        units = [f"{name} in {unit}" for name in own if name not in names.definitions and (unit := self.of_name(name))]
-        files: dict[str, list[str]] = {}
-        for (path, key), use in self.state.columns.uses.items():
-            if use.unit and use.unit.text:
-                files.setdefault(path, []).append(f"{spelled_column(key)} in {use.unit.text}")
-        converted = [f"converted from {path}: {', '.join(columns)}" for path, columns in files.items()]
-        return [f"{', '.join(units)}; other numbers are in SI".removeprefix("; other "), *converted]
-
-    def of_expression(self, text: str, component: int | None = None) -> str:
-        """The SI unit of what `evaluate` gives, or "" if its components differ."""
-        try:
-            return self._spelled(self._scalar(text, component).dimension)
-        except Error:
-            return ""
-
-    def for_picture(self, text: str, component: int | None = None, difference: bool = False) -> Unit:
-        """The author's own unit for an expression, or else SI's."""
-        try:
-            value = self._scalar(text, component)
-        except Error:
-            return NO_UNIT
-        dimension = self.state.algebra.solver.reduced(value.dimension or PURE)
-        value = replace(value, shifts=DIFFERENCE_ONLY) if difference else value
-        own = preferred(self.state, text, value, dimension) if dimension else None
-        return own or Unit(self._spelled(dimension), dimension)
-
-    def check(self, node: Node) -> Measure:
-        """Refuses a further expression whose dimensions do not fit."""
-        read = self._trial()
-        value = read(node := read_derivatives(node, self.state.names.coordinates, read))
-        for item in value.items or (value,):
-            read.state.algebra.judge(item, node)
-        return value
-
-    def value_of(self, name: str, text: str) -> float:
-        """In SI, a value such as "10[min]" that is given for a coordinate or an unknown."""
-        read, node = self._trial(), parse_expression(text, f"<{name}>")
-        if not isinstance(node, tree.Measured) or column_key(node) is not None:
-            raise UsageError(f"{name}={text} is not a number with a unit", fix="write it like 10[min]")
-        read.expect(name, node)
-        return read(node).sample
-
-    def _trial(self) -> Analysis:
-        """An analysis that leaves no trace in this one."""
-        known = MeasureAlgebra(DimensionSolver(dict(self.state.algebra.solver.solved)), judged=True)
-        copies: dict[str, Any] = {name: getattr(self.state, name).copy() for name in ("values", "temperatures")}
-        return Analysis(replace(self.state, algebra=known, work=0, **copies))
-
-    def conversion(self, text: str, wanted: str, difference: bool) -> Unit:
-        try:
-            unit = read_unit(wanted)
-        except CompileError as error:
-            raise UsageError(error.cause, fix=error.fix) from None
-        value, solver = self._scalar(text), self.state.algebra.solver
-        found = unit.dimension if value.dimension is None else solver.reduced(value.dimension)
-        if found.variables:
-            fix = "state a unit in one of its conditions or guesses"
-            raise UsageError(f"the text leaves the dimension of `{text}` open, so it cannot be converted", fix=fix)
-        if found / unit.dimension:
-            kind = self.state.algebra.describe(found)
-            cause = f"dimension mismatch: `{text}` is {kind}, which {wanted} does not measure"
-            raise UsageError(cause, fix=f"ask for a unit like {found}" if found else "leave the unit out")
-        if unit.offset and not difference and value.shifts == DIFFERENCE_ONLY:
-            raise UsageError(
-                f"`{text}` is a difference, and {wanted} is for temperatures", fix="ask for K or delta_degF"
-            )
-        return unit._replace(offset=0.0) if difference else unit
-
-    def _scalar(self, text: str, component: int | None = None) -> Measure:
-        node = parse_expression(text)
-        trial = self._trial().state.algebra
-        value = self.check(node)
-        return trial.scalar(
-            value.items[component % len(value.items)] if value.items and component is not None else value, node
-        )
-
-    def _spelled(self, dimension: Dimension | None) -> str:
-        reduced = self.state.algebra.solver.reduced(dimension or PURE)
-        return "" if reduced.variables else "SI" if "…" in str(reduced) else str(reduced)
+    return check_units(names, statements, constants, functions, sources)
 
 
 def units_of(model: Model) -> Units | None:
@@ -182,71 +74,4 @@ def in_si(model: Model, name: str, value: Any) -> Any:
 
 def column_in_si(model: Model, name: str, values: Any, header: str) -> Any:
     """A table's values of a coordinate, from the unit that its header states."""
-    if not (units := units_of(model)) or not (stated := header_units(header) if header else []):
-        return values
-    dimension = units.state.algebra.solver.reduced(Dimension.variable(name))
-    if not (fitting := [unit for unit in stated if not unit.dimension / dimension]):
-        raise UsageError(f"dimension mismatch: the column of {name} is in {header}", fix=f"give it in {dimension}")
-    return fitting[0].scale * values + fitting[0].offset
-
-
-def with_units(
-    names: Names,
-    statements: Sequence[Node],
-    constants: Mapping[str, Node],
-    functions: Collection[str],
-    sources: Sources,
-) -> Names:
-    """Checks a text that has units, and puts what is given for its unknowns into their own units."""
-    lines = [line for line in (*statements, *names.unknowns.values()) if isinstance(line, tree.UnknownLine)]
-    parts = (part for node in (*statements, *constants.values()) for part in tree.walk(node))
-    if not any(line.unit is not None for line in lines) and not any(isinstance(p, tree.Measured) for p in parts):
-        return names
-    coordinates = declared_coordinates(names)
-    replaced = [one for one in map(candidate, statements) if one and one.name in constants]
-    state = UnitState(
-        names,
-        read_frame(names.lines(tree.SystemLine), coordinates),
-        [c.name for c in coordinates if c.role == "space"],
-        MeasureAlgebra(DimensionSolver(), judged=False),
-        ColumnUnits(sources, [*names.coordinates, *names.fields]),
-        tuple(functions),
-        {line.name: read_unit(line.unit, line.span) for line in lines if line.unit is not None},
-        constants.keys() - {one.name for one in replaced},
-    )
-    replaced = [replace(one, body=read_derivatives(one.body, names.coordinates, Analysis(state))) for one in replaced]
-    analyse(state, replaced)
-    state.columns.settle(state.algebra.solver)
-    normalise_modes(state)
-    state.algebra.judged = True
-    for _ in range(2):  # the first finds which fields are temperatures
-        analyse(state, replaced)
-    return replace(_in_declared_units(state), units=Units(state))
-
-
-def _in_declared_units(state: UnitState) -> Names:
-    """The names, with bounds and guesses in their unknowns' units, and bare overrides of unknowns in SI."""
-    names, read = state.names, Analysis(state)
-    definitions, unknowns = dict(names.definitions), dict(names.unknowns)
-    for name, unit in state.declared.items():
-        if name in state.bare:
-            body = definitions[name].body
-            scaled = tree.Product(body.span, (body, _number(body.span, unit.scale)), ("*",))
-            body = tree.Sum(body.span, (scaled, _number(body.span, unit.offset)), ("+",))
-            definitions[name] = replace(definitions[name], body=body)
-    for name, line in names.unknowns.items():
-        unit, changes = state.declared.get(name, NO_UNIT), {}
-        for kind, node in ((kind, getattr(line, kind)) for kind in RESTRICTIONS if getattr(line, kind)):
-            if node.source in names.unknowns and state.declared.get(node.source, NO_UNIT)[2:] != unit[2:]:
-                cause = f"`{name}` and its bound `{node.source}` are in different units"
-                raise CompileError(cause, node.span, "declare both in one unit")
-            if name in state.declared and not state.is_bare(name, read(node), node):
-                offset = _number(node.span, 0.0 if kind == "deviation" else unit.offset)
-                shifted = tree.Sum(node.span, (node, offset), ("-",))
-                changes[kind] = tree.Product(node.span, (shifted, _number(node.span, unit.scale)), ("/",))
-        unknowns[name] = replace(line, **changes)  # type: ignore[arg-type]
-    return replace(names, definitions=definitions, unknowns=unknowns)
-
-
-def _number(span: Span, value: float) -> tree.Number:
-    return tree.Number(span, repr(value))
+    return units.column_in_si(name, values, header) if header and (units := units_of(model)) else values

@@ -93,7 +93,7 @@ def _unit(solver: DimensionSolver, path: str, key: Key, use: _Use) -> Unit:
     else:
         wanted = f"a quantity in {needed}" if needed else "a pure number"
         cause = f"dimension mismatch: {_title(path, key)} is in {(written or stated[0]).text}, but stands for {wanted}"
-        fix = fix if needed else "in a text with units a bare number is a pure number: give the others their units"
+        fix = fix if needed else f"give the numbers beside it their units, or take it as pure: `{spelled}[1]`"
     raise DataError(cause, use.node.span, fix)
 
 

@@ -65,6 +65,7 @@ _DERIVED = {
     "Pa": Dimension.of({"kg": 1, "m": -1, "s": -2}),
     "J": Dimension.of({"kg": 1, "m": 2, "s": -2}),
 }
+THERMAL_ENERGIES = (_DERIVED["J"], _DERIVED["J"] / Dimension.of({"mol": 1}))  # of kT and RT
 
 
 def _with_derived(dimension: Dimension) -> dict[str, float]:

@@ -10,7 +10,7 @@ from symbolic_pinn.errors import CompileError
 from symbolic_pinn.symbolic.resolve.suffixes import LAPLACIAN, split_letters, split_name
 from symbolic_pinn.symbolic.resolve.vocabulary import FUNCTIONS, INFINITY
 from symbolic_pinn.symbolic.units.columns import column_key
-from symbolic_pinn.symbolic.units.dimensions import PURE, Dimension
+from symbolic_pinn.symbolic.units.dimensions import PURE, THERMAL_ENERGIES, Dimension
 from symbolic_pinn.symbolic.units.functions import builtin
 from symbolic_pinn.symbolic.units.measures import ANYTHING, Measure, derived, each, quoted, two_readings, vector
 from symbolic_pinn.symbolic.units.registry import read_unit
@@ -20,7 +20,7 @@ from symbolic_pinn.syntax.tree import Node
 
 
 @dataclass(frozen=True)
-class Analysis:
+class DimensionAnalysis:
     """`bound` holds the arguments of the function being read, `active` the definitions on the way to it, and `path`
     the file whose columns may be named."""
 
@@ -114,7 +114,7 @@ class Analysis:
             step = step * Dimension.variable(name)
         return each(lambda part: _divided(part, step**order, f"d{by}"), value)
 
-    def within(self, **changes: object) -> Analysis:
+    def within(self, **changes: object) -> DimensionAnalysis:
         return replace(self, **changes)  # type: ignore[arg-type]
 
     def __contains__(self, name: object) -> bool:
@@ -131,7 +131,9 @@ class Analysis:
         for factor, power, operand in zip(factors, powers, node.operands, strict=True):
             literal = isinstance(operand, tree.Measured) and column_key(operand) is None
             if literal and factor.celsius and power > 0 and algebra.judged and not result.celsius:
-                raise two_readings(operand)  # as in the rate 2[degC]/1[min]
+                made = algebra.solver.reduced(result.dimension or PURE)
+                if all(made / energy for energy in THERMAL_ENERGIES):  # R*25[degC] is plain, 2[degC]/1[min] is not
+                    raise two_readings(operand)
         return result
 
     def _name(self, node: tree.Name) -> Measure:
@@ -166,7 +168,7 @@ class Analysis:
         if (key := (name, *arguments)) not in state.values:
             limits.enforce(len(self.active), limits.DEPTH, "definitions are nested too deeply", "use fewer")
             bound = dict(zip(definition.parameters, arguments, strict=True))
-            value = Analysis(state, bound, (*self.active, name))(definition.body)
+            value = DimensionAnalysis(state, bound, (*self.active, name))(definition.body)
             state.values[key] = state.overridden(name, value) if name in state.fixed else value
         return state.values[key]
 

@@ -17,8 +17,8 @@ _ORDERS = {"grad": 1, "div": 1, "curl": 1, "dn": 1, "laplace": 2, "Δ": 2}
 _TABLE_KINDS = ("cubic", "linear", "step", "impulse")
 
 
-class Reader(Protocol):
-    """What the rules here need of `expressions.Analysis`."""
+class MeasureReader(Protocol):
+    """What the rules here need of `expressions.DimensionAnalysis`."""
 
     @property
     def state(self) -> UnitState: ...
@@ -36,10 +36,10 @@ class Reader(Protocol):
 
     def derivative(self, value: Measure, by: Sequence[str], order: float = 1.0) -> Measure: ...
 
-    def within(self, **changes: object) -> "Reader": ...
+    def within(self, **changes: object) -> "MeasureReader": ...
 
 
-def builtin(read: Reader, name: str, node: tree.Application) -> Measure:
+def builtin(read: MeasureReader, name: str, node: tree.Application) -> Measure:
     algebra, arguments = read.state.algebra, node.arguments
     if name in _KEEPING:
         return read(arguments[0])
@@ -65,7 +65,7 @@ def builtin(read: Reader, name: str, node: tree.Application) -> Measure:
     return derived(PURE, name, [read.pure(argument, f"the argument of `{name}`") for argument in arguments])
 
 
-def _shape(read: Reader, node: tree.Application) -> Measure:
+def _shape(read: MeasureReader, node: tree.Application) -> Measure:
     points = [read(argument) for argument in node.arguments]
     names = read.state.spanned(len(points[0].items) or 1)
     for point, argument in zip(points, node.arguments, strict=True):
@@ -75,7 +75,7 @@ def _shape(read: Reader, node: tree.Application) -> Measure:
     return ANYTHING
 
 
-def _integral(read: Reader, node: tree.Application, mean: bool) -> Measure:
+def _integral(read: MeasureReader, node: tree.Application, mean: bool) -> Measure:
     state, (body,) = read.state, node.arguments
     if isinstance(body, tree.Ranged):
         name, ends = body.variable.name, [body.low, body.high]
@@ -101,7 +101,7 @@ def _times(dimension: Dimension | None, factor: Dimension) -> Dimension | None:
     return None if dimension is None else dimension * factor
 
 
-def _diff(read: Reader, node: tree.Application) -> Measure:
+def _diff(read: MeasureReader, node: tree.Application) -> Measure:
     value, by = read(node.arguments[0]), ""
     for argument in node.arguments[1:]:
         named = read(argument).axes if argument.source in read.bound else {argument.source}
@@ -113,7 +113,7 @@ def _diff(read: Reader, node: tree.Application) -> Measure:
     return value
 
 
-def _table(read: Reader, node: tree.Application) -> Measure:
+def _table(read: MeasureReader, node: tree.Application) -> Measure:
     state, (path, *sides) = read.state, node.arguments
     kind = sides.pop().source if sides[-1].source in _TABLE_KINDS else ""
     if not isinstance(path, tree.Text) or len(sides) != len(read.bound) + 1:

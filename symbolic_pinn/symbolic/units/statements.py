@@ -8,7 +8,7 @@ from symbolic_pinn.symbolic.expand.scope import located
 from symbolic_pinn.symbolic.resolve.definitions import Definition
 from symbolic_pinn.symbolic.units.columns import column_key
 from symbolic_pinn.symbolic.units.dimensions import PURE, Dimension
-from symbolic_pinn.symbolic.units.expressions import Analysis
+from symbolic_pinn.symbolic.units.expressions import DimensionAnalysis
 from symbolic_pinn.symbolic.units.measures import ANYTHING, DIFFERENCE_ONLY, Measure, each, quoted
 from symbolic_pinn.symbolic.units.state import UnitState
 from symbolic_pinn.syntax import tree
@@ -24,7 +24,7 @@ def analyse(state: UnitState, replaced: list[Definition]) -> None:
 
     `replaced` are the text's own definitions of the names that the caller overrides.
     """
-    read, names = Analysis(state), state.names
+    read, names = DimensionAnalysis(state), state.names
     state.values, state.work = {}, 0
     for name, unit in state.declared.items():
         state.algebra.solver.equate(Dimension.variable(name), unit.dimension)
@@ -69,7 +69,7 @@ def _is_field_value(equation: tree.Equation) -> bool:
     return any(isinstance(part, tree.Number | tree.Measured) for part in tree.children(equation.left))
 
 
-def _statement(read: Analysis, line: Node) -> None:
+def _statement(read: DimensionAnalysis, line: Node) -> None:
     match line:
         case tree.Interval(coordinate=name, low=low, high=high):
             for end in (high, low):
@@ -96,7 +96,7 @@ def _statement(read: Analysis, line: Node) -> None:
             _restrictions(read, line)
 
 
-def _equal(read: Analysis, left: Node, other: Analysis, right: Node) -> None:
+def _equal(read: DimensionAnalysis, left: Node, other: DimensionAnalysis, right: Node) -> None:
     value = other(right)
     read.state.algebra.equal(read(left), value, left, right)
     subject = left.function if isinstance(left, tree.Application) else left
@@ -104,10 +104,10 @@ def _equal(read: Analysis, left: Node, other: Analysis, right: Node) -> None:
         read.state.note_temperature(subject.name, value)
 
 
-def _override(read: Analysis, original: Definition) -> None:
+def _override(read: DimensionAnalysis, original: Definition) -> None:
     state, name = read.state, original.name
     arguments = [state.variable(parameter) if parameter in read else ANYTHING for parameter in original.parameters]
-    before = Analysis(state, dict(zip(original.parameters, arguments, strict=True)), (name,))(original.body)
+    before = DimensionAnalysis(state, dict(zip(original.parameters, arguments, strict=True)), (name,))(original.body)
     after, node = read.applied(name, arguments), state.names.definitions[name].body
     try:
         each(lambda a, b: Measure(state.algebra.same(a, b, f"`{name}`", node)), before, after)
@@ -118,7 +118,7 @@ def _override(read: Analysis, original: Definition) -> None:
         raise CompileError(error.cause, error.span, fix) from None
 
 
-def _parameter(read: Analysis, line: tree.ParameterLine) -> None:
+def _parameter(read: DimensionAnalysis, line: tree.ParameterLine) -> None:
     name = line.coordinate.name
     for value in (*line.ends, *line.items):
         read.expect(name, value)
@@ -129,7 +129,7 @@ def _parameter(read: Analysis, line: tree.ParameterLine) -> None:
         rows.expect(name, line.column.arguments[1])
 
 
-def _restrictions(read: Analysis, line: tree.UnknownLine) -> None:
+def _restrictions(read: DimensionAnalysis, line: tree.UnknownLine) -> None:
     """Bare numbers are in the declared unit. Without one, only a guess may be bare, since it decides nothing."""
     state = read.state
     for kind, node in ((kind, getattr(line, kind)) for kind in RESTRICTIONS if getattr(line, kind)):
@@ -142,7 +142,7 @@ def _restrictions(read: Analysis, line: tree.UnknownLine) -> None:
             state.equate(line.name, value, node)
 
 
-def _data(read: Analysis, line: tree.Data) -> None:
+def _data(read: DimensionAnalysis, line: tree.Data) -> None:
     state, names, rows = read.state, read.state.names, read.within(path=line.path)
     mapped = {binding.left.source for binding in line.bindings}
     fields = [] if mapped - {*names.coordinates} else [*_real_fields(state)]
@@ -184,7 +184,7 @@ def _logarithms(left: Node, right: Node) -> bool:
 
 
 def _noise(
-    rows: Analysis, subject: Node | str, value: Measure, noise: Node | None, family: tree.Distribution | None
+    rows: DimensionAnalysis, subject: Node | str, value: Measure, noise: Node | None, family: tree.Distribution | None
 ) -> None:
     algebra = rows.state.algebra
     if noise is not None:

@@ -139,6 +139,7 @@ def test_temperatures_and_differences(expr, kelvins):
         "s = exp(-t/tau); tau*T' = Ta*s + Tb*(1 - s) - T",
         "T' = -e1*(T^4 - Ta^4) + A*exp(-E/(R*Ta))",
         "T' = h*Ta - h*T",
+        "T' = A*exp(-50[kJ/mol]/(8.314[J/(mol*K)]*25[degC]))",
         "T' = (Ta - T)/tau + (1[K/s] if T < 30[degC] else 0)",
         "unknown Tx [degC] ~ 20; T' = (Tx - T)/tau",
     ],
@@ -201,6 +202,13 @@ def test_overrides(constants, expr, si):
 def test_an_override_keeps_its_dimension(constants):
     with pytest.raises(Error, match="dimension mismatch"):
         compiler.compile_model(BODY + "unknown k [1/h]; T' = k*(Ta - T)", constants=constants)
+
+
+def test_a_parameter_is_set_with_its_unit():
+    text = DECAY + "parameter k in {1[1/h], 2[1/h]}; C' = -k*C"
+    assert value(text, "k", constants={"k": "6[1/min]"}) == pytest.approx(0.1)
+    with pytest.raises(Error, match="dimension mismatch"):
+        compiler.compile_model(text, constants={"k": 2})
 
 
 def readings(line, header, rows="1,68,0.9\n2,50,1.8", tmp=None):
