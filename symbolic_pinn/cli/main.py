@@ -97,6 +97,24 @@ def solve(file: Path, out: Path | None, **settings: Any) -> None:
         sys.exit(INTERRUPTED if solution.outcome.interrupted else NOT_CONVERGED)
 
 
+@main.command()
+@_solution
+@_constants
+@click.option(
+    "--out", "-o", type=_PATH, metavar="DIR", help="Folder for the results.  [default: prediction, beside it]"
+)
+@click.option("--tol", type=float, help="Wanted relative error of each field.  [default: the fit's]")
+@click.option("--max-time", type=float, metavar="SECONDS", help="Stop with the best solution so far.")
+@click.option("--json", "as_json", is_flag=True, help="Print only the summary, as JSON.")
+@click.option("--plots/--no-plots", default=True, help="Write the pictures and the report.  [default: yes]")
+def predict(saved: Path, out: Path | None, **settings: Any) -> None:
+    """Solve a fitted model again with other constants; the bands carry the fit's uncertainty."""
+    from symbolic_pinn.cli import solving
+
+    if not solving.predict(saved, out, **settings).converged:
+        sys.exit(NOT_CONVERGED)
+
+
 @main.command("eval")
 @_solution
 @_expressions

@@ -1,4 +1,4 @@
-"""`solve`: progress on standard error, the summary on standard output, and the files in the folder."""
+"""`solve` and `predict`: progress on standard error, the summary on standard output, and the files in the folder."""
 
 import signal
 import sys
@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from symbolic_pinn import compiler, solution
-from symbolic_pinn.errors import ConvergenceWarning
+from symbolic_pinn.errors import ConvergenceWarning, UsageError
 from symbolic_pinn.output import progress, summary
 from symbolic_pinn.output.files import writes_here
 from symbolic_pinn.output.folder import Folder
@@ -47,6 +47,19 @@ def solve(
         )
     if writes_here():
         _deliver(found, folder, as_json, plots)
+    return found
+
+
+def predict(
+    saved: Path, out: Path | None, *, constants: dict[str, str], as_json: bool, plots: bool, **settings: Any
+) -> Solution:
+    fitted, home = solution.load(saved), saved if saved.is_dir() else saved.parent
+    folder = Folder(out or home / "prediction")
+    if folder.solution.exists() and folder.solution.samefile(Folder(saved).solution if saved.is_dir() else saved):
+        raise UsageError("the prediction would replace the fit that it rests on", fix="give --out another folder")
+    with folder.prepared(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        found = fitted.predict(constants, **settings)
+    _deliver(found, folder, as_json, plots)
     return found
 
 

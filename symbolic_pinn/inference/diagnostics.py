@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ _UNEXPLAINED = 0.7  # misfit over the readings' size
 _FAR = 1.5  # misfit over stated noise
 _NAMED = 10  # outliers that a note lists
 _GROSS = 8.0  # an outlier is this many times the median residual, which is 5.4 standard deviations of a Gaussian
+_HEAVY = 3.5  # the root mean square of residuals over their median size, which is 1.5 for a Gaussian
 _FEW = 15  # readings whose median is so uncertain that the bar is doubled
 _NEIGHBOURS = 11  # the readings that show how large residuals are near one of them
 
@@ -67,16 +68,46 @@ def _orders(points: np.ndarray) -> Iterator[np.ndarray]:
         yield np.lexsort([columns[-1], *(np.floor((c - c.min()) / np.ptp(c) * strips) for c in columns[:-1])])
 
 
-def misfit_notes(readings: Readings, point: Point, freedoms: np.ndarray) -> list[str]:
+def has_heavy_tails(readings: Readings, point: Point) -> bool:
+    """Whether outliers are suspected, so that a robust fit is worth its cost."""
+    parts = ((group, part) for group, part in _gaussian(readings, point) if group.likelihood is None)
+    undragged = (_undragged(group, part, point) for group, part in parts)
+    return any(np.sqrt(np.mean(each**2)) > _HEAVY * np.median(abs(each)) for each in undragged)
+
+
+def glitch_notes(readings: Readings, point: Point, robust: Point | None = None) -> dict[str, str]:
+    """By label, the outliers that carry the misfit. `robust` is a fit that they have not dragged."""
+    notes = {}
+    for group, part in _gaussian(readings, point):
+        observation = group.observation
+        if robust:
+            residuals = (robust.prediction[0][group.rows[0]] - observation.values) / part.noise
+        else:
+            residuals = _undragged(group, part, point)
+        if len(outliers := _outliers(group, abs(residuals))):
+            notes[observation.label] = _outlier_note(observation, outliers, readings.layout.coordinates)
+    return notes
+
+
+def _gaussian(readings: Readings, point: Point) -> Iterator[tuple[Group, Part]]:
+    """The Gaussian groups that are large enough to judge, and whose misfit is more than the forward model's error."""
+    for group, part in _measured(readings, point):
+        gaussian = group.likelihood is None or group.likelihood.family == "gaussian"
+        if gaussian and len(part.residuals) >= 10 and not _explained(readings, part):
+            yield group, part
+
+
+def _explained(readings: Readings, part: Part) -> bool:
+    return part.squares <= len(part.residuals) * (3 * readings.tol * part.spread) ** 2
+
+
+def misfit_notes(readings: Readings, point: Point, freedoms: np.ndarray, glitches: Mapping[str, str]) -> list[str]:
     notes = []
     for (group, part), freedom in zip(_measured(readings, point), freedoms[readings.measured], strict=True):
         observation, count = group.observation, len(part.residuals)
         label, family = observation.label, observation.noise.family if observation.noise else "gaussian"
-        if part.squares <= count * (3 * readings.tol * part.spread) ** 2:
-            continue  # the forward model's own error could account for it
-        if family == "gaussian" and len(outliers := _outliers(group, part, point)):
-            notes.append(_outlier_note(observation, part, outliers, readings.layout.coordinates))
-            continue  # they drag the fit, which makes the other residuals look structured
+        if label in glitches or _explained(readings, part):  # glitches drag the fit, so its residuals look structured
+            continue
         variance = part.squares / max(freedom, 0.5)
         if not group.fitted and freedom >= 0.5 and _excessive(variance / (1 + (family == "student")), freedom):
             stated = "the noise of such counts" if family in ("poisson", "negative_binomial") else "its stated noise"
@@ -102,15 +133,14 @@ def misfit_notes(readings: Readings, point: Point, freedoms: np.ndarray) -> list
     return notes
 
 
-def _outliers(group: Group, part: Part, point: Point) -> np.ndarray:
+def _outliers(group: Group, sizes: np.ndarray) -> np.ndarray:
     """The readings, worst first, that lie far beyond their neighbours and make up most of the misfit."""
-    from scipy.ndimage import median_filter
-
-    residuals, none = part.residuals, np.zeros(0, dtype=int)
-    if len(residuals) < 10:
-        return none
-    sizes = abs(_undragged(residuals, point.prediction[1][group.rows[0]] * (1 / part.noise[:, None])))
+    none = np.zeros(0, dtype=int)
     gross = sizes > _GROSS * (1 + _FEW / len(sizes)) * np.median(sizes)
+    if not gross.any():
+        return none
+    from scipy.ndimage import median_filter  # slow to import
+
     # Where the noise grows with the signal, or the equation misses a feature, the neighbours are large too.
     order = next(_orders(group.observation.points))
     kept = np.flatnonzero(~gross[order])
@@ -122,10 +152,13 @@ def _outliers(group: Group, part: Part, point: Point) -> np.ndarray:
     return np.flatnonzero(gross)[np.argsort(-sizes[gross])]
 
 
-def _undragged(residuals: np.ndarray, jacobian: linalg.Matrix) -> np.ndarray:
+def _undragged(group: Group, part: Part, point: Point) -> np.ndarray:
     """The residuals of the linearised fit of least absolute deviations, which outliers do not drag."""
-    if 5 * jacobian.shape[1] > len(residuals) or np.mean(residuals**4) < 3.3 * np.mean(residuals**2) ** 2:
-        return residuals - np.median(residuals)
+    residuals = part.residuals / (np.sqrt(np.mean(part.residuals**2)) or 1.0)
+    normal = abs(np.mean(residuals**3)) < 0.4 and abs(np.mean(residuals**4) - 3) < 0.5
+    if normal or 3 * len(point.p) > len(residuals):
+        return part.residuals - np.median(part.residuals)
+    residuals, jacobian = part.residuals, point.prediction[1][group.rows[0]] * (1 / part.noise[:, None])
     ridge = linalg.diagonal(1e-6 * linalg.column_norms(jacobian), jacobian)
     stride, current = -(-len(residuals) // _MOST), residuals
     for _ in range(10):
@@ -136,7 +169,7 @@ def _undragged(residuals: np.ndarray, jacobian: linalg.Matrix) -> np.ndarray:
     return current
 
 
-def _outlier_note(observation: Observation, part: Part, outliers: np.ndarray, coordinates: Sequence[str]) -> str:
+def _outlier_note(observation: Observation, outliers: np.ndarray, coordinates: Sequence[str]) -> str:
     described, axes = [], varying_axes(observation.points)
     for index in outliers[:_NAMED]:
         place = ", ".join(f"{coordinates[axis]} = {observation.points[index, axis]:.6g}" for axis in axes)

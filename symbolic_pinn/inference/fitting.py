@@ -10,6 +10,7 @@ import numpy as np
 
 from symbolic_pinn.errors import NonFiniteError
 from symbolic_pinn.inference.covariance import Posterior
+from symbolic_pinn.inference.diagnostics import glitch_notes, has_heavy_tails
 from symbolic_pinn.inference.identifiability import combinations
 from symbolic_pinn.inference.likelihood import Point, Readings, Weights
 from symbolic_pinn.inference.multistart import Multistart, search_weights
@@ -28,6 +29,7 @@ _CALLS = 100
 _REWEIGHED = 60  # calls after which the weights stay fixed, so that no cycle among them goes on
 _TIE = 4.0  # in chi-squared: a 95% interval would hold an optimum that is only this much worse
 _FLAT = 0.95  # an end that leaves this share of the variance unexplained lies on a plateau, and is no optimum
+_GLITCHY = 0.3  # the unexplained share of the variance at which outliers may have decided the basin
 _RIVALS = 3  # optima beside the best that are refined, if they might tie with it
 
 
@@ -44,13 +46,15 @@ def fit(
     seed: int = 0,
     experiments: int = 1,
     further: Iterable[np.ndarray] = (),
+    earlier: Fit | None = None,
 ) -> Fit:
     """The most likely parameters, with their statistics.
 
     `predict(p, rough)` returns each of each observation's `outputs` at its points, and their dense or sparse Jacobian,
     or None where it fails. Its relative error is about `tol`, or 1e-3 when `rough`, and it solves `experiments`
     problems. The first start is the guess; `further` ones are drawn only while the fit is poor. Without `search`, the
-    best start is only refined. Right after each best
+    best start is only refined; what an `earlier` fit found of other optima and of outliers is kept.
+    Right after each best
     prediction so far, `report` is given its parameters, its misfit relative to the readings' spread, and a function
     that summarises it. A fit that has expired ends at the last of these. Raises NonFiniteError if every call fails.
     """
@@ -69,8 +73,12 @@ def fit(
     if point:
         descent = _break_ties(_refine(forward, readings, point))
         descent, others, note = _against_rivals(descent, [] if layout.bases else multistart.optima)
+        if earlier:
+            others, note = list(earlier.others), earlier.rival
+        glitches = earlier.glitches if earlier else _glitches(forward, readings, descent.point, starts[0])
         if not expired():
-            return conclude(readings, descent.point, descent.weights, descent.settled).with_optima(others, note)
+            found = conclude(readings, descent.point, descent.weights, descent.settled, glitches=glitches)
+            return found.with_optima(others, note)
     if record.best:
         return _unsettled(record.best)
     raise NonFiniteError(
@@ -177,6 +185,17 @@ def _against_rivals(home: Descent, met: Sequence[LocalOptimum]) -> tuple[Descent
             "so choose between the two with a guess or bounds"
         )
     return descent, optima, note
+
+
+def _glitches(forward: Forward, readings: Readings, point: Point, start: np.ndarray) -> dict[str, str]:
+    """Outliers are judged by a robust fit. It also starts from the guess, since they may have led least squares far."""
+    if readings.layout.bases or not has_heavy_tails(readings, point):
+        return glitch_notes(readings, point)
+    robust = readings.robust()
+    starts = [robust.linearise(point.p, point.prediction)]
+    starts += [forward.at(start, robust, True)] if readings.unexplained(point) > _GLITCHY else []
+    ends = [Descent(forward, robust, each, search_weights(robust), rough=True).run(15) for each in starts if each]
+    return glitch_notes(readings, point, min(ends, key=lambda end: end.cost).point if ends else None)
 
 
 def _break_ties(descent: Descent) -> Descent:

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import sympy
 
 from symbolic_pinn.inference.linalg import Matrix, compress, dense, diagonal, is_sparse, stack
 from symbolic_pinn.inference.scoring import score
 from symbolic_pinn.ir.likelihood import LEVEL, SCALE, Likelihood
 from symbolic_pinn.ir.unknowns import ParameterVector
-from symbolic_pinn.symbolic.model import Observation
+from symbolic_pinn.symbolic.model import Noise, Observation
 
 Prediction = tuple[np.ndarray, Matrix]  # the value of each output of each observation, and their Jacobian
 
@@ -172,6 +173,17 @@ class Readings:
         groups = tuple(map(plain, self.groups))
         return self if groups == self.groups else Readings(self.layout, groups, self.tol)
 
+    def robust(self) -> Readings:
+        """The same with Cauchy's distribution in place of plain Gaussian noise, which outliers do not drag."""
+        cauchy = Noise("student", shape=sympy.S.One)
+        groups = [
+            Group(replace(group.observation, noise=cauchy, sigma=None), group.rows, True)
+            if group.observation.role == "reading" and group.likelihood is None
+            else group
+            for group in self.groups
+        ]
+        return Readings(self.layout, groups, self.tol)
+
     def earliest(self, axis: int, count: int) -> Readings:
         """About `count` readings, those lowest along a coordinate."""
         last = np.partition(self.points[:, axis], count - 1)[count - 1]
@@ -277,6 +289,7 @@ def _group(layout: ParameterVector, members: Sequence[Observation], rows: Sequen
         values=np.concatenate([each.values for each in members]),
         sigma=None if first.sigma is None else np.concatenate([each.sigma for each in members]),
         noise=noise,
+        rows=None,
     )
     names = {symbol.name for operand in first.outputs[1:] for symbol in operand.free_symbols}
     unknown = any(not name.startswith("@") and name not in layout.coordinates for name in names)

@@ -13,7 +13,7 @@ import numpy as np
 
 from symbolic_pinn.inference import linalg
 from symbolic_pinn.inference.covariance import Posterior
-from symbolic_pinn.inference.diagnostics import autocorrelation, varying_axes
+from symbolic_pinn.inference.diagnostics import autocorrelation, glitch_notes, varying_axes
 from symbolic_pinn.inference.likelihood import Point, Readings, Weights
 from symbolic_pinn.inference.optima import LocalOptimum, merged
 from symbolic_pinn.inference.optimize import ROUGH, Descent, Forward
@@ -41,6 +41,7 @@ class Multistart:
         self.dear = experiments * (_PDE if self._pde else 1)
         self.optima: list[LocalOptimum] = []
         self.best: Point | None = None
+        self._last = 0  # the count of calls at which the search ends
         self._weights = search_weights(readings)
 
     def run(self, starts: Sequence[np.ndarray], further: Iterable[np.ndarray]) -> Point | None:
@@ -52,9 +53,12 @@ class Multistart:
         more = iter(further)
         while not (self._good() or self.forward.expired()) and (start := next(more, None)) is not None:
             self._descend(self._at(start))
-        kinds = min(len(set(self.layout.families[self.layout.flat])), 8)
-        last = self.forward.calls + max(_CALLS * kinds // self.dear, _FEWEST * (1 if self._convincing() else kinds))
-        self._last = last
+        if self.best:
+            self.starts.leave(self._noises(self.best))
+        kinds = min(len(self.starts.axes), 8)
+        self._last = self.forward.calls + max(
+            _CALLS * kinds // self.dear, _FEWEST * (1 if self._convincing() else kinds)
+        )
         for proposals in self._proposals(starts[0]):
             if self._spent():
                 break
@@ -70,7 +74,7 @@ class Multistart:
             while self.best and self._unexplained() < 0.9 * scanned and not self._exact():
                 scanned = self._unexplained()
                 yield self._off_plateau(self.best)
-            if self.best and turn == 0 and not self._pde:
+            if self.best and turn == 0 and len(starts.axes) > 1 and not self._pde:
                 yield self._by_exchange(self.best)
                 for sign in (-1, 1) * (self.dear == 1 and len(starts.axes) > 2 and len(self._rivals()) == 1):
                     yield self._across_fold(self.best, sign)
@@ -89,7 +93,7 @@ class Multistart:
     def _off_plateau(self, point: Point) -> Iterator[np.ndarray]:
         """Starts ever further along the directions that the predictions barely feel, until one is clearly better."""
         effects, offset = self._effects(point)
-        before, directions = self._unexplained(), self.starts.faint(point.p, effects, self._noises(point))
+        before, directions = self._unexplained(), self.starts.faint(point.p, effects)
         linear_steps = [] if self._convincing() else self.starts.extrapolated(point.p, directions, effects, offset)
         for q in itertools.chain(linear_steps, self.starts.ladder(point.p, directions, brief=self._convincing())):
             if self._unexplained() < 0.7 * before:
@@ -127,12 +131,12 @@ class Multistart:
 
     def _noises(self, point: Point) -> np.ndarray:
         """The parameters that only a noise feels."""
-        if not any(group.likelihood for group in self.readings.groups):
-            return np.zeros(self.layout.size, dtype=bool)
-        means = sum(
-            abs(point.prediction[1][g.rows[0]]).sum(axis=0) for g in self.plain.groups if g.observation.role != "prior"
+        jacobian, groups = point.prediction[1], [g for g in self.readings.groups if g.observation.role != "prior"]
+        means, noises = (
+            sum((linalg.norms(jacobian[g.rows[outputs].ravel()], 0) for g in groups), np.zeros(len(point.p)))
+            for outputs in (slice(1), slice(1, None))
         )
-        return np.asarray((means == 0) & (abs(point.system(self._weights)[0]).sum(axis=0) > 0))
+        return np.asarray((means == 0) & (noises > 0))
 
     def _by_horizon(self, p: np.ndarray) -> Iterator[np.ndarray]:
         """Fits the earliest readings, then ever more: over a short stretch, a wrong frequency has no false minima."""
@@ -234,8 +238,8 @@ class Multistart:
     def _enough(self) -> bool:
         """Boender and Rinnooy Kan's (1987) rule, over the optima that compete. A dear model stops at a good fit."""
         unexplained = self._unexplained()
-        if self.best is None:
-            return False
+        if self.best is None or not len(self.starts.axes):
+            return not len(self.starts.axes)
         if self.layout.bases:  # the functions' shapes are yet to explain their part
             return unexplained < _POOR or sum(each.visits for each in self.optima) > 3
         if self._exact() or (self.dear >= _PDE and (unexplained < _GOOD or self._convincing())):
@@ -244,7 +248,7 @@ class Multistart:
             return True
         rivals = self._rivals()
         kinds, visits = len(rivals), sum(each.visits for each in rivals)
-        if unexplained > _GOOD and not self._convincing():
+        if unexplained > _GOOD and not (self._convincing() or glitch_notes(self.readings, self.best)):
             visits = visits // 4 if unexplained < _POOR else 0  # the widest basins may all be false ones
         elif sum(each.visits for each in self.optima) > 4 * max(visits, 2):
             return True  # nothing else comes close

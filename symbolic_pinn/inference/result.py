@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -86,6 +86,7 @@ class Fit:
     log_likelihood: float = math.nan
     complexity: float = 0.0
     others: tuple[Optimum, ...] = ()  # the other optima that the search met, best first
+    glitches: dict[str, str] = field(default_factory=dict)  # by label, the notes on outliers among `notes`
     doubtful: bool = False  # whether the residuals speak against the fit
     unresolved: tuple[int, ...] = ()  # the unknown functions that need more terms
     rival: str = ""  # the note, among `notes`, on one of them that is as good

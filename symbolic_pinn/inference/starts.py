@@ -33,15 +33,19 @@ class Starts:
         self.axes = ((layout.families == families[:, None]) & layout.flat).astype(float)
         self.count = 2 + min(len(families), 6)  # random starts from which one is picked
 
+    def leave(self, entries: np.ndarray) -> None:
+        """No start is to move these entries."""
+        self.axes = self.axes[self.axes @ entries == 0]
+
     def scaled(self, p: np.ndarray, decades: np.ndarray) -> np.ndarray:
         layout = self.layout
         base = np.where((p == 0) & (decades != 0), layout.sizes(p), p)
         moved = np.where(layout.scalable, base * 10.0**decades, p + decades * math.log(10))
         return np.clip(moved, layout.low, layout.high)
 
-    def faint(self, p: np.ndarray, effects: linalg.Matrix, skipped: np.ndarray) -> list[np.ndarray]:
+    def faint(self, p: np.ndarray, effects: linalg.Matrix) -> list[np.ndarray]:
         """Directions, in decades, that the predictions barely feel. `effects` is in shares of the readings' spread."""
-        axes = self.axes[self.axes @ skipped == 0]
+        axes = self.axes
         sizes = np.where(self.layout.scalable, np.where(p == 0, self.layout.sizes(p), p), 1.0)
         columns = effects @ (axes * sizes).T
         faint = np.linalg.norm(columns, axis=0) < _FAINT
@@ -107,9 +111,10 @@ class Starts:
     def _draw(self, centre: np.ndarray, decades: float) -> np.ndarray:
         low, high = self.layout.low, self.layout.high
         share, sign, anywhere = self.rng.random((3, len(self.axes))) @ self.axes
-        q = self.scaled(centre, (2 * share - 1) * decades * self.layout.flat)
-        q = np.where(self.layout.scalable & self.layout.flat & (sign < _SIGN) & (low < -q) & (-q < high), -q, q)
-        boxed = np.isfinite(high - low)
+        moved = self.axes.any(axis=0)
+        q = self.scaled(centre, (2 * share - 1) * decades * moved)
+        q = np.where(self.layout.scalable & moved & (sign < _SIGN) & (low < -q) & (-q < high), -q, q)
+        boxed = np.isfinite(high - low) & moved
         with np.errstate(all="ignore"):
             even = np.where(low * high > 0, low * (high / low) ** share, low + share * (high - low))
             return np.where(boxed & ((low * high > 0) | (anywhere < 0.6) | (q == low) | (q == high)), even, q)

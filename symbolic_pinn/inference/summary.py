@@ -11,7 +11,7 @@ import numpy as np
 from symbolic_pinn.errors import NonFiniteError
 from symbolic_pinn.inference import linalg
 from symbolic_pinn.inference.covariance import Posterior
-from symbolic_pinn.inference.diagnostics import misfit_notes
+from symbolic_pinn.inference.diagnostics import glitch_notes, misfit_notes
 from symbolic_pinn.inference.formatting import format_estimate
 from symbolic_pinn.inference.identifiability import combinations
 from symbolic_pinn.inference.likelihood import Point, Readings, Weights
@@ -52,7 +52,14 @@ def summarize(
     return conclude(readings, point, weights, settled, used_freedom)
 
 
-def conclude(readings: Readings, point: Point, weights: Weights, settled: bool, used: float = 0.0) -> Fit:
+def conclude(
+    readings: Readings,
+    point: Point,
+    weights: Weights,
+    settled: bool,
+    used: float = 0.0,
+    glitches: dict[str, str] | None = None,
+) -> Fit:
     layout = readings.layout
     if weights.floors is not None:
         weights = reweigh(readings, point, weights, used)
@@ -66,7 +73,8 @@ def conclude(readings: Readings, point: Point, weights: Weights, settled: bool, 
         weights = replace(weights, levels=np.where(scored, factor, weights.levels))
         posterior = Posterior.at(readings, point, weights)
     own = _own_freedoms(readings, point, weights, posterior, left)[: len(layout.names)]
-    misfits = misfit_notes(readings, point, left)
+    glitches = glitch_notes(readings, point) if glitches is None else glitches
+    misfits = [*glitches.values(), *misfit_notes(readings, point, left, glitches)]
     wanting = unresolved(readings, weights, posterior, doubtful=bool(misfits))
     if layout.bases:
         posterior = posterior.averaged(point, plausible_weights(readings, point, weights))
@@ -83,7 +91,8 @@ def conclude(readings: Readings, point: Point, weights: Weights, settled: bool, 
         [],
         readings.log_likelihood(point) if readings.measured.any() else math.nan,
         int(layout.flat.sum()) + readings.estimated_levels + shapes + used,
-        doubtful=bool(misfits),
+        doubtful=bool(misfits) or readings.unexplained(point) > 0.5,
+        glitches=glitches,
         unresolved=wanting,
     )
     return replace(fit, notes=[*_undetermined_notes(fit), *_estimate_notes(fit), *misfits])

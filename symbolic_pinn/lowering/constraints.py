@@ -44,7 +44,7 @@ class Constraint:
         self.term = DataTerm(self.observation) if self.kind == "data" and self.observation.noise else None
         if self.term:
             near, self.spans = self.term.exprs, self.spans * len(self.term.exprs)
-        if model.moving:
+        if model.moving and self.first.opposite is None:
             sizes = {
                 model.unknowns[i].symbol: _size(model, model.vector.names[model.vector.ties.searchsorted(i)])
                 for i in model.moving

@@ -146,3 +146,14 @@ def test_check_and_the_summary_say_which_instant_is_zero():
     Path("y.csv").write_text("t,y\n10:00:00,1\n10:00:01,0.6\n10:00:02,0.36\n")
     assert "0 at 10:00:00" in run("check", "fit.pde").stdout
     assert "0 at 10:00:00" in run("solve", "fit.pde", "--no-plots").stdout
+
+
+def test_predict_writes_beside_the_fit_and_never_over_it():
+    Path("fit.pde").write_text("end = 2\n" + FIT.replace("2]", "end]"))
+    run("solve", "fit.pde", "--no-plots")
+    k = spn.load("fit-results").unknowns["k"]
+    assert "would replace the fit" in run("predict", "fit-results", "-o", "fit-results", status=2).output
+    for end, plots in ((6.0, "--no-plots"), (1.0, "--plots")):
+        run("predict", "fit-results", "--set", f"end={end}", plots)
+        _, value, stderr = table(run("eval", "fit-results/prediction", "y", "--grid", f"t={end}", "--stderr"))[0]
+        assert (value, stderr) == pytest.approx(np.exp(-k.value * end) * np.array([1, end * k.stderr]), rel=1e-3)

@@ -145,7 +145,7 @@ def test_a_million_readings_take_little_memory(curve, noisy):
 
 def test_a_slight_misfit_does_not_set_off_a_long_search_of_a_pde(curve):
     problem = curve(saturation, T, saturation(T, 3, 0.4) + 0.15 * np.sin(2 * T), a=2, k=0.6)
-    problem.layout.coordinates = ("t", "x")
+    problem.layout.dimension = 2
     assert "structured" in problem.fit().notes[0] and problem.calls <= 10
 
 

@@ -155,7 +155,7 @@ def test_loads_in_time_and_in_space_keep_to_their_own_quantities():
     ("text", "words"),
     [
         ("x in [0, 1]; ((1 if u < 0 else 2)*u')' = 1", "differentiates a jump"),
-        ("x in [0, 1]; ((1 if x < a else 2)*u')' = 1", "differentiates a jump"),
+        ("x in [0, 1]; ((1 if x^2 < a else 2)*u')' = 1", "differentiates a jump"),
         ("x in [0, 1]; t in [0, 1]; u_t = ((1 if x < t else 2)*u_x)_x", "moves"),
         ("x in [0, 1]; t in [0, 1]; u_t = (1 if x < t else 2)*u_xx", "moves"),
         ("t in [0, 1]; field y; ((1 if t < 0.5 else 2)*y)' = 1", "differentiates a jump"),

@@ -117,13 +117,12 @@ class ReducedFit:
         scheme, forward, earlier = self.scheme, self.forward, last.fit if last else None
         forward.target, self._best = target, None
         try:
-            fit = self._fit(forward.predict, (earlier or self.setting).parameters, None if last else self.further)
+            fit = self._fit(forward.predict, earlier)
         except NonFiniteError:
             if not (scheme.budget.exhausted or earlier):
                 raise
             earlier = earlier or self._unfitted()
             return Pair(forward.solve(earlier.parameters, target), None, earlier)
-        searched = earlier or fit
         if scheme.budget.exhausted and self._best and np.array_equal(self._best.setting.parameters, fit.parameters):
             return Pair(self._best, None, fit)
         coarse = forward.solve(fit.parameters, target)
@@ -137,10 +136,9 @@ class ReducedFit:
             return runs[key]
 
         try:
-            final = self._fit(lambda p, _: forward.predicted(richer(p), richer), fit.parameters, None)
+            final = self._fit(lambda p, _: forward.predicted(richer(p), richer), fit)
         except NonFiniteError:
             return Pair(coarse, None, fit)
-        final = final.with_optima(searched.others, searched.rival)
         # The error is judged at equal parameters, and the drift says how far those then moved.
         moved = drift(fit.parameters, final, self.request.tol)
         return Pair(coarse, fine, final, drift=moved, returned=richer(final.parameters))
@@ -155,19 +153,19 @@ class ReducedFit:
         notes = ["no solve finished, so the unknowns are at their starting values"]
         return replace(blank, settled=False, noise=noise, notes=notes, log_likelihood=math.nan)
 
-    def _fit(
-        self, predict: inference.Predict, start: np.ndarray, further: Callable[[], Iterable[np.ndarray]] | None
-    ) -> inference.Fit:
+    def _fit(self, predict: inference.Predict, earlier: inference.Fit | None) -> inference.Fit:
+        further = None if earlier else self.further
         return inference.fit(
             predict,
             self.setting.layout,
             self.scheme.form.observations,
-            [start],
+            [(earlier or self.setting).parameters],
             tol=self.request.tol,
             expired=lambda: self.scheme.budget.exhausted,
             report=self._report,
             search=further is not None,
             further=further() if further else (),
+            earlier=earlier,
             seed=self.request.seed,
         )
 

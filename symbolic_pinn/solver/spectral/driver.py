@@ -25,7 +25,7 @@ from symbolic_pinn.solver.spectral.budget import Budget
 from symbolic_pinn.solver.spectral.choice import schemes, with_best_scheme
 from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.linalg.threads import one_thread
-from symbolic_pinn.solver.spectral.scheme import Scheme
+from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
 from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
 from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.solver.spectral.undefined import Undefined
@@ -33,6 +33,7 @@ from symbolic_pinn.solver.spectral.verdict import solve_forward
 from symbolic_pinn.symbolic.model import Observation
 
 _FEW_READINGS = 20_000  # the search runs on this many, if there are over twice as many
+_AMPLIFIED = 1e5  # the growth of an initial error beyond which single shooting is hopeless
 _CLEARLY = 4.0  # a difference in AIC that decides between two fits
 
 
@@ -69,16 +70,32 @@ class Driver:
         """Single shooting fails where errors in the initial values grow too fast, and then all at once takes over."""
         if self.request.start or self.model.moving:
             return self._solved()
+        direct = Driver(self.given, self.request, complete=False)
+        other = direct.solve() if self._amplifies() else None
+        if other and other.fit and other.converged and not other.fit.doubtful:
+            return other
         shot = None
         with suppress(NonFiniteError, Undefined):
             shot = self._solved()
         if shot and shot.fit and (self.request.expired or (shot.converged and not shot.fit.doubtful)):
             return shot
-        other = Driver(self.given, self.request, complete=False).solve()
+        other = other or direct.solve()
         if not (shot and shot.fit and other.fit):
             return other
         margin = _CLEARLY if shot.converged else -_CLEARLY
         return other if other.converged and other.fit.aic < shot.fit.aic - margin else shot
+
+    def _amplifies(self) -> bool:
+        """Whether, at the parameters that following the readings gives, the initial values have a huge effect."""
+        try:
+            parameters = first_estimate(self._all_at_once(), self.setting)
+            found = ForwardModel(next(schemes(self.model, self.budget)), self.setting).predict(parameters, True)
+        except (Undefined, Unsupported):
+            return False
+        layout = self.setting.layout
+        hidden = slice(layout.shown, len(layout.names))
+        size = max(abs(each.values).max() for each in self.model.observations)
+        return found is None or bool(abs(found[1][:, hidden] * layout.magnitudes[hidden]).max() > _AMPLIFIED * size)
 
     def _solved(self) -> SolveResult:
         setting, start, search = self.setting, self.request.start, True
@@ -107,7 +124,7 @@ class Driver:
     def _further_starts(self, setting: ParameterValues) -> Iterator[np.ndarray]:
         """Starts that the problem's structure suggests, for when the guess leads to no good fit."""
         model = self.model
-        tuned = tuned_starts(model.expressions, model.observations, setting)
+        tuned = tuned_starts(model, setting)
         yield from tuned
         if len(model.coordinates) == 1 and not (model.moving or model.nonlocal_terms or model.events):
             for parameters in (setting.parameters, *tuned):

@@ -119,6 +119,12 @@ def _facets(
             )
         if loads and (sides := sampler.faces(elements, basis, axis, partial(loaded, axis))):
             present = at_loads(axis, sides[0].points[:, axis])
+            # A coefficient may jump at a load too, so each side reads it from just within.
+            c = model.coordinates[axis]
+            inward = (3e-11 * (c.high - c.low) + 3e-14 * max(-c.low, c.high)) * np.eye(statement.dimension)[axis]
+            sides = [
+                side._replace(points=side.points + sign * inward) for side, sign in zip(sides, (-1, 1), strict=True)
+            ]
             jumps = [Part(kernel, sides[0], -1.0 * on) for kernel, on in zip(statement.jumps, present, strict=True)]
             yield _block(
                 "facet", Part(statement.interface, sides[1]), Part(statement.interface, sides[0], -1.0), *jumps

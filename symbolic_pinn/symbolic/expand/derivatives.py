@@ -11,7 +11,7 @@ from symbolic_pinn.symbolic.expr.algebra import substitute
 from symbolic_pinn.symbolic.expr.atoms import TARGET, Call, jet_of
 from symbolic_pinn.symbolic.expr.calculus import differentiate, partial_derivative
 from symbolic_pinn.symbolic.expr.continuity import is_continuous
-from symbolic_pinn.symbolic.expr.nodes import Caputo, Impulse, Moved, Over, Slope, Sweep, facts, has
+from symbolic_pinn.symbolic.expr.nodes import Caputo, Impulse, Moved, Over, Slope, Sweep, facts, has, jets
 from symbolic_pinn.symbolic.model import Table
 from symbolic_pinn.syntax.builder import checked_order
 
@@ -24,13 +24,28 @@ def is_fixed(scope: Scope, switch: sympy.Basic) -> bool:
     return bool(axes) and scope.time not in axes and scope.is_given(switch) and not scope.parameters_of(switch)
 
 
+def fitted_plane(scope: Scope, switch: sympy.Basic) -> tuple[int, sympy.Expr] | None:
+    """The axis and the position of a jump across a plane in space that scalar unknowns place, as in `x < depth`."""
+    axes, unknowns = scope.axes_of(switch), scope.unknowns_in(switch)
+    kind = switch.is_Relational or isinstance(switch, sympy.Heaviside | sympy.sign)
+    if not (kind and unknowns and len(axes) == 1) or scope.time in axes or scope.parameters_of(switch):
+        return None
+    level, (axis,) = switch.lhs - switch.rhs if switch.is_Relational else switch.args[0], axes
+    if jets(level) or has(level, Over, Call, Slope) or facts(level).switches or scope.coordinates[axis].mapped:
+        return None
+    slope = partial_derivative(level, scope.symbols[axis])
+    return None if scope.axes_of(slope) else (axis, -level.xreplace({scope.symbols[axis]: S.Zero}) / slope)
+
+
 def derive(scope: Scope, expr: sympy.Expr, axis: int, normal: bool = False) -> sympy.Expr:
     """The derivative along an axis. With `normal` it is part of dn, along which the normal is constant."""
     switches = facts(expr).switches
     fixed = {switch for switch in switches if is_fixed(scope, switch)}
     moving = [switch for switch in switches - fixed if axis in scope.inputs_of(switch)]
     if moving and not is_continuous(expr, moving):
-        cause = "this differentiates a jump whose place moves, or depends on a field or an unknown"
+        if all(fitted_plane(scope, switch) for switch in moving) and not has(expr, Impulse):
+            return Slope(expr, axis)
+        cause = "this differentiates a jump whose place moves, depends on a field, or is unknown and not a plane"
         raise CompileError(cause, fix="smooth the jump, as in `(1 + tanh((x - a)/width))/2`")
     if fixed and axis in scope.space and not has(expr, Impulse):
         return Slope(expr, axis)

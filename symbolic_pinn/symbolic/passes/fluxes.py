@@ -12,7 +12,7 @@ import sympy
 from sympy import S
 
 from symbolic_pinn.errors import CompileError
-from symbolic_pinn.symbolic.expand.derivatives import is_fixed
+from symbolic_pinn.symbolic.expand.derivatives import fitted_plane, is_fixed
 from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.atoms import Jet
@@ -71,7 +71,7 @@ class FluxBalance:
         if (
             materials
             and self._scope.time not in self._axes
-            and any(is_fixed(self._scope, s) for s in facts(expr).switches)
+            and any(is_fixed(self._scope, s) or fitted_plane(self._scope, s) for s in facts(expr).switches)
         ):
             return False
         return not has(expr, Slope, Impulse) and all(self._is_smooth(jet) for jet in jets(expr))

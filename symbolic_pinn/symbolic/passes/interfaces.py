@@ -9,7 +9,7 @@ from sympy import S
 
 from symbolic_pinn.errors import CompileError, Span
 from symbolic_pinn.limits import ROUND_OFF
-from symbolic_pinn.symbolic.expand.derivatives import resolved
+from symbolic_pinn.symbolic.expand.derivatives import fitted_plane, resolved
 from symbolic_pinn.symbolic.expand.scope import Scope, located
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.algebra import apply, is_constant, multiply, power, substitute, value_of
@@ -38,20 +38,28 @@ def derive_interfaces(
     for index, term in enumerate(equations):
         with located(term.span):
             pushes += [_push(scope, index, term, impulse) for impulse in find(term.residual, Impulse)]
+    planes = {
+        plane: term.span
+        for term in equations
+        for slope in find(term.residual, Slope)
+        for switch in sorted(facts(slope).switches, key=str)
+        if (plane := fitted_plane(scope, switch))
+    }
+    materials |= bool(planes)
     if not pushes and not materials:
         return list(equations), [], []
     equations = [replace(term, residual=_without_impulses(term.residual)) for term in equations]
     groups = [scope.space] if materials or any(push.axis != scope.time for push in pushes) else []
     groups += [(push.axis,) for push in pushes if push.axis == scope.time][:1]
     continuous: list[sympy.Expr] = []
-    jumps: dict[tuple[int, sympy.Expr], dict[int, sympy.Expr]] = {}
+    jumps: dict[tuple[int, sympy.Expr], dict[int, sympy.Expr]] = {plane: {} for plane in planes}  # a load of nothing
     for axes in groups:
         quantities, rises = _balance(scope, equations, axes, [push for push in pushes if push.axis in axes])
         for push, (index, rise) in rises.items():
             load = jumps.setdefault((push.axis, push.position), {})
             load[len(continuous) + index] = load.get(len(continuous) + index, S.Zero) + rise
         continuous += [quantity * _selector(scope, axes, len(groups)) for quantity in quantities]
-    spans = {(push.axis, push.position): push.span for push in pushes}
+    spans = planes | {(push.axis, push.position): push.span for push in pushes}
     loads = [
         Load(*key, tuple(rises.get(i, S.Zero) for i in range(len(continuous))), spans[key])
         for key, rises in jumps.items()

@@ -94,7 +94,7 @@ def test_zeros_at_the_start_are_harmless(solve):
 def test_the_note_names_any_number_of_glitches_and_the_line_that_handles_them(solve, share, size):
     y, glitches = CASES["+- s"][0].copy(), rng(1).choice(len(T), round(share * len(T)), replace=False)
     y[glitches] += size * rng(2).uniform(1, 2, len(glitches))
-    (note,) = solve(f'{DECAY}; data "readings.csv": y = "y", t = "t"', {"t": T, "y": y}).notes
+    *_, note = solve(f'{DECAY}; data "readings.csv": y = "y", t = "t"', {"t": T, "y": y}).notes
     assert note.startswith(f"{len(glitches)} outliers" if len(glitches) > 1 else "an outlier")
     assert f"at t = {T[(y - MEAN).argmax()]:.6g}" in note
     line = note.split("`")[1]

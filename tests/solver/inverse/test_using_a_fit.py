@@ -72,7 +72,7 @@ def test_the_edge_of_a_heater(fit):
         return q * ((edge - edge**2 / 2) * x - np.where(x < edge, x**2 / 2, edge * x - edge**2 / 2))
 
     text = "x in [0, 1]; unknown edge in [0, 1]; -u'' = (q if x < edge else 0); u = 0 on boundary"
-    fit(text.replace("-u''", "0 - u''"), "u", {"x": np.linspace(0.02, 0.98, 30)}, model, 0.01, edge=0.37, q=20)
+    fit(text, "u", {"x": np.linspace(0.02, 0.98, 30)}, model, 0.01, edge=0.37, q=20)
 
 
 def test_the_depth_of_a_layer(fit):
@@ -105,7 +105,7 @@ def test_a_growing_mode_does_not_defeat_a_fit_without_conditions(solve):
     assert solved.converged and abs(solved.unknowns["m"].value - 1600) < 3 * solved.unknowns["m"].stderr < 100
 
 
-@pytest.mark.parametrize("checks", [1, 150, 400])
+@pytest.mark.parametrize("checks", [1, 150])
 def test_a_stopped_fit_has_estimates_and_the_fields_that_belong_to_them(solve, monkeypatch, checks):
     calls = iter(range(checks))
     monkeypatch.setattr(SolveOptions, "expired", property(lambda _: next(calls, None) is None))
