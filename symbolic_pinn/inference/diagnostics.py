@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from symbolic_pinn.inference import linalg
-from symbolic_pinn.inference.likelihood import Group, Part, Point, Readings
+from symbolic_pinn.inference.likelihood import Group, GroupModel, Point, Readings
 from symbolic_pinn.symbolic.model import Observation
 
 _MOST = 20_000  # residuals examined in a group
@@ -52,7 +52,7 @@ def looks_like_noise(observations: Sequence[Observation], residuals: np.ndarray)
     return True
 
 
-def _measured(readings: Readings, point: Point) -> list[tuple[Group, Part]]:
+def _measured(readings: Readings, point: Point) -> list[tuple[Group, GroupModel]]:
     return [pair for pair in zip(readings.groups, point.parts, strict=True) if pair[0].observation.role == "reading"]
 
 
@@ -89,7 +89,7 @@ def glitch_notes(readings: Readings, point: Point, robust: Point | None = None) 
     return notes
 
 
-def _gaussian(readings: Readings, point: Point) -> Iterator[tuple[Group, Part]]:
+def _gaussian(readings: Readings, point: Point) -> Iterator[tuple[Group, GroupModel]]:
     """The Gaussian groups that are large enough to judge, and whose misfit is more than the forward model's error."""
     for group, part in _measured(readings, point):
         gaussian = group.likelihood is None or group.likelihood.family == "gaussian"
@@ -97,7 +97,7 @@ def _gaussian(readings: Readings, point: Point) -> Iterator[tuple[Group, Part]]:
             yield group, part
 
 
-def _explained(readings: Readings, part: Part) -> bool:
+def _explained(readings: Readings, part: GroupModel) -> bool:
     return part.squares <= len(part.residuals) * (3 * readings.tol * part.spread) ** 2
 
 
@@ -152,7 +152,7 @@ def _outliers(group: Group, sizes: np.ndarray) -> np.ndarray:
     return np.flatnonzero(gross)[np.argsort(-sizes[gross])]
 
 
-def _undragged(group: Group, part: Part, point: Point) -> np.ndarray:
+def _undragged(group: Group, part: GroupModel, point: Point) -> np.ndarray:
     """The residuals of the linearised fit of least absolute deviations, which outliers do not drag."""
     residuals = part.residuals / (np.sqrt(np.mean(part.residuals**2)) or 1.0)
     normal = abs(np.mean(residuals**3)) < 0.4 and abs(np.mean(residuals**4) - 3) < 0.5

@@ -53,7 +53,7 @@ class Group:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class GroupModel:
     """One group at one point: the cost after a step is about |matrix @ step + offset|², over the group's level².
 
     `residuals` and `spread` are divided by `noise`, which is 1 for a group with a level.
@@ -92,7 +92,7 @@ class Point:
 
     readings: Readings
     p: np.ndarray
-    parts: tuple[Part, ...]
+    parts: tuple[GroupModel, ...]
     prediction: Prediction
 
     @cached_property
@@ -232,7 +232,7 @@ class Readings:
             )
         return Point(self, np.array(p, dtype=float), parts, (values, jacobian)) if finite else None
 
-    def _part(self, group: Group, p: np.ndarray, values: np.ndarray, jacobian: Matrix) -> Part:
+    def _part(self, group: Group, p: np.ndarray, values: np.ndarray, jacobian: Matrix) -> GroupModel:
         observation, deviance = group.observation, None
         if observation.role == "prior":
             values, jacobian = p, diagonal(np.ones(len(p)), jacobian)
@@ -254,7 +254,7 @@ class Readings:
         squares = float(np.sum(np.minimum(residuals**2, tail**2)))
         # A condition's noise is the tolerance, and it has no readings that could vary.
         spread = 1 / self.tol if observation.role == "condition" else group.spread / math.sqrt(np.mean(noise**2))
-        return Part(matrix, offset, residuals, noise, spread, squares, deviance)
+        return GroupModel(matrix, offset, residuals, noise, spread, squares, deviance)
 
     def log_likelihood(self, point: Point) -> float:
         """Of the readings, with all constants, and with each estimated level at its most likely value."""

@@ -18,7 +18,7 @@ from symbolic_pinn.output.files import MARK, StrPath, write_bytes
 from symbolic_pinn.output.migrations import FORMAT, Arrays, Header, migrate
 from symbolic_pinn.solver.chart import Chart
 from symbolic_pinn.solver.family.fields import FamilyFields
-from symbolic_pinn.solver.result import Record, Shifted, SolvedFields, SolveResult
+from symbolic_pinn.solver.result import NearbySolve, Record, SolvedFields, SolveResult
 from symbolic_pinn.symbolic.model import Model, Source
 from symbolic_pinn.version import __version__
 
@@ -155,9 +155,9 @@ def _outcome(model: Model, header: Header, arrays: Arrays) -> SolveResult:
     model = chart.reference if chart else model
     layout = ParameterVector.restore(model, _group(arrays, "layout"))
 
-    def shifted(entry: int, kind: str, side: int) -> Shifted:
+    def shifted(entry: int, kind: str, side: int) -> NearbySolve:
         members = _group(arrays, f"shifted {entry} {side}")
-        return Shifted(members.pop("@parameters"), _network(kind, model, members))
+        return NearbySolve(members.pop("@parameters"), _network(kind, model, members))
 
     return SolveResult(
         shifted={i: (shifted(i, kind, 0), shifted(i, kind, 1)) for i, kind in header.get("shifted", ())},

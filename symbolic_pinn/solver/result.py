@@ -45,7 +45,7 @@ class Record:
     unknowns: Mapping[str, float] = field(default_factory=dict)
 
 
-class Shifted(NamedTuple):
+class NearbySolve(NamedTuple):
     """The fields at slightly different parameters, for a finite difference."""
 
     parameters: np.ndarray
@@ -71,7 +71,7 @@ class SolveResult:
     tol: float = math.nan
     interrupted: bool = False
     idle_device: str = ""  # one that was asked for, though no network trained
-    shifted: Mapping[int, tuple[Shifted, Shifted]] = field(default_factory=dict)
+    shifted: Mapping[int, tuple[NearbySolve, NearbySolve]] = field(default_factory=dict)
     chart: Chart | None = None  # where the fields are those of a reference problem
 
     @property

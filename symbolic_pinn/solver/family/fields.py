@@ -10,7 +10,7 @@ import numpy as np
 
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.solver.family.sparse_grid import SparseGrid
-from symbolic_pinn.solver.result import Shifted, SolvedFields
+from symbolic_pinn.solver.result import NearbySolve, SolvedFields
 from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.families.members import Values
 from symbolic_pinn.symbolic.families.points import combination_of, combinations, groups, listed_axes
@@ -28,7 +28,7 @@ class Member(NamedTuple):
     converged: bool
     error: float
     message: str
-    shifted: Mapping[int, tuple[Shifted, ...]]
+    shifted: Mapping[int, tuple[NearbySolve, ...]]
 
     def sensitivities(self, points: np.ndarray, jets: Sequence[Jet]) -> np.ndarray:
         slopes = self.fields.sensitivities(points, jets)
@@ -163,8 +163,10 @@ class FamilyFields:
         def member(entry: dict[str, Any]) -> Member:
             plain = model.members.member(values := tuple(entry["values"]))
 
-            def solved(number: int, parameters: list[float]) -> Shifted:
-                return Shifted(np.array(parameters), restore_member(index["kinds"][number], plain, own[str(number)]))
+            def solved(number: int, parameters: list[float]) -> NearbySolve:
+                return NearbySolve(
+                    np.array(parameters), restore_member(index["kinds"][number], plain, own[str(number)])
+                )
 
             shifted = {i: tuple(solved(*side) for side in sides) for i, *sides in entry["shifted"]}
             (parameters, fields), (converged, error, message) = solved(*entry["solved"]), entry["verdict"]

@@ -19,7 +19,7 @@ from symbolic_pinn.solver.family.fields import Member
 from symbolic_pinn.solver.inverse.predictions import Predictor
 from symbolic_pinn.solver.inverse.reduced import ForwardModel, with_shifts
 from symbolic_pinn.solver.kernels import ParameterValues, given_functions
-from symbolic_pinn.solver.result import Shifted, SolvedFields, SolveOptions, SolveResult
+from symbolic_pinn.solver.result import NearbySolve, SolvedFields, SolveOptions, SolveResult
 from symbolic_pinn.solver.spectral.budget import Budget
 from symbolic_pinn.solver.spectral.choice import schemes, with_best_scheme
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
@@ -55,7 +55,9 @@ def unpacked(members: Members, member: Any) -> Member:
     def fields(packed: Any) -> SolvedFields:
         return packed.kind.restore(model, packed.arrays)
 
-    shifted = {i: tuple(Shifted(s.parameters, fields(s.fields)) for s in sides) for i, sides in member.shifted.items()}
+    shifted = {
+        i: tuple(NearbySolve(s.parameters, fields(s.fields)) for s in sides) for i, sides in member.shifted.items()
+    }
     return member._replace(fields=fields(member.fields), shifted=shifted)
 
 

@@ -115,7 +115,7 @@ class Study:
         setting = self.workers.state.setting(values, some.unknowns(values, self.layout.start()))
         member, scalars = setting.model, len(setting.layout.names)
         own = np.concatenate([member.vector.start()[:scalars], setting.parameters[scalars:]])
-        tuned = tuned_starts(member.expressions, member.observations, setting.at(own))
+        tuned = tuned_starts(member, setting.at(own))
         return [setting.parameters, own, *tuned]
 
     def _candidates(self, pilots: Experiments) -> list[np.ndarray]:
@@ -169,7 +169,7 @@ class Study:
             (values,) = some.chosen
             setting = self.workers.state.setting(values, some.unknowns(values, p))
             own = np.searchsorted(self.layout.of_member(values), entries)
-            starts += [q[own] for q in tuned_starts(setting.model.expressions, setting.model.observations, setting)]
+            starts += [q[own] for q in tuned_starts(setting.model, setting)]
         fit = self._part(some, self.layout.part(entries, p), sources, p, starts, search)
         moved[entries] = fit.parameters
         return fit, moved

@@ -13,7 +13,7 @@ from symbolic_pinn.errors import NonFiniteError
 from symbolic_pinn.inference.optimize import ROUGH
 from symbolic_pinn.solver.inverse.predictions import Predictor, drift
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.result import Shifted, SolveResult
+from symbolic_pinn.solver.result import NearbySolve, SolveResult
 from symbolic_pinn.solver.spectral.budget import SECOND
 from symbolic_pinn.solver.spectral.scheme import Approximation, Pair, Scheme
 from symbolic_pinn.solver.spectral.undefined import Undefined
@@ -71,7 +71,7 @@ class ForwardModel:
         self.latest = run
         return values, jacobian
 
-    def shifted(self, run: Approximation, solve: Solve) -> dict[int, tuple[Shifted, Shifted]] | None:
+    def shifted(self, run: Approximation, solve: Solve) -> dict[int, tuple[NearbySolve, NearbySolve]] | None:
         """Solves on either side of each unknown that moves a jump. The step balances their error against curvature."""
         layout, parameters, found = self.setting.layout, run.setting.parameters, {}
         for entry in self.scheme.form.moving:
@@ -80,7 +80,7 @@ class ForwardModel:
             runs = [solve(np.clip(parameters + sign * step, layout.low, layout.high)) for sign in (-1, 1)]
             if any(each.reach < 1 for each in runs):
                 return None
-            below, above = (Shifted(each.setting.parameters, each.fields()) for each in runs)
+            below, above = (NearbySolve(each.setting.parameters, each.fields()) for each in runs)
             found[entry] = below, above
         return found
 
