@@ -24,6 +24,7 @@ from symbolic_pinn.solver import prediction
 from symbolic_pinn.solver import solve as solver
 from symbolic_pinn.solver.evaluation import ChartedFields
 from symbolic_pinn.solver.result import Record, SolveOptions, SolveResult
+from symbolic_pinn.symbolic.checks.domain import without_stray_readings
 from symbolic_pinn.symbolic.model import Model
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Solution(Result):
             outcome = replace(outcome, converged=False, message=f"the fit that this rests on has {self.message}")
         if not outcome.converged:
             warnings.warn(outcome.message, ConvergenceWarning, stacklevel=2)
-        return Solution(model, outcome)
+        return Solution(without_stray_readings(model), outcome)
 
     def module(self) -> torch.nn.Module:
         """The fields as a differentiable torch module, from (N, coordinates) to (N, fields)."""

@@ -19,6 +19,7 @@ from symbolic_pinn.output.migrations import FORMAT, Arrays, Header, migrate
 from symbolic_pinn.solver.chart import Chart
 from symbolic_pinn.solver.family.fields import FamilyFields
 from symbolic_pinn.solver.result import NearbySolve, Record, SolvedFields, SolveResult
+from symbolic_pinn.symbolic.checks.domain import without_stray_readings
 from symbolic_pinn.symbolic.model import Model, Source
 from symbolic_pinn.version import __version__
 
@@ -66,7 +67,7 @@ def load(path: StrPath, functions: Mapping[str, Callable[..., Any]] | None = Non
     header, arrays = _read(path)
     try:
         model = compiler.recompile(_source(header, arrays), functions)
-        return model, _outcome(model, header, arrays)
+        return without_stray_readings(model), _outcome(model, header, arrays)
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise _damaged(path, f"its parts do not fit together: {error!r}") from error
 

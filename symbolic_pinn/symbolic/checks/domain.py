@@ -69,6 +69,15 @@ def _empty(model: Model, term: Term) -> Error:
     return IllPosedError(cause, term.span, "correct the place, or remove the line")
 
 
+def without_stray_readings(model: Model) -> Model:
+    """The model of a prediction, whose domain may have left readings behind."""
+    inside = [places.contains(model, each.points, _ROUNDED) for each in model.observations]
+    if all(rows.all() for rows in inside):
+        return model
+    kept = (each.take(rows) for each, rows in zip(model.observations, inside, strict=True) if rows.any())
+    return replace(model, observations=tuple(kept))
+
+
 def stray_readings(model: Model) -> Iterator[Error]:
     """An error for each data line that is empty or has readings outside the domain."""
     for observation in model.observations:
