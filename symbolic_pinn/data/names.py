@@ -69,7 +69,7 @@ class ColumnRequest:
 
 def _stated_unit(title: str, below: str) -> str:
     """What stands where a unit would, as in "T (K)", "T [K]" and "T / K", or else in the row below."""
-    match = _UNIT.search(title.strip())
+    match = _UNIT.search(_tidy(title))
     return next(filter(None, match.groups()), "").strip() if match else re.sub(r"^[(\[](.*)[)\]]$", r"\1", below)
 
 

@@ -84,6 +84,9 @@ def _unit(solver: DimensionSolver, path: str, key: Key, use: _Use) -> Unit:
             raise DataError(cause, use.node.span, "leave the unit out here, or correct the file")
     for unit in [written] if written else stated or [Unit("", PURE)]:
         if solver.equate(variable, unit.dimension):
+            if not written and any(u.dimension == unit.dimension and u.scale != unit.scale for u in stated):
+                cause = f"the unit {use.header} of {_title(path, key)} has two readings, since its case may be lost"
+                raise DataError(cause, use.node.span, f"state it, as in `{spelled_column(key)}[{use.header.lower()}]`")
             return unit
     needed, spelled = solver.reduced(variable), spelled_column(key)
     fix = f"state its unit in the data line, as in `{spelled}[{needed}]`, or in the header, as in `{key} ({needed})`"

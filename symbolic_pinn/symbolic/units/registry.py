@@ -53,7 +53,7 @@ def header_units(text: str) -> list[Unit]:
     """What a header may mean, the likeliest first: loggers write C for °C, and MIN for min."""
     likelier = f"deg{text}" if text in ("C", "F") else text.lower() if len(text) > 2 and text.istitle() else text
     found = []
-    for spelling in dict.fromkeys([likelier, text, text.lower()]):
+    for spelling in dict.fromkeys([likelier, text, text.lower() if text.isupper() or text.istitle() else text]):
         with suppress(CompileError):
             found.append(_unit(spelling)._replace(text=text))
     return found

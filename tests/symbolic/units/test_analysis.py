@@ -223,6 +223,7 @@ def readings(line, header, rows="1,68,0.9\n2,50,1.8", tmp=None):
     [
         ('data "a.csv"', "t (min),T (°F),sd"),
         ('data "a.csv"', "t [MIN],T [F],sd"),
+        ('data "a.csv"', "t（min）,T（℉）,sd"),
         ('data "a.csv"', "t / Min,T / degF,sd"),
         ('data "a.csv"', "t,T,sd\nminutes,°F,-"),
         ('data "a.csv": t = "Time"[min], T = "Temp"[degF]', "Time,Temp (probe 2),sd"),
@@ -250,6 +251,7 @@ def test_timestamps_are_seconds_whatever_the_header_says(tmp_path):
         ('data "a.csv"', "t (m),T (K),sd", "is in m, but stands for a quantity in s"),
         ('data "a.csv": t = "t"[h], T = "T"', "t (s),T (K),sd", "in s by the file, but in h here"),
         ('data "a.csv": t = "t"[h], T = "T" where "t"[s] > 0', "t,T (K),sd", "both in"),
+        ('data "a.csv"', "t (Ms),T (K),sd", "two readings.*ms"),
         ('data "a.csv" +- 0.5', "t (s),T (K),sd", "pure number"),
         ('data "a.csv" +- 0.5[degC]', "t (s),T (K),sd", "two readings"),
         ('data "a.csv" +- 0.05*T', "t (s),T (°C),sd", "two readings"),
