@@ -1,6 +1,7 @@
 """The switches and narrow features of a `Form`: of each block, and of the whole problem."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 import sympy
@@ -54,3 +55,9 @@ class FormFeatures:
         for term in nonlocal_terms(self.form, [expr for exprs in found.values() for expr in exprs]):
             found.setdefault(term.place, []).append(term.operand)
         return found
+
+
+@lru_cache(maxsize=8)
+def features_of(form: Form) -> FormFeatures:
+    """One finder for all the parts of a solver, so that each search is made once."""
+    return FormFeatures(form)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from symbolic_pinn.ir.features import FormFeatures
+from symbolic_pinn.ir.features import features_of
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.symbolic.expr.program import Program
@@ -13,7 +13,7 @@ class Breakpoints:
     """The features of a form, at the present values of its unknowns. `features` and `latest` are those last found."""
 
     def __init__(self, model: Form) -> None:
-        self.model, self._finder = model, FormFeatures(model)
+        self.model, self._finder = model, features_of(model)
         self.features = Features.of(np.array([model.low, model.high]))
         self.latest = list(self.features.breaks)
 

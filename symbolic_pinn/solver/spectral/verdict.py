@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from symbolic_pinn.ir.features import features_of
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.result import SolveResult
 from symbolic_pinn.solver.spectral.scheme import ErrorEstimate, Pair, Scheme
@@ -16,6 +17,7 @@ _AIM = 0.4  # the next round aims at this share of the tolerance
 _STALLED, _MOST_STALLS = 0.8, 2  # a round that leaves this share of the error has stalled
 _AFTER_STALL = 0.03  # the least that the target is tightened by then
 _FURTHER = 0.01  # a run that broke down is tried again while it gets this much further
+_TOO_THIN = "a given term has a slanted or curved feature that is too thin to follow. Widen it."
 _UNSETTLED = "the estimates have not settled. Give guesses or bounds for the unknowns."
 
 
@@ -52,7 +54,14 @@ def converge(scheme: Scheme, attempt: Callable[[float, Pair | None], Pair]) -> S
         request.offer(best)
         request.report("checking", error=outcome.error_estimate, losses=(pair.fine or pair.coarse).losses)
         hopeless = found.final or (flawed and bool(found.flaw)) or _broke_down(pair, last) or pair.floor > request.tol
-        if outcome.converged or hopeless or scheme.budget.exhausted or target <= _LEAST_TARGET or stalls > _MOST_STALLS:
+        if (
+            outcome.converged
+            or _TOO_THIN in outcome.message
+            or hopeless
+            or scheme.budget.exhausted
+            or target <= _LEAST_TARGET
+            or stalls > _MOST_STALLS
+        ):
             break
         factor = min(_AIM / excess, _AFTER_STALL if stalled else _AIM)
         target, flawed = max(scheme.tightened(target, pair.coarse, factor), _LEAST_TARGET), bool(found.flaw)
@@ -78,6 +87,8 @@ def _judged(scheme: Scheme, pair: Pair, found: ErrorEstimate) -> SolveResult:
     else:
         message = _advice(scheme, _cause(scheme, pair, found))
     setting = run.setting
+    if converged and not features_of(scheme.form)(setting.scalars, setting.given).complete:
+        converged, message = False, f"not converged: {_TOO_THIN}"
     return SolveResult(
         run.fields(), setting.layout, setting.parameters, converged, found.error, message, pair.fit, tol=tol
     )

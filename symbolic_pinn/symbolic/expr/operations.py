@@ -70,7 +70,7 @@ def _sech(x: Any) -> Any:
 
 def _function(node: type, numpy: Any, bounds: Any, slope: Callable[..., Any], **more: Any) -> Operation:
     """A function of one argument that SymPy, torch and the language call by one name, unless `more` says otherwise."""
-    named = {"torch": node.__name__, "names": node.__name__} | more
+    named: dict[str, Any] = {"torch": node.__name__, "names": node.__name__} | more
     return Operation(node, numpy, bounds, slopes=lambda f, x: [slope(f, x)], **named)
 
 
@@ -79,7 +79,11 @@ def _rising(node: type, numpy: Any, slope: Callable[..., Any], domain: Sequence[
 
 
 def _step(node: type, numpy: Any, **more: Any) -> Operation:
-    named = {"torch": node.__name__.lower(), "names": node.__name__.lower(), "levels": lambda x, *_: [x]} | more
+    named: dict[str, Any] = {
+        "torch": node.__name__.lower(),
+        "names": node.__name__.lower(),
+        "levels": lambda x, *_: [x],
+    } | more
     return Operation(node, numpy, rising(numpy), slopes=lambda f, *xs: [0] * len(xs), total=True, jumps=True, **named)
 
 

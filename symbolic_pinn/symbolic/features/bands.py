@@ -51,9 +51,9 @@ def chains(function: Watched, low: float, high: float) -> Iterator[list[Band]]:
     """For each kind of feature that an argument between these bounds may give: nested bands, the widest first."""
     least, most = max(low, -high, 0.0), max(-low, high)
     if function.profile == "pole":
-        sizes = (CORE * least if least else most / _RATIO**_DEPTH) * _RATIO ** np.arange(_DEPTH)[::-1]
+        ladder = (CORE * least if least else most / _RATIO**_DEPTH) * _RATIO ** np.arange(_DEPTH)[::-1]
         top = least * math.exp(min(TAIL / function.power, _OVERFLOW)) if least else most
-        yield [(-size, size) for size in sizes if size < min(most / 2, _RATIO * top)]
+        yield [(-size, size) for size in ladder if size < min(most / 2, _RATIO * top)]
     elif function.profile == "algebraic":
         sizes = [size for k in range(_DEPTH, -1, -1) if least < (size := CORE * math.sqrt(_RATIO) ** k) < most / 2]
         yield [(-size, size) for size in sizes]

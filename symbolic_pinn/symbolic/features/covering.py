@@ -14,7 +14,9 @@ from symbolic_pinn.geometry.samples import halton
 
 _SLICES = 16  # along each axis of a box, in each round
 _SAMPLES = 64
-_FILL = 0.3  # the share of a box's samples that must hit: below the 52% of a cube that a ball fills
+_FILL = 0.3  # the share of a box's samples that must hit: below the half that a corner cut off a square fills
+_FILL_IN_SPACE = 0.12  # the same from three axes on, where such a corner fills a sixth
+_AROUND = 8.0  # times a box's size: if the set fills that too, the box is only on the fringe of something larger
 _MOST_BOXES = 4096  # that are tried in all, which bounds the time for a long, thin and slanted set
 _FINEST = 64  # spacings of floating-point numbers: a thinner box is dropped
 _PROGRESS = 0.75  # of a side: a box that shrinks to less is shaved again before it is cut
@@ -22,9 +24,13 @@ _TIGHT = 0.5  # of each side: a box that keeps as much fits its set
 
 
 class Cover(NamedTuple):
-    """Disjoint (K, 2, axes) boxes. If not `complete`, some are far larger than the part of the set in them."""
+    """Disjoint (K, 2, axes) boxes. If not `complete`, some are far larger than the part of the set in them.
+
+    `fringe` marks those that are small only because of where the search happened to cut.
+    """
 
     boxes: np.ndarray
+    fringe: np.ndarray
     complete: bool = True
 
 
@@ -45,23 +51,29 @@ def cover(
     `may(low, high)` is False for those of the (N, axes) boxes that surely miss the set. `share(boxes, points)` is the
     share of each box's (K, samples, axes) points that are in it.
     """
-    found, tried = [boxes[:0]], 0
+    found, fringes, tried = [boxes[:0]], [np.zeros(0, bool)], 0
+    pattern, fill = _pattern(boxes.shape[2]), _FILL if boxes.shape[2] < 3 else _FILL_IN_SPACE
     finest = _FINEST * np.spacing(np.abs(extent).max(axis=0))
     while len(boxes):
         tried += len(boxes)
         boxes, kept, gaps = _shaved(may, boxes)
         widths = boxes[:, 1] - boxes[:, 0]
-        filled = share(boxes, boxes[:, :1] + widths[:, None] * _pattern(widths.shape[1]))
-        whole, thin = np.isnan(gaps).all(axis=1), (widths <= finest).any(axis=1)
-        good = whole & (filled >= _FILL) & ((kept >= _TIGHT).all(axis=1) | thin)
+        wider = boxes + (_AROUND - 1) / 2 * widths[:, None] * [[-1], [1]]
+        both = np.concatenate([boxes, wider])
+        filled, around = np.split(share(both, both[:, :1] + np.diff(both, axis=1) * pattern), 2)
+        whole, thin, fringe = np.isnan(gaps).all(axis=1), (widths <= finest).any(axis=1), around >= _FILL
+        good = whole & (fringe | (filled >= fill) & ((kept >= _TIGHT).all(axis=1) | thin))
+        complete = tried <= _MOST_BOXES or not (filled[~good] > 0).any()
+        taken = good if tried <= _MOST_BOXES else good | (filled > 0)
+        found.append(boxes[taken])
+        fringes.append(fringe[taken])
         if tried > _MOST_BOXES:
-            return Cover(np.concatenate([*found, boxes[filled > 0]]), not (filled[~good] > 0).any())
-        found.append(boxes[good])
+            return Cover(np.concatenate(found), np.concatenate(fringes), complete)
         shrinking = whole & (kept < _PROGRESS).any(axis=1) & ~good & ~thin
         cut = ~(good | shrinking | thin)
         sizes = widths / (extent[1] - extent[0])
         boxes = np.concatenate([boxes[shrinking], _halves(boxes[cut], gaps[cut], sizes[cut])])
-    return Cover(np.concatenate(found))
+    return Cover(np.concatenate(found), np.concatenate(fringes))
 
 
 def _shaved(may: Callable[..., np.ndarray], boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -72,7 +84,7 @@ def _shaved(may: Callable[..., np.ndarray], boxes: np.ndarray) -> tuple[np.ndarr
     low = np.where(along, edges[:, :, :-1, None], boxes[:, 0, None, None]).reshape(-1, dimension)
     high = np.where(along, edges[:, :, 1:, None], boxes[:, 1, None, None]).reshape(-1, dimension)
     alive = np.broadcast_to(may(low, high), len(low)).reshape(-1, dimension, _SLICES)
-    some = alive.any(axis=2).all(axis=1)
+    some = np.all(alive.any(axis=2), axis=1)
     alive, edges = alive[some], edges[some]
     first, last = alive.argmax(axis=2)[..., None], _SLICES - alive[..., ::-1].argmax(axis=2)[..., None]
     middles = np.arange(_SLICES) + 0.5

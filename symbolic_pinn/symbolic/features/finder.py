@@ -15,6 +15,7 @@ from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.nodes import Inside, facts, find, has
 from symbolic_pinn.symbolic.expr.program import Function, Program
 from symbolic_pinn.symbolic.features import bands
+from symbolic_pinn.symbolic.features.covering import Cover
 from symbolic_pinn.symbolic.features.found import APART, NARROW, Features, overlaps, shares, slabs
 from symbolic_pinn.symbolic.features.leaves import sections
 from symbolic_pinn.symbolic.features.switches import Switch, crossings, switches_of
@@ -23,6 +24,7 @@ from symbolic_pinn.symbolic.model import Context, Place, Table, UserFunction
 from symbolic_pinn.symbolic.tables import known_functions
 
 _SMALL = 1 / 3  # of the domain, for a set in several coordinates, which fewer points land on
+_SPARSE = 1 / 32  # of the domain's volume: a smaller peak is narrow too, though none of its sides may be
 _GRADING = 4.0  # a nested box is kept if it is this many times smaller than the one around it
 _MOST_LEVELS = 8  # of a switch in several coordinates, such as the steps of a floor, that are each searched
 _PROBES = {1: 2**14, 2: 2**8, 3: 2**5}  # points along each axis of a Python function, which has no bounds
@@ -111,7 +113,7 @@ def _arranged(found: Features) -> Features:
     if not len(found.boxes) and not any(map(len, found.breaks)):
         return found
     narrowed = shares(found.boxes, extent) < 1
-    for axis in np.flatnonzero(extent[1] > extent[0]):
+    for axis in np.flatnonzero(extent[1] > extent[0]).tolist():
         alone = replace(found, boxes=found.boxes[narrowed[:, axis] & (narrowed.sum(axis=1) == 1)])
         if len(cuts := alone.cuts(axis)):
             boxes.append(slabs(extent, axis, np.append(extent[0, axis], cuts), np.append(cuts, extent[1, axis])))
@@ -177,7 +179,8 @@ class _Search:
         for band in zip([-np.inf, *values], [*values, np.inf], strict=True):
             if self.window.axes(level) and not self._is_narrowed(above=band[1] == np.inf):
                 found = self.window.band(level, *band)
-                self.boxes.append(found.boxes[shares(found.boxes, self.extent).min(axis=1) < _SMALL])
+                if self._size(found) < _SMALL:
+                    self.boxes.append(found.boxes[shares(found.boxes, self.extent).min(axis=1) < _SMALL])
                 self.complete &= found.complete
 
     def _is_narrowed(self, above: bool) -> bool:
@@ -213,22 +216,29 @@ class _Search:
 
     def _nested(self, argument: sympy.Expr, chain: list[bands.Band], singular: bool = False) -> None:
         """The boxes of nested bands, if the innermost is narrow. A singularity is no feature: its tails show it."""
-        levels: list[np.ndarray] = []
-        complete = True
+        levels: list[Cover] = []
         for band in chain:
-            found = self.window.band(argument, *band, levels[-1] if levels else None)
-            levels += [found.boxes] * bool(len(found.boxes))
-            if not (complete := found.complete) or not len(found.boxes):
+            found = self.window.band(argument, *band, levels[-1].boxes if levels else None)
+            levels += [found] * bool(len(found.boxes))
+            if not found.complete or not len(found.boxes):
                 break
-        sizes = [shares(boxes, self.extent).min(axis=1) for boxes in levels]
-        if not levels or sizes[-1].min() >= NARROW or (singular and (sizes[-1].min() < APART or not complete)):
+        if not levels or (singular and (self._size(levels[-1]) < APART or not levels[-1].complete)):
             return
-        self.complete &= complete
-        around = _GRADING / 2  # so that the first box is at most half of the domain
-        for boxes, size in zip(levels, sizes, strict=True):
-            if size.min() * _GRADING <= around:
-                self.boxes.append(boxes[size < 1 / 2])
-                around = size.min()
+        core = levels[-1]
+        volumes = shares(core.boxes[~core.fringe], self.extent).prod(axis=1)
+        if self._size(core) >= NARROW and volumes.min(initial=1.0) >= _SPARSE:
+            return
+        self.complete &= core.complete
+        around, kept = _GRADING / 2, []  # so that the first box is at most half of the domain
+        for level in levels:
+            if (size := self._size(level)) * _GRADING <= around:
+                kept.append(level.boxes[shares(level.boxes, self.extent).min(axis=1) < 1 / 2])
+                around = size
+        self.boxes += kept or [core.boxes]
+
+    def _size(self, found: Cover) -> float:
+        """The thinnest part of a set, as a share of the domain."""
+        return float(shares(found.boxes[~found.fringe], self.extent).min(initial=1.0))
 
     def _call(self, call: Call, axes: list[int]) -> None:
         entry = self.window.context.functions[call.index]
@@ -237,7 +247,7 @@ class _Search:
                 rises = np.abs(np.diff(values, axis=0)).max(axis=1)
                 self._rows(call.arguments[slot], bands.steep_stretches(knots, rises), entry.kind == "step")
         elif isinstance(entry, UserFunction) and len(axes) in _PROBES:
-            grids = [np.linspace(*self.extent[:, axis], _PROBES[len(axes)]) for axis in axes]
+            grids = [np.linspace(self.extent[0, axis], self.extent[1, axis], _PROBES[len(axes)]) for axis in axes]
             values = self.window.at(call, axes, np.stack(np.meshgrid(*grids, indexing="ij"), axis=-1))
             for column, (axis, grid) in enumerate(zip(axes, grids, strict=True)):
                 rises = np.abs(np.diff(np.moveaxis(values, column, 0), axis=0)).reshape(len(grid) - 1, -1).max(axis=1)
@@ -274,5 +284,5 @@ def positions(window: Window, switch: Switch, axis: int) -> np.ndarray:
         switch,
         lambda low, high: window.bounds(level, [axis], low[:, None], high[:, None]),
         lambda x: window.at(level, [axis], x[:, None]),
-        ends,
+        ends.tolist(),
     )

@@ -93,7 +93,7 @@ def shape_bounds(shape: Shape, low: np.ndarray, high: np.ndarray) -> Interval:
     return Interval(inside & ~cut, inside | cut)
 
 
-def _may_cut(surface: Surface, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def _may_cut(surface: Surface, low: np.ndarray, high: np.ndarray) -> Any:
     near = ((low <= surface.high) & (high >= surface.low)).all(axis=1)
     if not isinstance(surface, Quadric) or not near.any():
         return near

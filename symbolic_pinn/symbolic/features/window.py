@@ -103,13 +103,16 @@ class Window:
         def share(boxes: np.ndarray, points: np.ndarray) -> np.ndarray:
             points, counted = self._placed(axes, boxes, points)
             values = self.at(expr, axes, points)
-            return (counted & (values > least) & (values < most)).sum(axis=1) / np.maximum(counted.sum(axis=1), 1)
+            inside = ((points >= self.extent[0, axes]) & (points <= self.extent[1, axes])).all(axis=2) | self.boundary
+            return (counted & inside & (values > least) & (values < most)).sum(axis=1) / np.maximum(
+                counted.sum(axis=1), 1
+            )
 
         start = self.extent[None] if within is None else within
         found = cover(may, share, start[:, :, axes], self.extent[:, axes])
         boxes = np.tile(self.extent, (len(found.boxes), 1, 1))
         boxes[:, :, axes] = found.boxes
-        return Cover(self._thickened(boxes) if self.boundary and self._cuts(axes) else boxes, found.complete)
+        return found._replace(boxes=self._thickened(boxes) if self.boundary and self._cuts(axes) else boxes)
 
     def _searched(self, axes: list[int]) -> list[int]:
         """A set that depends on several coordinates in space is searched along all of them, to cut it to the shape."""

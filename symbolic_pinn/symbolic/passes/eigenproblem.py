@@ -103,8 +103,11 @@ def _sizing(probe: Probe) -> Span | None:
         if not all_jets(model, term.residual):
             continue
         none, first, second, both = (_values(probe, term, w, {}) for w in ((0, 0), (1, 0), (0, 1), (2, -3)))
-        parts = [first - none, second - none, both - none]
-        linear = (np.abs(parts[2] - 2 * parts[0] + 3 * parts[1]) <= _AGREE * np.abs([none, *parts]).sum(axis=0)).all()
+        with np.errstate(all="ignore"):
+            parts = [first - none, second - none, both - none]
+            linear = (
+                np.abs(parts[2] - 2 * parts[0] + 3 * parts[1]) <= _AGREE * np.abs([none, *parts]).sum(axis=0)
+            ).all()
         if linear and not none.any():
             continue
         free = {axis for jet in atoms.jets_in(term.residual) for axis in set(model.space) - {*dict(jet.pinned)}}

@@ -76,7 +76,7 @@ class Sides:
 
     def __init__(self, symbols: Sequence[sympy.Symbol], entries: Sequence[Any], domain: Shape) -> None:
         self._symbols, self._entries, self.domain = tuple(symbols), entries, domain
-        self._functions = [table_function(entry) if isinstance(entry, Table) else None for entry in entries]
+        self._functions: list[Any] = [table_function(entry) if isinstance(entry, Table) else None for entry in entries]
         self._low, self._high = (np.array(corner, dtype=float) for corner in domain.bounds)
         extent = self._high - self._low
         self._everywhere = _box(self._low - extent, self._high + extent)

@@ -78,7 +78,8 @@ def _perron_root(gains: np.ndarray) -> float:
     """The spectral radius of a matrix that is not negative; of a large one, roughly, by the power method."""
     if len(gains) <= _DENSE:
         return float(np.abs(np.linalg.eigvals(gains)).max()) if len(gains) > 1 else 0.0
-    (rows, columns), vector, growth = np.nonzero(gains), np.ones(len(gains)), []
+    (rows, columns), growth = np.nonzero(gains), []
+    vector: np.ndarray = np.ones(len(gains))
     for _ in range(2 * _DENSE):
         vector = np.bincount(rows, gains[rows, columns] * vector[columns], len(gains))
         growth.append(vector.max())

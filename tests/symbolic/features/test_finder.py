@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from symbolic_pinn import LimitError, compiler
+from symbolic_pinn import ConvergenceWarning, LimitError, compiler, solution
 from symbolic_pinn.geometry.samples import gauss
 from symbolic_pinn.ir.build import build
 from symbolic_pinn.ir.features import FormFeatures
@@ -80,6 +80,11 @@ def test_the_same_in_a_plane(text, width):
     assert integral(model, expr, found, 64) == pytest.approx(IN_A_PLANE[text] * width**2, rel=0.04)
 
 
+def test_a_peak_that_is_wide_along_each_of_many_coordinates_is_narrow():
+    names = [f"x{i}" for i in range(1, 9)]
+    assert len(search(f"exp(-50*({' + '.join(f'({name} - 0.4)^2' for name in names)}))", " ".join(names))[2].boxes) == 1
+
+
 def test_a_peak_in_ten_coordinates_gets_one_tight_box():
     names, centre = [f"x{i}" for i in range(1, 11)], np.linspace(0.11, 0.83, 10).round(2)
     squares = " + ".join(f"({name} - {at})^2" for name, at in zip(names, centre, strict=True))
@@ -98,6 +103,7 @@ def test_a_peak_in_ten_coordinates_gets_one_tight_box():
         "exp(100*(sin(x)^2 + cos(x)^2 - 1))",
         "1/(1e-3 + (x + y)^2 - x^2 - 2*x*y - y^2)",
         "1 if x + y < 1 else 0",
+        "tanh((x - y)/0.1)",
     ],
 )
 def test_nothing_is_found_where_nothing_is_narrow(text):
@@ -152,3 +158,29 @@ def test_a_patch_of_a_curved_boundary_has_exact_ends(half):
     np.testing.assert_allclose(found.breaks[0], np.cos([1 + half, 1 - half]), atol=1e-12)
     assert not len(found.breaks[1]) and found.complete
     assert np.ptp(found.boxes, axis=1).max(axis=1).min() < 5 * half
+
+
+@pytest.mark.parametrize("front", ["(x + y - z)/0.05", "(x + y - z)/0.01", "(sqrt(x^2 + y^2 + z^2) - 0.5)/0.01"])
+def test_a_slanted_front_in_space_takes_few_boxes(front):
+    found = search(f"tanh({front})", "x y z")[2]
+    assert found.complete and len(found.boxes) < 300
+
+
+def test_a_ridge_that_is_too_thin_to_follow_is_not_called_converged():
+    text = "x in [0, 1]\ny in [0, 1]\nlaplace(u) = exp(-((x - y - 0.0123)/1e-8)^2)\nu = x on boundary"
+    with pytest.warns(ConvergenceWarning):
+        assert not solution.solve(compiler.compile_model(text), tol=0.1).converged
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_coarse_rule_on_the_cells_sees_a_random_spot(seed):
+    rng, dimension = np.random.default_rng(seed), 1 + seed % 3
+    width = float(f"{10 ** rng.uniform(-1.3 if seed % 2 else -7, -1):.2g}") / (1 + seed % 4)
+    squares = " + ".join(f"({name} - {rng.uniform(0.2, 0.8):.9f})^2" for name in "xyz"[:dimension])
+    ball = [2, np.pi, 4 * np.pi / 3][dimension - 1]
+    text, size = (
+        (f"1 if {squares} < {width}^2 else 0", ball)
+        if seed % 5 == 0
+        else (f"exp(-({squares})/{width}^2)", np.pi ** (dimension / 2))
+    )
+    assert 0.01 < integral(*search(text, " ".join("xyz"[:dimension])), 10) / (size * width**dimension) < 100
