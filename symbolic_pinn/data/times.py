@@ -20,7 +20,7 @@ DATE = re.compile(
 CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?: ?([AP])M)?", re.IGNORECASE)
 
 # After a date: its time of day, a time zone, and the year where that comes last.
-_REST = re.compile(r"([, T]*(?:\d[\d:.,]*(?: ?[AaPp]\.?[Mm]\b\.?)?)?) *(.*?) ?((?<= )\d{4})?")
+_REST = re.compile(r"(?:(?:[, T:_]*| at | - )(\d[\d:.,]*(?: ?[AaPp]\.?[Mm]\b\.?)?))? *(.*?) ?((?<= )\d{4})?")
 
 _HOUR = 3600
 _ISO = "write timestamps as 2024-03-14 15:30:00"
@@ -110,7 +110,8 @@ def _without_zone(cell: str) -> tuple[str, str]:
     if not (date := DATE.match(cell)) or not (rest := _REST.fullmatch(cell, date.end())):
         return "", ""
     clock, zone, year = rest.groups("")
-    return f"{date[0]}{clock} {year}".strip(), zone
+    gap = "" if date[0].endswith("T") else " "  # 20240314T153000
+    return f"{date[0]}{gap}{clock} {year}".strip(), zone
 
 
 def _parsed(local: Sequence[str], form: str) -> Any:

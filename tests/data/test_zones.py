@@ -36,6 +36,7 @@ def test_other_spellings_with_zones():
     assert elapsed("Sun Mar 31 01:59:00 CET 2024", "Sun Mar 31 03:00:00 CEST 2024") == [0, 60]
     assert elapsed("Sun Mar  3 01:59:00 2024", "Sun Mar  3 02:00:00 2024") == [0, 60]
     assert elapsed("3/14/2024 11:59 AM IST", "3/14/2024 12:00 PM IST") == [0, 60]
+    assert elapsed("March 14, 2024 at 3:30 PM", "14/Mar/2024:15:31:00") == [0, 60]
     assert elapsed("20240314T120000+0100", "20240314T105900Z") == [60, 0]
 
 
