@@ -35,6 +35,13 @@ def numbers_of(value: Any) -> Any:
     return (value[0, 0, 0] if is_batch(value) else value.squeeze()).tolist()
 
 
+def as_numbers(constants: Any) -> Any:
+    """The `constants=` option for the compiler, which refuses anything but a dict."""
+    if not isinstance(constants, Mapping):
+        return constants
+    return {name: numbers_of(value) for name, value in constants.items()}
+
+
 def recompiled(
     model: Model,
     constants: Mapping[str, Any],

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from symbolic_pinn import compiler
-from symbolic_pinn.constants import LiveConstants, numbers_of
+from symbolic_pinn.constants import LiveConstants, as_numbers
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.balance import Scaling
 from symbolic_pinn.ir.build import build
@@ -34,7 +34,7 @@ from symbolic_pinn.networks.derivatives import Derivatives
 from symbolic_pinn.networks.field import FieldNetwork
 from symbolic_pinn.reference import Reference
 from symbolic_pinn.symbolic import printing, tables
-from symbolic_pinn.symbolic.model import Model, UnknownFunction, UserFunction
+from symbolic_pinn.symbolic.model import Model, UserFunction
 from symbolic_pinn.symbolic.units import unit_of
 
 if TYPE_CHECKING:
@@ -54,7 +54,8 @@ class Problem(nn.Module):
         self.coordinates = tuple(coordinate.name for coordinate in model.coordinates)
         self.fields = tuple(field.name for field in model.fields)
         self._scalars, self._curves = parameters_of(ParameterVector.of(model))
-        self._unknowns = {each.name: each for each in (*self._scalars, *self._curves.values())}
+        sought: list[Scalar | Curve] = [*self._scalars, *self._curves.values()]
+        self._unknowns = {each.name: each for each in sought}
         for name, each in self._unknowns.items():
             each.unit = unit_of(model, name)
         self.fitted = nn.ModuleList(self._unknowns.values())
@@ -185,7 +186,8 @@ class Problem(nn.Module):
             self._reference = key, Reference(model, self._unknowns)
         points = as_tensor(self._reference[1].points).to(self._kind(reader))
         with torch.no_grad():
-            return self._reference[1].errors(on_host(backend.fields()(self._inputs(reader, points), points)))
+            found = on_host(backend.fields()(self._inputs(reader, points), points))
+        return self._reference[1].errors(found, backend.form.gauged)
 
     def explain(self, net: Net) -> str:
         """How the network's derivatives are taken and, if by autograd, which operation is the reason."""
@@ -285,23 +287,12 @@ def _write_state(problem: Problem, saved: state.State, prefix: str, metadata: An
     state.write(saved, prefix, problem.unknowns, problem._keys)
 
 
-def _read_state(
-    problem: Problem, saved: state.State, prefix: str, _: Any, __: Any, missing: list[str], *___: Any
-) -> None:
-    unknowns, model = problem.unknowns, problem.live.model
-    if not any(key.startswith((f"{prefix}unknowns.", f"{prefix}functions.", f"{prefix}constants.")) for key in saved):
-        functions = [
-            (f, problem.form.vector.bases[i]) for i, f in enumerate(model.functions) if isinstance(f, UnknownFunction)
-        ]
-        migration.upgrade(saved, prefix, [each for each in model.unknowns if each.name in unknowns], functions)
+def _read_state(problem: Problem, saved: state.State, prefix: str, *details: Any) -> None:
+    if migration.is_old(saved, prefix):
+        migration.upgrade(saved, prefix, problem.form, problem.unknowns)
         saved.update({f"{prefix}live.weights.{i}": each.detach() for i, each in enumerate(problem.live.weights)})
-    state.read(saved, prefix, unknowns, problem._keys, missing)
-
-
-def _as_numbers(constants: Any) -> Any:
-    return (
-        {name: numbers_of(value) for name, value in constants.items()} if isinstance(constants, Mapping) else constants
-    )
+    _, _, missing, *_ = details
+    state.read(saved, prefix, problem.unknowns, problem._keys, missing)
 
 
 def compile(
@@ -319,11 +310,11 @@ def compile(
     functions or modules that the text may call. `data` is a path, a DataFrame or a dict of arrays.
     """
     options = {"coordinates": coordinates, "fields": fields, "functions": functions, "data": data}
-    return Problem(compiler.compile_model(text, constants=_as_numbers(constants), **options), constants)
+    return Problem(compiler.compile_model(text, constants=as_numbers(constants), **options), constants)
 
 
 def compile_file(
     path: str | os.PathLike[str], *, constants: Mapping[str, Any] | None = None, **options: Any
 ) -> Problem:
     """Compile a `.pde` file, with the options of `compile`."""
-    return Problem(compiler.compile_path(path, constants=_as_numbers(constants), **options), constants)
+    return Problem(compiler.compile_path(path, constants=as_numbers(constants), **options), constants)

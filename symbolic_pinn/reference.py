@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 
 from symbolic_pinn.constants import fresh_names, recompiled
 from symbolic_pinn.errors import IllPosedError
@@ -21,6 +22,7 @@ from symbolic_pinn.syntax import tree
 
 _POINTS = 4096
 _TOLERANCE = 1e-5  # of the reference solution
+_LEVEL_DEGREE = 24  # of the polynomial in time that a free level is matched by
 _FLAT = 1e-12  # a field whose spread is below this share of its size is constant
 
 
@@ -47,12 +49,18 @@ class Reference:
                 if end is not None and not end.is_infinite:
                     within &= sign * (at[c.symbol] - Program([end])(at, known_functions(model))[0]) <= 0
         self.points, self.values = self.points[within], self.values[within]
+        unit = 2 * (self.points - model.low) / np.maximum(model.high - model.low, 1e-300) - 1
+        others = (chebvander(unit[:, axis], _LEVEL_DEGREE) for axis in range(unit.shape[1]) if axis not in model.space)
+        self._levels = np.column_stack([np.ones(len(unit)), *others])
         # A mode is as right with the other sign.
         members = np.unique(self.points[:, model.parameters], axis=0, return_inverse=True)[1].ravel()
         self._modes = members if model.spectrum and model.spectrum.normalised else None
 
-    def errors(self, found: np.ndarray) -> dict[str, float]:
-        """Relative to each field's standard deviation, as `solve` measures. Of a batch, the root mean square."""
+    def errors(self, found: np.ndarray, gauged: Sequence[int]) -> dict[str, float]:
+        """Relative to each field's standard deviation, as `solve` measures. Of a batch, the root mean square.
+
+        The level of a `gauged` field, such as a pressure, is free at each time, and does not count.
+        """
         size, spread = np.sqrt(np.mean(self.values**2, axis=0)), self.values.std(axis=0)
         scale = np.where(spread > _FLAT * size, spread, np.where(size > 0, size, 1.0))
         if self._modes is not None and found.ndim == 2:
@@ -60,7 +68,10 @@ class Reference:
                 found
                 * np.where(np.bincount(self._modes, (found * self.values).sum(axis=1)) < 0, -1, 1)[self._modes, None]
             )
-        misfit = np.sqrt(np.mean(((found - self.values) ** 2).reshape(-1, len(self.names)), axis=0))
+        gaps = found - self.values
+        for field in gauged:
+            gaps[..., field] -= (self._levels @ np.linalg.lstsq(self._levels, gaps[..., field].T)[0]).T
+        misfit = np.sqrt(np.mean((gaps**2).reshape(-1, len(self.names)), axis=0))
         return dict(zip(self.names, (misfit / scale).tolist(), strict=True))
 
 

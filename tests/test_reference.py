@@ -47,3 +47,14 @@ def test_an_expression_has_the_shape_that_a_solution_gives_it():
     assert problem.evaluate(net, "grad(grad(T))", points).shape == (5, 2, 2)
     with pytest.raises(spn.UsageError, match="depends on t"):
         problem.evaluate(net, "mean(T)")
+
+
+def test_a_level_that_the_text_leaves_free_counts_in_neither_the_loss_nor_the_error():
+    text = "x in [0, 1]; y in [0, 1]; t in [0, 1]\nfield u, v, p\nU = (u, v)\nU_t + grad(p) = laplace(U)\ndiv(U) = 0\n"
+    text += "U = 0 at t = 0\nU = (t, 0) on boundary\nexact U = (t, 0)\nexact p = -x"
+    problem = spn.compile(text).double()
+
+    def net(x, y, t):
+        return t, 0 * x, 3 + t.sin() - x
+
+    assert problem.loss(net) < 1e-25 and max(problem.error(net).values()) < 1e-10

@@ -13,6 +13,7 @@ from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.sliding import sliding_switch
 from symbolic_pinn.ir.true_ends import over_true_places, quantity_with_true_ends, with_true_ends
 from symbolic_pinn.lowering import grid, residual
+from symbolic_pinn.lowering.entries import in_loss
 from symbolic_pinn.lowering.formula import Function
 from symbolic_pinn.lowering.functions import Called
 from symbolic_pinn.lowering.host import as_tensor
@@ -38,7 +39,6 @@ _WORDS = {
     "interface": "fields and fluxes are continuous between materials",
     "jump": "the flux jumps by the load",
     "orthogonality": "each mode is orthogonal to those before it",
-    "gauge": "the mean of a field whose level is free is 0",
 }
 
 
@@ -107,7 +107,7 @@ class TorchBackend:
     def describe(self) -> str:
         """The name of each entry of a batch, beside the line that it comes from."""
         lines = {}
-        for block in self._sampled.blocks:
+        for block in in_loss(self._sampled):
             span = block.span
             own = span.text[span.column - 1 : span.column - 1 + span.length] if span else ""
             text = _WORDS.get(block.kind, own.removeprefix(f"{block.name}:").strip())

@@ -72,7 +72,7 @@ def draw(
     if axes and len(found.points) > _SITES:
         order = np.argsort(found.points[:, axes[0]])
         for group in np.array_split(order, _SITES):
-            found.points[np.ix_(group, axes)] = found.points[rng.choice(group), axes]
+            found.points[group[:, None], axes] = found.points[rng.choice(group), axes]
         return found.take(order[places.selects(model, Place(where=constraint.place.where), found.points[order])])
     return found
 

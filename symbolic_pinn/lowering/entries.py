@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.errors import UsageError
+from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.collocation import BlockTensors, Draw, draw
 from symbolic_pinn.lowering.constraints import Constraint, sharing_points
@@ -66,16 +67,21 @@ class DataLine:
         return found
 
 
+def in_loss(form: Form) -> list[Block]:
+    """All blocks but a gauge. A solver must pick one level for a pressure, but each level solves the problem."""
+    return [block for block in form.blocks if block.kind != "gauge"]
+
+
 class Entries:
     """`groups` lists the names whose points are drawn together, and `data` holds the `data` lines by name."""
 
     def __init__(self, form: Form, pieces: Subdomains) -> None:
         self._narrow, self._pieces = NarrowBoxes(form), pieces
         self.form, self.coordinates = form, [coordinate.name for coordinate in form.coordinates]
-        self.names = list(dict.fromkeys(block.name for block in form.blocks))
+        self.names = list(dict.fromkeys(block.name for block in in_loss(form)))
         self.anchored = any(block.divisors for block in form.blocks)
         self._constraints: dict[tuple[tuple[str, ...], bool], Constraint] = {}
-        shared = sharing_points(block for block in form.blocks if block.kind != "data")
+        shared = sharing_points(block for block in in_loss(form) if block.kind != "data")
         self.groups = [tuple(block.name for block in blocks) for blocks in shared]
         lines: dict[str, list[Constraint]] = {}
         for block in form.of_kind("data"):
@@ -104,7 +110,7 @@ class Entries:
     def sample(
         self, interior: int, boundary: int, data: int | None, rng: np.random.Generator, like: Tensor
     ) -> dict[str, Tensor]:
-        found = {}
+        found: dict[str, Tensor] = {}
         for names, drawn in zip(self.groups, self.draws(interior, boundary, rng), strict=True):
             found |= dict.fromkeys(names, as_tensor(drawn.points).to(like)) if len(drawn.points) else {}
         for name, line in self.data.items():

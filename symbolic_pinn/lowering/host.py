@@ -1,6 +1,7 @@
 """NumPy work on tensors, in a way that holds under `torch.func`'s transforms and `torch.compile`."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -42,7 +43,9 @@ def hosted(function: Callable[[Any, np.ndarray], np.ndarray], owner: Any, points
 def untraced(function: Callable[..., T], *arguments: Any) -> T:
     """Calls a function of no tensors. `torch.compile` runs it once, while it traces, and keeps the result."""
     if not is_traced():
-        return function(*arguments)
+        # What it makes may be kept, and must then serve in training too.
+        with torch.inference_mode(False) if torch.is_inference_mode_enabled() else nullcontext():
+            return function(*arguments)
     from symbolic_pinn.lowering import compiled
 
     return getattr(compiled.MADE, compiled.make(function, *arguments))

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from symbolic_pinn.geometry.samples import halton
 from symbolic_pinn.ir.expansion import CosineExpansion, Link
+from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.host import as_tensor, on_host
 from symbolic_pinn.lowering.state import State, expansion_state
 from symbolic_pinn.lowering.unknowns import gains
@@ -47,10 +48,15 @@ def _start(unknown: Unknown | UnknownFunction) -> tuple[Link, float]:
     return link, link.inverse(start)
 
 
-def upgrade(
-    state: State, prefix: str, unknowns: Sequence[Unknown], functions: Sequence[tuple[UnknownFunction, CosineExpansion]]
-) -> None:
-    """Replaces the old keys of the unknowns, if there are any."""
+def is_old(state: State, prefix: str) -> bool:
+    named = tuple(f"{prefix}{kind}." for kind in ("unknowns", "functions", "constants"))
+    return not any(key.startswith(named) for key in state)
+
+
+def upgrade(state: State, prefix: str, form: Form, names: Collection[str]) -> None:
+    """Replaces the old keys of the unknowns that have these names, if there are any."""
+    unknowns = [each for each in form.unknowns if each.name in names]
+    functions = [(f, form.vector.bases[i]) for i, f in enumerate(form.functions) if isinstance(f, UnknownFunction)]
     for index, unknown in enumerate(unknowns):
         if (raw := state.pop(f"{prefix}fitted.{index}.raw", None)) is not None:
             link, origin = _start(unknown)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,12 @@ class Subdomains:
             for cut in cuts:
                 found = found + (points[:, axis] >= cut if axis == self._time else points[:, axis] > cut)
         return found
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A form's scales hold closures, and only its context is needed."""
+        return vars(self) | {
+            "model": Context(**{each.name: getattr(self.model, each.name) for each in fields(Context)})
+        }
 
     def __deepcopy__(self, memo: Any) -> Subdomains:
         """A copy of a network belongs to the same problem, unless that has been copied along with it."""

@@ -85,7 +85,7 @@ def located(constraint: Constraint, points: Tensor) -> Draw:
 def _outward(model: Context, points: np.ndarray) -> np.ndarray:
     shape = places.space_shape(model)
     normals = places.normals_at(model, _snapped(model, [shape] if shape else [], points))
-    _require(model, points, normals.any(axis=1), "on the boundary, so it has no normal")
+    _require(model, points, np.abs(normals).sum(axis=1) > 0, "on the boundary, so it has no normal")
     return normals
 
 
@@ -98,7 +98,7 @@ def _across_interfaces(model: Context, points: np.ndarray) -> np.ndarray:
     pairs = np.argsort(~touching, axis=0, kind="stable")[:2].T
     for index in np.unique(pairs[:, 0]):
         rows = np.flatnonzero(pairs[:, 0] == index)
-        normals[np.ix_(rows, model.space)] = parts[index].normals(snapped[rows][:, model.space])
+        normals[rows[:, None], model.space] = parts[index].normals(snapped[rows][:, model.space])
     return np.column_stack([snapped - points, normals, pairs])
 
 

@@ -41,6 +41,8 @@ def _on_cpu() -> Tensor:
 class Scalar(nn.Module):
     """An unknown number. `bounding` holds the unknowns that it must stay above and below, if any."""
 
+    unit = ""
+
     unit = ""  # of its value, in a text with units
 
     def __init__(
@@ -111,6 +113,8 @@ class Curve(nn.Module):
 
     A fast wave's coefficient is a small multiple of its parameter, so that gradient descent favours smooth functions.
     """
+
+    unit = ""
 
     unit = ""  # of its values; its arguments are in SI
 

@@ -32,10 +32,10 @@ LOADED = "x in [0, 3]; t in [0, 1]\nunknown a ~ 0.7\nu_t = u_xx + 2*delta(x - a)
 def test_each_line_has_an_entry_whose_name_is_printed(mlp):
     problem = spn.compile(FLOW).double()
     batch = problem.sample(interior=30, boundary=10, generator=0)
-    assert list(batch) == ["momentum", "equation 1", "wall 1", "wall 2", "periodic 1", "gauge 1"]
+    assert list(batch) == ["momentum", "equation 1", "wall 1", "wall 2", "periodic 1"]
     assert all(f'"{name}"' in str(problem) for name in batch) and '"equation 1": div((u, v)) = 0' in str(problem)
     shapes = [tuple(each.shape) for each in problem.residuals(mlp(2, 4, 3), batch).values()]
-    assert shapes == [(30, 2), (30, 1), (10, 2), (10, 2), (10, 5), (10, 1)]
+    assert shapes == [(30, 2), (30, 1), (10, 2), (10, 2), (10, 5)]
 
 
 @pytest.mark.parametrize("text", [HEAT, FLOW, INCLUSION, LOADED])

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,16 @@ def test_a_copy_keeps_the_counts_the_points_and_the_random_numbers():
         problem.resample()
         other.resample()
     assert len(other.sample()["equation 1"]) == 33
+
+
+def test_a_first_use_in_inference_mode_leaves_a_problem_that_trains_and_a_network_that_pickles():
+    text = 'x in [0, 1]\nunknown q(x)\nf(x) = table("d.csv", "x", "u")\n'
+    text += '((2 if x < 0.5 else 1)*u_x)_x = q + f(x)\ndata "d.csv"'
+    problem = spn.compile(text, data={"x": [0.0, 1.0], "u": [1.0, 2.0]}).double()
+    net = nn.Sequential(nn.Linear(1, 3), nn.Tanh(), nn.Linear(3, 1)).double()
+    with torch.inference_mode():
+        first = problem.loss(net).item()
+    (loss := problem.loss(net)).backward()
+    assert loss.item() == pytest.approx(first) and problem.unknowns["q"].raw.grad.any()
+    own, x = problem.network(hidden=[3]), torch.linspace(0, 1, 5).double()[:, None]
+    assert pickle.loads(pickle.dumps(own))(x).equal(own(x))
