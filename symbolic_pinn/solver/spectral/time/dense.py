@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 from numpy.polynomial import legendre
+from scipy.special import eval_legendre
 
 from symbolic_pinn.solver.spectral.time.radau import Tableau
+
+_FEW = 200  # points, below which NumPy's overhead in a recurrence is most of its cost
 
 
 def modes_of(tableau: Tableau, orders: np.ndarray, state: np.ndarray, jets: np.ndarray) -> np.ndarray:
@@ -26,11 +31,18 @@ def modes_of(tableau: Tableau, orders: np.ndarray, state: np.ndarray, jets: np.n
 
 def values_at(shares: np.ndarray | float, count: int) -> np.ndarray:
     """(..., count) values of the first modes at shares of a step."""
-    return legendre.legvander(2 * np.asarray(shares) - 1, count - 1) * np.sqrt(2 * np.arange(count) + 1.0)
+    at, (degrees, norms, _) = 2 * np.atleast_1d(shares) - 1, _tables(count)
+    return (eval_legendre(degrees, at[..., None]) if at.size < _FEW else legendre.legvander(at, count - 1)) * norms
 
 
 def slopes_at(shares: np.ndarray | float, count: int) -> np.ndarray:
     """The same for their derivatives by the share."""
-    below, index = values_at(shares, count), np.arange(count)
-    odd = ((index[None] - index[:, None]) % 2 == 1) & (index[None] > index[:, None])
-    return below @ (2 * odd * np.sqrt(np.outer(2 * index + 1.0, 2 * index + 1.0)))
+    return values_at(shares, count) @ _tables(count)[2]
+
+
+@cache
+def _tables(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The modes' degrees and norms, and their derivatives as modes."""
+    degrees = np.arange(count)
+    norms, gaps = np.sqrt(2 * degrees + 1.0), degrees - degrees[:, None]
+    return degrees, norms, 2 * ((gaps > 0) & (gaps % 2 == 1)) * np.outer(norms, norms)

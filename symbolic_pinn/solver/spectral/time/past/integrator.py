@@ -20,6 +20,7 @@ from symbolic_pinn.solver.spectral.time.system import SemiDiscrete
 
 _GRID = np.linspace(0.0, 1.0, 17)
 _MOST_TRIES = 6  # to end a step on a discontinuity whose arrival depends on the fields
+_TOGETHER = 4  # breaks that may coincide
 _UNTRACKED = 2  # a jump in one of this many highest derivatives of a step's polynomial is left to the step control
 _CHANNEL, _VALUE = 1e-4 * SECOND, 5e-8 * SECOND  # the work of a channel in a step, and of a kernel's value
 _OSCILLATES = 0.5  # a delay can destabilise only where it is this long, in units of the time of its feedback
@@ -34,7 +35,9 @@ class PastIntegrator(Integrator):
     def _begin(self) -> None:
         form, order = self.system.form, int(self.system.unknowns.order.max())
         self.past: Past | None = None
-        self._breaks: list[tuple[float, int]] = []  # each time at which a derivative may jump, with its order
+        self._deepest = max(self.tableau.stages - _UNTRACKED, 2)
+        # For each order: the times at which a derivative up to it may jump, with the lowest such order.
+        self._breaks: list[list[tuple[float, int]]] = [[] for _ in range(self._deepest + 1)]
         self._echo: tuple[float, int] | None = None
         self._gains: list[np.ndarray] = []
         if isinstance(form, ChannelForm):
@@ -80,8 +83,8 @@ class PastIntegrator(Integrator):
                 moments += [times - edge for edge in memory.cuts]
                 gains += [gain + 1] * len(memory.cuts)
             for own, gain in zip(moments, gains, strict=True):
-                found += [(share, order + gain) for share, order in self._crossed(own, times, past.near)]
-        found = [(share, order) for share, order in found if order <= tableau.stages - _UNTRACKED]
+                breaks = self._breaks[self._deepest - gain] if gain <= self._deepest else []
+                found += [(share, order + gain) for share, order in self._crossed(breaks, own, times, past.near)]
         if not found:
             self._echo = None
             return end
@@ -90,17 +93,22 @@ class PastIntegrator(Integrator):
         self._echo = end, min(order for share, order in found if share <= first + past.near)
         return end
 
-    def _crossed(self, moments: np.ndarray, times: np.ndarray, near: float) -> list[tuple[float, int]]:
+    def _crossed(self, breaks: list[tuple[float, int]], moments: np.ndarray, times: np.ndarray, near: float) -> list[tuple[float, int]]:
         """The first breaks that a moment passes, as shares of the step with their orders."""
         if np.abs(moments - times).max() <= 8 * np.spacing(np.abs(times).max()):
             return []
+        if np.ptp(lags := times - moments) <= 8 * np.spacing(np.abs(times).max() + abs(lags[0])):  # a constant delay
+            start, length = self.time - lags[0], (times[-2] - self.time) / self.tableau.nodes[-2]
+            first = bisect.bisect(breaks, (start + near * length + 64 * math.ulp(abs(start) + lags[0]), math.inf))
+            shares = (((time - start) / length, order) for time, order in breaks[first : first + _TOGETHER])
+            return [(share, order) for share, order in shares if share <= 1 + near]
         origin, count = moments[-1], self.tableau.stages + 1
         modes, shares = self.tableau.stages_to_modes @ (moments - origin), near + _GRID
         values = origin + dense.values_at(shares, count) @ modes
         slack = 64 * np.spacing(abs(origin) + abs(times[-1]))
-        first, last = (bisect.bisect(self._breaks, (at, 0)) for at in (values.min() + slack, values.max() + slack))
+        first, last = (bisect.bisect(breaks, (at, 0)) for at in (values.min() + slack, values.max() + slack))
         found = []
-        for time, order in self._breaks[first:last] if np.ptp(values) > slack else ():
+        for time, order in breaks[first:last] if np.ptp(values) > slack else ():
             if len(parts := np.flatnonzero(np.diff(values > time))):
                 gap = lambda share, at=time - origin: float(dense.values_at(share, count)[0] @ modes - at)  # noqa: E731
                 low, high = shares[parts[0] : parts[0] + 2]
@@ -138,10 +146,9 @@ class PastIntegrator(Integrator):
         )
 
     def _note_break(self, time: float, order: int) -> None:
-        if self.past and self._breaks and self._breaks[-1][0] == time:
-            order = min(order, self._breaks.pop()[1])
-        if self.past:
-            self._breaks.append((time, order))
+        for breaks in self._breaks[order:] if self.past else ():
+            lowest = min(order, breaks.pop()[1]) if breaks and breaks[-1][0] == time else order
+            breaks.append((time, lowest))
 
     def _arrive(self) -> None:
         self._note_break(self.time, int(bool(self.steps) and self.time not in self.schedule.impulses))
