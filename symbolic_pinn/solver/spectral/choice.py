@@ -43,9 +43,9 @@ def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Ite
     if (time := _start_of_ode(stepped)) is not None:
         system = OdeSystem(stepped, stepped.of_kind("boundary", "initial"))
         yield Evolution(stepped, budget, Breakpoints(stepped), lambda _: system, 0, time)
-    elif 1 <= len(form.space) <= 3 and (time := _start_of_pde(form)) is not None:
+    elif 1 <= len(form.space) <= 3 and (time := _start_of_pde(stepped)) is not None:
         with suppress(Unsupported):
-            yield _method_of_lines(form, budget, time)
+            yield _method_of_lines(stepped, budget, time)
     elif form.time is None and 2 <= len(form.space) <= 3:
         with suppress(Unsupported):
             yield _steady(form, budget)

@@ -10,6 +10,8 @@ import sympy
 
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.kernels import Kernel
+from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm
+from symbolic_pinn.solver.spectral.time.system import row_of
 from symbolic_pinn.symbolic.expr.atoms import Jet, jet_of, jets_in
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.program import Program
@@ -37,9 +39,16 @@ class Symbols:
         self.lumped = [i for i in range(len(form.fields)) if i not in self.distributed]
         self._nonlocal = {symbol: len(self.lumped) + index for index, symbol in enumerate(nonlocal_symbols)}
         self.scalars = len(self.lumped) + len(self._nonlocal)
+        self._orders = form.row_orders if isinstance(form, ChannelForm) else []
+        self.channels = len(form.channels) if isinstance(form, ChannelForm) else 0
 
     def rate(self, jet: Jet) -> int:
-        return 0 if self.form.time is None else jet.orders[self.form.time]
+        """The jet's row in a state: its order in time, or a later row for a delay or a memory."""
+        return 0 if self.form.time is None else row_of(jet, self.form.time, len(self._orders) - self.channels - 1)
+
+    def order(self, rate: int) -> int:
+        """The order in time that a row of a state holds."""
+        return self._orders[rate] if self.channels else rate
 
     def component(self, symbol: sympy.Symbol) -> Component | None:
         if (jet := jet_of(symbol)) is None or jet.pinned or jet.field not in self.distributed:

@@ -155,11 +155,12 @@ class Jacobian:
         columns, rows = np.zeros((len(state), count, operator.size)), np.zeros((len(state), count, *operator.shape))
         if count:
             slots = [(rate, index) for index, top in enumerate(self.weak.scalar_rates) for rate in range(top + 1)]
+            slots += self.weak.past_slots
             duration = 1.0 if self.weak.form.time is None else self.weak.form.scales.lengths[self.weak.form.time]
             shaken, steps = np.repeat(state, 1 + len(slots), axis=1), []
             for row, (rate, index) in enumerate(slots, 1):
                 value = shaken[rate, row, operator.distributed + index]
-                typical = self.weak.scalar_sizes[index] / duration**rate
+                typical = self.weak.scalar_sizes[index] / duration ** self.weak.symbols.order(rate)
                 steps.append(typical if self.weak.linear else _STEP * (abs(value) + 1e-3 * typical))
                 shaken[rate, row, operator.distributed + index] += steps[-1]
             found = operator.residual(time, shaken, sample.inputs)

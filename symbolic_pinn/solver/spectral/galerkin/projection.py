@@ -22,7 +22,9 @@ def initial_state(
     operator = jacobian.operator
     weak, inside = operator.weak, operator.space.inside
     points, regions = full_points(weak, inside.points, time), operator.space.elements.region[inside.elements]
-    state = _projected(operator, initial.at(points, regions, weak.order, setting, sensitivities))
+    state = _projected(
+        operator, initial.at(points, regions, weak.order + weak.symbols.channels, setting, sensitivities)
+    )
     times, values = np.array([time]), state.values[:, None]
     for index, each in enumerate(weak.structure.lumped, operator.distributed):
         if each.own is not None:
@@ -35,7 +37,7 @@ def initial_state(
     ]
     if any(weak.rates[field] for field in open_):
         _constrain(jacobian, times, state, setting, open_)
-    return state
+    return State(*(None if each is None else each[: weak.order + 1] for each in state))
 
 
 def kicked_state(

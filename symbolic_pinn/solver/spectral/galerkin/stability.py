@@ -17,14 +17,21 @@ _SHARE = 0.7  # the quantile over the points; growth in a small part of the doma
 
 
 def growth_rates(
-    operator: GalerkinOperator, times: np.ndarray, states: np.ndarray, rates: np.ndarray, setting: ParameterValues
+    operator: GalerkinOperator,
+    times: np.ndarray,
+    states: np.ndarray,
+    rates: np.ndarray,
+    setting: ParameterValues,
+    gains: np.ndarray | None = None,
 ) -> np.ndarray:
     """The rate at each time, or infinity where the finest waves grow fastest."""
     weak, form = operator.weak, operator.form
     if not any(weak.rates):
         return np.zeros(len(times))
     count = (
-        1 if weak.constant else min(len(times), 1 + _WORK // (_POINTS * len(_WAVES) * weak.dimension * weak.fields**2))
+        1
+        if weak.constant and gains is None
+        else min(len(times), 1 + _WORK // (_POINTS * len(_WAVES) * weak.dimension * weak.fields**2))
     )
     some = (
         np.linspace(0, len(times) - 1, 2 * count + 1).round().astype(int)[1::2]
@@ -44,7 +51,9 @@ def growth_rates(
     pencils = np.zeros((count, _POINTS, *waves.shape[:2], max(weak.rates) + 1, weak.fields, weak.fields), complex)
     sizes = form.scales.field_scale[weak.symbols.distributed]
     for (row, c, _), factor in zip(weak.operator.partials, np.nan_to_num(values, posinf=0.0, neginf=0.0), strict=True):
-        pencils[..., c.rate, row, c.field] += factor[..., None, None] * (waves**c.orders).prod(axis=2) * sizes[c.field]
+        if c.rate > (order := weak.symbols.order(c.rate)) and gains is not None:
+            factor = factor * gains[c.rate - weak.order - 1, some, None]
+        pencils[..., order, row, c.field] += factor[..., None, None] * (waves**c.orders).prod(axis=2) * sizes[c.field]
     shifts = np.maximum(_natural_rates(pencils), np.abs(rates[some])[:, None, None, None]) * np.sign(rates[0])
     found = largest_rate(pencils, shifts)
     fine, finest, span = found[:, :, -2], found[:, :, -1], form.scales.lengths[form.time]

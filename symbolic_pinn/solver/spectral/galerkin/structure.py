@@ -136,7 +136,7 @@ def _standing_in(symbols: Symbols, conditions: Sequence[Line], taken: Sequence[L
 
     def rank(line: Line) -> int:
         slots = (symbols.scalar(symbol) for symbol in line.expr.free_symbols)
-        return max((slot[0] for slot in slots if slot and slot[1] < len(symbols.lumped)), default=-1)
+        return max((symbols.order(slot[0]) for slot in slots if slot and slot[1] < len(symbols.lumped)), default=-1)
 
     candidates = [line for line in conditions if _is_point(symbols, line)]
     if not candidates or rank(best := max(candidates, key=rank)) < 0:
@@ -169,7 +169,7 @@ def _paired(symbols: Symbols, equations: Sequence[Line]) -> tuple[list[Line], li
     """
     components = [list(symbols.components_in(line.expr)) for line in equations]
     ranks = [
-        (c.rate, -sum(c.orders) if c.rate else sum(c.orders), -row, -c.field)
+        (symbols.order(c.rate), -sum(c.orders) if symbols.order(c.rate) else sum(c.orders), -row, -c.field)
         for row, found in enumerate(components)
         for c in found
     ]

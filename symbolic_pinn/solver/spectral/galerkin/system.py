@@ -16,6 +16,7 @@ from symbolic_pinn.solver.spectral.galerkin.jacobian import Jacobian
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.tangent import tangent_of
 from symbolic_pinn.solver.spectral.time.initial import InitialValues
+from symbolic_pinn.solver.spectral.time.past.decoupled import Decoupled
 from symbolic_pinn.solver.spectral.time.radau import Tableau
 from symbolic_pinn.solver.spectral.time.stage_solvers import Diagonalised, RealShift
 from symbolic_pinn.solver.spectral.time.system import StageSolver, State
@@ -111,6 +112,9 @@ class GalerkinSystem:
     ) -> StageSolver:
         middle = slice(tableau.stages // 2, tableau.stages // 2 + 1)
         pencil, cost = self.jacobian(times[middle], jets[:, middle], setting), 1 + self.factor_sizes[0] / 2 / self.work
+        if tableau.rows is not None:
+            return Decoupled(pencil, tableau.rows, length, self.constant, 2 + 6 * cost)
+        pencil = pencil.truncated(self.weak.order)
         if self.weak.dimension == 1:
             return Diagonalised(pencil.factorise, tableau, length, self.constant, 2 + 6 * cost)
         return RealShift(
@@ -145,7 +149,7 @@ class GalerkinSystem:
         setting: ParameterValues,
         gains: np.ndarray | None = None,
     ) -> np.ndarray:
-        return stability.growth_rates(self.operator, times, states, rates, setting)
+        return stability.growth_rates(self.operator, times, states, rates, setting, gains)
 
     def coefficients(self, y: np.ndarray) -> np.ndarray:
         operator, symbols = self.operator, self.weak.symbols

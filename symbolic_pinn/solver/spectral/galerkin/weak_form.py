@@ -88,11 +88,14 @@ class WeakForm:
         self.switching = any(time in test.free_symbols for line in self.conditions for test in _tests(line.place))
         self.constant = self.linear and not self.switching and not any(time in e.free_symbols for e in coefficients)
         self.rates = [
-            max((c.rate for each in everything for c in each.components if c.field == f), default=0)
+            max((symbols.order(c.rate) for each in everything for c in each.components if c.field == f), default=0)
             for f in range(self.fields)
         ]
         slots = [slot for each in everything for slot in each.scalars]
-        self.scalar_rates = [max((k for k, i in slots if i == index), default=0) for index in range(len(self.lumped))]
+        self.scalar_rates = [
+            max((symbols.order(k) for k, i in slots if i == index), default=0) for index in range(len(self.lumped))
+        ]
+        self.past_slots = sorted({(k, i) for k, i in slots if k > symbols.order(k)})
         self.order = max(*self.rates, *self.scalar_rates, 0)
 
     @cached_property
@@ -225,7 +228,9 @@ class WeakForm:
         return self._coefficients.get((row, Component(field, 1, (0,) * self.dimension)), S.Zero)
 
     def _is_first_order(self, field: int) -> bool:
-        return self._mass(field, field) != 0 and not any(c.field == field and c.rate > 1 for _, c in self._coefficients)
+        return self._mass(field, field) != 0 and not any(
+            c.field == field and self.symbols.order(c.rate) > 1 for _, c in self._coefficients
+        )
 
     def _speed(self, field: int) -> sympy.Expr:
         """A bound on the speeds of the waves that carry a field, which no change of the fields' units alters."""

@@ -94,6 +94,18 @@ class Pencil:
             self.sizes,
         )
 
+    def truncated(self, order: int) -> Pencil:
+        """Without the terms above an order."""
+        kept = slice(order + 1)
+        return Pencil(self.pattern, self.blocks[kept], self.columns[kept], self.rows[kept], self.sizes)
+
+    def weighted(self, factors: np.ndarray) -> Pencil:
+        """With each J_k times its factor, so that a shift of 1 gives that combination."""
+        blocks = [factor * each for factor, each in zip(factors, self.blocks, strict=True)]
+        return Pencil(
+            self.pattern, blocks, *(factors[:, None, None] * each for each in (self.columns, self.rows)), self.sizes
+        )
+
     def factorise(self, shift: complex) -> Callable[[np.ndarray], np.ndarray]:
         """The solver for right-hand sides along the last axis."""
         pattern = self.pattern

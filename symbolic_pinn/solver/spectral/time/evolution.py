@@ -22,6 +22,7 @@ from symbolic_pinn.solver.spectral.space.solution import GalerkinFields
 from symbolic_pinn.solver.spectral.time.control import Accuracy
 from symbolic_pinn.solver.spectral.time.integrate import Integrator, Schedule, Step
 from symbolic_pinn.solver.spectral.time.kinds import integrator_for
+from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm
 from symbolic_pinn.solver.spectral.time.radau import radau
 from symbolic_pinn.solver.spectral.time.system import SemiDiscrete
 
@@ -32,6 +33,8 @@ _MISJUDGED = 10.0  # a run is repeated if a field's scale was overestimated this
 _ODE_RUN = 8 * SECOND  # the work after which an ODE is given up, without max_time
 _SETTLING = 1 / 16  # of the span
 _REPORTS = 0.2  # seconds between reports of progress
+_UNJUDGED = 1e6  # times a field's scale, so that its error steers nothing
+_GRADED = 0.02  # on the check's first step, since more stages do little for a fractional power of the time
 _SLIVER = 1e-4  # the share of the span up to which two runs' jumps are taken for the same
 _LOST = 1e-10  # a field that has fallen to this share of its peak was no longer followed
 
@@ -127,6 +130,7 @@ class Evolution:
         self.end = high if start == low else low
         self._ode = len(form.coordinates) == 1
         self._last: Run | None = None
+        self._singular = isinstance(form, ChannelForm) and form.singular
 
     @property
     def moving(self) -> list[int]:
@@ -224,8 +228,11 @@ class Evolution:
             if _GROWS < last.growth.sum() < math.inf:
                 times = np.array([self.start, *(step.end for step in last.steps)])
                 growth = times, np.append(0.0, np.cumsum(last.growth + 1e-9))
+        if isinstance(self.form, ChannelForm) and not self._ode:  # a remembered operand is as good as its fields
+            scales = scales * np.where(np.arange(len(scales)) < len(self.form.original.fields), 1.0, _UNJUDGED)
         relative = growth is not None or (self._ode and not (system.constant and integrator_for(system) is Integrator))
-        return Accuracy(target, scales, relative, growth, 0.0 if self._ode or growth else self._settling)
+        layered = self._singular or not (self._ode or growth)
+        return Accuracy(target, scales, relative, growth, self._settling if layered else 0.0)
 
     @cached_property
     def _settling(self) -> float:
@@ -258,6 +265,8 @@ class Evolution:
             return not (budget.exhausted or (integrator.control.scales > ceiling).any())
 
         first = abs(last.steps[0].end - self.start) if last else math.inf
+        if self._singular and last and stages > last.integrator.tableau.stages:
+            first *= _GRADED
         integrator = integrator_for(system)(
             system, setting, self._schedule(setting), radau(stages), accuracy, proceed, sensitivities, first
         )

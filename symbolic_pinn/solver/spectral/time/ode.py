@@ -95,9 +95,10 @@ class OdeSystem:
         # Pivots must suit the present sizes, or a tiny field takes on the rounding errors of a large one.
         sizes = self._ratios if self.constant else np.abs(jets[0]).max(axis=0) + _LEAST_SIZE * self._ratios
         if jets[0].size <= _MOST_COUPLED or tableau.rows is not None:
-            return Coupled(self.jacobians(times, jets, setting), tableau, length, sizes, self.constant)
+            rows = self.order + 1 if tableau.rows is None else len(jets)
+            return Coupled(self.jacobians(times, jets, setting)[:rows], tableau, length, sizes, self.constant)
         middle = slice(tableau.stages // 2, tableau.stages // 2 + 1)
-        matrices = self.jacobians(times[middle], jets[:, middle], setting)[:, 0]
+        matrices = self.jacobians(times[middle], jets[:, middle], setting)[: self.order + 1, 0]
 
         def factorise(shift: complex) -> DenseLU:
             return DenseLU(np.tensordot(shift ** np.arange(len(matrices)), matrices, 1), sizes)

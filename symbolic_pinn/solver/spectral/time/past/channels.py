@@ -19,6 +19,7 @@ from sympy import S
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.ir.nonlocal_terms import nonlocal_terms
 from symbolic_pinn.solver.spectral.time.past.early import early_integral
 from symbolic_pinn.symbolic import printing
 from symbolic_pinn.symbolic.expr import atoms
@@ -63,7 +64,22 @@ class ChannelForm(Form):
     def orders(self) -> dict[int, int]:
         """Each field's highest derivative in time."""
         exprs = [expr for block in self.of_kind("equation", "boundary") for expr in block.residuals]
+        exprs += [term.operand for term in nonlocal_terms(self, exprs)]
         return {jet.field: jet.orders[self.time or 0] for jet in sorted(jets_in(*exprs), key=self._rank)}
+
+    @cached_property
+    def row_orders(self) -> list[int]:
+        """The order in time of each row of the stepper's jets."""
+        return [*range(max(self.orders.values(), default=0) + 1), *(channel.order for channel in self.channels)]
+
+    @cached_property
+    def linear_now(self) -> bool:
+        """Whether the equations are linear once all that the channels read is known."""
+        exprs = [expr for block in self.of_kind("equation") for expr in block.residuals]
+        present = [jet.symbol for jet in jets_in(*exprs) if not jet.past]
+        slopes = [partial_derivative(expr, symbol) for expr in exprs for symbol in facts(expr).symbols & {*present}]
+        switches = [switch for expr in exprs for switch in facts(expr).switches]
+        return not self.space and all(jet.past for jet in jets_in(*slopes, *switches))
 
     def _rank(self, jet: Jet) -> int:
         return jet.orders[self.time or 0]
@@ -225,10 +241,10 @@ class _Rewriter:
     def _delayed(self, jet: Jet, moment: sympy.Expr) -> sympy.Expr:
         if self.axis not in self.form.fields[jet.field].axes:
             return jet.symbol
-        value = self._through(jet, Channel(jet.orders[self.axis], moment))
+        read = self._stand_in(jet.symbol) if self._is_flux(jet) else jet
+        value = self._through(read, Channel(read.orders[self.axis], moment))
         if not self.form.fields[jet.field].history:
             return value
-        # As a sum, so that a delayed flux keeps its divergence form.
         early, history = (
             compare(moment, "<", self.start),
             substitute(history_of(self.form, jet), {self.time: moment}.get),
@@ -271,12 +287,25 @@ class _Rewriter:
         factors = [partial_derivative(operand, jet.symbol) for jet in jets]
         steady = not jets_in(*factors) and not any(factor.has(self.time) for factor in factors)
         nested = facts(operand).symbols & self.entries.keys() or any(map(jets_in, facts(operand).switches))
-        if jets and steady and not nested and operand.xreplace({jet.symbol: S.Zero for jet in jets}) == 0:
+        if (
+            jets
+            and steady
+            and not nested
+            and not any(map(self._is_flux, jets))
+            and operand.xreplace({jet.symbol: S.Zero for jet in jets}) == 0
+        ):
             return list(zip(factors, jets, strict=True))
+        return [(S.One, self._stand_in(operand))]
+
+    def _is_flux(self, jet: Jet) -> bool:
+        """A derivative in space is remembered as a further field, so that the boundary conditions act on it."""
+        return not jet.pinned and any(jet.orders[axis] for axis in self.form.space)
+
+    def _stand_in(self, operand: sympy.Expr) -> Jet:
         if operand not in self.operands:
             self.operands.append(operand)
         index = len(self.form.fields) + self.operands.index(operand)
-        return [(S.One, Jet(index, (0,) * len(self.form.coordinates)))]
+        return Jet(index, (0,) * len(self.form.coordinates))
 
     def _axes(self, expr: sympy.Expr) -> tuple[int, ...]:
         return tuple(range(len(self.form.coordinates))) if self._varies_in_space(expr) else (self.axis,)

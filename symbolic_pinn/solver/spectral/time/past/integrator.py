@@ -93,7 +93,9 @@ class PastIntegrator(Integrator):
         self._echo = end, min(order for share, order in found if share <= first + past.near)
         return end
 
-    def _crossed(self, breaks: list[tuple[float, int]], moments: np.ndarray, times: np.ndarray, near: float) -> list[tuple[float, int]]:
+    def _crossed(
+        self, breaks: list[tuple[float, int]], moments: np.ndarray, times: np.ndarray, near: float
+    ) -> list[tuple[float, int]]:
         """The first breaks that a moment passes, as shares of the step with their orders."""
         if np.abs(moments - times).max() <= 8 * np.spacing(np.abs(times).max()):
             return []

@@ -112,7 +112,10 @@ class Memory:
         speeds = self.kernel.window.parameter_slopes(self.setting, bound, len(times))
         assert speeds is not None
         return [
-            (times - lag, sign * speed.T * self.kernel(self.setting, times, lag)[0] * (times - lag > self._start))
+            (
+                np.maximum(times - lag, self._start),
+                sign * speed.T * np.where(times - lag > self._start, self.kernel(self.setting, times, lag)[0], 0.0),
+            )
             for lag, speed, sign in zip(self._window(times), speeds, (-1, 1), strict=True)
             if speed.any()
         ]

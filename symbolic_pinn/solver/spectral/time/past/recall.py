@@ -180,7 +180,14 @@ class Recalling:
 
     def __init__(self, system: SemiDiscrete, past: Past) -> None:
         self.system, self.past = system, past
-        self.unknowns, self.work, self.linear = system.unknowns, system.work, system.linear and not past.follows_fields
+        self.unknowns, self.work = system.unknowns, system.work
+
+    @property
+    def linear(self) -> bool:
+        past, own = self.past, len(self.unknowns.field) == len(self.past.form.fields)
+        return not past.follows_fields and (
+            self.system.linear or (own and past.form.linear_now and not past.local.any())
+        )
 
     def residual(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> np.ndarray:
         return self.system.residual(times, self.past.filled(jets), setting)
@@ -191,7 +198,7 @@ class Recalling:
         past, jets = self.past, self.past.filled(jets)
         powers = tableau.powers(length, past.order)
         extended = tableau.extended(length, past.order, past.local @ powers[past.orders])
-        solver = self.system.stage_solver(times, jets, setting, extended, length)
+        solver = self.system.stage_solver(times, jets, setting, extended if past.local.any() else tableau, length)
         solver.exact = solver.exact and not past.follows_fields
         return solver
 
