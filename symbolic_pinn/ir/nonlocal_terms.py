@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy
 
@@ -11,8 +11,9 @@ from symbolic_pinn.ir.kernels import stencil_in_space
 from symbolic_pinn.ir.memory_rules import caputo_stencil, memory_stencil
 from symbolic_pinn.ir.stencils import Stencil, node, over
 from symbolic_pinn.symbolic.expr import atoms
+from symbolic_pinn.symbolic.expr.algebra import choose, logic
 from symbolic_pinn.symbolic.memory import with_histories
-from symbolic_pinn.symbolic.model import Context, FractionalDerivative, LineIntegral, Place, Shifted
+from symbolic_pinn.symbolic.model import Context, FractionalDerivative, Integral, LineIntegral, Place, Shifted
 from symbolic_pinn.symbolic.structure import all_jets
 
 
@@ -138,7 +139,7 @@ def nonlocal_terms(context: Context, exprs: Iterable[sympy.Basic]) -> tuple[Nonl
                     continue
                 gone = {*context.space, *dict(entry.place.pinned)}
                 axes = tuple(axis for axis in range(len(context.coordinates)) if axis not in gone)
-                found[symbol] = SpaceIntegral(symbol, entry.integrand, entry.place, axes)
+                found[symbol] = SpaceIntegral(symbol, *_on_fixed_place(context, entry), axes)
             elif (jet := atoms.jet_of(symbol)) and jet.pinned:
                 axes = tuple(axis for axis in context.fields[jet.field].axes if axis not in dict(jet.pinned))
                 found[symbol] = PointValue(symbol, jet._replace(pinned=()).symbol, Place(pinned=jet.pinned), axes)
@@ -146,6 +147,15 @@ def nonlocal_terms(context: Context, exprs: Iterable[sympy.Basic]) -> tuple[Nonl
     for expr in exprs:
         visit(expr)
     return tuple(found.values())
+
+
+def _on_fixed_place(context: Context, entry: Integral) -> tuple[sympy.Expr, Place]:
+    """The integrand and the place, with the tests that move in time or with a parameter taken into the integrand."""
+    space = {context.coordinates[axis].symbol for axis in context.space}
+    tests = sympy.And.make_args(entry.place.where)
+    moving = logic(sympy.And, *(test for test in tests if not test.free_symbols <= space))
+    fixed = logic(sympy.And, *(test for test in tests if test.free_symbols <= space))
+    return choose([(entry.integrand, moving), (sympy.S.Zero, sympy.true)]), replace(entry.place, where=fixed)
 
 
 def _kernel_integral(context: Context, symbol: sympy.Symbol, entry: LineIntegral) -> KernelIntegral:

@@ -5,8 +5,10 @@ import pytest
 
 from symbolic_pinn import IllPosedError, compiler, solution
 from symbolic_pinn.geometry import Ball, Box, HalfSpace
+from symbolic_pinn.ir.build import build
 from symbolic_pinn.symbolic import checks, places
 from symbolic_pinn.symbolic.expr import atoms
+from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Context, Coordinate, Place
 
 PI = math.pi
@@ -187,3 +189,15 @@ def test_integrals_of_a_solution_see_narrow_and_moving_parts():
         "integral(1 where x < t)": np.array([0.2, 0.7]),
     }.items():
         np.testing.assert_allclose(found.evaluate(expr, t=[0.2, 0.7]), value, rtol=1e-5)
+
+
+def test_an_integral_over_a_part_that_moves_holds_its_test_in_the_integrand():
+    text = (
+        "x in [0, 1]\nt in [0, 1]\nu_t = u_xx + integral(u where x < t and x > 0.1)\nu = 0 on boundary\nu = 0 at t = 0"
+    )
+    (term,) = build(compiler.compile_model(text)).nonlocal_terms
+    assert term.place.where.free_symbols == {x}
+    assert Program([term.operand])({x: np.array([0.2, 0.4]), t: 0.3, atoms.Jet(0, (0, 0)).symbol: 2.0})[0].tolist() == [
+        2,
+        0,
+    ]
