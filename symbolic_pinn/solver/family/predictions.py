@@ -28,7 +28,7 @@ class Experiments:
     ) -> None:
         """`chosen` numbers the experiments, as `Workers` needs."""
         self.form, self.layout, self.workers, self.chosen = form, layout, workers, chosen
-        self.tightening, self._arrays = 1.0, layout.of_one().arrays()
+        self.tightening, self.calls, self._arrays = 1.0, 0, layout.of_one().arrays()
         self._columns = [layout.of_member(values) for values in chosen]
         self.observations: list[Observation] = []
         self.rows: list[list[np.ndarray]] = [[] for _ in chosen]  # of a prediction, for each experiment's outputs
@@ -62,6 +62,7 @@ class Experiments:
             for (values, number), columns in zip(self.chosen.items(), self._columns, strict=True)
         ]
         found: dict[int, Prediction] = {}
+        self.calls += 1
         for index, prediction in self.workers.map("predict", jobs):
             if prediction is None:
                 return None

@@ -1,7 +1,8 @@
 """A fit to several experiments, at a cost that grows linearly with their number.
 
-The basin is sought on a few experiments, with each unknown tied to one value for all of them. The optima found there
-are untied, and the best is refined on all experiments. One that then fits badly searches its own unknowns alone.
+The basin is sought on one experiment or, where that leaves an unknown open, on a few with each unknown tied to one
+value for all. The optima found there are refined on all experiments. One that then fits badly searches its own
+unknowns alone.
 """
 
 from __future__ import annotations
@@ -38,9 +39,12 @@ _PILOTS, _READINGS = 4, 8  # the fewest experiments in the search, and the fewes
 _CANDIDATES = 3  # optima of the tied fit that are untied
 _CLOSE = 10.0  # in log-likelihood: an optimum this near to the best on a few experiments may win on all
 _TIE = 2.0  # in log-likelihood: a 95% interval would hold an optimum that is only this much worse
+_ALONE, _VAGUE = 3, 1.0  # one experiment leads if it has this many readings an unknown, and such relative errors
+_FEW, _FAILED = 8, 0.5  # a doubtful fit of so few experiments, or that leaves this share, is searched as a whole
 _POOR = 0.05  # the unexplained share of the variance above which a fit may be a false one
 _OUTLYING = 3.0  # an experiment whose mean square is this many times the median may be at a false optimum
 _PATIENCE = 2  # searches of single experiments in a row that may find nothing better
+_OWN_CALLS = 50  # that such a search may take
 _BETTER = 0.7  # the share of its misfit that such a search must leave
 _ROUNDS, _TIGHTER = 4, 0.03  # of fitting and judging, and the factor on the solver's target between them
 
@@ -98,7 +102,9 @@ class Study:
         fits = [self._fit([p], search=False) for p in self._candidates(pilots)]
         best, *others = sorted(fits, key=lambda fit: -fit.log_likelihood)
         best = self._repaired(best)
-        if best.doubtful or not best.settled:
+        shared = [estimate for name, estimate in best.estimates.items() if "(" not in name]
+        poor = best.doubtful and (len(self.numbers) <= _FEW or self._misfits(best).mean() > _FAILED)
+        if poor or not best.settled or not all(estimate.identifiable for estimate in shared):
             best = self._fit([best.parameters], search=True)
         return _beside(best, others)
 
@@ -111,17 +117,23 @@ class Study:
 
     def _starts(self, some: Experiments) -> list[np.ndarray]:
         """The guess, and starts for a member's unknowns from the best-measured experiment alone."""
-        values = max(zip(map(len, map(np.concatenate, some.readings)), some.chosen, strict=True))[1]
+        values = _best_measured(some)
         setting = self.workers.state.setting(values, some.unknowns(values, self.layout.start()))
         member, scalars = setting.model, len(setting.layout.names)
         own = np.concatenate([member.vector.start()[:scalars], setting.parameters[scalars:]])
-        tuned = tuned_starts(member, setting.at(own))
+        tuned = tuned_starts(member.expressions, member.observations, setting.at(own))
         return [setting.parameters, own, *tuned]
 
     def _candidates(self, pilots: Experiments) -> list[np.ndarray]:
         """Starts for the whole fit, best first."""
         layout, tied = self.layout, self.layout.of_one()
-        found = self._part(pilots, tied, layout.ties, layout.start(), self._starts(pilots), search=True)
+        starts, one = self._starts(pilots), self._experiments([_best_measured(pilots)])
+        found = None
+        if sum(len(each.values) for each in one.observations) >= _ALONE * tied.flat.sum() and not tied.bases:
+            with suppress(NonFiniteError):
+                found = self._part(one, tied, layout.ties, layout.start(), starts, search=True)
+        if not (found and found.settled and all(e.stderr < _VAGUE * abs(e.value) for e in found.estimates.values())):
+            found = self._part(pilots, tied, layout.ties, layout.start(), starts, search=True)
         others = [np.array(list(optimum.values.values())) for optimum in found.others if not tied.bases]
         starts = [p[layout.ties] for p in (found.parameters, *others[: _CANDIDATES - 1])]
         if len(starts) == 1 or len(pilots.chosen) == len(self.numbers):
@@ -153,12 +165,16 @@ class Study:
 
     def _suspects(self, fit: Fit) -> list[int]:
         """The experiments that fit much worse than most, or poorly, worst first."""
+        means = self._misfits(fit)
+        bar = max(min(_OUTLYING * np.median(means), _POOR), (10 * self.request.tol) ** 2)
+        return [int(number) for number in np.argsort(-means) if means[number] > bar]
+
+    def _misfits(self, fit: Fit) -> np.ndarray:
+        """Each experiment's mean square residual, as a share of the readings' variance."""
         readings = [each for each in self.whole.observations if each.role == "reading"]
         spreads = np.concatenate([np.full(len(each.values), each.values.std() or 1.0) for each in readings])
         squares = (fit.residuals[: len(spreads)] / spreads) ** 2
-        means = np.array([squares[np.concatenate(parts)].mean() for parts in self.whole.readings])
-        bar = max(min(_OUTLYING * np.median(means), _POOR), (10 * self.request.tol) ** 2)
-        return [int(number) for number in np.argsort(-means) if means[number] > bar]
+        return np.array([squares[np.concatenate(parts)].mean() for parts in self.whole.readings])
 
     def _some(self, some: Experiments, entries: np.ndarray, p: np.ndarray, search: bool) -> tuple[Fit, np.ndarray]:
         """A fit of some entries alone, and the whole vector with them moved."""
@@ -169,8 +185,10 @@ class Study:
             (values,) = some.chosen
             setting = self.workers.state.setting(values, some.unknowns(values, p))
             own = np.searchsorted(self.layout.of_member(values), entries)
-            starts += [q[own] for q in tuned_starts(setting.model, setting)]
-        fit = self._part(some, self.layout.part(entries, p), sources, p, starts, search)
+            starts += [q[own] for q in tuned_starts(setting.model.expressions, setting.model.observations, setting)]
+        fit = self._part(
+            some, self.layout.part(entries, p), sources, p, starts, search, _OWN_CALLS if search else math.inf
+        )
         moved[entries] = fit.parameters
         return fit, moved
 
@@ -182,6 +200,7 @@ class Study:
         rest: np.ndarray,
         starts: Sequence[np.ndarray],
         search: bool,
+        calls: float = math.inf,
     ) -> Fit:
         """A fit of a shorter vector. An entry of the whole is its entry `sources`, or where that is -1, `rest`."""
         fed = np.flatnonzero(sources >= 0)
@@ -191,7 +210,7 @@ class Study:
             found = some.predict(np.where(sources >= 0, q[sources], rest), rough)
             return found and (found[0], (found[1] @ chain).toarray())
 
-        return self._fitted(predict, layout, some, starts, search, self._reporter("searching", layout))
+        return self._fitted(predict, layout, some, starts, search, self._reporter("searching", layout), calls)
 
     def _fit(self, starts: Sequence[np.ndarray], search: bool) -> Fit:
         report = self._reporter("fitting", self.layout)
@@ -205,15 +224,16 @@ class Study:
         starts: Sequence[np.ndarray],
         search: bool,
         report: Any = None,
+        calls: float = math.inf,
     ) -> Fit:
-        request = self.request
+        request, last = self.request, some.calls + calls
         return inference.fit(
             predict,
             layout,
             some.observations,
             starts,
             tol=request.tol,
-            expired=lambda: request.expired,
+            expired=lambda: some.calls >= last or request.expired,
             report=report,
             search=search,
             seed=request.seed,
@@ -252,6 +272,13 @@ class Study:
         values, jacobian = self.whole.joined(p, (sweep.predictions[each] for each in self.numbers))  # type: ignore[misc]
         finer = self._fitted(lambda q, _: (values + jacobian @ (q - p), jacobian), self.layout, self.whole, [p], False)
         return result, finer.parameters if drift(p, finer, self.request.tol) > 1 else None
+
+
+def _best_measured(some: Experiments) -> Values:
+    """The experiment with the most readings and, among those, the ones that vary most."""
+    readings = np.concatenate([each.values / (each.values.std() or 1.0) for each in some.observations])
+    own = (readings[np.concatenate(parts)] for parts in some.readings)
+    return max(zip(((len(each), each.std()) for each in own), some.chosen, strict=True))[1]
 
 
 def _beside(best: Fit, others: Sequence[Fit]) -> Fit:
