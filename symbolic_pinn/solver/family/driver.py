@@ -12,6 +12,7 @@ import numpy as np
 from symbolic_pinn.errors import IllPosedError
 from symbolic_pinn.inference import Fit
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.solver.family.lockstep.solver import Lockstep
 from symbolic_pinn.solver.family.members import MemberSolver, Solve
 from symbolic_pinn.solver.family.study import Study
 from symbolic_pinn.solver.family.sweep import ParameterSweep
@@ -59,6 +60,7 @@ class FamilyDriver:
         request = self.request
         deadline = None if request.max_time is None else time.time() + request.max_time - request.seconds
         solver = MemberSolver(self.form.members, self._solve_member, request.tol, request.seed, deadline)
+        solver.lockstep = Lockstep.of(self.form, solver.forms)
         portable = not any(isinstance(entry, UserFunction) for entry in self.form.functions)
         with closing(Workers(solver, portable)) as workers, one_thread(), np.errstate(all="ignore"):
             yield workers

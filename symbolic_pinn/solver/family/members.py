@@ -16,6 +16,7 @@ from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.members import MemberForms
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.solver.family.fields import Member
+from symbolic_pinn.solver.family.lockstep.solver import Lockstep, Prediction
 from symbolic_pinn.solver.inverse.predictions import Predictor
 from symbolic_pinn.solver.inverse.reduced import ForwardModel, with_shifts
 from symbolic_pinn.solver.kernels import ParameterValues, given_functions
@@ -27,7 +28,6 @@ from symbolic_pinn.solver.spectral.verdict import solve_forward
 from symbolic_pinn.symbolic.families.members import Members, Values
 
 Solve = Callable[[Form, SolveOptions], SolveResult]
-Prediction = tuple[np.ndarray, np.ndarray]
 
 
 class MemberUnknowns(NamedTuple):
@@ -76,6 +76,7 @@ class MemberSolver:
         self.members, self._settings = members, (solve, tol, seed, deadline)
         self._solve, self._tol, self._seed, self._deadline = self._settings
         self.forms = MemberForms(members, given_functions)
+        self.lockstep: Lockstep | None = None  # of the process that leads
         self._forward: dict[Values, tuple[ForwardModel, Iterator[Scheme]]] = {}
 
     def fresh(self) -> MemberSolver:

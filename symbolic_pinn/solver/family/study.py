@@ -40,7 +40,7 @@ _CANDIDATES = 3  # optima of the tied fit that are untied
 _CLOSE = 10.0  # in log-likelihood: an optimum this near to the best on a few experiments may win on all
 _TIE = 2.0  # in log-likelihood: a 95% interval would hold an optimum that is only this much worse
 _ALONE, _VAGUE = 3, 1.0  # one experiment leads if it has this many readings an unknown, and such relative errors
-_FEW, _FAILED = 8, 0.5  # a doubtful fit of so few experiments, or that leaves this share, is searched as a whole
+_FAILED = 0.5  # a doubtful fit that leaves this share of the variance is searched again as a whole
 _POOR = 0.05  # the unexplained share of the variance above which a fit may be a false one
 _OUTLYING = 3.0  # an experiment whose mean square is this many times the median may be at a false optimum
 _PATIENCE = 2  # searches of single experiments in a row that may find nothing better
@@ -102,8 +102,13 @@ class Study:
         fits = [self._fit([p], search=False) for p in self._candidates(pilots)]
         best, *others = sorted(fits, key=lambda fit: -fit.log_likelihood)
         best = self._repaired(best)
+        if best.doubtful and self.layout.of_one().size < self.layout.size:  # tying may have hidden the best basin
+            (near, _), (far, p) = (self._untied(pilots, best.parameters, search) for search in (False, True))
+            if far.log_likelihood > near.log_likelihood + _TIE:
+                rival = self._repaired(self._fit([self._spread(p, pilots)], search=False))
+                best, *others = sorted([best, rival, *others], key=lambda fit: -fit.log_likelihood)
         shared = [estimate for name, estimate in best.estimates.items() if "(" not in name]
-        poor = best.doubtful and (len(self.numbers) <= _FEW or self._misfits(best).mean() > _FAILED)
+        poor = best.doubtful and self._misfits(best).mean() > _FAILED
         if poor or not best.settled or not all(estimate.identifiable for estimate in shared):
             best = self._fit([best.parameters], search=True)
         return _beside(best, others)
@@ -138,15 +143,23 @@ class Study:
         starts = [p[layout.ties] for p in (found.parameters, *others[: _CANDIDATES - 1])]
         if len(starts) == 1 or len(pilots.chosen) == len(self.numbers):
             return starts
-        entries = np.unique(np.concatenate([layout.of_member(values) for values in pilots.chosen]))
-        fits = [self._some(pilots, entries, p, search=False) for p in starts]
+        fits = [self._untied(pilots, p, search=False) for p in starts]
         best = max(fit.log_likelihood for fit, _ in fits)
-        return [p for fit, p in fits if fit.log_likelihood > best - _CLOSE]
+        return [self._spread(p, pilots) for fit, p in fits if fit.log_likelihood > best - _CLOSE]
+
+    def _untied(self, pilots: Experiments, p: np.ndarray, search: bool) -> tuple[Fit, np.ndarray]:
+        return self._some(pilots, np.unique(pilots.columns), p, search)
+
+    def _spread(self, p: np.ndarray, pilots: Experiments) -> np.ndarray:
+        """The vector in which every other experiment has the pilots' median values."""
+        spread = np.median(p[pilots.columns], axis=0)[self.layout.ties]
+        spread[pilots.columns] = p[pilots.columns]
+        return spread
 
     def _repaired(self, fit: Fit) -> Fit:
         """The fit, once no experiment that stands out finds a better optimum of its own unknowns."""
         layout, values = self.layout, list(self.numbers)
-        shared = np.bincount(np.concatenate([layout.of_member(each) for each in values]), minlength=layout.size) > 1
+        shared = np.bincount(self.whole.columns.ravel(), minlength=layout.size) > 1
         for _ in range(_ROUNDS):
             p, idle = fit.parameters, 0
             for number in self._suspects(fit):
@@ -181,13 +194,13 @@ class Study:
         sources, moved = np.full(self.layout.size, -1), p.copy()
         sources[entries] = np.arange(len(entries))
         starts = [p[entries]]
-        if search:
+        if alone := search and len(some.chosen) == 1:
             (values,) = some.chosen
             setting = self.workers.state.setting(values, some.unknowns(values, p))
             own = np.searchsorted(self.layout.of_member(values), entries)
             starts += [q[own] for q in tuned_starts(setting.model.expressions, setting.model.observations, setting)]
         fit = self._part(
-            some, self.layout.part(entries, p), sources, p, starts, search, _OWN_CALLS if search else math.inf
+            some, self.layout.part(entries, p), sources, p, starts, search, _OWN_CALLS if alone else math.inf
         )
         moved[entries] = fit.parameters
         return fit, moved

@@ -12,6 +12,7 @@ from symbolic_pinn import inference
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.solver.family.fields import FamilyFields, Member
+from symbolic_pinn.solver.family.lockstep.solver import FEWEST
 from symbolic_pinn.solver.family.members import MemberUnknowns, Prediction, unpacked
 from symbolic_pinn.solver.family.refinement import Refinement
 from symbolic_pinn.solver.family.workers import Workers
@@ -71,10 +72,12 @@ class ParameterSweep:
 
     def _solve(self, wanted: Sequence[Values]) -> None:
         new = [values for values in dict.fromkeys(wanted) if values not in self.solved]
+        self._together(new)
+        new = [values for values in new if values not in self.solved]
         jobs = [
             (
                 self._numbers.setdefault(v, len(self._numbers)),
-                (v, self._tols, self._unknowns(v), len(self._numbers) == 1),
+                (v, self._tols, self._unknowns(v), len(self._numbers) == 1 and not self.solved),
             )
             for v in new
         ]
@@ -85,6 +88,17 @@ class ParameterSweep:
             self.solved[member.values], self.predictions[member.values] = member, answer[1]
             if self.request.seconds > self._reported + _REPORTS:
                 self._report(done / len(jobs))
+
+    def _together(self, wanted: Sequence[Values]) -> None:
+        lockstep, one = self.workers.state.lockstep, self.layout.of_one()
+        for batch in lockstep.batches(len(wanted)) if lockstep and len(wanted) >= FEWEST else ():
+            if self.solved and self.request.expired:
+                return
+            p = self.fitted[1] if self.fitted else np.zeros(0)
+            unknowns = np.array([p[self.layout.of_member(values)] for values in wanted[batch]])
+            judged = lockstep.judged(wanted[batch], lockstep.lanes(wanted[batch], one, unknowns), self._tols[0])
+            for member, prediction in judged.values():
+                self.solved[member.values], self.predictions[member.values] = member, prediction
 
     def _report(self, fraction: float) -> None:
         began = self.request.seconds
