@@ -39,11 +39,11 @@ class FamilyDriver:
         with self._workers() as workers:
             if not measured:
                 return ParameterSweep(form, request, workers, None).run()
-            return with_conditions_checked(form, Study(form, request, workers).solve(), request.tol)
+            return with_conditions_checked(form, Study(form, self.budget, workers).solve(), request.tol)
 
     def profile(self, fit: Fit, quantity: Observation, level: float) -> tuple[float, float]:
         with self._workers() as workers:
-            return Study(self.form, self.request, workers).profile(fit, quantity, level)
+            return Study(self.form, self.budget, workers).profile(fit, quantity, level)
 
     def predict(self) -> SolveResult:
         """The fields at the unknowns of `request.start`, with their sensitivities."""

@@ -59,7 +59,7 @@ class ParameterSweep:
                 self._solve(wanted)
             except KeyboardInterrupt:
                 self._advance()
-                self.request.best = self._result() if self.solved else self.request.best
+                self.request.best = self._result() if self.solved and not self.fitted else self.request.best
                 raise
             self._advance()
             if self.request.expired or (self.request.max_time is None and len(self.solved) > most):
