@@ -16,11 +16,13 @@ from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.result import NearbySolve, SolveResult
 from symbolic_pinn.solver.spectral.budget import SECOND
 from symbolic_pinn.solver.spectral.scheme import Approximation, Pair, Scheme
+from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm
 from symbolic_pinn.solver.spectral.undefined import Undefined
 from symbolic_pinn.solver.spectral.verdict import converge
 
 _FIRST_CALL, _LEAST_CALL = 5 * SECOND, 0.15 * SECOND  # the work that a rough prediction may take
 _DEARER = 6  # or this many times that of the dearest so far
+_WITH_PAST = 6  # plain ODEs that cost as much as one with a delay or a memory
 _SHIFTS = 1e-4, 1e-2  # the least and the largest step of a finite difference, as shares of an unknown's size
 
 Solve = Callable[[np.ndarray], Approximation]
@@ -167,6 +169,7 @@ class ReducedFit:
             further=further() if further else (),
             earlier=earlier,
             seed=self.request.seed,
+            experiments=_WITH_PAST if isinstance(self.scheme.form, ChannelForm) else 1,
         )
 
     def _report(self, parameters: np.ndarray, misfit: float, summary: Callable[[], inference.Fit]) -> None:

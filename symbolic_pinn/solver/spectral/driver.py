@@ -28,6 +28,7 @@ from symbolic_pinn.solver.spectral.linalg.threads import one_thread
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
 from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
 from symbolic_pinn.solver.spectral.statement import Statement
+from symbolic_pinn.solver.spectral.time.past.channels import remembers
 from symbolic_pinn.solver.spectral.undefined import Undefined
 from symbolic_pinn.solver.spectral.verdict import solve_forward
 from symbolic_pinn.symbolic.model import Observation
@@ -68,7 +69,7 @@ class Driver:
 
     def _shot(self) -> SolveResult:
         """Single shooting fails where errors in the initial values grow too fast, and then all at once takes over."""
-        if self.request.start or self.model.moving:
+        if self.request.start or self.model.moving or self.model.events or remembers(self.model):
             return self._solved()
         direct = Driver(self.given, self.request, complete=False)
         other = direct.solve() if self._amplifies() else None
