@@ -17,7 +17,7 @@ _MOST = 40  # undetermined unknowns, beyond which their combinations would say n
 
 
 @dataclass(frozen=True, eq=False)
-class Combination:
+class ParameterCombination:
     """`certain` is false where the form is only known to hold near the estimate."""
 
     text: str
@@ -26,7 +26,7 @@ class Combination:
     certain: bool
 
 
-def combinations(layout: ParameterVector, p: np.ndarray, posterior: Posterior) -> list[Combination]:
+def combinations(layout: ParameterVector, p: np.ndarray, posterior: Posterior) -> list[ParameterCombination]:
     """A basis of what is determined among the undetermined scalars, each member over as few as possible."""
     count = len(layout.names)
     tangled = np.flatnonzero(posterior.loose[:count])
@@ -67,16 +67,18 @@ def _echelon(rows: np.ndarray) -> np.ndarray:
     return rows[:done]
 
 
-def _combination(all_names: Sequence[str], p: np.ndarray, entries: np.ndarray, slopes: np.ndarray) -> Combination:
+def _combination(
+    all_names: Sequence[str], p: np.ndarray, entries: np.ndarray, slopes: np.ndarray
+) -> ParameterCombination:
     names, values = [all_names[i] for i in entries], p[entries]
     powers, factors = _integers(slopes * values) if values.all() else None, _integers(slopes)
     gradient = np.zeros(len(p))
     if powers is not None:
         value = float(np.prod(values**powers))
         gradient[entries] = value * powers / values
-        return Combination(_product(names, powers), value, gradient, factors is None)
+        return ParameterCombination(_product(names, powers), value, gradient, factors is None)
     gradient[entries] = slopes / slopes[0] if factors is None else factors
-    return Combination(_sum(names, gradient[entries]), float(gradient @ p), gradient, factors is not None)
+    return ParameterCombination(_sum(names, gradient[entries]), float(gradient @ p), gradient, factors is not None)
 
 
 def _integers(numbers: np.ndarray) -> np.ndarray | None:

@@ -44,7 +44,7 @@ def _rows(statement: Node) -> list[tuple[Node, Node, str]]:
     match statement:
         case tree.Equation(label=label, left=left, right=right, place=place):
             return [(left, right, ", ".join(filter(None, [label, place.source if place else ""])))]
-        case tree.History(left=left, right=right, start=start):
+        case tree.HistoryLine(left=left, right=right, start=start):
             return [(left, right, f"before {start.source}")]
         case tree.EventLine(test=test, resets=resets):
             return [(reset.left, reset.right, f"when {test.source}") for reset in resets]

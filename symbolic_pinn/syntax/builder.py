@@ -56,7 +56,7 @@ class Builder:
                 raise ParseError(f"unexpected `{flag}`", self.span(flag), "an interval may be `periodic` or `time`")
         if not isinstance(subject, tree.Name):
             raise ParseError("an interval belongs to one name", subject.span, "write a line such as `x in [0, 1]`")
-        return [tree.Interval(span, subject, low, high, tuple(map(str, flags)))]
+        return [tree.IntervalLine(span, subject, low, high, tuple(map(str, flags)))]
 
     def region(self, span: Span, subject: Node, shape: Node) -> list[Node]:
         items = subject.items if isinstance(subject, tree.Vector) else (subject,)
@@ -142,7 +142,7 @@ class Builder:
         return [tree.Hint(span, str(kind), left, right)]
 
     def history(self, span: Span, label: Token | None, left: Node, right: Node, start: tree.SiteClause) -> list[Node]:
-        return [tree.History(span, left, right, start)]
+        return [tree.HistoryLine(span, left, right, start)]
 
     def event(self, span: Span, test: Node, *resets: tree.Reset) -> list[Node]:
         return [tree.EventLine(span, test, resets)]

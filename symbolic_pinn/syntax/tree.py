@@ -198,7 +198,7 @@ class Derivative(Node):
 
 
 @dataclass(frozen=True)
-class Interval(Node):
+class IntervalLine(Node):
     """`x in [low, high]`, with flags such as `periodic`."""
 
     coordinate: Name
@@ -305,7 +305,7 @@ class Hint(Node):
 
 
 @dataclass(frozen=True)
-class History(Node):
+class HistoryLine(Node):
     """A line such as `y = 0.1 before t = 0`."""
 
     left: Node

@@ -49,7 +49,7 @@ def draw(model: Model) -> Figure:
 
 def _name_ends(ax: Axes, model: Model, axes: list[int]) -> None:
     """Where an end is infinite or not known yet, the drawn extent is nominal, so only the ends are marked."""
-    for line in model.scope.names.lines(tree.Interval):
+    for line in model.scope.names.lines(tree.IntervalLine):
         axis = model.scope.names.coordinates.index(line.coordinate.name)
         if model.coordinates[axis].mapped and axis in axes[:2]:
             ends = slices.unit_of(model, axis).from_si(np.array([model.low[axis], model.high[axis]]))

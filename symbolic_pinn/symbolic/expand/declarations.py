@@ -56,7 +56,7 @@ def open_scope(names: Names, sources: Sources, functions: Mapping[str, Callable[
 
 
 def declared_coordinates(names: Names) -> tuple[Coordinate, ...]:
-    lines = {line.coordinate.name: line for line in names.lines(tree.Interval)}
+    lines = {line.coordinate.name: line for line in names.lines(tree.IntervalLine)}
     spans = {name.name: line.span for line in names.lines(tree.RegionLine) for name in line.coordinates}
     coordinates: list[Coordinate] = []
     lone = len(names.coordinates) - len(names.parameters) == 1

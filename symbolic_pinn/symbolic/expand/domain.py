@@ -17,7 +17,7 @@ from symbolic_pinn.syntax import tree
 def read_domain(scope: Scope) -> None:
     """Give the scope's coordinates their bounds, and the scope its shape."""
     expand = Expander(scope)
-    _set_bounds(scope, {line.coordinate.name: _interval(expand, line) for line in scope.names.lines(tree.Interval)})
+    _set_bounds(scope, {line.coordinate.name: _interval(expand, line) for line in scope.names.lines(tree.IntervalLine)})
     for line in scope.names.lines(tree.RegionLine):
         with located(line.span):
             shape = _region(expand, line)
@@ -33,7 +33,7 @@ def _set_bounds(scope: Scope, bounds: Mapping[str, tuple[float, float]]) -> None
     )
 
 
-def _interval(expand: Expander, line: tree.Interval) -> tuple[float, float]:
+def _interval(expand: Expander, line: tree.IntervalLine) -> tuple[float, float]:
     """An end that is no number is infinitely far, until its coordinate has a window."""
     ends = expand.scope.coordinates[expand.scope.names.coordinates.index(line.coordinate.name)].ends
     low, high = (

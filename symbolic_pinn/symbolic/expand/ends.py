@@ -37,7 +37,7 @@ def real_position(expand: Expand, node: tree.Node) -> sympy.Expr:
 def read_ends(expand: Expand) -> None:
     """Gives the scope's coordinates those ends of their intervals that are not numbers."""
     scope = expand.scope
-    for line in scope.names.lines(tree.Interval):
+    for line in scope.names.lines(tree.IntervalLine):
         axis = scope.names.coordinates.index(line.coordinate.name)
         low, high = (_end(expand, axis, node) for node in (line.low, line.high))
         if low is None and high is None:

@@ -34,7 +34,7 @@ def assignments(expand: Expander, left: tree.Node, right: tree.Node) -> Iterator
 def read_histories(scope: Scope, fields: Sequence[Field], finish: Finish) -> tuple[Field, ...]:
     """The fields with their histories."""
     found, expand = list(fields), Expander(scope)
-    for line in scope.names.lines(tree.History):
+    for line in scope.names.lines(tree.HistoryLine):
         with located(line.span):
             start = _start(expand, line)
             for jet, expr in assignments(expand, line.left, line.right):
@@ -50,7 +50,7 @@ def read_histories(scope: Scope, fields: Sequence[Field], finish: Finish) -> tup
     return tuple(found)
 
 
-def _start(expand: Expander, line: tree.History) -> float:
+def _start(expand: Expander, line: tree.HistoryLine) -> float:
     scope, subject = expand.scope, line.start.subject
     if scope.time is None:
         raise CompileError("a history needs time", line.start.span, "name it `t`, or declare `x in [0, 1] time`")

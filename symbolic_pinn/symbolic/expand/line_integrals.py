@@ -59,7 +59,7 @@ def _limit(expand: Expand, node: tree.Node) -> sympy.Expr:
     limit = real_position(expand, node)
     if any(limit in c.ends for c in expand.scope.coordinates):
         return limit
-    if limit.is_infinite and expand.scope.names.lines(tree.History):
+    if limit.is_infinite and expand.scope.names.lines(tree.HistoryLine):
         return limit
     if limit.is_infinite:
         fix = "declare one, as in `x in [0, inf]`; an infinite past needs a history, as in `y = 1 before t = 0`"

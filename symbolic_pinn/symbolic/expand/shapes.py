@@ -63,7 +63,9 @@ def shape_value(expand: Expand, node: tree.Node, reach: float = 1.0) -> geometry
         raise CompileError(f"expected a shape, but this is {values.describe(shape)}", node.span, fix)
     if shape.dimension == 2 and (section := section_axes(scope)):
         (axis,) = set(scope.space).difference(section)
-        (line,) = [one for one in scope.names.lines(tree.Interval) if one.coordinate.name == scope.symbols[axis].name]
+        (line,) = [
+            one for one in scope.names.lines(tree.IntervalLine) if one.coordinate.name == scope.symbols[axis].name
+        ]
         low, high = (expand.checked(end, values.constant, "an interval's end") for end in (line.low, line.high))
         with located(node.span):
             return _drawn_out(shape, scope.space.index(axis), low - reach * (high - low), high + reach * (high - low))

@@ -101,7 +101,7 @@ def snapped(scope: Scope, pins: Iterable[tuple[int, float]]) -> Pins:
 def position_text(scope: Scope, axis: int, value: float) -> str:
     """A position along an axis; an end that is no number is as the text writes it."""
     c = scope.coordinates[axis]
-    for line in (line for line in scope.names.lines(tree.Interval) if line.coordinate.name == c.name and c.mapped):
+    for line in (line for line in scope.names.lines(tree.IntervalLine) if line.coordinate.name == c.name and c.mapped):
         for end, node, at in zip(c.ends, (line.low, line.high), (c.low, c.high), strict=True):
             if end is not None and value == at:
                 return node.source

@@ -61,7 +61,7 @@ def _mode(model: Model, arguments: Sequence[str], span: Span) -> str | None:
     stated = expressions((model.equations, model.conditions, model.integrals, model.coordinates, model.loads))
     used = {symbol.name for expr in stated for symbol in expr.free_symbols}
     names = model.scope.names
-    roots = [*names.lines(tree.Interval), *names.lines(tree.RegionLine), *names.lines(tree.Equation)]
+    roots = [*names.lines(tree.IntervalLine), *names.lines(tree.RegionLine), *names.lines(tree.Equation)]
     written = (part for root in (*roots, *(d.body for d in names.definitions.values())) for part in tree.walk(root))
     used |= {part.name for part in written if isinstance(part, tree.Name) and part.name in names.fixed} - {"mode"}
     free = [c for c in model.coordinates if c.name in arguments and c.name not in used]

@@ -107,7 +107,7 @@ def _coordinate_names(statements: Sequence[Node]) -> list[tree.Name]:
     groups = (
         line.coordinates if isinstance(line, tree.RegionLine) else (line.coordinate,)
         for line in statements
-        if isinstance(line, tree.Interval | tree.RegionLine | tree.ParameterLine)
+        if isinstance(line, tree.IntervalLine | tree.RegionLine | tree.ParameterLine)
     )
     return [name for group in groups for name in group]
 

@@ -29,7 +29,7 @@ def preferred(state: UnitState, name: str, value: Measure, dimension: Dimension)
 
 def _subject(line: Node) -> str:
     match line:
-        case tree.Interval(coordinate=name) | tree.ParameterLine(coordinate=name):
+        case tree.IntervalLine(coordinate=name) | tree.ParameterLine(coordinate=name):
             return name.name
         case tree.Equation(left=tree.Name(name=name)):
             return name

@@ -55,13 +55,13 @@ def normalise_modes(state: UnitState) -> None:
 
 
 def _rank(statement: Node) -> int:
-    if isinstance(statement, tree.Interval | tree.RegionLine | tree.ParameterLine):
+    if isinstance(statement, tree.IntervalLine | tree.RegionLine | tree.ParameterLine):
         return 0
     if isinstance(statement, tree.Equation):
         return (
             1 if statement.place or isinstance(statement.left, tree.Application) and _is_field_value(statement) else 3
         )
-    return 2 if isinstance(statement, tree.History) else 5 if isinstance(statement, tree.UnknownLine) else 4
+    return 2 if isinstance(statement, tree.HistoryLine) else 5 if isinstance(statement, tree.UnknownLine) else 4
 
 
 def _is_field_value(equation: tree.Equation) -> bool:
@@ -71,7 +71,7 @@ def _is_field_value(equation: tree.Equation) -> bool:
 
 def _statement(read: DimensionAnalysis, line: Node) -> None:
     match line:
-        case tree.Interval(coordinate=name, low=low, high=high):
+        case tree.IntervalLine(coordinate=name, low=low, high=high):
             for end in (high, low):
                 read.expect(name.name, end)
         case tree.RegionLine(shape=shape):
@@ -81,7 +81,7 @@ def _statement(read: DimensionAnalysis, line: Node) -> None:
         case tree.Equation(left=left, right=right, place=place):
             read.place(place)
             _equal(read, left, read, right)
-        case tree.History(left=left, right=right, start=start):
+        case tree.HistoryLine(left=left, right=right, start=start):
             read.site(start)
             _equal(read, left, read, right)
         case tree.Hint(left=left, right=right):
