@@ -1,10 +1,10 @@
 """Do the 95% intervals cover the truth, and are the estimates as good as a classical fit of the closed form?
 
-    python benchmarks/coverage.py [--draws 200]
+    python benchmarks/coverage.py [--draws 500] [--only gaussian | kinds]
 
-Each row is one unknown at one noise level. The exit status is 1 if a row misses the targets, which are a coverage of
-92% to 98% and a root-mean-square error within 5% of the classical fit's. Chance alone moves a coverage over 200 draws
-by 1.5 points, so the classical fit's coverage on the same draws is shown beside it.
+Each row is one unknown. The first table has Gaussian noise at two levels, and the second each other kind of noise.
+The exit status is 1 if a row misses the targets, which are a coverage of 92% to 98% and, in the first table, a
+root-mean-square error within 5% of the classical fit's. Chance alone moves a coverage over 500 draws by 1 point.
 """
 
 import argparse
@@ -35,6 +35,26 @@ B' = k1*A - k2*B
 A(0) = 1
 B(0) = 0
 """
+
+DECAY = """
+t in [0, 8]
+unknown k > 0
+{prior}
+y' = -k*y
+y(0) = a
+data "readings" {clause}
+"""
+
+# Each clause of a data line, with readings that are drawn as it says.
+KINDS = {
+    "+- s": lambda rng, mean: rng.normal(mean, 3),
+    "+- 3, with a prior on a": lambda rng, mean: rng.normal(mean, 3),
+    "+- b*y": lambda rng, mean: rng.normal(mean, 0.1 * mean),
+    "+- sqrt(s^2 + (b*y)^2)": lambda rng, mean: rng.normal(mean, np.hypot(2, 0.05 * mean)),
+    "as poisson": lambda rng, mean: rng.poisson(mean),
+    "as negative_binomial(phi)": lambda rng, mean: rng.negative_binomial(8, 8 / (8 + mean)),
+    "as student(4)": lambda rng, mean: mean + 3 * rng.standard_t(4, len(mean)),
+}
 
 
 @dataclass(frozen=True)
@@ -93,10 +113,7 @@ def measure(case, noise, draws, rng):
     return np.mean((low <= truth) & (truth <= high), axis=0), np.sqrt(np.mean((value - truth) ** 2, axis=0))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--draws", type=int, default=200)
-    draws = parser.parse_args().draws
+def gaussian_table(draws):
     print("| problem | noise | unknown | coverage | classical coverage | RMS error | over classical |")
     print("|---|---|---|---|---|---|---|")
     rng, met = np.random.default_rng(0), True
@@ -107,7 +124,33 @@ def main():
                 cells = f"{noise:.0%}", name, f"{covered:.1%}", f"{reference:.1%}", f"{rms:.2e}", f"{rms / best:.3f}"
                 print(f"| {case.name} | {' | '.join(cells)} |", flush=True)
                 met = met and 0.92 <= covered <= 0.98 and abs(rms / best - 1) <= 0.05
-    return 0 if met else 1
+    return met
+
+
+def kinds_table(draws):
+    print("| noise | coverage of k | coverage of a |\n|---|---|---|")
+    met, t = True, np.linspace(0.25, 8, 40)
+    for clause, drawn in KINDS.items():
+        rng, hits = np.random.default_rng(0), []
+        for _ in range(draws):
+            prior = f"unknown a ~ {rng.normal(200, 1)} +- 1" if "prior" in clause else ""
+            text = DECAY.format(prior=prior, clause=clause.partition(",")[0])
+            found = spn.compile(text, data={"t": t, "y": drawn(rng, 200 * np.exp(-0.4 * t))}).solve().unknowns
+            intervals = {truth: found[name].interval(0.95) for name, truth in (("k", 0.4), ("a", 200))}
+            hits.append([low <= truth <= high for truth, (low, high) in intervals.items()])
+        covered = np.mean(hits, axis=0)
+        print(f"| `{clause}` | {covered[0]:.1%} | {covered[1]:.1%} |", flush=True)
+        met = met and bool(((covered >= 0.92) & (covered <= 0.98)).all())
+    return met
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--draws", type=int, default=500)
+    parser.add_argument("--only", choices=["gaussian", "kinds"])
+    arguments, tables = parser.parse_args(), {"gaussian": gaussian_table, "kinds": kinds_table}
+    met = [table(arguments.draws) for name, table in tables.items() if arguments.only in (None, name)]
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

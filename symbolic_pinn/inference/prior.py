@@ -24,6 +24,7 @@ _SHORT = 0.1
 _STRENGTHS = np.logspace(-1, 9, 161)  # the best-seen feature's prior deviation, over the deviation that data leave it
 _INFORMED = 1.0  # degrees of freedom in the fastest quarter of an expansion that ask for a longer one
 _DRAWS = 16
+_TEMPER = 2.0  # no kernel describes a function with jumps, so the evidence against rough ones is discounted this much
 _STIFFEST = 1e4  # a prior this much stronger than the data already pins a coefficient
 _STICKY = 0.5  # the gain in -2 log likelihood that justifies a change; without it the choice flickers
 _ANNEAL = 0.05  # one step is trusted to shrink the residuals at most to this share
@@ -118,12 +119,20 @@ def plausible_weights(readings: Readings, point: Point, weights: Weights) -> lis
         frequencies = layout.bases[index].frequencies[1:]
         shapes = [kernel.deviations(frequencies) for kernel in _grid(frequencies)] + [1 / weights.prior[block]]
         scores, amplitudes, factors = np.stack([evidence.scores(shape) for shape in shapes], axis=1)
-        chances = np.cumsum(np.exp((scores.min() - scores) / 2))
+        chances = np.cumsum(np.exp((scores.min() - scores) / (2 * _TEMPER)))
         picks = np.searchsorted(chances, (np.arange(_DRAWS) + 0.5) / _DRAWS * chances[-1])
         deviations = np.array(shapes)[picks // len(_STRENGTHS)] * amplitudes.ravel()[picks, None]
-        priors[:, block] = np.minimum(1 / deviations, _STIFFEST * strengths[block].max())
+        priors[:, block] = np.minimum(1 / _with_tail(deviations), _STIFFEST * strengths[block].max())
         variances = np.maximum(variances, factors.ravel()[picks])
     return [Weights(weights.levels * f, prior / f) for prior, f in zip(priors, np.sqrt(variances), strict=True)]
+
+
+def _with_tail(deviations: np.ndarray) -> np.ndarray:
+    """(draws, terms) deviations whose fastest quarter also stands for the terms beyond the expansion's end."""
+    variances, count = deviations**2, deviations.shape[1]
+    decay = np.maximum(np.log2(variances[:, count // 2] / variances[:, -1]), 1.5)  # the power law that the tail follows
+    variances[:, -(count // 4) :] += (4 * variances[:, -1] / (decay - 1))[:, None]
+    return np.sqrt(variances)
 
 
 def unresolved(readings: Readings, weights: Weights, posterior: Posterior, doubtful: bool) -> tuple[int, ...]:
