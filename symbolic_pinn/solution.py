@@ -20,8 +20,10 @@ from symbolic_pinn.output.files import StrPath, refuse_input, write_bytes, write
 from symbolic_pinn.output.folder import Folder
 from symbolic_pinn.output.progress import ProgressLine, watched
 from symbolic_pinn.output.result import Result
+from symbolic_pinn.solver import distributed as processes
 from symbolic_pinn.solver import prediction
 from symbolic_pinn.solver import solve as solver
+from symbolic_pinn.solver.agreement import facts_of
 from symbolic_pinn.solver.evaluation import ChartedFields
 from symbolic_pinn.solver.result import Record, SolveOptions, SolveResult
 from symbolic_pinn.symbolic.checks.domain import without_stray_readings
@@ -137,6 +139,7 @@ def solve(
     steps: int | None = None,
     points: int | None = None,
     weights: Mapping[str, float] | str | None = None,
+    distributed: bool = False,
 ) -> Solution:
     """Solves to the relative error `tol`, or warns and returns the best solution found.
 
@@ -144,6 +147,7 @@ def solve(
     `progress` is True, False or a function of each `Record`; by default a terminal or a notebook shows it.
     `checkpoint` is a file that holds the best solution so far, and `resume=True` goes on from it if it exists.
     `resume` may also name another saved solution of the same problem.
+    `distributed=True` shares a network's training among the ranks of `torch.distributed`, which must all call this.
     """
     request = SolveOptions(
         tol,
@@ -158,10 +162,15 @@ def solve(
         weights=weights,
     )
     _validate(request)
+    if not isinstance(distributed, bool):
+        raise UsageError(f"distributed must be True or False, not {distributed!r}")
     request.start = _start(model, checkpoint, resume)
     with ExitStack() as cleanup:
+        cleanup.enter_context(processes.sharing(distributed))
+        if processes.size() > 1:
+            processes.require_agreement(facts_of(model, request))
         observers = _observers(progress, cleanup)
-        if checkpoint is not None and writes_here():
+        if checkpoint is not None and processes.rank() == 0:
             keeper = Checkpoint(model, checkpoint)
             cleanup.callback(keeper.flush)
             request.keep = keeper.keep

@@ -16,6 +16,7 @@ from symbolic_pinn.output import progress, summary
 from symbolic_pinn.output.files import writes_here
 from symbolic_pinn.output.folder import Folder
 from symbolic_pinn.solution import Observer, Solution
+from symbolic_pinn.solver.distributed import launched
 
 
 def solve(
@@ -43,7 +44,12 @@ def solve(
         if writes_here() and not resume and folder.keep_other_checkpoint(model.source):
             click.echo(f"The checkpoint of another problem is kept as {folder.previous}.", err=True)
         found = solution.solve(
-            model, progress=observer, checkpoint=folder.checkpoint, resume=start or False, **settings
+            model,
+            progress=observer,
+            checkpoint=folder.checkpoint,
+            resume=start or False,
+            distributed=launched(),
+            **settings,
         )
     if writes_here():
         _deliver(found, folder, as_json, plots)

@@ -13,9 +13,6 @@ from torch import Tensor, nn
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.networks.activations import MODULES
-from symbolic_pinn.networks.channels import ChannelPlan
-from symbolic_pinn.networks.propagation import Propagation
-from symbolic_pinn.networks.tracing import trace
 
 Pins = tuple[tuple[int, float], ...]
 
@@ -125,13 +122,21 @@ class FieldNetwork(Piecewise):
         return torch.stack([found[pins][:, field] for field, pins in enumerate(self.pins)], 1)
 
     def _fields(self, points: Tensor, pieces: Tensor | None) -> Tensor:
-        raw = self.body(self.frame.encode(points))
+        raw = self.body(self.inputs(points))
         if self.additive is not None:
             raw = raw + self._polynomials(self.frame.scaled(points))
         if self.locate is not None:
             heads = raw.unflatten(1, (-1, len(self.frame.scale)))
             pieces = self.locate(points) if pieces is None else pieces
             raw = (heads * (pieces[:, None] == torch.arange(heads.shape[1], device=pieces.device))[..., None]).sum(1)
+        return self.outputs(raw, points)
+
+    def inputs(self, points: Tensor) -> Tensor:
+        """What the body gets."""
+        return self.frame.encode(points)
+
+    def outputs(self, raw: Tensor, points: Tensor) -> Tensor:
+        """The fields, from what the body gives."""
         return raw * raw.new_tensor(self.frame.scale) + raw.new_tensor(self.frame.shift)
 
     def _polynomials(self, scaled: Tensor) -> Tensor:
@@ -143,17 +148,11 @@ class FieldNetwork(Piecewise):
             before, now = now, ((2 * n + 1) * scaled * now - n * before) / (n + 1)
         return total
 
-    def linearised(
-        self, points: Tensor, plan: ChannelPlan, pieces: Tensor | None
-    ) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
-        """The channels, and a function from a gradient at them to each point's gradient, in `weights` order."""
-        propagation = Propagation(trace(lambda p: self._fields(p, pieces), points), plan)
-        steps = propagation.steps(propagation.leaves, [leaf.requires_grad for leaf in propagation.leaves])
-        channels, tape = propagation.forward(steps)
-        return channels, lambda gradient: propagation.point_gradients(steps, tape, gradient, self.weights())
 
-    def weights(self) -> list[Tensor]:
-        return [*self.body.parameters(), *([] if self.additive is None else [self.additive])]
+def trained_weights(net: nn.Module) -> list[Tensor]:
+    """The parameters that are not frozen. Saved files rely on `additive` coming last."""
+    named = sorted(net.named_parameters(), key=lambda pair: pair[0] == "additive")
+    return [parameter for _, parameter in named if parameter.requires_grad]
 
 
 def pinned(points: Tensor, pins: Pins) -> Tensor:

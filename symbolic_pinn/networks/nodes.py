@@ -54,6 +54,9 @@ class Gradients(Protocol):
     def of_matrix(self, position: int, gradient: Tensor, stack: Tensor, equation: str | None) -> None:
         """For a constant that is contracted with a stack, by default as a linear layer's weight."""
 
+    def of_points(self, position: int, gradients: Tensor) -> None:
+        """For a constant of which each point's own gradient is at hand."""
+
 
 class Node:
     """`kink` names the operation, if its result is not smooth. As a base class this is the points themselves."""

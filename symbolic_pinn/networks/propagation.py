@@ -61,6 +61,11 @@ class Propagation:
 
     def forward(self, steps: Sequence[Step]) -> tuple[Tensor, Tape]:
         """The output's stack, with every channel of the plan."""
+        stack, tape = self.stack(steps)
+        return relabelled(stack, steps[-1].live, self.plan.every), tape
+
+    def stack(self, steps: Sequence[Step]) -> tuple[Tensor, Tape]:
+        """The output's stack, with its live channels."""
         stacks: dict[Node, Tensor] = {}
         tape: Tape = []
         for node, step in zip(self.nodes, steps, strict=True):
@@ -69,7 +74,7 @@ class Propagation:
             for source in node.inputs:
                 if self._last_use[source] is node:
                     stacks.pop(source, None)
-        return relabelled(stacks[node], step.live, self.plan.every), tape
+        return stacks[node], tape
 
     def backward(
         self, steps: Sequence[Step], tape: Tape, gradient: Tensor, by_point: bool = False
@@ -158,9 +163,15 @@ class _Gradients:
     def of_matrix(self, position: int, gradient: Tensor, stack: Tensor, equation: str | None) -> None:
         self._add(position, torch.einsum(equation, gradient, stack) if equation else weight_gradient(gradient, stack))
 
+    def of_points(self, position: int, gradients: Tensor) -> None:
+        self._add(position, gradients.sum(0))
+
 
 class _PointGradients(_Gradients):
     """The points do not interact, so leaving out the sum over them gives each one's gradient."""
+
+    def of_points(self, position: int, gradients: Tensor) -> None:
+        self._add(position, gradients)
 
     def of_factor(self, position: int, gradient: Tensor, stack: Tensor | None) -> None:
         shape, axis = self._shape(position), self.node.axis

@@ -25,6 +25,7 @@ Given = Mapping[sympy.Basic, np.ndarray]
 
 _CHUNK = 2**17
 _MOST_BOXES = 64  # of a source that an integral's cells follow; more are a front that sweeps the domain
+_NUDGE = 1e-5  # the step of a finite difference, in standard errors
 _MOST_NODES = 400_000  # of an integral, at one time
 
 
@@ -42,6 +43,12 @@ def stderr(model: Context, outcome: SolveResult, quantity: Quantity, points: np.
         below, above = (evaluate(model, replace(outcome, **side._asdict()), quantity, points) for side in sides)
         slopes[..., entry] = (above - below) / (sides[1].parameters - sides[0].parameters)[entry]
     size = outcome.layout.size
+    if getattr(outcome.fields, "variations", None) is not None:  # the weights of trained `functions=`
+        values = evaluate(model, outcome, quantity, points)
+        for column, fields in enumerate(outcome.fields.varied(_NUDGE), size):  # type: ignore[attr-defined]
+            slopes[..., column] += (
+                evaluate(model, replace(outcome, fields=fields), quantity, points) - values
+            ) / _NUDGE
     return np.hypot(outcome.fit.stderr_of(slopes[..., :size]), np.linalg.norm(slopes[..., size:], axis=-1))
 
 

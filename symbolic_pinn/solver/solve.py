@@ -48,12 +48,14 @@ def profile(model: Model, outcome: SolveResult, quantity: Observation, level: fl
     """The profile-likelihood interval of an expression at one point."""
     if outcome.fit is None or not outcome.fit.residuals.size:
         raise UsageError(f"{quantity.label} was not fitted to readings, so it has no likelihood to profile")
-    if outcome.method != "spectral":
-        raise UsageError("profiles need the spectral solver", fix='solve with method="spectral"')
     solved, stated = (outcome.chart.reference, outcome.chart.model) if outcome.chart else (model, model)
     form = build(solved, given_functions(solved), checks.check(stated))
     if outcome.chart:
         form, quantity = outcome.chart.with_reading(form, quantity)
+    if outcome.method == "network":
+        from symbolic_pinn.solver import network
+
+        return network.profile(form, outcome, quantity, level)
     return _driver(form, SolveOptions(outcome.tol, start=outcome)).profile(outcome.fit, quantity, level)
 
 

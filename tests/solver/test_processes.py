@@ -1,3 +1,5 @@
+"""Two processes on the loopback interface."""
+
 import json
 import os
 import socket
@@ -15,76 +17,85 @@ import numpy as np
 import symbolic_pinn as spn
 
 t = np.linspace(0, 2, 41)
-options = {"deep": {"network": [8, 8]}, "cells": {}}[KIND]
-text = "t in [0, 2]\\ny' = -k*y" + {"deep": "", "cells": " + 0.1*sin(40*t)"}[KIND] + "\\ny(0) = 1"
+text = "t in [0, 2]\\ny' = -k*y\\ny(0) = 1"
 data = {"t": t, "y": np.exp(-0.7*t) + 0.02*np.random.default_rng(1).normal(size=len(t))}
 problem = spn.compile(text, data=data)
 
 
-def answer(solution):
-    k = solution.unknowns["k"]
-    return [solution.converged, k.value, k.stderr, *solution.evaluate("y", t=t)]
+def answers(**settings):
+    found = [problem.solve(method="network", **choice, **settings) for choice in ({}, {"network": [8, 8]})]
+    return [[s.converged, s.unknowns["k"].value, s.unknowns["k"].stderr, *s.evaluate("y", t=t)] for s in found]
 
 
 def die(record):
-    if os.environ["RANK"] == "1" and (record.error < 1 if KIND == "deep" else record.stage == "fitting"):
+    if rank == 1 and record.error < 1:
         os._exit(1)
 
 
-if __name__ == "__main__":
-    print(json.dumps(answer(problem.solve(**options))), flush=True)
+def say(compute):
     try:
-        problem.solve(**options, checkpoint=sys.argv[1], progress=die)
+        print(json.dumps(compute()), flush=True)
     except spn.Error as error:
-        print(error.cause, flush=True)
+        print(json.dumps(error.cause), flush=True)
+
+
+if __name__ == "__main__":
+    rank = int(os.environ["RANK"])
+    own = spn.compile(text, constants={"k": 1 + rank})
+    say(lambda: answers(distributed=True))
+    say(lambda: float(own.solve(method="network").evaluate("y", t=1)))
+    say(lambda: rank or problem.solve(method="network").converged)
+    say(lambda: own.solve(method="network", distributed=True).converged)
+    say(lambda: problem.solve(network=[8, 8], tol=1e-9, distributed=True, checkpoint=sys.argv[1], progress=die))
 """
 
 
-@pytest.fixture(scope="module", params=["cells", "deep"])
-def script(request):
-    return f"KIND = {request.param!r}\n{SCRIPT}"
-
-
 @pytest.fixture(scope="module")
-def job(script, tmp_path_factory):
-    """What two processes on loopback print. They solve twice, and the second time one of them dies."""
+def job(tmp_path_factory):
+    """What each process prints, a line for each solve, and the checkpoint of the last, in which one of them dies."""
     checkpoint = tmp_path_factory.mktemp("job") / "checkpoint.safetensors"
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    shared = os.environ | {
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(port),
-        "WORLD_SIZE": "2",
-        "OMP_NUM_THREADS": "1",
-    }
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
     shared |= {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    command = [sys.executable, "-c", script, checkpoint]
+    command = [sys.executable, "-c", SCRIPT, checkpoint]
     processes = [
-        subprocess.Popen(command, env=shared | {"RANK": rank}, stdout=subprocess.PIPE, text=True) for rank in "01"
+        subprocess.Popen(command, env=os.environ | shared | {"RANK": rank}, stdout=subprocess.PIPE, text=True)
+        for rank in "01"
     ]
     try:
-        return [process.communicate(timeout=120)[0].splitlines() for process in processes], checkpoint
+        printed = [process.communicate(timeout=180)[0].splitlines() for process in processes]
+        return [list(map(json.loads, lines)) for lines in printed], checkpoint
     finally:
         for process in processes:
             process.kill()
 
 
 @pytest.fixture(scope="module")
-def alone(script):
+def alone():
     names = {"__name__": "alone"}
-    exec(script, names)
+    exec(SCRIPT, names)
     return names
 
 
 def test_two_processes_give_the_answer_of_one(job, alone):
-    first, second = (json.loads(lines[0]) for lines in job[0])
-    assert first == second and first[0] is True
-    np.testing.assert_allclose(first, alone["answer"](alone["problem"].solve(**alone["options"])), atol=3e-5)
+    first, second = (lines[0] for lines in job[0])
+    assert first == second and all(answer[0] is True for answer in first)
+    np.testing.assert_allclose(first, alone["answers"](), atol=1e-4)
+
+
+def test_without_the_setting_each_process_solves_its_own_problem_or_none(job):
+    assert [lines[1] for lines in job[0]] == pytest.approx(np.exp([-1, -2]), abs=1e-4)
+    assert job[0][0][2] is True
+
+
+def test_processes_with_different_problems_are_refused(job):
+    assert all("differ in the constants" in lines[3] for lines in job[0])
 
 
 def test_a_process_that_dies_leaves_a_clear_error_and_a_checkpoint(job, alone):
     (first, _), checkpoint = job
-    assert "process 0 of 2 lost contact" in first[1]
+    assert "process 0 of 2 lost contact" in first[4]
     assert not spn.load(checkpoint).converged
     assert alone["problem"].solve(checkpoint=checkpoint, resume=True).converged

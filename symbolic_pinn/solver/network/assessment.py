@@ -17,26 +17,27 @@ from torch import Tensor
 
 from symbolic_pinn.inference import Fit, summarize
 from symbolic_pinn.lowering.host import on_host
-from symbolic_pinn.lowering.lowered import idle_pins
-from symbolic_pinn.networks.channels import VALUES
-from symbolic_pinn.networks.field import FieldNetwork, pinned
 from symbolic_pinn.solver import distributed
-from symbolic_pinn.solver.network.gauss_newton import Normal, Rows, back_substituted, factored, normal_equations
+from symbolic_pinn.solver.network.analysis import MANY_AXES
+from symbolic_pinn.solver.network.budget import WorkBudget
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.jacobian import Columns, block_rows
-from symbolic_pinn.solver.network.network import jet_rows
-from symbolic_pinn.solver.network.sampling import Sheet
+from symbolic_pinn.solver.network.passes import Passes
+from symbolic_pinn.solver.network.rows import Factor, Normal, Rows, Sheet, column_sizes, normal_equations, symmetric
 from symbolic_pinn.symbolic.expr.atoms import Jet
 
-_SAFETY = 1.5
+_SAFETY = 1.2
 _DAMPINGS = (1e-14, 1e-12, 1e-9, 1e-6)  # beside a unit diagonal; the first that round-off allows is used
 _CONSTANT = 1e-7  # a field that varies by less than this share of its size is judged by its size
+_COMPONENT = 0.3  # a vector's component is measured against at least this share of the largest
+_DRAWS = 64  # that stand for the uncertainty which no parameter holds; they give a standard error to 9%
+_SINGULAR = 1e6  # a gain that only the damping limits; near it, no residual is small enough
 
 
 class Assessment(NamedTuple):
     """`error` is relative, for the worst field, and `worst` is the point where that field is most wrong.
 
-    `loose` says that the rows leave the fields nearly free. `response` is as in DeepNetwork.
+    `loose` says that the rows leave the fields nearly free. `response` and `variations` are as in TrainedNetwork.
     """
 
     error: float
@@ -46,151 +47,192 @@ class Assessment(NamedTuple):
     settled: bool = False
     fit: Fit | None = None
     response: np.ndarray | None = None
+    variations: np.ndarray | None = None
 
 
-class _Inverse:
-    """Solves with a Gram matrix, scaled to a unit diagonal."""
+class Inverse:
+    """Solves with a Gram matrix, with the least damping that round-off allows."""
 
     def __init__(self, gram: Tensor) -> None:
-        diagonal = gram.diagonal()
-        self._scales = diagonal.clamp(min=1e-12 * float(diagonal.median()) + 1e-300).rsqrt()
-        balanced = gram * self._scales * self._scales[:, None]
         for damping in _DAMPINGS:
-            self.factor, self.damping = factored(balanced, damping), damping / self._scales**2
-            if self.factor is not None:
+            self.damping = damping * column_sizes(gram)
+            self.factor = Factor(gram, self.damping)
+            if not self.factor.failed:
                 break
 
     def __call__(self, right: Tensor) -> Tensor:
-        assert self.factor is not None
-        scales = self._scales if right.dim() == 1 else self._scales[:, None]
-        return scales * back_substituted(self.factor, scales * right)
+        return self.factor(right)
 
 
-class Assessor:
-    """`points` are even points of the domain."""
+class ErrorEquation:
+    """The linearisation at an iterate. `points` are even points of the domain, at which errors are measured.
+
+    After `assess`, `drift` holds weights of the tangents that stand for the error, and `errors` and `spreads` hold each
+    field's absolute error and what it is measured against. `least_spreads` raises the latter.
+    """
 
     def __init__(
-        self,
-        iterate: Trainable,
-        tangents: Sequence[FieldNetwork],
-        points: np.ndarray,
-        tol: float,
+        self, iterate: Trainable, tangents: Sequence[Passes], rows: Rows, points: Tensor, budget: WorkBudget
     ) -> None:
-        self.iterate, self.tol = iterate, tol
-        self.columns, self.points = Columns(tangents, iterate.extras), iterate.vector.new_tensor(points)
+        self.iterate, self.points, self.budget = iterate, points, budget
+        self.columns = Columns(tangents, iterate.extras, iterate.layout.size)
+        self.readings = [sheet for sheet in rows.sheets if sheet.is_data]
+        self.laws = Rows.of([sheet for sheet in rows.sheets if not sheet.is_data], 0 * rows.prior)
+        self.physics = self.whole = self.data = self._normal(self.laws)
+        self.fitted = bool(iterate.layout.size or iterate.model.observations)
+        if self.fitted:
+            self.data = self._normal(Rows(self.readings, rows.prior, 0))
+            self.whole = Normal(*(a + b for a, b in zip(self.physics, self.data, strict=True)))  # type: ignore
 
-    @torch.no_grad()
-    def __call__(self, rows: Rows) -> Assessment:
-        iterate, columns = self.iterate, self.columns
-        readings = [sheet for sheet in rows.sheets if sheet.is_data]
-        laws = Rows([sheet for sheet in rows.sheets if not sheet.is_data], 0 * rows.prior)
-        physics = normal_equations(laws.linearised(iterate, columns))
-        data = normal_equations(Rows(readings, rows.prior).linearised(iterate, columns))
-        gram = physics.gram + data.gram
-        if not math.isfinite(physics.loss + data.loss) or (inverse := _Inverse(gram)).factor is None:
+    def _normal(self, rows: Rows) -> Normal:
+        normal = normal_equations(rows.linearised(self.iterate, self.columns, self.budget))
+        return normal._replace(gram=symmetric(normal.gram))
+
+    def assess(self, tol: float, least_spreads: np.ndarray | float, held: bool) -> Assessment:
+        """With `held`, the error is that of the fields at the present values of the unknowns."""
+        if not math.isfinite(self.whole.loss) or (inverse := Inverse(self.whole.gram)).factor.failed:
             return Assessment(math.inf)
-        correction = self._within_bounds(-inverse(physics.gradient + data.gradient), inverse)
-        count = int(distributed.total(np.array(sum(roots.numel() for _, roots in laws.sheets))))
-        found = self._of_fields(physics, inverse, correction, count)
-        if not (iterate.layout.size or iterate.model.observations):
-            return found._replace(settled=True)
-        return self._with_unknowns(found, gram, data, readings, correction)
+        self.inverse, self.correction = inverse, self._within_bounds(-inverse(self.whole.gradient), inverse)
+        if held:
+            inner, response = self.inner_inverse()
+            change = -inner(self.whole.gradient[: len(response)])
+            self.correction = torch.nn.functional.pad(change, (0, self.iterate.layout.size))
+        found = self._of_fields(least_spreads)
+        return self._with_unknowns(found, tol) if self.fitted else found._replace(settled=True)
 
-    def _within_bounds(self, correction: Tensor, inverse: _Inverse) -> Tensor:
+    def loss_with(self, columns: Tensor) -> float:
+        """The least loss that a correction in these columns alone could reach."""
+        gradient = self.whole.gradient[columns]
+        left = self.whole.loss - float(gradient @ Inverse(self.whole.gram[columns][:, columns])(gradient))
+        return max(left, 1e-10 * self.whole.loss, 1e-300) if math.isfinite(left) else self.whole.loss
+
+    def _within_bounds(self, correction: Tensor, inverse: Inverse) -> Tensor:
         """The best correction among those that stop, at their bounds, the unknowns that this one takes past them."""
-        layout, p, slopes = self.iterate.layout, self.iterate.parameters(), on_host(self.iterate.slopes())
+        layout, p, slopes = self.iterate.layout, self.iterate.parameters(), self.iterate.slopes()
         first = len(correction) - layout.size
-        target = p + slopes * on_host(correction[first:])
+        target = p + on_host(slopes @ correction[first:])
         excess = target - np.clip(target, layout.low, layout.high)
-        stopped = np.flatnonzero(excess)
-        if not len(stopped):
+        stopped = np.flatnonzero(excess).tolist()
+        if not stopped:
             return correction
-        pulls = correction.new_zeros(len(correction), len(stopped))
-        pulls[first + stopped, np.arange(len(stopped))] = 1
+        sizes = slopes[stopped].norm(dim=1)
+        pulls = torch.nn.functional.pad(slopes[stopped] / sizes[:, None], (first, 0)).T
         moves = inverse(pulls)
-        forces = torch.linalg.solve(moves[first + stopped], correction.new_tensor(excess[stopped] / slopes[stopped]))
-        return correction - moves @ forces
+        return correction - moves @ torch.linalg.solve(pulls.T @ moves, correction.new_tensor(excess[stopped]) / sizes)
 
-    def _of_fields(self, physics: Normal, inverse: _Inverse, correction: Tensor, count: int) -> Assessment:
-        left = physics.loss + float(correction @ (2 * physics.gradient + physics.gram @ correction))
-        moved = float(correction @ physics.gram @ correction)
-        reach = math.sqrt(1 + max(left, 0.0) / max(moved, 1e-300))
-        found = []
-        for field in range(len(self.iterate.model.fields)):
-            rows = self._field_rows(field)
+    def field_rows(self, jet: Jet, points: Tensor) -> Tensor:
+        """The derivatives of a jet by the tangents' weights."""
+        return torch.cat([tangent.jet_rows(points, jet) for tangent in self.columns.tangents], 1)
+
+    def _of_fields(self, least_spreads: np.ndarray | float) -> Assessment:
+        physics, correction, model = self.physics, self.correction, self.iterate.model
+        moved = max(float(correction @ physics.gram @ correction), 1e-300)
+        left = max(physics.loss + 2 * float(correction @ physics.gradient) + moved, 0.0)
+        # If each further correction removed the same share of the residual, they would add up to this many times one.
+        reach = _SAFETY * (1 + math.sqrt(left / (left + moved))) * (left + moved) / moved
+        reach = min(reach, 3 * _SAFETY * math.sqrt(1 + left / moved))
+        reach *= 2 if len(model.coordinates) >= MANY_AXES else 1  # where few features see little
+        jets = [Jet(field, (0,) * len(model.coordinates)) for field in range(len(model.fields))]
+        self.spreads = np.maximum(self._spreads(on_host(self.iterate.passes.jets(self.points, jets))), least_spreads)
+        self.drift, found = reach * correction[: self.columns.weights], []
+        for jet, spread in zip(jets, self.spreads, strict=True):
+            self.budget.check()
+            rows = self.field_rows(jet, self.points) / spread
             change = rows @ correction[: rows.shape[1]]
-            seen = _SAFETY * reach * float(change.square().mean().sqrt())
-            unseen = _largest_gain(rows, inverse, physics.gram) * math.sqrt(physics.loss / count)
+            seen = reach * float(change.square().mean().sqrt())
+            gain, direction = _largest_gain(rows, self.inverse, physics.gram)
+            unseen = gain * math.sqrt(physics.loss / max(self.laws.count, 1))
+            unseen += min(gain * spread / model.scales.field_scale[jet.field] / _SINGULAR, 1e3) ** 3
             error = max(seen, unseen) if math.isfinite(seen + unseen) else math.inf
-            found.append(Assessment(error, field, on_host(self.points[change.abs().argmax()]), unseen > 3 * seen))
+            self.drift += unseen * direction * (unseen > seen)
+            found.append(Assessment(error, jet.field, on_host(self.points[change.abs().argmax()]), unseen > 3 * seen))
+        self.errors = np.array([each.error for each in found]) * self.spreads
         return max(found, key=lambda assessment: assessment.error)
 
-    def _field_rows(self, field: int) -> Tensor:
-        """The derivatives of a field's values by the weights, relative to its standard deviation."""
+    def _spreads(self, values: np.ndarray) -> np.ndarray:
+        """Standard deviations. The components of a vector, and the parts of a complex field, share theirs."""
         model = self.iterate.model
-        values = self.iterate.read(pinned(self.points, idle_pins(model, field)), VALUES, [(field, 0)])[0]
-        rows = jet_rows(self.columns.tangents, self.points, Jet(field, (0,) * len(model.coordinates)))
-        expected, size, spread = (
-            self.columns.tangents[-1].frame.scale[field],
-            float(values.abs().max()),
-            float(values.std()),
-        )
-        if spread < _CONSTANT * max(size, expected):
-            spread = size if size > _CONSTANT * expected else expected
-        return rows / spread
+        spreads, sizes, expected = values.std(axis=0), np.abs(values).max(axis=0), model.scales.field_scale
+        parts = [(i, i + 1) for i, field in enumerate(model.fields) if field.name.startswith("re(")]
+        for group in map(list, model.vectors.values()):
+            spreads[group] = np.maximum(spreads[group], _COMPONENT * spreads[group].max())
+        for pair in map(list, parts):
+            spreads[pair] = spreads[pair].max()
+        constant = spreads < _CONSTANT * np.maximum(sizes, expected)
+        return np.where(constant, np.where(sizes > _CONSTANT * expected, sizes, expected), spreads)
 
-    def _with_unknowns(
-        self, found: Assessment, gram: Tensor, data: Normal, readings: Sequence[Sheet], correction: Tensor
-    ) -> Assessment:
+    def inner_inverse(self) -> tuple[Inverse, Tensor]:
+        """For the columns but the unknowns', with how those columns follow the unknowns while the physics holds."""
+        gram, inner = self.whole.gram, len(self.whole.gram) - self.iterate.layout.size
+        inverse = Inverse(gram[:inner, :inner])
+        return inverse, -inverse(gram[:inner, inner:]) if self.iterate.layout.size else gram[:inner, inner:]
+
+    def _with_unknowns(self, found: Assessment, tol: float) -> Assessment:
         """With the physics as a constraint, the fields follow the unknowns; the readings then see only those."""
-        iterate, layout = self.iterate, self.iterate.layout
-        inner = len(gram) - layout.size
-        if (inverse := _Inverse(gram[:inner, :inner])).factor is None:
+        iterate, layout, (inverse, response) = self.iterate, self.iterate.layout, self.inner_inverse()
+        if inverse.factor.failed:
             return Assessment(math.inf)
-        response = -inverse(gram[:inner, inner:]) if layout.size else gram[:inner, inner:]
-        absorbed = float(inverse(data.gram[:inner, :inner]).trace()) if iterate.model.observations else 0.0
-        slopes = iterate.slopes()
-        along = torch.cat([response, torch.eye(layout.size).to(gram)]) / slopes
-        table, p = self._reduced(readings, along), iterate.parameters()
-        fit = summarize(
-            layout,
-            iterate.model.observations,
-            p,
-            table[:, 0],
-            table[:, 1:],
-            used_freedom=max(absorbed, 0.0),
-            tol=self.tol,
-        )
+        inner, slopes, p = len(response), iterate.slopes(), iterate.parameters()
+        absorbed = float(inverse(self.data.gram[:inner, :inner]).trace()) if iterate.model.observations else 0.0
+        along = torch.cat([response, torch.eye(layout.size).to(response)]) @ torch.linalg.inv_ex(slopes).inverse
+        table, observations = self.reduced(self.readings, along), iterate.model.observations
+        fit = summarize(layout, observations, p, table[:, 0], table[:, 1:], used_freedom=max(absorbed, 0.0), tol=tol)
         scalars = np.eye(len(layout.names), layout.size)
-        allowed = np.maximum(10 * self.tol * np.abs(scalars @ p), 0.05 * fit.stderr_of(scalars))
-        settled = bool((np.abs(scalars @ on_host(correction[inner:] * slopes)) <= allowed).all())
-        moves = on_host(along[: self.columns.weights])
-        return found._replace(
-            settled=settled, fit=replace(fit, settled=settled), response=moves if layout.size else None
-        )
-
-    def _reduced(self, readings: Sequence[Sheet], along: Tensor) -> np.ndarray:
-        """(readings, 1 + parameters): each one's misfit in its own units, then its derivatives."""
-        mine: list[list[np.ndarray]] = [[] for _ in self.iterate.model.observations]
-        for block, _ in readings:
-            assert block.readings is not None
-            values, rows = block_rows(block, self.iterate, self.columns)
-            mine[block.constraint.index].append(
-                on_host(torch.cat([values, rows[:, 0] @ along], 1) / block.readings[:, 1:])
+        allowed = np.maximum(tol * np.abs(scalars @ p), 0.05 * fit.stderr_of(scalars))
+        settled = bool((np.abs(scalars @ on_host(slopes @ self.correction[inner:])) <= allowed).all())
+        weights, variations = self.columns.weights, None
+        moves = along[:weights]
+        if observations and (iterate.extras or not iterate.model.determined):
+            draws = self._draws(inverse, len(table) - max(absorbed, 0.0) - layout.size)
+            moves, variations = (
+                torch.cat([moves, draws[:weights]], 1),
+                on_host(draws[weights:]) if iterate.extras else None,
             )
+        found = found._replace(response=on_host(moves) if moves.shape[1] else None, variations=variations)
+        return found._replace(settled=settled, fit=replace(fit, settled=settled))
+
+    def _draws(self, inverse: Inverse, freedom: float) -> Tensor:
+        """A root of the inner columns' covariance at fixed unknowns, from fits to random noise (Bardsley et al., 2014).
+
+        The weights of the user's modules have a prior of deviation 1, so what no reading sees gets a wide band.
+        """
+        generator = torch.Generator().manual_seed(distributed.rank())
+        noise, first = math.sqrt(self.data.loss / max(freedom, 1.0)), self.columns.weights
+        gram = self.whole.gram[: len(inverse.damping), : len(inverse.damping)].clone()
+        gram.diagonal()[first:] += noise**2
+
+        def normal(rows: int) -> Tensor:
+            return torch.randn(rows, _DRAWS, generator=generator, dtype=gram.dtype).to(gram) / math.sqrt(_DRAWS)
+
+        pull = gram.new_zeros(len(gram), _DRAWS)
+        for block, roots, _ in self.readings:
+            rows = block_rows(block, self.iterate, self.columns, roots)[1][:, 0, : len(gram)]
+            pull += noise * rows.T @ normal(len(rows))
+        pull[first:] += noise**2 * normal(len(gram) - first) * (distributed.rank() == 0)
+        return Inverse(gram)(distributed.total(pull))
+
+    def reduced(self, readings: Sequence[Sheet], along: Tensor) -> np.ndarray:
+        """(readings, 1 + directions): each one's misfit in its own units, then its derivatives along the directions."""
+        mine: list[list[np.ndarray]] = [[] for _ in self.iterate.model.observations]
+        for block, roots, _ in readings:
+            assert block.readings is not None
+            values, rows = block_rows(block, self.iterate, self.columns, torch.ones_like(roots))
+            table = torch.cat([values, rows[:, 0] @ along], 1) / block.readings[:, 1:]
+            mine[block.constraint.index].append(on_host(table))
         by_observation = zip(*distributed.gather(mine), strict=True)
         parts = [part for shares in by_observation for share in shares for part in share]
         return np.concatenate([np.empty((0, 1 + along.shape[1])), *parts])
 
 
-def _largest_gain(rows: Tensor, inverse: _Inverse, physics: Tensor) -> float:
-    """The most that the field can change, in root mean square, when the physics' rows change by 1.
+def _largest_gain(rows: Tensor, inverse: Inverse, physics: Tensor) -> tuple[float, Tensor]:
+    """The most that a field can change, in root mean square, when the physics' rows change by 1, and how it does.
 
     This is a power iteration. The damping counts among those rows, so a direction that nothing sees has a huge gain.
     """
     change, gain = torch.arange(len(rows)).to(rows).square().cos(), 0.0
-    for _ in range(4):
+    for _ in range(3):
         pull = inverse(torch.nn.functional.pad((change / change.norm()) @ rows, (0, len(physics) - rows.shape[1])))
-        change = rows @ inverse(physics @ pull + inverse.damping * pull)[: rows.shape[1]]
+        direction = inverse(physics @ pull + inverse.damping * pull)[: rows.shape[1]]
+        change = rows @ direction
         gain = math.sqrt(float(change.norm()) / len(rows))
-    return gain
+    return gain, (direction / change.square().mean().sqrt()).nan_to_num(0.0, 0.0, 0.0)

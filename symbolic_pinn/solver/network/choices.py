@@ -1,4 +1,4 @@
-"""From the user's settings to a device, a network and the numbers of points."""
+"""From the problem and the user's settings to a device, a deep network and the numbers of points."""
 
 from __future__ import annotations
 
@@ -12,13 +12,12 @@ from torch import nn
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.lowering.lowered import idle_pins
-from symbolic_pinn.lowering.network import build
 from symbolic_pinn.lowering.pieces import Subdomains
-from symbolic_pinn.networks.derivatives import Derivatives
-from symbolic_pinn.networks.field import FieldNetwork, Normalization, plain_layers
+from symbolic_pinn.networks.field import FieldNetwork, Normalization, perceptron, plain_layers, trained_weights
+from symbolic_pinn.solver.network.ansatz import Ansatz, AnsatzNetwork
+from symbolic_pinn.solver.network.sampling import Counts
 
-_MANY_AXES = 5  # from here on a network has an additive part, and a first layer sized by the dimension
-_DEGREE = 8
+_GROWTH = 1.35  # of the widths from one rung to the next
 _FORMS = 'pass a torch module, hidden widths such as [20, 20, 20], or {"hidden": [20, 20, 20], "activation": "tanh"}'
 
 
@@ -43,80 +42,108 @@ def device_of(given: Any) -> torch.device:
     return device
 
 
+def deep_network(
+    frame: Normalization,
+    pieces: Subdomains,
+    ansatz: Ansatz,
+    hidden: Sequence[int],
+    seed: int,
+    activation: str = "tanh",
+    first: float = 1.0,
+) -> AnsatzNetwork:
+    """A float64 network. `first` sets how sharply its first layer varies."""
+    if not isinstance(hidden, Sequence) or not all(isinstance(width, int) and width > 0 for width in hidden):
+        raise UsageError(f"the hidden layers are {hidden!r}", fix="list their widths, such as [32, 32, 32]")
+    model, fields = pieces.model, len(frame.scale)
+    body = perceptron([ansatz.width(frame), *hidden, fields * pieces.count], activation, seed, first)
+    pins = [idle_pins(model, field) for field in range(fields)]
+    return AnsatzNetwork(body, frame, pins, pieces if pieces.count > 1 else None, ansatz, model)
+
+
 def default_network(
-    frame: Normalization, pieces: Subdomains, rung: int, device: torch.device, seed: int, sharp: bool
-) -> FieldNetwork:
-    """Each rung has about twice the weights of the one before. A GPU starts two rungs up."""
-    axes, growth = len(frame.centre), 1.4 ** (rung + 2 * (device.type == "cuda"))
-    width = round(growth * min(13 + 3 * len(frame.scale) * pieces.count, 28))
-    if axes < _MANY_AXES:
-        return build(frame, pieces, [width] * 3, seed=seed, first=4.0 if sharp else 2.0 if frame.periodic else 1.0)
-    return build(frame, pieces, [min(width + 4, round(growth * (4 + 400 / axes))), width], seed=seed, degree=_DEGREE)
+    frame: Normalization, pieces: Subdomains, ansatz: Ansatz, rung: int, seed: int, first: float
+) -> AnsatzNetwork:
+    """Each rung has nearly twice the weights of the one before.
+
+    In many dimensions the first layer is a few linear sums of the inputs, as in Kolmogorov's superposition.
+    """
+    growth, axes = _GROWTH**rung, len(frame.centre)
+    width = round(growth * min(9 + 3 * len(frame.scale) * pieces.count + 2 * max(axes - 2, 0), 24))
+    if not ansatz.degree:
+        return deep_network(frame, pieces, ansatz, [width] * 3, seed, first=first)
+    sums = round(_GROWTH ** (2 * rung) * max(1.4, 300 / ansatz.width(frame)))
+    net = deep_network(frame, pieces, ansatz, [sums, *[round(12 * growth)] * 2], seed)
+    del net.body[1]  # type: ignore[union-attr]
+    return net
 
 
-def spare_network(frame: Normalization, pieces: Subdomains, own: nn.Module | None, seed: int) -> FieldNetwork:
-    """Features that the iterate lacks, for judging it. Without the iterate's `own` they must do the whole job."""
-    axes = len(frame.centre)
-    width = min(16 + 4 * len(frame.scale) * pieces.count, 32) + (8 if own is None else 0)
-    if axes < _MANY_AXES:
-        return build(frame, pieces, [width, width], seed=seed, first=3.0)
-    additive = isinstance(own, FieldNetwork) and own.additive is not None
-    return build(frame, pieces, [min(width, 4 + 200 // axes), width], seed=seed, degree=0 if additive else _DEGREE)
+def spare_network(frame: Normalization, pieces: Subdomains, own: nn.Module, usable: bool, seed: int) -> AnsatzNetwork:
+    """Features that the iterate lacks, for judging it. Unless its `own` are `usable`, they must do the whole job."""
+    ansatz = own.ansatz if isinstance(own, AnsatzNetwork) else Ansatz()
+    width = min(14 + 4 * len(frame.scale) * pieces.count, 30) + (0 if usable else 14)
+    first = max(2, min(width, 400 // ansatz.width(frame)))
+    return deep_network(frame, pieces, ansatz, [first, width], seed, first=1.0 if ansatz.degree else 3.0)
 
 
-def chosen_network(given: Any, frame: Normalization, pieces: Subdomains, seed: int) -> nn.Module:
-    """The user's choice. A module is copied, and a plain one is wrapped so that it gives its own Jacobian."""
+def chosen_network(given: Any, frame: Normalization, pieces: Subdomains, ansatz: Ansatz, seed: int) -> nn.Module:
+    """The user's choice. A module is copied, and a plain one is wrapped so that it can be saved."""
     if isinstance(given, nn.Module):
         net = copy.deepcopy(given).eval()
-        if isinstance(net, FieldNetwork):
-            net.locate = pieces if net.locate else None
-        elif plain_layers(net):
-            model = pieces.model
-            Derivatives(net, [c.name for c in model.coordinates], [f.name for f in model.fields])  # checks its widths
-            pins = [idle_pins(model, field) for field in range(len(model.fields))]
-            return FieldNetwork(net, Normalization.neutral(len(frame.centre), len(pins)), pins)
-        if not any(parameter.requires_grad for parameter in net.parameters()):
+        if not trained_weights(net):
             raise UsageError("the network has no weights to train", fix=_FORMS)
-        return net
+        if not (layers := plain_layers(net)):
+            return net
+        model = pieces.model
+        if (sizes := (layers[0].weight.shape[1], len(layers[-1].weight))) != (len(frame.centre), len(frame.scale)):
+            coordinates, fields = (", ".join(each.name for each in part) for part in (model.coordinates, model.fields))
+            raise UsageError(
+                f"the network maps {sizes[0]} inputs to {sizes[1]} outputs, but the problem maps "
+                f"({coordinates}) to ({fields})",
+                fix="resize its first and last layers",
+            )
+        pins = [idle_pins(model, field) for field in range(len(model.fields))]
+        return FieldNetwork(net, Normalization.neutral(len(frame.centre), len(pins)), pins)
     if isinstance(given, Mapping) and len(given.keys() - {"activation"}) == 1 and given.keys() & {"hidden", "sizes"}:
-        return build(frame, pieces, given.get("hidden", given.get("sizes")), given.get("activation", "tanh"), seed)
+        hidden = given.get("hidden", given.get("sizes"))
+        return deep_network(frame, pieces, ansatz, hidden, seed, given.get("activation", "tanh"))
     if isinstance(given, Sequence) and not isinstance(given, str) and given:
         named = len(given) == 2 and isinstance(given[1], str)
-        return build(frame, pieces, given[0] if named else given, given[1] if named else "tanh", seed)
+        return deep_network(frame, pieces, ansatz, given[0] if named else given, seed, given[1] if named else "tanh")
     raise UsageError(f"network is {given!r}", fix=_FORMS)
 
 
-def extends(new: FieldNetwork, old: nn.Module) -> bool:
+def is_shallow(net: nn.Module) -> bool:
+    """Whether it is one frozen layer of sines."""
+    layers = plain_layers(net.body) if isinstance(net, FieldNetwork) else None
+    return layers is not None and [x.activation for x in layers] == ["sin", None] and not layers[0].weight.requires_grad
+
+
+def repeats(net: FieldNetwork, axis: int) -> bool:
+    """Whether the network is periodic along an axis that is: by its inputs, or by the wavenumbers of its sines."""
+    return axis in net.frame.periodic or is_shallow(net)
+
+
+def extends(new: AnsatzNetwork, old: nn.Module) -> bool:
     """Whether `new` is `old` with wider layers. A resumed solve may hold a network of another make."""
-    if not (isinstance(old, FieldNetwork) and old.frame == new.frame):
+    if not (isinstance(old, AnsatzNetwork) and (old.frame, old.ansatz) == (new.frame, new.ansatz)):
         return False
     if [type(module) for module in old.body.children()] != [type(module) for module in new.body.children()]:
         return False
-    gains = [
-        b - a
-        for x, y in zip(old.parameters(), new.parameters(), strict=True)
-        for a, b in zip(x.shape, y.shape, strict=True)
-    ]
+    pairs = zip(old.parameters(), new.parameters(), strict=True)
+    gains = [b - a for x, y in pairs for a, b in zip(x.shape, y.shape, strict=True)]
     return min(gains) >= 0 and max(gains) > 0
 
 
 @torch.no_grad()
-def widened(old: FieldNetwork, new: FieldNetwork) -> FieldNetwork:
+def widened(old: nn.Module, new: AnsatzNetwork) -> AnsatzNetwork:
     """`new`, changed to equal `old`: its further units are live, but nothing listens to them yet."""
-    for small, large in zip(old.weights(), new.weights(), strict=True):
+    for small, large in zip(old.parameters(), new.parameters(), strict=True):
         large[: len(small)] = 0
         large[tuple(slice(length) for length in small.shape)] = small.to(large)
     return new
 
 
-def point_counts(weights: int, equations: int, places: int, axes: int, given: int | None) -> tuple[int, int]:
-    """Points for the equations and for each condition's place: a few rows for each weight.
-
-    In many dimensions nearly all of the domain is near its boundary, so the conditions get as many as the equations.
-    """
-    interior = given or max(
-        256, (1 if axes == 1 else 2) * weights // min(equations, 2) if axes < _MANY_AXES else weights
-    )
-    return interior, max(
-        32, interior // (6 if axes < 3 else 3) if axes < _MANY_AXES else interior // max(1, places // 2)
-    )
+def point_counts(interior: int, places: int, axes: int) -> Counts:
+    """In many dimensions nearly all of the domain is near its boundary, so the conditions get as many points."""
+    boundary = interior // max(1, places // 2) if axes >= 5 else interior // 3 if axes > 2 else 6 * interior**0.5
+    return Counts(interior, max(32, int(boundary)))

@@ -6,18 +6,23 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.solver import distributed
-from symbolic_pinn.solver.network.gauss_newton import Rows
+from symbolic_pinn.solver.network.budget import WorkBudget
 from symbolic_pinn.solver.network.iterate import Trainable
+from symbolic_pinn.solver.network.rows import Rows
 
 _RATE = 3e-3
+_PER_CALL, _PER_ENTRY = 5e7, 30  # operations of one loss and gradient
 
 
 class _Descent:
     small_blocks = False
 
-    def __init__(self, iterate: Trainable) -> None:
-        self.iterate = iterate
+    def __init__(self, iterate: Trainable, budget: WorkBudget) -> None:
+        self.iterate, self.budget = iterate, budget
         self.shadow = iterate.vector.clone().requires_grad_()  # the iterate's tensors as one parameter
+
+    def cost(self, rows: int) -> float:
+        return _PER_CALL + _PER_ENTRY * rows * len(self.shadow)
 
     def _loss(self, rows: Rows, factor: float = 1.0) -> Tensor:
         """The loss at `shadow`, which also receives its gradient."""
@@ -38,12 +43,13 @@ class Adam(_Descent):
     name = "adam"
     stride = 100
 
-    def __init__(self, iterate: Trainable, steps: int) -> None:
-        super().__init__(iterate)
+    def __init__(self, iterate: Trainable, budget: WorkBudget, steps: int) -> None:
+        super().__init__(iterate, budget)
         self.optimizer = torch.optim.Adam([self.shadow], _RATE)
         self.steps, self.taken = steps, 0
 
     def step(self, rows: Rows) -> None:
+        self.budget.spend(self.cost(rows.count), 1)
         self.optimizer.param_groups[0]["lr"] = _RATE * (1.01 + math.cos(math.pi * self.taken / self.steps)) / 2
         self._loss(rows)
         self.optimizer.step()
@@ -59,6 +65,7 @@ class Lbfgs(_Descent):
     _rows: Rows | None = None
 
     def step(self, rows: Rows) -> None:
+        self.budget.spend(self.cost(rows.count), 1)
         if rows is not self._rows:
             # Torch ignores curvature below a fixed threshold, so the loss is scaled up to stay above it.
             self._rows, self._factor = rows, 1e3 / max(float(self._loss(rows)), 1e-30)

@@ -18,9 +18,10 @@ from symbolic_pinn.lowering.formula import Function
 from symbolic_pinn.lowering.functions import Called, in_double, trainable
 from symbolic_pinn.lowering.host import on_host
 from symbolic_pinn.lowering.tables import Interpolated
-from symbolic_pinn.lowering.unknowns import Scalar
-from symbolic_pinn.networks.derivatives import Derivatives
-from symbolic_pinn.networks.field import FieldNetwork, plain_layers
+from symbolic_pinn.lowering.unknowns import assign, parameters_of
+from symbolic_pinn.networks.field import trained_weights
+from symbolic_pinn.solver import distributed
+from symbolic_pinn.solver.network.passes import Passes
 from symbolic_pinn.symbolic.model import Table, UserFunction
 
 
@@ -53,25 +54,14 @@ def _expanded(basis: CosineExpansion, coefficients: Tensor, orders: Sequence[int
     return _Expansion.apply(basis, orders, coefficients.expand(len(arguments[0]), -1), *arguments)
 
 
-def is_open(net: nn.Module) -> bool:
-    """Whether the network gives its own rows of the Jacobian: it is plain, with no frozen or shared weights."""
-    if not (isinstance(net, FieldNetwork) and plain_layers(net.body)):
-        return False
-    return len(net.weights()) == sum(parameter.requires_grad for parameter in net.parameters())
-
-
-def _trained(module: nn.Module) -> list[Tensor]:
-    return [parameter for parameter in module.parameters() if parameter.requires_grad]
-
-
 class Trainable:
     """The network, then the users' modules, then the unknowns, in float64 on one device.
 
-    `net` is taken over; the modules in the model are copied.
+    `net` is taken over; the modules in the model are copied. With `fixed`, the unknowns are left out of the vector.
     """
 
     def __init__(
-        self, model: Form, layout: ParameterVector, net: nn.Module, start: np.ndarray, device: torch.device
+        self, model: Form, layout: ParameterVector, net: nn.Module, start: np.ndarray, device: torch.device, fixed: bool
     ) -> None:
         self.model, self.layout, self.net = model, layout, net.to(device=device, dtype=torch.float64).eval()
         self.given = {
@@ -80,21 +70,35 @@ class Trainable:
         self.modules = {
             i: f for i, f in self.given.items() if trainable(model.functions[i]) and isinstance(f, nn.Module)
         }
-        self._scalars = [
-            Scalar(unknown, float(value), torch.float64) for unknown, value in zip(model.unknowns, start, strict=False)
-        ]
-        self._coefficients = torch.tensor(start[len(self._scalars) :], dtype=torch.float64)
-        self.tangent = net if isinstance(net, FieldNetwork) and is_open(net) else None
-        self.hidden = [] if self.tangent else _trained(net)
-        self.extras = [parameter for module in self.modules.values() for parameter in _trained(module)]
-        self.tensors = [*(self.tangent.weights() if self.tangent else self.hidden), *self.extras]
-        self.tensors += [*(scalar.raw for scalar in self._scalars), self._coefficients]
+        for module in (self.net, *self.given.values()) if distributed.size() > 1 else ():
+            if isinstance(module, nn.Module):  # each process may have drawn its own first weights
+                module.load_state_dict(distributed.gather({k: v.cpu() for k, v in module.state_dict().items()})[0])
+        self._scalars = [scalar.double() for scalar in parameters_of(layout)[0]]
+        self._coefficients = torch.zeros(layout.size - len(self._scalars), dtype=torch.float64)
+        self.passes = Passes(self.net, model)
+        self.passes.try_tracing(torch.tensor(np.linspace(model.low, model.high, 7), device=device))
+        self.extras = [parameter for module in self.modules.values() for parameter in trained_weights(module)]
+        unknowns = [*(scalar.raw for scalar in self._scalars), self._coefficients]
+        for tensor in unknowns:
+            tensor.data = tensor.data.to(device)
+        self.tensors, self.unknowns = (
+            [*self.passes.weights, *self.extras, *unknowns * (not fixed)],
+            layout.size * (not fixed),
+        )
         self.vector = torch.cat([tensor.detach().flatten().to(device) for tensor in self.tensors])
         for tensor, part in zip(self.tensors, self.vector.split([t.numel() for t in self.tensors]), strict=True):
             tensor.data = part.view(tensor.shape)
-        self.read = Derivatives(net, [c.name for c in model.coordinates], [field.name for field in model.fields])
+        self.assign(start)
         self._known: dict[int, Function] = {i: Called(model.functions[i].name, f) for i, f in self.given.items()}
         self._known |= {i: Interpolated(entry) for i, entry in enumerate(model.functions) if isinstance(entry, Table)}
+
+    def assign(self, parameters: np.ndarray) -> None:
+        """Sets the vector that the layout describes."""
+        count, parameters = len(self._scalars), self.layout.feasible(parameters)
+        if not np.array_equal(parameters[:count], self.layout.start()[:count]):  # a start on a bound lies just inside
+            assign(self._scalars, dict(zip(self.layout.names, parameters.tolist(), strict=False)))
+        with torch.no_grad():
+            self._coefficients.copy_(torch.from_numpy(parameters[count:]))
 
     def physical(self) -> Tensor:
         """The vector that the layout describes."""
@@ -104,10 +108,12 @@ class Trainable:
         return on_host(self.physical())
 
     def slopes(self) -> Tensor:
-        """The derivative of each entry of `physical` by its entry of the vector."""
+        """The square matrix of the derivatives of `physical` by the last entries of the vector."""
+        slopes, raws = torch.eye(self.layout.size).to(self.vector), [scalar.raw for scalar in self._scalars]
         with torch.enable_grad():
-            slopes = [torch.autograd.grad(scalar.tensor, scalar.raw)[0][None] for scalar in self._scalars]
-        return torch.cat([*slopes, torch.ones_like(self._coefficients)])
+            for row, scalar in enumerate(self._scalars):
+                slopes[row, : len(raws)] = torch.stack(torch.autograd.grad(scalar.tensor, raws, materialize_grads=True))
+        return slopes
 
     def state(self, physical: Tensor | None = None) -> Inputs:
         """`physical` may have a row for each point."""
@@ -116,4 +122,4 @@ class Trainable:
             i: partial(_expanded, basis, physical[..., self.layout.slices[i]]) for i, basis in self.layout.bases.items()
         }
         functions = [self._known.get(index) or fitted[index] for index in range(len(self.model.functions))]
-        return Inputs(self.read, physical[..., : len(self._scalars)].unbind(-1), functions)
+        return Inputs(self.passes, physical[..., : len(self._scalars)].unbind(-1), functions)

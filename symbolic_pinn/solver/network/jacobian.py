@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,11 +11,11 @@ from torch import Tensor
 from symbolic_pinn.lowering.batch import Batch
 from symbolic_pinn.lowering.collocation import BlockTensors
 from symbolic_pinn.lowering.lowered import Read
+from symbolic_pinn.networks import buffers
 from symbolic_pinn.networks.derivatives import select
-from symbolic_pinn.networks.field import FieldNetwork, pinned
+from symbolic_pinn.networks.field import pinned
 from symbolic_pinn.solver.network.iterate import Trainable
-
-_Pull = Callable[[Tensor], list[Tensor]]
+from symbolic_pinn.solver.network.passes import Passes, Pull
 
 
 class Columns(NamedTuple):
@@ -24,35 +24,51 @@ class Columns(NamedTuple):
     A tangent network other than the iterate's own stands for a correction that is added to the fields.
     """
 
-    tangents: Sequence[FieldNetwork]
+    tangents: Sequence[Passes]
     opaque: Sequence[Tensor]
+    unknowns: int
+
+    @classmethod
+    def of(cls, iterate: Trainable) -> Columns:
+        """The iterate's own vector."""
+        if iterate.passes.traceable:
+            return cls([iterate.passes], iterate.extras, iterate.unknowns)
+        return cls([], [*iterate.passes.weights, *iterate.extras], iterate.unknowns)
 
     @property
     def weights(self) -> int:
-        return sum(tensor.numel() for tangent in self.tangents for tensor in tangent.weights())
+        return sum(tangent.size for tangent in self.tangents)
+
+    @property
+    def size(self) -> int:
+        return self.weights + sum(tensor.numel() for tensor in self.opaque) + self.unknowns
 
 
-def block_rows(block: BlockTensors, iterate: Trainable, columns: Columns) -> tuple[Tensor, Tensor]:
-    """(N, expressions) residuals, and their (N, expressions, columns) derivatives."""
-    sides = [_batch_rows(batch, iterate, columns) for batch in block.batches]
-    values, rows = block.residuals([found for found, _ in sides]), sides[0][1]
-    if len(sides) > 1:
-        rows -= sides[1][1]
-    if block.readings is not None:
-        rows *= block.readings[:, 1:, None]
+def block_rows(
+    block: BlockTensors, iterate: Trainable, columns: Columns, roots: Tensor, rows: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """(N, expressions) residuals, and the (N, expressions, columns) derivatives of those times `roots`, in `rows`."""
+    seeds = roots if block.readings is None else roots * block.readings[:, 1:]
+    values, rows = _batch_rows(block.batches[0], iterate, columns, seeds, rows)
+    sides = [values]
+    for batch in block.batches[1:]:
+        values, opposite = _batch_rows(batch, iterate, columns, seeds)
+        sides.append(values)
+        rows -= opposite
     if columns.opaque:
-        at = columns.weights
-        rows = torch.cat([rows[..., :at], _opaque_rows(block, iterate, columns.opaque), rows[..., at:]], 2)
-    return values, rows
+        rows[..., columns.weights : columns.size - columns.unknowns] = _opaque_rows(
+            block, iterate, columns.opaque, roots
+        )
+    return block.residuals(sides), rows
 
 
-def _opaque_rows(block: BlockTensors, iterate: Trainable, tensors: Sequence[Tensor]) -> Tensor:
+def _opaque_rows(block: BlockTensors, iterate: Trainable, tensors: Sequence[Tensor], roots: Tensor) -> Tensor:
     """A backward pass for each row. Its cost is quadratic in the block's size, so such blocks are small."""
     with torch.enable_grad():
         values = block.values(iterate.state())
     count, found = values.numel(), [None] * len(tensors)
     if values.requires_grad:
-        seeds = torch.eye(count, dtype=values.dtype, device=values.device).view(count, *values.shape)
+        seeds = torch.diag(roots.flatten()).view(count, *values.shape)
         found = torch.autograd.grad(values, tensors, seeds, allow_unused=True, is_grads_batched=True)  # type: ignore[assignment]
     parts = [
         values.new_zeros(count, t.numel()) if g is None else g.reshape(count, -1)
@@ -63,23 +79,24 @@ def _opaque_rows(block: BlockTensors, iterate: Trainable, tensors: Sequence[Tens
 
 def _channels(
     points: Tensor, read: Read, pieces: Tensor | None, iterate: Trainable, columns: Columns
-) -> tuple[Tensor, list[_Pull]]:
+) -> tuple[Tensor, list[Pull]]:
     """The iterate's (channels, N, fields), and the way back to the weights of each tangent network."""
     linearised = [tangent.linearised(points, read.plan, pieces) for tangent in columns.tangents]
-    if columns.tangents and columns.tangents[0] is iterate.net:
-        channels = linearised[0][0]
+    if columns.tangents and columns.tangents[0] is iterate.passes:
+        channels = linearised[0][0].detach()
     else:
         channels = points.new_zeros(len(read.plan.channels), len(points), len(iterate.model.fields))
-        for (field, channel), value in zip(
-            read.slots, iterate.read(points, read.plan, read.slots, pieces), strict=True
-        ):
+        values = iterate.passes(points, read.plan, read.slots, pieces)
+        for (field, channel), value in zip(read.slots, values, strict=True):
             channels[channel, :, field] = value
     return channels.requires_grad_(), [pull for _, pull in linearised]
 
 
 @torch.no_grad()
-def _batch_rows(batch: Batch, iterate: Trainable, columns: Columns) -> tuple[Tensor, Tensor]:
-    count, reads = len(batch.points), batch.lowered.reads
+def _batch_rows(
+    batch: Batch, iterate: Trainable, columns: Columns, seeds: Tensor | None = None, rows: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    count, reads, outputs = len(batch.points), batch.lowered.reads, batch.lowered.formula.outputs
     passes = [
         _channels(pinned(batch.points, read.pins), read, pieces, iterate, columns)
         for read, pieces in zip(reads, batch.pieces, strict=True)
@@ -100,26 +117,24 @@ def _batch_rows(batch: Batch, iterate: Trainable, columns: Columns) -> tuple[Ten
             terms.append(term)
             inner.append(each.summed(by_column.permute(2, 0, 1), weights.detach()).permute(1, 2, 0))
         held = batch.traced(known, state.functions)
-        totals = [held[output].expand(count).sum() for output in batch.lowered.formula.outputs]
-    leaves = [physical, *terms, *(channels for channels, _ in passes)]
-    width, slopes = columns.weights, iterate.slopes()
-    rows = batch.points.new_zeros(count, len(totals), width + iterate.layout.size)
-    for total, target in zip(totals, rows.unbind(1), strict=True):
-        if not total.requires_grad:
+        results = [held[output].expand(count) for output in outputs]
+    leaves, width = [physical, *terms, *(channels for channels, _ in passes)], columns.weights
+    seeds = physical.new_ones(count, len(outputs)) if seeds is None else seeds
+    rows = buffers.empty((count, len(outputs), columns.size), physical) if rows is None else rows
+    rows[..., width if passes else 0 :] = 0
+    for result, seed, target in zip(results, seeds.unbind(1), rows.unbind(1), strict=True):
+        if not result.requires_grad:
+            target.zero_()
             continue
-        gradients = torch.autograd.grad(total, leaves, retain_graph=True, materialize_grads=True)
+        gradients = torch.autograd.grad(result, leaves, seed, retain_graph=True, materialize_grads=True)
         # An infinite slope, as of a root at 0, would spoil every step; the row's value still counts.
         by_unknown, *rest = (gradient.nan_to_num(0.0, 0.0, 0.0) for gradient in gradients)
-        target[:, width:] = by_unknown * slopes
+        if columns.unknowns:
+            target[:, -columns.unknowns :] = by_unknown @ iterate.slopes()
+        for index, ((_, pulls), gradient) in enumerate(zip(passes, rest[len(inner) :], strict=True)):
+            blocks = [block for pull in pulls for block in pull(gradient)]
+            for part, block in zip(target[:, :width].split([b.shape[1] for b in blocks], 1), blocks, strict=True):
+                part.add_(block) if index else part.copy_(block)
         for slope, gradient in zip(inner, rest, strict=False):
             target += (gradient[:, :, None] * slope).sum(1)
-        for (_, pulls), gradient in zip(passes, rest[len(inner) :], strict=True):
-            _add_blocks(target, [block for pull in pulls for block in pull(gradient)])
     return batch.stacked(held), rows
-
-
-def _add_blocks(target: Tensor, blocks: Sequence[Tensor]) -> None:
-    at = 0
-    for block in blocks:
-        target[:, at : at + block.shape[1]] += block
-        at += block.shape[1]

@@ -1,9 +1,10 @@
-"""The rows of the least-squares problem: where they are, and what they weigh."""
+"""Collocation points: where the rows of the least-squares problem are, and what they weigh."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,71 +12,100 @@ import sympy
 import torch
 from torch import Tensor
 
+from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.collocation import BlockTensors, Draw, draw
 from symbolic_pinn.lowering.constraints import Constraint
-from symbolic_pinn.lowering.host import on_host
 from symbolic_pinn.lowering.quadrature import Quadratures
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.network.iterate import Trainable
+from symbolic_pinn.solver.network.rows import Sheet
 from symbolic_pinn.symbolic import places
 
-_POOL = 4  # candidates for each point that is chosen by its residual
+POOL = 12  # points that are drawn on the host for each one that a step uses
+_CANDIDATES = 3  # for each point that is chosen by its residual
 _NEAR = 0.1  # the share of the equations' points that are moved towards a condition
 _NEAREST = 1e-4  # the least fraction of the way that is left
+_IN_FEATURES = 0.3  # further points in a block's narrow features, as a share
+_LEAST_IN_FEATURE = 6
+_BLOCK = 600_000  # numbers in one layer of a block of points
 
 
-class Sheet(NamedTuple):
-    """A block, and the factors, (N, expressions), that turn its residuals into rows."""
+class Counts(NamedTuple):
+    """Points for the equations and for each other place, and the most readings of each line."""
 
-    block: BlockTensors
-    roots: Tensor
+    interior: int
+    boundary: int
+    readings: float = math.inf
 
-    @property
-    def is_data(self) -> bool:
-        return self.block.constraint.kind == "data"
+    def times(self, factor: int) -> Counts:
+        return Counts(factor * self.interior, factor * self.boundary)
+
+    def of(self, constraint: Constraint) -> float:
+        return self.readings if constraint.kind == "data" else self[constraint.group != "pde"]
 
 
 class Drawn(NamedTuple):
-    """A draw, and how much each of its points counts."""
+    """A draw as tensors on the device, with how much each of its points counts and a factor for its residuals."""
 
     draw: Draw
-    importance: np.ndarray
+    importance: Tensor
+    taper: Tensor
+
+    def take(self, rows: Tensor) -> Drawn:
+        return Drawn(self.draw.take(rows), self.importance[rows], self.taper[rows])
 
 
+@dataclass
 class PointSampler:
     """`roots` holds, for each constraint, the root of each expression's weight over its size.
 
-    Every process draws the same points and keeps its share, so their number does not change the answer.
+    `boxes` are a constraint's narrow features, and `targets` give the values of its expressions, if not 0.
+    `taper` weighs the equations' residuals by their points. Every process draws the same points and keeps its share.
     """
 
-    def __init__(
-        self, roots: dict[Constraint, np.ndarray], setting: Quadratures, iterate: Trainable, rng: np.random.Generator
-    ) -> None:
-        self.roots, self.setting, self.iterate, self.rng = roots, setting, iterate, rng
-        self.model = setting.model
-        self.horizon = 1.0  # the share of the time interval, from its start, that points are drawn in
+    model: Form
+    roots: Mapping[Constraint, np.ndarray]
+    setting: Quadratures
+    rng: np.random.Generator
+    device: torch.device
+    boxes: Mapping[Constraint, np.ndarray] = field(default_factory=dict)
+    targets: Mapping[Constraint, Callable[[Tensor], Tensor]] = field(default_factory=dict)
+    taper: Callable[[np.ndarray], np.ndarray] | None = None
+    clustered: bool = False  # at the ends of time
 
-    def even(self, interior: int, boundary: int) -> list[Drawn]:
-        """Even points, some of them moved close to the conditions, where a network could otherwise hide a jump."""
-        draws = [self._early(draw(c, interior if c.group == "pde" else boundary, self.rng)) for c in self.roots]
+    def even(self, counts: Counts) -> list[Drawn]:
+        """Even points, with more in narrow features and close to the conditions, where a network could hide a jump."""
+        draws = [draw(c, counts.interior if c.group == "pde" else counts.boundary, self.rng) for c in self.roots]
+        draws = [self._towards_ends(each) for each in draws] if self.clustered else draws
         edges = [d.points for d in draws if d.constraint.group in ("boundary", "initial") and len(d.points)]
-        return [
-            self._near(d, edges) if d.constraint.group == "pde" and edges else Drawn(d, np.ones(len(d.points)))
-            for d in draws
-            if len(d.points)
-        ]
-
-    def _early(self, found: Draw) -> Draw:
-        time, place = self.model.time, found.constraint.place
-        if self.horizon == 1 or time is None or not len(found.points):
-            return found
-        start, moments = self.model.low[time], found.points[:, time]
-        if found.constraint.kind == "data" or time in dict(place.pinned) or place.where is not sympy.true:
-            return found.take(moments <= start + self.horizon * (self.model.high[time] - start))
-        found.points[:, time] = start + self.horizon * (moments - start)
+        found = []
+        for each in (each for each in draws if len(each.points)):
+            inner, importance = each.constraint.group == "pde", np.ones(len(each.points))
+            each, importance = self._near(each, edges) if inner and edges else (each, importance)
+            each, importance = self._with_features(each, importance)
+            taper = self.taper(each.points) if inner and self.taper else np.ones(len(importance))
+            arrays = [
+                None if a is None else torch.tensor(a, device=self.device) for a in (*each[1:], importance, taper)
+            ]
+            found.append(Drawn(Draw(each.constraint, *arrays[:-2]), *arrays[-2:]))  # type: ignore[arg-type]
         return found
 
-    def _near(self, found: Draw, edges: Sequence[np.ndarray]) -> Drawn:
+    def _towards_ends(self, found: Draw) -> Draw:
+        """Nearly Chebyshev's density, without which a least-squares series is loose at the last instant."""
+        constraint, time = found.constraint, self.model.time
+        free = constraint.kind != "data" and not constraint.place.without and constraint.place.where is sympy.true
+        if (
+            time is not None
+            and free
+            and time not in dict(constraint.place.pinned)
+            and not self.model.coordinates[time].periodic
+        ):
+            low, high = self.model.low[time], self.model.high[time]
+            share = (found.points[:, time] - low) / (high - low)
+            found.points[:, time] = low + (high - low) * (0.1 * share + 0.45 * (1 - np.cos(math.pi * share)))
+        return found
+
+    def _near(self, found: Draw, edges: Sequence[np.ndarray]) -> tuple[Draw, np.ndarray]:
         count, rng = int(_NEAR * len(found.points)), self.rng
         points, importance = found.points.copy(), np.ones(len(found.points))
         if count and not any(term.rule for term in found.constraint.lowered[0].sums):
@@ -85,45 +115,76 @@ class PointSampler:
             moved = targets + left[:, None] * (points[rows] - targets)
             kept = places.contains(self.model, moved, 0.0) & places.selects(self.model, found.constraint.place, moved)
             points[rows[kept]], importance[rows[kept]] = moved[kept], left[kept]
-        return Drawn(found._replace(points=points), importance)
+        return found._replace(points=points), importance
 
-    def adapted(self, interior: int, boundary: int) -> list[Drawn]:
-        """Half even, and half in proportion to the residual (Wu et al., 2023)."""
-        chosen = []
-        for pool in self.even(_POOL * interior, _POOL * boundary):
-            wanted = interior if pool.draw.constraint.group == "pde" else boundary
-            if pool.draw.constraint.kind != "data" and len(pool.importance) > wanted:
-                sizes = self._sizes(pool)
-                finite = np.isfinite(sizes)
-                odds = np.where(finite, 1 + sizes / (np.mean(sizes[finite]) or 1.0), 1e-300) if finite.any() else 1.0
-                rows = np.sort(np.argsort(self.rng.exponential(size=len(sizes)) / odds)[:wanted])
-                pool = Drawn(pool.draw.take(rows), pool.importance[rows])
-            chosen.append(pool)
-        return chosen
+    def _with_features(self, found: Draw, importance: np.ndarray) -> tuple[Draw, np.ndarray]:
+        """Each point counts inversely to the density of all the draws at it (Veach's balance heuristic)."""
+        boxes, place, model = self.boxes.get(found.constraint, ()), found.constraint.place, self.model
+        if not len(boxes):
+            return found, importance
+        count = max(_LEAST_IN_FEATURE, int(_IN_FEATURES * len(importance) / len(boxes)))
+        measure = places.sample(model, place, 16, self.rng).weights.sum()
+        parts = [(box, places.sample(model, place, count, self.rng, within=box)) for box in boxes]
+        parts = [(box, part) for box, part in parts if len(part.points) and part.weights.sum() > 0]
+        points = np.concatenate([found.points, *(part.points for _, part in parts)])
+        density = np.ones(len(points))
+        for (low, high), part in parts:
+            inside = ((points >= low) & (points <= high) | (low == high)).all(axis=1)
+            density += inside * len(part.points) / part.weights.sum() * measure / len(importance)
+        if found.normals is not None:
+            more = [np.zeros_like(part.points) if part.normals is None else part.normals for _, part in parts]
+            found = found._replace(normals=np.concatenate([found.normals, *more]))
+        importance = np.pad(importance, (0, len(points) - len(importance)), constant_values=1)
+        return found._replace(points=points), importance / density
 
     @torch.no_grad()
-    def _sizes(self, pool: Drawn) -> np.ndarray:
-        state = self.iterate.state()
-        parts = [on_host((block.values(state) * roots).norm(dim=1)) for block, roots in self.sheets([pool], False)]
-        return np.concatenate(distributed.gather(np.concatenate([np.empty(0), *parts])))
+    def adapted(self, pool: Sequence[Drawn], counts: Counts, iterate: Trainable, fair: bool = False) -> list[Drawn]:
+        """From a pool on the device: half even, and half in proportion to the residual (Wu et al., 2023).
 
-    def sheets(self, drawn: Sequence[Drawn], small: bool) -> list[Sheet]:
+        With `fair` the whole pool is looked at, and the points are weighted back to its measure.
+        """
+        generator, chosen = torch.Generator(self.device).manual_seed(int(self.rng.integers(2**62))), []
+        for found in pool:
+            wanted, size = counts.of(found.draw.constraint), len(found.importance)
+            if size > wanted:
+                adaptive = found.draw.constraint.kind != "data"
+                order = torch.randperm(size, generator=generator, device=self.device)
+                found = found if fair else found.take(order[: int(wanted) * (_CANDIDATES if adaptive else 1)].sort()[0])
+                if adaptive:
+                    sizes = self._sizes(found, iterate)
+                    odds = (1 + sizes / (sizes.nanmean() + 1e-300)).nan_to_num(1e-300)
+                    if fair:
+                        found = found._replace(importance=found.importance / (odds * wanted / odds.sum()).clamp(max=1))
+                    found = found.take(torch.multinomial(odds, int(wanted), generator=generator).sort().values)
+            chosen.append(found)
+        return chosen
+
+    def _sizes(self, found: Drawn, iterate: Trainable) -> Tensor:
+        state, sizes = iterate.state(), torch.zeros_like(found.importance)
+        parts = [sheet.rows(state).norm(dim=1) for sheet in self.sheets([found], iterate)]
+        sizes[distributed.share(len(sizes))] = torch.cat([sizes[:0], *parts]).nan_to_num(math.nan, math.nan)
+        return distributed.total(sizes)
+
+    def sheets(self, drawn: Sequence[Drawn], iterate: Trainable, small: bool = False) -> list[Sheet]:
         """This process's share, in blocks that fit in a cache. `small` ones suit a backward pass for each row."""
-        like, sheets = self.iterate.vector, []
-        readings = sum(len(observation.values) for observation in self.iterate.model.observations)
-        for found, importance in drawn:
-            count = readings if found.constraint.kind == "data" else importance.sum()
-            roots = np.sqrt(importance / count)[:, None] * self.roots[found.constraint]
-            mine = distributed.share(len(importance))
-            size = self._block_size(found.constraint, small)
+        like, sheets = iterate.vector, []
+        readings = sum(len(found.importance) for found in drawn if found.draw.constraint.kind == "data")
+        for found, importance, taper in drawn:
+            constraint, mine = found.constraint, distributed.share(len(importance))
+            count = readings if constraint.kind == "data" else importance.sum()
+            roots = ((importance / count).sqrt() * taper)[:, None] * like.new_tensor(self.roots[constraint])
+            size = self._block_size(constraint, iterate, small)
             for start in range(mine.start, mine.stop, size):
                 rows = slice(start, min(start + size, mine.stop))
-                sheets.append(Sheet(BlockTensors(found.take(rows), self.setting, like), like.new_tensor(roots[rows])))
+                some = found.take(rows)
+                targets = self.targets[constraint](some.points) if constraint in self.targets else 0.0
+                sheets.append(Sheet(BlockTensors(some, self.setting, like), roots[rows], targets))
         return sheets
 
-    def _block_size(self, constraint: Constraint, small: bool) -> int:
-        lowered, roomy = constraint.lowered[0], 1 if self.iterate.vector.is_cpu else 32
+    def _block_size(self, constraint: Constraint, iterate: Trainable, small: bool) -> int:
+        lowered, roomy = constraint.lowered[0], 1 if iterate.vector.is_cpu else 32
         if small or any(term.rule and (term.shared != [] or not term.same_weights) for term in lowered.sums):
             return 64 * math.isqrt(roomy)
         channels = max((len(read.plan.channels) for read in lowered.reads), default=1)
-        return roomy * int(np.clip(16384 // channels, 128, 1024))
+        widest = max((len(weight) for weight in iterate.net.parameters() if weight.dim()), default=1)
+        return roomy * int(np.clip(_BLOCK // (channels * widest), 256, 4096))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 
@@ -14,19 +15,36 @@ from symbolic_pinn.lowering.constraints import Constraint
 from symbolic_pinn.lowering.weights import Weights, weights_by_expression
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.network.iterate import Trainable
-from symbolic_pinn.solver.network.sampling import Sheet
+from symbolic_pinn.solver.network.rows import Sheet
 
 _CONDITIONS = 10.0  # the weight of conditions, and of readings at first, beside equations of weight 1
+_OUTLYING = 2.0  # the multiple of the residuals' geometric mean from which they count less
 _FAINT = 1e-4  # a weight of the readings at which their noise no longer bends the fields, at tol = 1e-4
 
 
 @torch.no_grad()
-def group_losses(sheets: Sequence[Sheet], iterate: Trainable) -> dict[str, float]:
-    """Each group's sum of squared rows, over all processes."""
-    state, sums = iterate.state(), iterate.vector.new_zeros(len(GROUPS))
-    for block, roots in sheets:
-        sums[GROUPS.index(block.constraint.group)] += (block.values(state) * roots).square().sum()
-    return {group: loss for group, loss in zip(GROUPS, distributed.total(sums).tolist(), strict=True) if loss}
+def robust(sheets: Sequence[Sheet], iterate: Trainable) -> tuple[list[Sheet], dict[str, float]]:
+    """The sheets with outlying residuals of the equations weighted down, and each group's sum of squared rows.
+
+    An error is an integral of the residual, and not of its square, so this is a step of reweighted least squares
+    towards Huber's loss.
+    """
+    state, sums = iterate.state(), iterate.vector.new_zeros(len(GROUPS) + 2)
+    squares = [sheet.rows(state).square() for sheet in sheets]
+    for sheet, square in zip(sheets, squares, strict=True):
+        sums[GROUPS.index(group := sheet.block.constraint.group)] += square.sum()
+        if group == "pde":
+            sums[-2] += square[square > 0].log().sum()
+            sums[-1] += (square > 0).sum()
+    *losses, logarithms, count = distributed.total(sums).tolist()
+    usual = _OUTLYING**2 * math.exp(logarithms / count) if count and math.isfinite(logarithms) else math.inf
+    weighted = [
+        sheet._replace(roots=sheet.roots / (1 + square / usual) ** 0.25)
+        if sheet.block.constraint.group == "pde"
+        else sheet
+        for sheet, square in zip(sheets, squares, strict=True)
+    ]
+    return weighted, {group: loss for group, loss in zip(GROUPS, losses, strict=True) if loss}
 
 
 class Weighting:
@@ -37,12 +55,24 @@ class Weighting:
         self.sizes = {c: np.array(c.sizes()) for c in constraints}
         self._factors = {c: np.array(found, dtype=float) for c, found in zip(constraints, factors, strict=True)}
         self.data, self.faint = _CONDITIONS, _FAINT * min(tol / 1e-4, 10.0)
+        self.faintest = 1e-4 * self.faint  # for readings that the equations fit badly
         self._held = isinstance(given, Mapping) and "data" in given
         self._noise = {c: self._precision(c, None) for c in constraints if c.kind == "data"}
         self._prior: np.ndarray | None = None
+        self.eased: Mapping[Constraint, np.ndarray] = {}  # further divisors of some residuals
+
+    def copied(self, renamed: Mapping[Constraint, Constraint] | None = None) -> Weighting:
+        """With `renamed`, for only those constraints, under their new names."""
+        other, renamed = copy.copy(self), {c: c for c in self.sizes} if renamed is None else renamed
+        other.sizes = {new: self.sizes[old].copy() for old, new in renamed.items()}
+        other._factors = {new: self._factors[old] for old, new in renamed.items()}
+        return other
+
+    def add(self, constraint: Constraint, sizes: np.ndarray) -> None:
+        self.sizes[constraint], self._factors[constraint] = sizes, np.ones(len(sizes))
 
     def roots(self, judging: bool = False) -> dict[Constraint, np.ndarray]:
-        """For a Sampler. Judging ignores the user's weights, and takes the physics as a constraint."""
+        """For a PointSampler. Judging ignores the user's weights, and takes the physics as a constraint."""
         roots = {}
         for constraint, sizes in self.sizes.items():
             factors = np.ones(len(sizes)) if judging else self._factors[constraint]
@@ -50,6 +80,7 @@ class Weighting:
                 found = np.sqrt(factors) * self._unit(judging) / self._noise[constraint]
             else:
                 found = np.sqrt(factors * (1.0 if constraint.group == "pde" else _CONDITIONS)) / sizes
+                found /= self.eased.get(constraint, 1.0)
             if found.any():
                 roots[constraint] = found
         return roots
@@ -91,7 +122,7 @@ class Weighting:
         Readings that the equation fits badly pull harder, so a `stalled` training may go below the usual floor.
         """
         misfit, total = losses.get("data", 0.0), sum(losses.values())
-        floor = self.faint * (1e-4 if stalled and misfit > 0.9 * total else 1.0)
+        floor = self.faintest if stalled and misfit > 0.9 * total else self.faint
         if self._held or self.data <= floor or misfit <= max(0.8 * before.get("data", math.inf), 0.2 * total):
             return False
         self.data = max(self.data / (100 if stalled else 10), floor)

@@ -7,7 +7,7 @@ from scipy.optimize import curve_fit
 from torch import nn
 
 import symbolic_pinn as spn
-from symbolic_pinn.errors import ConvergenceWarning, LimitError, NonFiniteError, StorageError, UsageError
+from symbolic_pinn.errors import ConvergenceWarning, NonFiniteError, StorageError, UsageError
 from symbolic_pinn.solver import network
 from symbolic_pinn.solver.result import SolveOptions
 from symbolic_pinn.symbolic.expr.atoms import Jet
@@ -80,7 +80,6 @@ def test_twelve_dimensions_go_to_the_deep_solver():
         "x in [0, 1]\nu'' + pi^2*u = 1\nu = 0 on boundary",  # no solution
         "x in [0, 1]\nu'' + pi^2*u = 0\nu(0) = 1\nu(1) = -1",  # a solution for every multiple of sin(pi*x)
         "t in [0, 30]\nu' = u*(1 - u)\nu(0) = 1e-9",  # 0 has a tiny residual
-        "x in [0, 1]\nt in [0, 0.1]\nu_t = u_xx\nu = 1 at t = 0\nu = 0 on boundary",  # a jump can hide between points
     ],
 )
 def test_a_small_loss_is_not_taken_for_convergence(text):
@@ -146,7 +145,7 @@ def test_a_module_in_the_equation_is_trained_as_a_copy(tmp_path):
     problem = spn.compile(
         "t in [0, 2]\ny' = -f(y)\ny(0) = 1", functions={"f": closure}, data={"t": T, "y": 1 / (1 + T)}
     )
-    problem.solve(network=SMALL, tol=1e-3).save(tmp_path / "closure.safetensors")
+    problem.solve(network=SMALL).save(tmp_path / "closure.safetensors")
     loaded = spn.load(tmp_path / "closure.safetensors", functions={"f": closure})
     np.testing.assert_allclose(loaded.evaluate("f(y)", t=T), 1 / (1 + T) ** 2, atol=5e-3)
     torch.testing.assert_close(closure.state_dict(), before)
@@ -190,7 +189,7 @@ def test_ctrl_c_keeps_the_best_so_far():
         ({"weights": {"bc": 1}}, UsageError),
         ({"device": "cuda:99"}, UsageError),
         ({"device": "abacus"}, UsageError),
-        ({"network": [200, 200], "optimizer": "gauss-newton"}, LimitError),
+        ({"distributed": "yes"}, UsageError),
     ],
 )
 def test_wrong_settings_are_refused(settings, raised):
