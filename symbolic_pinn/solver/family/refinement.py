@@ -56,6 +56,7 @@ class Refinement:
         low, high = (ends[form.parameters][self._slots] for ends in (form.low, form.high))
         self.patches = [self._fresh(SparseGrid(low, high, (low > 0) & (high > _DECADE * low)))]
         self._solved: Mapping[Values, Member] = {}
+        self._known: dict[bytes, dict[Levels, list[Values]]] = {}  # the nodes of each box
         self._probed: dict[Values, np.ndarray] = {}
         self._points = self._spread = None  # type: ignore[var-annotated]
 
@@ -71,7 +72,10 @@ class Refinement:
         return tuple(own.get(slot, value) for slot, value in enumerate(self.experiment))
 
     def _nodes(self, grid: SparseGrid, grids: list[Levels] | tuple[Levels, ...]) -> list[Values]:
-        return [self._values(grid.position(node)) for levels in grids for node in new_nodes(levels)]
+        known = self._known.setdefault(grid.low.tobytes() + grid.high.tobytes(), {})
+        for levels in (levels for levels in grids if levels not in known):
+            known[levels] = [self._values(grid.position(node)) for node in new_nodes(levels)]
+        return [values for levels in grids for values in known[levels]]
 
     def wanted(self) -> list[Values]:
         return [v for p in self.patches for v in (*self._nodes(p.grid, p.wanted), *map(self._values, p.checks))]

@@ -23,7 +23,7 @@ from symbolic_pinn.symbolic.families.points import described
 # Shares of the tolerance: a member's error, which its sensitivity to the parameters amplifies, then the most that a
 # member may have instead, and the interpolation's.
 _MEMBER, _MEMBER_AT_MOST, _INTERPOLATION = 0.1, 0.5, 0.5
-_MOST_ODE, _MOST_PDE = 1500, 300  # solves for each experiment and continuous parameter, without max_time
+_MOST_ODE, _MOST_PDE = 4000, 400  # solves for each experiment and continuous parameter, without max_time
 _REPORTS = 0.25  # seconds between reports of progress
 _UNFINISHED = "not converged: the solve was still under way. Resume from the checkpoint to go on."
 

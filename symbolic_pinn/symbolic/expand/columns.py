@@ -42,7 +42,12 @@ def read(
     if not columns:
         raise CompileError("this names no column", fix='name one in quotes, as in `"Time"`, or as `column(1)`')
     wanted = [column for column in columns if column not in optional and not isinstance(column, WordColumn)]
-    found = scope.sources.columns(path, wanted, list(optional), _own_names(scope)) if wanted or optional else {}
+    try:
+        found = scope.sources.columns(path, wanted, list(optional), _own_names(scope)) if wanted or optional else {}
+    except DataError as error:
+        if not any(test.lhs.is_Symbol and test.rhs.is_Symbol for test in kept.atoms(sympy.Eq, sympy.Ne)):
+            raise
+        raise DataError(error.cause, fix='`==` compares two columns; for a word, write `"site" is "north"`') from None
     arrays = {columns[column]: array for column, array in found.items()}
     arrays |= {symbol: _indices(scope, path, key) for key, symbol in columns.items() if isinstance(key, WordColumn)}
     rows, *others = {len(array) for array in arrays.values()} or {0}

@@ -31,7 +31,7 @@ def read_parameters(expand: Expand) -> None:
             experiments *= len(c.values) or 1
             limits.enforce(experiments, limits.EXPERIMENTS, "there are too many experiments", "list fewer values")
         scope.coordinates = (*scope.coordinates[:axis], c, *scope.coordinates[axis + 1 :])
-        for use in _misuses(scope, c) if c.values else ():
+        for use in _misuses(scope, c) if c.values else _in_derivatives(scope, c):
             raise use
 
 
@@ -83,6 +83,16 @@ def _misuses(scope: Scope, c: Coordinate) -> Iterator[CompileError]:
         if uses and c.words and not (takes_words or called in names.per_experiment):
             fix = f'test it, as in `2 if {c.name} is "{c.words[0]}" else 3`, or read numbers for it with `table`'
             yield CompileError(f"`{c.name}` is a word, not a number", uses[0].span, fix)
+
+
+def _in_derivatives(scope: Scope, c: Coordinate) -> Iterator[CompileError]:
+    """`diff(u, t, a)` could mean a mixed derivative or a fractional one, and an equation can hold neither."""
+    for call in (part for line in scope.names.lines(tree.Equation) for part in tree.walk(line)):
+        if isinstance(call, tree.Application) and call.function.source == "diff":
+            for node in (node for node in call.arguments[1:] if node.source == c.name):
+                cause = f"in an equation, the parameter `{c.name}` can be neither the variable nor the order of a derivative"
+                fix = f"`evaluate` gives sensitivities; for a fractional order, define `{c.name}` and vary it with `--set`"
+                yield CompileError(cause, node.span, fix)
 
 
 def not_differentiable(c: Coordinate, node: tree.Node | None = None) -> CompileError:

@@ -14,7 +14,7 @@ from symbolic_pinn.symbolic.model import Model
 _SMOOTHLY = "list its values in braces, or smooth the jump, as in `(1 + tanh((x - a)/width))/2`"
 
 
-def check(model: Model) -> None:
+def check(model: Model, readings: bool = True) -> None:
     for statement in (*model.equations, *model.conditions, *model.observations, *model.integrals):
         for cause, fix in _faults(model, statement):
             raise CompileError(cause, getattr(statement, "span", None), fix)
@@ -28,7 +28,7 @@ def check(model: Model) -> None:
         for bound in (name for name in (unknown.above, unknown.below) if name and axes_of[name] - set(unknown.axes)):
             cause = f"`{bound}` differs between experiments that share `{unknown.name}`, so it cannot be its bound"
             raise CompileError(cause, unknown.span, f"state the ordering on the line of `{bound}`")
-    if model.observations:
+    if readings and model.observations:
         _check_measured(model)
 
 

@@ -7,6 +7,7 @@ for each of its listed values. These variants are then joined into one model for
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -36,11 +37,25 @@ class _Differ(Exception):
 
 
 def compile_family(names: Names, parameters: Sequence[Coordinate], compiled: Compile) -> Model:
-    variants = _variants(names, [c for c in parameters if c.values], compiled)
+    try:
+        variants = _variants(names, [c for c in parameters if c.values], compiled)
+    except CompileError as error:
+        raise _advised(error, names, parameters, compiled) from None
     order = tuple(sorted(names.coordinates, key=names.parameters.__contains__))
     last = [compiled(replace(each.scope.names, coordinates=order)) for each in variants if order != names.coordinates]
     model = _joined(variants) if variants[0].fixed else variants[0]
     return replace(model, members=Members(last or variants))
+
+
+def _advised(error: CompileError, names: Names, parameters: Sequence[Coordinate], compiled: Compile) -> CompileError:
+    """The error with a better fix, if it goes away once a continuous parameter is a number."""
+    listed = {c.name: c.middle for c in parameters if c.values}
+    for c in (c for c in parameters if not c.values):
+        with suppress(Error):
+            rules.check(compiled(replace(names, fixed={**listed, c.name: c.middle})), readings=False)
+            fix = f"a range cannot stand here; list the values, as in `parameter {c.name} in {{{c.low:g}, {c.high:g}}}`"
+            return CompileError(error.cause, error.span, fix)
+    return error
 
 
 def _variants(names: Names, listed: list[Coordinate], compiled: Compile) -> list[Model]:
