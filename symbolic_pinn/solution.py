@@ -147,7 +147,8 @@ def solve(
     `progress` is True, False or a function of each `Record`; by default a terminal or a notebook shows it.
     `checkpoint` is a file that holds the best solution so far, and `resume=True` goes on from it if it exists.
     `resume` may also name another saved solution of the same problem.
-    `distributed=True` shares a network's training among the ranks of `torch.distributed`, which must all call this.
+    `distributed=True` shares a network's training, or a family's members, among the ranks of `torch.distributed`,
+    which must all call this.
     """
     request = SolveOptions(
         tol,

@@ -15,6 +15,7 @@ from symbolic_pinn.errors import Error
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.members import MemberForms
 from symbolic_pinn.ir.unknowns import ParameterVector
+from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.family.fields import Member
 from symbolic_pinn.solver.family.lockstep.solver import Lockstep, Prediction
 from symbolic_pinn.solver.inverse.predictions import Predictor
@@ -59,14 +60,6 @@ def unpacked(members: Members, member: Any) -> Member:
         i: tuple(NearbySolve(s.parameters, fields(s.fields)) for s in sides) for i, sides in member.shifted.items()
     }
     return member._replace(fields=fields(member.fields), shifted=shifted)
-
-
-class _OwnClock(SolveOptions):
-    """Each rank solves other members, so none may wait to agree on the time."""
-
-    @property
-    def expired(self) -> bool:
-        return self.max_time is not None and self.seconds > self.max_time
 
 
 class MemberSolver:
@@ -152,12 +145,13 @@ class MemberSolver:
 
     def _request(self, tol: float) -> SolveOptions:
         left = None if self._deadline is None else max(self._deadline - time.time(), 1e-3)
-        return _OwnClock(tol, self._seed, left)
+        return SolveOptions(tol, self._seed, left)
 
     @contextmanager
     def _blaming(self, values: Values) -> Iterator[None]:
         try:
-            with np.errstate(all="ignore"):  # trial steps may overflow, and are then rejected
+            # Each rank solves other members. Trial steps may overflow, and are then rejected.
+            with distributed.sharing(False), np.errstate(all="ignore"):
                 yield
         except Error as error:
             raise self.members.error_for(values, error) from None

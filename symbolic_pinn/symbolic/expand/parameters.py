@@ -90,8 +90,8 @@ def _in_derivatives(scope: Scope, c: Coordinate) -> Iterator[CompileError]:
     for call in (part for line in scope.names.lines(tree.Equation) for part in tree.walk(line)):
         if isinstance(call, tree.Application) and call.function.source == "diff":
             for node in (node for node in call.arguments[1:] if node.source == c.name):
-                cause = f"in an equation, the parameter `{c.name}` can be neither the variable nor the order of a derivative"
-                fix = f"`evaluate` gives sensitivities; for a fractional order, define `{c.name}` and vary it with `--set`"
+                cause = f"an equation cannot have the parameter `{c.name}` as a derivative's variable or order"
+                fix = "`evaluate` gives sensitivities; a fractional order is a constant or an unknown"
                 yield CompileError(cause, node.span, fix)
 
 

@@ -111,7 +111,8 @@ class Lockstep:
         errors = self._errors(coarse, fine, len(members))
         edges = fine.lanes.searchsorted(np.arange(len(members) + 1))
         predictions, found = self._readings(members, fine, lanes), {}
-        for i in np.flatnonzero(coarse.whole & fine.whole & ~fine.leapt & (errors <= tol)).tolist():
+        seen = [not self._forced or self._breakpoints[values].features.complete for values in members]
+        for i in np.flatnonzero(coarse.whole & fine.whole & ~fine.leapt & (errors <= tol) & seen).tolist():
             fields = self._fields(members[i], fine, slice(edges[i], edges[i + 1]))
             found[i] = Member(members[i], fields, lanes.unknowns[i], True, errors[i], "converged", {}), predictions[i]
         return found
