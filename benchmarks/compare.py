@@ -1,4 +1,6 @@
-"""symbolic-pinn beside scimba, jinns, DeepXDE and a classical solver. docs/performance.md has the method.
+"""Our networks beside scimba, jinns and DeepXDE, and our spectral solver beside a hand-written classical one.
+
+docs/performance.md has the method.
 
 The peers are installed on first use, each in an environment of its own. Run it on an idle machine.
 """
@@ -20,7 +22,7 @@ from cases import CASES, ROOT
 from classical import SOLVERS
 from measuring import machine, result_of, wall_time
 from publishing import PAGE, duration, publish, table
-from standings import CLASSICAL, OURS, PEERS, Run
+from standings import CLASSICAL, METHODS, PEERS, Run
 
 HERE = Path(__file__).resolve().parent
 CAPS = {"heat": 10.0, "helmholtz": 25.0, "burgers": 45.0, "rod": 15.0, "deepxde": 20.0}
@@ -55,10 +57,12 @@ def parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def own_runs(name: str, seeds: list[int]) -> Iterator[Run]:
+def own_runs(name: str, seeds: list[int], seconds: float) -> Iterator[Run]:
     for seed in seeds:
         for level in CASES[name].levels:
-            yield Run(OURS, name, level=level, **result_of([sys.executable, HERE / "ours.py", name, level, seed]))
+            for who, method in METHODS.items():
+                command = [sys.executable, HERE / "ours.py", name, level, seed, method, seconds]
+                yield Run(who, name, cap=seconds, level=level, **result_of(command))
         if name in SOLVERS:
             yield Run(CLASSICAL, name, **result_of([sys.executable, HERE / "classical.py", name]))
 
@@ -78,7 +82,7 @@ def all_runs(options: argparse.Namespace) -> Iterator[Run]:
     caps = CAPS | dict(options.cap)
     pythons = {peer: environments.interpreter(peer, options.cache) for peer in options.peers}
     for name in options.cases:
-        yield from own_runs(name, options.seeds)
+        yield from own_runs(name, options.seeds, caps[name])
         for peer, python in pythons.items():
             if (peer, name) != ("jinns", "rod"):
                 yield from peer_runs(peer, python, name, options.seeds, min(caps[name], caps.get(peer, math.inf)))
@@ -102,14 +106,14 @@ def main() -> None:
     options = parse()
     options.out.mkdir(parents=True, exist_ok=True)
     record = options.out / "runs.json"
-    again = {(who, name) for who in (OURS, CLASSICAL, *options.peers) for name in options.cases}
+    again = {(who, name) for who in (*METHODS, CLASSICAL, *options.peers) for name in options.cases}
     earlier = [Run(**entry) for entry in json.loads(record.read_text())] if options.reuse else []
     runs = [run for run in earlier if (run.who, run.case) not in again]
     for run in all_runs(options):
         runs.append(run)
         record.write_text(json.dumps([asdict(run) for run in runs]))
         seconds, error = min(run.curve, key=lambda point: point[1])
-        print(f"{run.case:10}{run.who:14} error {error:.1e} after {duration(seconds)}", file=sys.stderr)
+        print(f"{run.case:10}{run.who:20} error {error:.1e} after {duration(seconds)}", file=sys.stderr)
     text = "\n\n".join([standings.full_table(runs), process_table(), machine()])
     (options.out / "table.md").write_text(f"{text}\n", encoding="utf-8")
     standings.plot(runs, options.out / PICTURE)

@@ -11,9 +11,11 @@ from cases import CASES
 from matplotlib.figure import Figure
 from publishing import duration, table
 
-OURS, CLASSICAL = "symbolic-pinn", "classical"
+NETWORK, SPECTRAL, CLASSICAL = "our network", "our spectral solver", "classical"
+METHODS = {NETWORK: "network", SPECTRAL: "spectral"}
 PEERS = {"scimba": "scimba", "jinns": "jinns", "deepxde": "DeepXDE"}
-_COLOURS = {OURS: "#d55e00", "scimba": "#0072b2", "jinns": "#009e73", "deepxde": "#cc79a7", CLASSICAL: "#555555"}
+_COLOURS = {NETWORK: "#d55e00", SPECTRAL: "#e69f00", CLASSICAL: "#555555"}
+_COLOURS |= {"scimba": "#0072b2", "jinns": "#009e73", "deepxde": "#cc79a7"}
 
 
 @dataclass
@@ -26,7 +28,6 @@ class Run:
     cap: float = math.inf
     compilation: float = 0.0
     level: float | None = None
-    network: str = ""
 
     def time_to(self, level: float) -> float:
         return min((seconds for seconds, error in self.curve if error < level), default=math.inf)
@@ -56,15 +57,12 @@ class Row:
         return f"over {runs[0].cap:g} s" if who in PEERS else "missed"
 
     def ratio(self, compiling: bool = True) -> str:
-        ours, theirs = self.median(OURS), min(self.median(peer, compiling) for peer in PEERS)
+        ours, theirs = self.median(NETWORK), min(self.median(peer, compiling) for peer in PEERS)
         return f"{theirs / ours:.1f}×" if math.isfinite(ours + theirs) else "–"
 
     def fastest_peer(self) -> str:
         peer = min(PEERS, key=self.median)
         return f"{self.cell(peer)} ({PEERS[peer]})" if math.isfinite(self.median(peer)) else "none reached it"
-
-    def networks(self) -> str:
-        return ", ".join(sorted({run.network for run in self.of(OURS)}))
 
 
 def _rows(runs: Sequence[Run]) -> list[Row]:
@@ -73,18 +71,16 @@ def _rows(runs: Sequence[Run]) -> list[Row]:
 
 
 def full_table(runs: Sequence[Run]) -> str:
-    header = ["work", OURS, "network", *PEERS.values(), "speed-up", "without peers' compilation", CLASSICAL]
-    cells = (
-        [row.title, row.cell(OURS), row.networks(), *map(row.cell, PEERS), row.ratio(), row.ratio(False)]
-        + [row.cell(CLASSICAL)]
-        for row in _rows(runs)
-    )
-    return table(header, cells)
+    """Networks beside networks, then classical solvers beside each other."""
+    header = ["work", NETWORK, *PEERS.values(), "speed-up", "without peers' compilation"]
+    cells = ([r.title, r.cell(NETWORK), *map(r.cell, PEERS), r.ratio(), r.ratio(False)] for r in _rows(runs))
+    classical = ([row.title, row.cell(SPECTRAL), row.cell(CLASSICAL)] for row in _rows(runs))
+    return f"{table(header, cells)}\n\n{table(['work', SPECTRAL, 'hand-written classical solver'], classical)}"
 
 
 def headline(runs: Sequence[Run]) -> str:
-    cells = ([row.title, row.cell(OURS), row.fastest_peer(), row.cell(CLASSICAL)] for row in _rows(runs))
-    return table(["work", OURS, "fastest PINN library", "hand-written classical solver"], cells)
+    cells = ([row.title, row.cell(NETWORK), row.fastest_peer(), row.ratio(), row.ratio(False)] for row in _rows(runs))
+    return table(["work", NETWORK, "fastest PINN library", "speed-up", "without its compilation"], cells)
 
 
 def plot(runs: Sequence[Run], path: Path) -> None:
@@ -94,12 +90,18 @@ def plot(runs: Sequence[Run], path: Path) -> None:
     for ax, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         for run in (run for run in runs if run.case == name):
             seconds, errors = np.array(run.curve).T
-            style = {"lw": 1} if run.who in PEERS else {"ls": "", "marker": "o", "ms": 5 if run.who == OURS else 3}
+            style = {"lw": 1} if run.who in PEERS else {"ls": "", "marker": "o", "ms": 5 if run.who in METHODS else 3}
             shown = np.fmin.accumulate(errors) if run.who in PEERS else errors
             (lines[PEERS.get(run.who, run.who)],) = ax.loglog(seconds, shown, color=_COLOURS[run.who], **style)
         for level in CASES[name].levels:
             ax.axhline(level, color="#999999", lw=0.6, ls=":")
         measure = "relative L2 error" if CASES[name].truth else "standard errors from the best fit"
         ax.set(title=CASES[name].title, xlabel="seconds", ylabel=measure)
-    figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=len(lines), frameon=False)
+    figure.legend(
+        lines.values(),
+        lines.keys(),
+        loc="outside lower center",
+        ncols=min(len(lines), 3 * len(names) // 2 + 1),
+        frameon=False,
+    )
     figure.savefig(path, dpi=90)
