@@ -11,6 +11,7 @@ import sympy
 
 from symbolic_pinn.ir.blocks import Block, blocks_of, named
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.ir.kernels import simplest
 from symbolic_pinn.ir.likelihood import noise_sizes
 from symbolic_pinn.ir.orthogonality import orthogonality
 from symbolic_pinn.ir.unknowns import ParameterVector
@@ -47,7 +48,8 @@ def build(model: Model, functions: Sequence[Function | None] | None = None, anal
 
 
 def assembled(model: Model, analysis: Analysis, scales: Scales) -> Form:
-    gauged, integrals, blocks = _gauged(model, analysis), model.integrals, blocks_of(model)
+    gauged, blocks = _gauged(model, analysis), blocks_of(model)
+    integrals = tuple(simplest(model, entry) for entry in model.integrals)
     if gauged:
         blocks.append(Block("gauge", tuple(atoms.integral(len(integrals) + i) for i in range(len(gauged)))))
         integrals += _means(model, gauged)

@@ -19,8 +19,8 @@ from symbolic_pinn.ir.stencils import Cell, Stencil, UnitInterval, node
 from symbolic_pinn.symbolic.checks.kernels import kernel_faults
 from symbolic_pinn.symbolic.expr.algebra import apply, choose, compare, rounded, substitute
 from symbolic_pinn.symbolic.expr.atoms import TARGET
-from symbolic_pinn.symbolic.kernel_shape import KernelShape
-from symbolic_pinn.symbolic.model import Context, LineIntegral
+from symbolic_pinn.symbolic.kernel_shape import DISTANCE, KernelShape
+from symbolic_pinn.symbolic.model import Context, Integral, LineIntegral
 
 _SMOOTH_ENOUGH = 4.0  # a power of q from which on Gauss rules hardly notice that it is no polynomial
 
@@ -32,6 +32,10 @@ class Piece(NamedTuple):
     length: sympy.Expr
     sign: int
     power: float
+
+    def near(self, variable: sympy.Symbol, kernel: sympy.Expr) -> sympy.Expr:
+        """A kernel at `DISTANCE` from the anchor, as an expression at the outer point."""
+        return substitute(kernel, {variable: self.anchor + DISTANCE, TARGET: variable}.get)
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,9 @@ def grading(strength: float | None) -> float:
     return float(next(whole, max(_SMOOTH_ENOUGH, math.ceil(2 / (1 - strength)))))
 
 
-def pieces(context: Context, entry: LineIntegral) -> list[Piece]:
-    shape, found = KernelShape(context, entry), []
+def pieces(context: Context, entry: LineIntegral, split: bool = False) -> list[Piece]:
+    """With `split`, a piece ends at the outer point too, where a smooth kernel is likely to peak."""
+    shape, found = KernelShape(context, entry, split), []
     for fault in kernel_faults(context, entry):
         raise fault
     for (start, first), (stop, last) in itertools.pairwise(shape.marks):
@@ -66,6 +71,26 @@ def pieces(context: Context, entry: LineIntegral) -> list[Piece]:
     return found
 
 
+def simplest(context: Context, entry: Integral) -> Integral:
+    """An integral over the whole of a line, of something without a singularity, as a plain integral over space."""
+    if not isinstance(entry, LineIntegral) or context.space != [entry.axis] or entry.integrand.has(TARGET):
+        return entry
+    shape = KernelShape(context, entry)
+    plain = None not in shape.whole() and all(strength is None for _, strength in shape.marks)
+    return Integral(entry.integrand) if plain and not context.mapped else entry
+
+
+def kernel_mass(context: Context, entry: LineIntegral) -> float:
+    """Roughly, the integral of the modulus of an integrand without fields."""
+    shape, edges = KernelShape(context, entry), np.geomspace(1e-6, 1, 19)
+    q, total = np.sqrt(edges[1:] * edges[:-1])[:, None], 0.0
+    for piece in pieces(context, entry, split=True):
+        distances = shape.values(piece.length) * q**piece.power
+        values = shape.along(piece.near(context.coordinates[entry.axis].symbol, entry.integrand), distances)
+        total += np.nanmean(np.abs(values * distances)) * piece.power * math.log(edges[-1] / edges[0])
+    return float(total)
+
+
 def stencil_in_space(
     context: Context, entry: LineIntegral, kernel: sympy.Expr, operand: sympy.Expr, parts: list[Piece] | None = None
 ) -> Stencil:
@@ -75,11 +100,10 @@ def stencil_in_space(
     for index, (anchor, length, sign, power) in enumerate(parts):
         q, m = len(parts) * node(0) - index, rounded(power)
         q = q if power == 1 or len(parts) == 1 else apply(sympy.Abs, q)
-        distance = sympy.Dummy(real=True)
-        near = substitute(kernel, {c.symbol: anchor + distance, TARGET: c.symbol}.get)
+        near = parts[index].near(c.symbol, kernel)
         test = compare(node(0), "<", S(index + 1) / len(parts)) if index + 1 < len(parts) else S.true
         positions.append((anchor + length * q**m, test))
-        weight = len(parts) * sign * length * m * q ** (m - 1) * substitute(near, {distance: length * q**m}.get)
+        weight = len(parts) * sign * length * m * q ** (m - 1) * substitute(near, {DISTANCE: length * q**m}.get)
         weights.append((choose([(S.Zero, compare(length, "==", S.Zero)), (weight, S.true)]), test))
     position = choose(positions)
     if c.periodic and not (entry.low.is_number and entry.high.is_number and c.low <= entry.low <= entry.high <= c.high):

@@ -8,23 +8,22 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import sympy
 
 from symbolic_pinn import compiler
 from symbolic_pinn.errors import UsageError
+from symbolic_pinn.inference import Estimate, Optimum
 from symbolic_pinn.output.points import SLACK, assemble, refuse_outside
 from symbolic_pinn.solver import evaluation
 from symbolic_pinn.solver import solve as solver
 from symbolic_pinn.solver.result import Record, SolveResult
 from symbolic_pinn.symbolic import places, units
 from symbolic_pinn.symbolic.expr.atoms import Jet
-from symbolic_pinn.symbolic.model import Model, Observation, Place, Quantity
-
-if TYPE_CHECKING:
-    from symbolic_pinn.inference import Estimate, Optimum
+from symbolic_pinn.symbolic.families.points import combinations
+from symbolic_pinn.symbolic.model import Model, Observation, Place, Quantity, entry_name
 
 _GRADIENT_ENTRIES = 1 << 22  # of the (points, components, parameters) array that is held at one time
 _ERROR_POINTS = 4096
@@ -86,7 +85,26 @@ class Result:
     @property
     def unknowns(self) -> dict[str, Estimate]:
         """Each scalar unknown's `value`, `stderr`, `interval(level)`, `identifiable` and `unit`."""
+        if self.model.spectrum and self.outcome.fit is None:
+            return {
+                name: Estimate(name, value, 0.0, unit=units.unit_of(self.model, name))
+                for name, value in self.eigenvalues.items()
+            }
         return dict(self._estimates)
+
+    @cached_property
+    def eigenvalues(self) -> dict[str, float]:
+        """The eigenvalue of each mode, by a name such as "E(2)". Over a range of a parameter, evaluate it instead."""
+        model, found = self.model, {}
+        listed = all(model.coordinates[axis].values for axis in model.parameters)
+        for unknown in model.unknowns if model.spectrum and listed else ():
+            if model.spectrum and unknown.name in model.spectrum.names:
+                parameters = [model.coordinates[axis] for axis in unknown.axes]
+                points = np.tile((model.low + model.high) / 2, (len(each := combinations(parameters)), 1))
+                points[:, unknown.axes] = each
+                names = (entry_name(unknown.name, parameters, values) if values else unknown.name for values in each)
+                found |= dict(zip(names, self.columns([unknown.symbol], points)[:, 0].tolist(), strict=True))
+        return found
 
     @cached_property
     def _estimates(self) -> dict[str, Estimate]:
@@ -97,7 +115,7 @@ class Result:
     def correlation(self) -> np.ndarray:
         """The correlation matrix of the estimates, in the order of `unknowns`."""
         count = len(self.unknowns)
-        return np.array(self.outcome.fit.correlation[:count, :count]) if self.outcome.fit else np.empty((0, 0))
+        return np.array(self.outcome.fit.correlation[:count, :count]) if self.outcome.fit else np.eye(count)
 
     @property
     def notes(self) -> list[str]:

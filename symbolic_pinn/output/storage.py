@@ -152,7 +152,7 @@ def _source(header: Header, arrays: Arrays) -> Source:
 
 
 def _outcome(model: Model, header: Header, arrays: Arrays) -> SolveResult:
-    chart = Chart.restore(model, _group(arrays, "chart")) if model.mapped else None
+    chart = Chart.restore(model, _group(arrays, "chart")) if model.mapped or model.spectrum else None
     model = chart.reference if chart else model
     layout = ParameterVector.restore(model, _group(arrays, "layout"))
 

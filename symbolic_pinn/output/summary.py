@@ -12,10 +12,12 @@ from symbolic_pinn.output.labels import label_unit
 from symbolic_pinn.output.result import Result
 from symbolic_pinn.symbolic.model import UnknownFunction
 from symbolic_pinn.symbolic.printing import noise_text
+from symbolic_pinn.symbolic.units import unit_of
 from symbolic_pinn.version import __version__
 
 ESTIMATE_HEADINGS = ("unknown", "estimate ± standard error", "95% interval")
 READING_HEADINGS = ("observed", "readings", "missing", "noise")
+_EIGENVALUES = 24  # that are listed
 _STRONG = 0.9  # correlations from here on are worth a line
 _METHODS = {"spectral": "with the spectral-element solver", "network": "with a neural network"}
 
@@ -30,7 +32,7 @@ def verdict(result: Result) -> str:
 
 
 def estimates(result: Result) -> list[Row]:
-    return [(name, str(each), _interval(each)) for name, each in result.unknowns.items()]
+    return [(name, str(each), _interval(each)) for name, each in result.unknowns.items() if result.outcome.fit]
 
 
 def readings(result: Result) -> list[Row]:
@@ -51,6 +53,8 @@ def remarks(result: Result) -> list[str]:
     model, names = result.model, list(result.unknowns)
     lines = [] if result.converged else [result.message]
     lines += [f"The error of {name} against its exact line is {error:.1e}." for name, error in result.errors.items()]
+    if values := [f"{name} = {value:.8g} {unit_of(model, name)}".strip() for name, value in result.eigenvalues.items()]:
+        lines.append(f"Eigenvalues: {', '.join(values[:_EIGENVALUES])}{', …' * (len(values) > _EIGENVALUES)}.")
     if inferred := [unknown.name for unknown in model.unknowns if unknown.inferred]:
         lines.append(f"Taken as unknown, having no value in the text: {', '.join(inferred)}.")
     if functions := [function.name for function in model.functions if isinstance(function, UnknownFunction)]:

@@ -58,9 +58,15 @@ def _read(model: Context, outcome: SolveResult, quantity: Quantity, points: np.n
         return by_variant(
             model, points, lambda variant, rows: _read(variant, outcome, own[variant], points[rows], slopes)
         )
-    if outcome.chart and model.mapped:
-        model, quantity = outcome.chart.reference, outcome.chart.quantity(quantity)
-    return _reader(model, outcome, quantity).read(quantity.components, points, slopes)
+    if not outcome.chart:
+        return _reader(model, outcome, quantity).read(quantity.components, points, slopes)
+    reference = outcome.chart.reference
+    model = next((variant for variant in reference.variants if variant.fixed == model.fixed), reference)
+    rows, quantities, places_ = zip(*outcome.chart.parts(quantity, points), strict=True)
+    found = [
+        _reader(model, outcome, q).read(q.components, at, slopes) for q, at in zip(quantities, places_, strict=True)
+    ]
+    return np.concatenate(found)[np.argsort(np.concatenate(rows))]
 
 
 def _reader(model: Context, outcome: SolveResult, quantity: Quantity) -> "Reader":

@@ -86,7 +86,7 @@ class _Profiles:
         self.x = x = Program([one.forward(c.symbol) - one.offset])({c.symbol: xi})[0]
         points = np.repeat(through[:, None], len(xi), axis=1)
         points[..., axis] = xi
-        own = [index for index, field in enumerate(model.fields) if axis in field.axes]
+        own = [index for index, field in enumerate(chart.reference.fields) if axis in field.axes]
         plain = [Jet(index, (0,) * len(model.coordinates)) for index in own]
         values = outcome.fields.jets(points.reshape(-1, points.shape[2]), plain).reshape(len(through), len(xi), -1)
         values = np.nan_to_num(values)
@@ -111,7 +111,9 @@ class _Profiles:
             worst = int(variation.argmax())
             turns = np.diff(np.sign(np.diff(gap[:, outer[side], worst])), axis=1) != 0
             line = np.abs(gap[:, outer[side], worst]).max(axis=1).argmax()
-            self.ends[side] = FarEnd(float(variation[worst]), turns[line].sum() > 1, model.fields[own[worst]].name)
+            self.ends[side] = FarEnd(
+                float(variation[worst]), turns[line].sum() > 1, chart.reference.fields[own[worst]].name
+            )
 
     def _gaps(
         self, model: Model, axis: int, side: int, own: list[int], values: np.ndarray, outer: np.ndarray
@@ -125,7 +127,12 @@ class _Profiles:
         held = {j.field for t in there for j in jets(t.residual) if not any(j.orders) and not t.residual.has(c.symbol)}
         for column, field in enumerate(own):
             rise, bend = (np.abs(each[:, outer, column]).max() for each in (gaps, sloped))
-            if field not in held and bend < 0.01 * rise and rise > 1e-3 * np.ptp(values[..., column]):
+            if (
+                not model.spectrum
+                and field not in held
+                and bend < 0.01 * rise
+                and rise > 1e-3 * np.ptp(values[..., column])
+            ):
                 gaps[..., column] = 4 * sloped[..., column]  # a parabola leaves its tangent 4 times as far as its chord
                 self.growing.add(field)
         return gaps

@@ -29,18 +29,26 @@ _WIDER, _FARTHER = 2.5, 1e4  # the factors by which a window and a tail grow
 _FARTHEST = 1e15  # in windows
 
 
-def solve_mapped(model: Model, request: SolveOptions, solve: Solver) -> SolveResult:
-    """`solve` takes a model without mapped coordinates."""
+def solve_mapped(model: Model, request: SolveOptions, solve: Solver, modal: bool) -> SolveResult:
+    """`solve` takes a model without mapped coordinates and, if it is `modal`, with all its modes at once."""
     start = request.start
-    chart = start.chart if start and start.chart else Chart(_opened(model, request.tol))
+    chart = start.chart if start and start.chart else Chart(_opened(model, request.tol), modal)
     infinite = any(c.infinite for c in model.coordinates)
-    tol, earlier = request.tol * (_SHARE if infinite else 0.9), list[dict[tuple[int, int], FarEnd]]()
+    tol, earlier = (
+        request.tol * (_SHARE if infinite else 0.9 if model.mapped else 1.0),
+        list[dict[tuple[int, int], FarEnd]](),
+    )
+    outcome: SolveResult
     for _ in range(_ROUNDS):
         inner = solve(chart.reference, replace(request, tol=tol, start=start, keep=_keeper(request, chart), best=None))
+        if not model.mapped:
+            return replace(inner, chart=chart)
         chart, ends, factor = surveyed_chart(chart, inner)
         cut = _SAFETY * max((end.variation for end in ends.values()), default=0.0)
         gap = max(c.gap / (c.high - c.low) for c in chart.model.coordinates if c.mapped)
         error = math.hypot(factor * inner.error_estimate, cut, gap)
+        if earlier and earlier[-1] and not inner.error_estimate < 1e-2 and not inner.interrupted:
+            break  # the last solve says more about the cause
         outcome = replace(inner, chart=chart, error_estimate=error, tol=request.tol)
         if not inner.converged and (inner.interrupted or not inner.error_estimate < 1e-2 or cut <= request.tol):
             return outcome
@@ -53,7 +61,7 @@ def solve_mapped(model: Model, request: SolveOptions, solve: Solver) -> SolveRes
             break
         earlier.append(unsettled)
         tol = max(min(tol, request.tol * _SHARE / factor), 1e-13) if not unsettled else tol
-        chart, start = Chart(_from_estimates(wider, inner)), None
+        chart, start = Chart(_from_estimates(wider, inner), chart.modal), None
     return outcome
 
 
@@ -67,7 +75,7 @@ def _opened(model: Model, tol: float) -> Model:
             coordinates[axis] = replace(c, low=low, high=high)
         elif axis in thin:
             coordinates[axis] = replace(c, gap=_GAP * tol * (c.high - c.low))
-    return rewindowed(model, coordinates)
+    return rewindowed(model, coordinates) if model.mapped else model
 
 
 def _keeper(request: SolveOptions, chart: Chart) -> Callable[[SolveResult], None]:
@@ -92,10 +100,15 @@ def _message(model: Model, unsettled: dict[tuple[int, int], FarEnd], error: floa
         return f"not converged: the estimated error is {error:.1e} where the solution varies."
     (axis, side), end = max(unsettled.items(), key=lambda item: item[1].variation)
     c = model.coordinates[axis]
+    advice = (
+        "There may be fewer bound states than modes."
+        if model.spectrum
+        else "Check the conditions there, or use a finite interval."
+    )
     return (
         f"not converged: {end.field} does not come to a limit or to a straight line as {c.name} goes to "
         f"{('-inf', 'inf')[side]}; it still varies by {end.variation:.1e} of its spread near {c.name} = "
-        f"{(c.low - c.tails[0], c.high + c.tails[1])[side]:.3g}. Check the conditions there, or use a finite interval."
+        f"{(c.low - c.tails[0], c.high + c.tails[1])[side]:.3g}. {advice}"
     )
 
 

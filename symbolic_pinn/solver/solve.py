@@ -14,7 +14,7 @@ from symbolic_pinn.solver.mapped import solve_mapped
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
 from symbolic_pinn.symbolic import checks
 from symbolic_pinn.symbolic.checks.posedness import Analysis
-from symbolic_pinn.symbolic.model import Model, Observation, UserFunction
+from symbolic_pinn.symbolic.model import Context, Model, Observation, UserFunction
 
 if TYPE_CHECKING:
     from symbolic_pinn.solver.family.driver import FamilyDriver
@@ -27,8 +27,9 @@ _MOST_AXES = 7  # beyond this, an element has too many basis functions
 def solve(model: Model, request: SolveOptions) -> SolveResult:
     """On Ctrl-C, returns the best result so far."""
     analysis = checks.check(model)
-    if model.mapped:
-        return solve_mapped(model, request, partial(_solve, analysis=analysis))
+    if model.mapped or model.spectrum:
+        modal = model.spectrum is not None and _method(model, request) == "spectral"
+        return solve_mapped(model, request, partial(_solve, analysis=analysis), modal)
     return _solve(model, request, analysis)
 
 
@@ -71,11 +72,14 @@ def predict(model: Model, request: SolveOptions) -> SolveResult:
         return _driver(form, replace(options, start=start)).predict()
 
     analysis = checks.check(model, readings=False)
-    outcome = solve_mapped(model, replace(request, start=None), forward) if model.mapped else forward(model, request)
+    if model.mapped or model.spectrum:
+        outcome = solve_mapped(model, replace(request, start=None), forward, modal=model.spectrum is not None)
+    else:
+        outcome = forward(model, request)
     return replace(outcome, fit=start.fit, history=request.history, seconds=request.seconds, tol=request.tol)
 
 
-def _method(form: Form, request: SolveOptions) -> str:
+def _method(form: Context, request: SolveOptions) -> str:
     reason = _reason_for_network(form, request)
     if request.method == "spectral" and reason:
         raise UsageError(f'method="spectral" cannot be used with {reason}', fix='pass method="network"')
@@ -84,7 +88,7 @@ def _method(form: Form, request: SolveOptions) -> str:
     return "network" if reason or many or request.method == "network" else "spectral"
 
 
-def _reason_for_network(form: Form, request: SolveOptions) -> str:
+def _reason_for_network(form: Context, request: SolveOptions) -> str:
     """What only a network can serve, if anything."""
     modules = (entry.function for entry in form.functions if isinstance(entry, UserFunction))
     reasons = {

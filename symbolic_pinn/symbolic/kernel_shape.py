@@ -19,7 +19,7 @@ from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Context, LineIntegral
 from symbolic_pinn.symbolic.probing import Probe, Sites
 
-_DISTANCE = sympy.Symbol("@d", real=True)
+DISTANCE = sympy.Symbol("@d", real=True)
 _SAMPLES = 17
 _NEAR = np.array([1e-40, 1e-80])  # distances, in lengths of the interval, at which only the leading power matters
 _MOST_BRANCHES = 3  # of `abs` within one test
@@ -28,7 +28,8 @@ _MOST_BRANCHES = 3  # of `abs` within one test
 class KernelShape:
     """Positions are expressions at the outer point, as the limits are."""
 
-    def __init__(self, context: Context, entry: LineIntegral) -> None:
+    def __init__(self, context: Context, entry: LineIntegral, split: bool = False) -> None:
+        self._split = split and entry.integrand.has(TARGET)
         self.context, self.entry, self.c = context, entry, context.coordinates[entry.axis]
         low, high = np.nan_to_num(context.low, nan=0.0), np.nan_to_num(context.high, nan=1.0)
         share = (np.arange(_SAMPLES) + 0.37) / _SAMPLES
@@ -37,16 +38,18 @@ class KernelShape:
 
     def values(self, expr: sympy.Expr, distance: float = 0.0) -> np.ndarray:
         """At sample points, with each unknown at its guess and arbitrary values for all else."""
+        return self.along(expr, np.array([[distance]]))[0]
+
+    def along(self, expr: sympy.Expr, distances: np.ndarray) -> np.ndarray:
+        """The same for each row of values of `DISTANCE`."""
         middles = ((u, (u.low + u.high) / 2 if u.guess is None else u.guess) for u in self.context.unknowns)
-        values = {u.symbol: np.float64(at) for u, at in middles if math.isfinite(at)} | {
-            _DISTANCE: np.float64(distance)
-        }
-        return self._probe.run(Program([expr]), self._sites, values)[0]
+        known, program = {u.symbol: np.float64(at) for u, at in middles if math.isfinite(at)}, Program([expr])
+        return np.array([self._probe.run(program, self._sites, {**known, DISTANCE: row})[0] for row in distances])
 
     @cached_property
     def kinks(self) -> list[sympy.Expr]:
         """The places at which a test, a step, `abs`, a root or a logarithm of something linear changes."""
-        variable, found = self.c.symbol, []
+        variable, found = self.c.symbol, [self.c.symbol] * self._split
         for level in dict.fromkeys(_levels(self.entry.integrand, variable)):
             slope = partial_derivative(level, variable)
             if not slope.has(variable, TARGET) and slope != 0 and not jets_in(level):
@@ -65,13 +68,13 @@ class KernelShape:
             # Kinks that move with the point keep their order among themselves, and so do those that rest.
             alike = not inner or kink.has(self.c.symbol) == inner[0][2]
             if alike and ((first < at) & (at < last)).any():
-                sure = kink.is_number or (kink == self.c.symbol and (low, high) == self._whole())
+                sure = kink.is_number or (kink == self.c.symbol and (low, high) == self.whole())
                 sure = sure and ((first <= at) & (at <= last)).all()
                 clipped = kink if sure else apply(sympy.Min, apply(sympy.Max, kink, low), high)
                 inner.append((clipped, self.strength(kink, 1, -1), kink.has(self.c.symbol)))
         return [(low, self.strength(low, 1)), *(mark[:2] for mark in inner), (high, self.strength(high, -1))]
 
-    def _whole(self) -> tuple[sympy.Expr | None, ...]:
+    def whole(self) -> tuple[sympy.Expr | None, ...]:
         """The limits, where they are the ends of the interval."""
         ends = zip((self.entry.low, self.entry.high), (self.c.low, self.c.high), strict=True)
         return tuple(e if is_constant(e) and abs(float(e) - at) <= ROUND_OFF * self._length else None for e, at in ends)
@@ -80,7 +83,7 @@ class KernelShape:
         """The alpha of a factor |s - position|^-alpha; 0 for a logarithm or a root, and None where all is smooth."""
         if position.is_infinite or not any((kink - position).is_zero for kink in self.kinks):
             return None
-        near = substitute(self.entry.integrand, {self.c.symbol: position + _DISTANCE, TARGET: self.c.symbol}.get)
+        near = substitute(self.entry.integrand, {self.c.symbol: position + DISTANCE, TARGET: self.c.symbol}.get)
         found = []
         with np.errstate(all="ignore"):
             for side in sides:

@@ -313,6 +313,10 @@ class Spectrum:
     normalised: bool
     modes: tuple[int, ...] = ()
 
+    def own_fields(self, fields: tuple[Field, ...]) -> tuple[Field, ...]:
+        """The fields of one mode, without its eigenvalue."""
+        return fields[: len(fields) // len(self.modes) - len(self.names)] if self.modes else fields
+
 
 @dataclass(frozen=True)
 class Load:

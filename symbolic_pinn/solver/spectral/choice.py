@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
+from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.nonlocal_terms import nonlocal_terms
 from symbolic_pinn.solver.result import SolveResult
@@ -16,7 +17,11 @@ from symbolic_pinn.solver.spectral.galerkin.discretiser import Discretiser
 from symbolic_pinn.solver.spectral.galerkin.steady import Steady
 from symbolic_pinn.solver.spectral.galerkin.system import GalerkinSystem
 from symbolic_pinn.solver.spectral.galerkin.weak_form import WeakForm
+from symbolic_pinn.solver.spectral.kernels.fields import kernels_of
+from symbolic_pinn.solver.spectral.kernels.system import with_kernels
 from symbolic_pinn.solver.spectral.least_squares import LeastSquares
+from symbolic_pinn.solver.spectral.modes.scheme import LowestModes
+from symbolic_pinn.solver.spectral.modes.shapes import one_mode
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
 from symbolic_pinn.solver.spectral.space.fields import SpectralFields
 from symbolic_pinn.solver.spectral.statement import Statement
@@ -39,6 +44,9 @@ def with_best_scheme(
 
 def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Iterator[Scheme]:
     """The schemes for a problem whose conditions fix its fields, best first. Least squares can take any."""
+    if form.spectrum:
+        yield _lowest_modes(form, budget)
+        return
     stepped = with_channels(form) if remembers(form) and not looks_ahead(form) else form
     if (time := _start_of_ode(stepped)) is not None:
         system = OdeSystem(stepped, stepped.of_kind("boundary", "initial"))
@@ -46,27 +54,46 @@ def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Ite
     elif 1 <= len(form.space) <= 3 and (time := _start_of_pde(stepped)) is not None:
         with suppress(Unsupported):
             yield _method_of_lines(stepped, budget, time)
-    elif form.time is None and 2 <= len(form.space) <= 3:
+    elif form.time is None and (1 if kernels_of(form) else 2) <= len(form.space) <= 3:
         with suppress(Unsupported):
             yield _steady(form, budget)
     slabs = start.fields.slabs if start and isinstance(start.fields, SpectralFields) else ()
     yield LeastSquares(Discretisation(Statement(form), budget), slabs, start.parameters if start else None)
 
 
+def _discretiser(form: Form, budget: Budget) -> Discretiser:
+    """Its form has a further field for each kernel in space."""
+    form, system = with_kernels(form) if kernels_of(form) else (form, None)
+    return Discretiser(WeakForm(form), Breakpoints(form), budget.request.tol, system)
+
+
 def _method_of_lines(form: Form, budget: Budget, start: float) -> Evolution:
+    discretiser = _discretiser(form, budget)
+    weak, breakpoints, form = discretiser.weak, discretiser.breakpoints, discretiser.weak.form
     assert form.time is not None
-    weak, breakpoints = WeakForm(form), Breakpoints(form)
     initial = InitialValues(form, form.time, form.of_kind("initial"))
     if not weak.order or any(jet.orders[form.time] > weak.order for jet in initial.kernel.jets):
         raise Unsupported
-    discretiser = Discretiser(weak, breakpoints, budget.request.tol)
     return Evolution(form, budget, breakpoints, partial(GalerkinSystem.first, discretiser, initial), form.time, start)
 
 
 def _steady(form: Form, budget: Budget) -> Steady:
-    if not (weak := WeakForm(form)).elliptic:
+    discretiser = _discretiser(form, budget)
+    if not (discretiser.weak.elliptic or kernels_of(form)):
         raise Unsupported
-    return Steady(Discretiser(weak, Breakpoints(form), budget.request.tol), budget)
+    return Steady(discretiser, budget)
+
+
+def _lowest_modes(form: Form, budget: Budget) -> LowestModes:
+    with suppress(Unsupported):
+        if len(form.space) <= 3:
+            discretiser = _discretiser(one_mode(form), budget)
+            if max((order for _, _, order in discretiser.weak.cauchy), default=1) % 2:
+                return LowestModes(form, discretiser, budget)
+    fix = "write it with an even order in at most three dimensions, and with its conditions on the boundary"
+    raise UsageError(
+        "this eigenproblem has no weak form that the solver can use", form.of_kind("equation")[0].span, fix
+    )
 
 
 def _start_of_pde(form: Form) -> float | None:

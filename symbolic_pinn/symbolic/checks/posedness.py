@@ -5,7 +5,7 @@ along each axis. Where only the solution could tell, a problem counts as sound.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import sympy
@@ -45,6 +45,9 @@ class Analysis:
 def analyse(probe: Probe) -> Analysis:
     """The structural analysis of the probe's model."""
     model = probe.model
+    if model.spectrum and model.spectrum.modes:
+        first = replace(model, fields=model.spectrum.own_fields(model.fields))
+        return analyse(Probe(replace(first, spectrum=replace(model.spectrum, modes=()))))
     stated = [term for term in model.conditions if not model.spectrum or term.span != model.spectrum.sizing]
     distinct = {(term.residual, term.place): term for term in stated}
     givens = [Given.of(model, term) for term in distinct.values()]

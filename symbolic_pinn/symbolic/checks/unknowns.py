@@ -6,13 +6,17 @@ import sympy
 
 from symbolic_pinn.errors import Error, IllPosedError
 from symbolic_pinn.symbolic.checks.posedness import Analysis
-from symbolic_pinn.symbolic.expr.atoms import Call
+from symbolic_pinn.symbolic.expr.atoms import Call, variable
 from symbolic_pinn.symbolic.model import Model, Unknown
 from symbolic_pinn.symbolic.structure import Sought, fields_in, sought, with_integrands
 
 
 def observed_fields(model: Model) -> set[int]:
     """The indices of the fields that some reading depends on."""
+    """An eigenvalue tells of all the fields."""
+    values = [variable(name) for name in model.spectrum.names] if model.spectrum else []
+    if any(observation.expr.has(*values) for observation in model.observations):
+        return set(range(len(model.fields)))
     return {index for observation in model.observations for index in fields_in(model, observation.expr)}
 
 

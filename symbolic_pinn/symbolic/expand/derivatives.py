@@ -111,6 +111,9 @@ def _of_symbol(scope: Scope, symbol: sympy.Symbol, axis: int, normal: bool) -> s
         ends = ((along, scope.coordinates[along].ends[at > 0]) for along, at in jet.pinned if math.isinf(at))
         drift = (derive(scope, end, axis) * jet.raised(along).symbol for along, end in ends if end is not None)
         return jet.raised(axis).symbol + sympy.Add(*drift)
+    if axis in scope.parameters and (line := scope.names.unknowns.get(symbol.name)) and line.eigen is not None:
+        cause = f"the eigenvalue `{symbol.name}` cannot be differentiated by a parameter"
+        raise CompileError(cause, fix="evaluate it at two values, and take their difference")
     if symbol.is_Dummy:
         cause = "this function differentiates an argument, and is called at another place"
         raise CompileError(cause, fix="call it with its own coordinates")

@@ -23,7 +23,7 @@ def _levels(scope: Scope, symbol: sympy.Symbol, exprs: Iterable[sympy.Basic]) ->
 
     def given(part: sympy.Basic) -> bool:
         kinds = (Over, Slope, Impulse, Moved, Inside, Call, sympy.sin, sympy.cos, sympy.tan)
-        return not has(part, *kinds) and not any(s.name.startswith("@") and s != TARGET for s in facts(part).symbols)
+        return not has(part, *kinds) and facts(part).symbols <= {TARGET, *scope.symbols}
 
     pending, seen = list(exprs), set()
     while pending:

@@ -4,6 +4,7 @@ It holds every place that the text singles out, and a margin in which the soluti
 from the balance of terms in the equations, and is integrated outward as in a WKB approximation.
 """
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +14,7 @@ import sympy
 
 from symbolic_pinn.symbolic.expand.scope import Scope
 from symbolic_pinn.symbolic.expr.algebra import rounded
-from symbolic_pinn.symbolic.expr.atoms import jets_in
+from symbolic_pinn.symbolic.expr.atoms import jets_in, variable
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.nodes import jets
 from symbolic_pinn.symbolic.expr.program import Program
@@ -23,7 +24,7 @@ from symbolic_pinn.symbolic.passes.thin_start import initial_value
 from symbolic_pinn.symbolic.probing import Sites
 from symbolic_pinn.symbolic.scaling.marks import DISTANCES, marks_of
 from symbolic_pinn.symbolic.scaling.scales import estimate
-from symbolic_pinn.symbolic.scaling.state import Linearized, StandIn
+from symbolic_pinn.symbolic.scaling.state import Linearized, StandIn, typical
 
 ODD = 1.0123456789  # keeps a window's end off the round numbers at which users put things
 _EFOLDS = 10.0  # by which a solution decays within the margin
@@ -31,6 +32,7 @@ _POWER = 4.0  # decay up to this power of the distance is algebraic, and has no 
 _TIME_RATE = 3.0  # times the stand-in's rate in time: what diffuses or travels stays within the margin
 _WIDTHS = 4.0  # the least margin, in half-widths of the places that are singled out
 _TAIL = 1e5  # in windows: how far an algebraic solution is followed at first
+_EXCITED = 1.4  # how much farther than the lowest mode the next few reach
 _SWEEPS = 6
 
 
@@ -101,6 +103,11 @@ def _marked(model: Model, axis: int) -> tuple[float, float]:
         exprs += [entry.integrand for entry in model.integrals] + [f.guess for f in model.fields if f.guess is not None]
         exprs += [partial_derivative(t.residual, jet.symbol) for t in model.equations for jet in jets(t.residual)]
         marks += [float(load.position) for load in model.loads if load.axis == axis and load.position.is_number]
+        guesses = {u.symbol: rounded(u.guess) for u in model.unknowns if u.guess is not None}
+        exprs = [
+            expr.xreplace(guesses)
+            for expr in (*exprs, *(load.position - c.symbol for load in model.loads if load.axis == axis))
+        ]
         marks += [at for at in marks_of(scope, axis, exprs) if c.bounds[0] <= at <= c.bounds[1]]
         marks += [_start(state, end) * ODD for end in c.ends if end is not None and not end.is_infinite]
     return min(marks, default=0.0), max(marks, default=0.0)
@@ -144,7 +151,9 @@ def _margin(
     """One step of the secant method, in logarithms, since the fields' scales depend on the window."""
     c, width = state.model.coordinates[axis], marked[1] - marked[0]
     old = (marked[0] - c.low, c.high - marked[1])[side]
-    new = _reach(state, axis, side, marked[side], far=True) or _reach(state, axis, side, marked[side], far=False)
+    new, spectrum = _confinement(state, axis, side, marked[side]), state.model.spectrum
+    if not spectrum or state.unknowns[variable(spectrum.names[0])] != 1:  # 1 is what is assumed of an unknown size
+        new = new or _reach(state, axis, side, marked[side], True) or _reach(state, axis, side, marked[side], False)
     if not new:
         return ODD * (_WIDTHS * (width or abs(marked[side])) or 1.0)
     if old > 0:
@@ -154,6 +163,20 @@ def _margin(
         steps[axis, side] = at, gap
         new = math.exp(at - gap / min(slope, -0.5))
     return ODD * max(new, width / 2 * (_WIDTHS if len(state.model.coordinates) > 1 else 1))
+
+
+def _confinement(state: StandIn, axis: int, side: int, start: float) -> float:
+    """The reach of an eigenproblem's modes in a potential that rises, or about a `delta`."""
+    if not state.model.spectrum:
+        return 0.0
+    still = copy.copy(state)
+    still.unknowns = state.unknowns | dict.fromkeys(map(variable, state.model.spectrum.names), 0.0)
+    reaches, sites = [_EXCITED * _reach(still, axis, side, start, far=True)], state.probe.sites(Place())
+    for load in (load for load in state.model.loads if load.axis == axis):  # a `delta` binds over flux/jump
+        for flux, jump in zip(state.model.continuous, map(sympy.S, load.jumps), strict=True):
+            slopes = [typical(state.run(Linearized(state, expr, sites).slopes, sites)) for expr in (flux, jump)]
+            reaches += [4 * _EFOLDS * slopes[0] / slopes[1]] if slopes[1] else []
+    return max(reaches)
 
 
 def _ray(state: StandIn, term: Term, axis: int, positions: np.ndarray) -> Linearized:
@@ -221,12 +244,19 @@ def _with_tails(state: StandIn, axis: int, c: Coordinate) -> Coordinate:
         _TAIL * (c.high - c.low) if end is not None and end.is_infinite and _is_algebraic(state, axis, side, c) else 0.0
         for side, end in enumerate(c.ends)
     ]
-    return replace(c, tails=(tails[0], tails[1])) if any(tails) and has_tails(state.model, axis) else c
+    return (
+        replace(c, tails=(tails[0], tails[1]))
+        if any(tails) and has_tails(state.model, axis) and not state.model.spectrum
+        else c
+    )
 
 
 def has_tails(model: Model, axis: int) -> bool:
-    """Whether the map may have tails: it is only twice differentiable where they join the window."""
-    return all(jet.orders[axis] <= 3 for term in model.equations for jet in jets(term.residual))
+    """Whether the map may have tails: it is only twice differentiable where they join the window.
+
+    Bound states decay exponentially, and need none.
+    """
+    return not model.spectrum and all(jet.orders[axis] <= 3 for term in model.equations for jet in jets(term.residual))
 
 
 def _is_algebraic(state: StandIn, axis: int, side: int, c: Coordinate) -> bool:

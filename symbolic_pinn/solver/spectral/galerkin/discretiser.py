@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,10 @@ _GOAL = 0.4  # a refinement aims at this share of the allowed error, so that the
 
 
 class Discretiser:
-    def __init__(self, weak: WeakForm, breakpoints: Breakpoints, tol: float) -> None:
+    """`system` makes the systems of a form that needs more than the local ones."""
+
+    def __init__(self, weak: WeakForm, breakpoints: Breakpoints, tol: float, system: Any = None) -> None:
+        self.system = system
         self.weak, self.breakpoints, self.geometry = weak, breakpoints, Geometry(weak.form)
         digits, order = -math.log10(tol), max(q for _, _, q in [(0, 0, 0), *weak.cauchy]) + 1
         first = {1: 5 + 1.2 * digits, 2: 2 + digits, 3: 2 + 0.7 * digits}[weak.dimension]

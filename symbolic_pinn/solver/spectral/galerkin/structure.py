@@ -11,7 +11,7 @@ import sympy
 
 from symbolic_pinn.errors import Span
 from symbolic_pinn.ir.form import Form
-from symbolic_pinn.ir.nonlocal_terms import PointValue, SpaceIntegral
+from symbolic_pinn.ir.nonlocal_terms import PointValue, SpaceIntegral, nonlocal_terms
 from symbolic_pinn.solver.kernels import site_values
 from symbolic_pinn.solver.spectral.galerkin.integrand import Symbols
 from symbolic_pinn.solver.spectral.scheme import Unsupported
@@ -64,8 +64,8 @@ class Structure:
 
 def structure_of(form: Form) -> Structure:
     """Raises `Unsupported` for a problem that this method cannot take."""
-    measures = _measures(form)
-    terms = [term for term in form.nonlocal_terms if term.symbol not in measures]
+    measures, stated = _measures(form), [e for block in form.blocks if block.kind != "data" for e in block.residuals]
+    terms = [term for term in nonlocal_terms(form, stated) if term.symbol not in measures]
     symbols = Symbols(form, [term.symbol for term in terms])
     partial = [field for field in form.fields if 0 < len(set(field.axes) & set(form.space)) < len(form.space)]
     timeless = form.time is not None and any(form.time not in each.axes for each in (*form.fields, *terms))

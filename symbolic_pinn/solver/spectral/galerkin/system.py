@@ -66,7 +66,7 @@ class GalerkinSystem:
 
     @classmethod
     def first(cls, discretiser: Discretiser, initial: InitialValues | None, setting: ParameterValues) -> GalerkinSystem:
-        return cls(discretiser, discretiser.first(setting), initial)
+        return (discretiser.system or cls)(discretiser, discretiser.first(setting), initial)
 
     def enriched(self) -> GalerkinSystem:
         return self._enriched

@@ -1,0 +1,76 @@
+"""Obstacles, `min(a, b) = 0` and `max(a, b) = 0`, and the penalty by which a weak form can hold them.
+
+With `a` the differential equation and `b` the constraint, `a + stiffness*min(b, 0) = 0` has a solution that passes
+the obstacle by the contact force over the stiffness, and is nowhere further from the true one (Glowinski, "Numerical
+Methods for Nonlinear Variational Problems", 1984, section I.7).
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import sympy
+from sympy import S
+
+from symbolic_pinn.ir.blocks import Block
+from symbolic_pinn.ir.form import Form
+from symbolic_pinn.symbolic.expr.algebra import apply, rounded
+from symbolic_pinn.symbolic.expr.nodes import jets
+
+
+class Constraint(NamedTuple):
+    """`gap` may not be negative (`kind` is Min) or positive (Max)."""
+
+    kind: type
+    gap: sympy.Expr
+
+    @property
+    def violation(self) -> sympy.Expr:
+        return apply(self.kind, self.gap, S.Zero)
+
+
+def _order(form: Form, expr: sympy.Expr) -> int:
+    """The highest derivative, with one in time counted as two in space."""
+    orders = (sum(jet.orders) + (form.time is not None and jet.orders[form.time]) for jet in jets(expr))
+    return max(orders, default=-1)
+
+
+def split(form: Form, residual: sympy.Expr) -> tuple[sympy.Expr, list[Constraint]]:
+    """The equation that holds away from the obstacles, and those. There are none in a residual of another form."""
+    for term in sympy.Add.make_args(residual):
+        factor, choice = term.as_coeff_Mul()
+        if not isinstance(choice, sympy.Min | sympy.Max):
+            continue
+        *gaps, equation = sorted(
+            (part + (residual - term) / factor for part in choice.args), key=lambda e: _order(form, e)
+        )
+        order = _order(form, equation)
+        if order > 0 and all(0 <= _order(form, gap) < min(order, 2) for gap in gaps):
+            free, inner = split(form, equation)
+            return free, [*inner, *(Constraint(type(choice), gap) for gap in gaps)]
+    return residual, []
+
+
+def obstacles_of(form: Form) -> list[tuple[Block, Constraint]]:
+    blocks = form.of_kind("equation", "boundary")
+    return [(block, each) for block in blocks for expr in block.residuals for each in split(form, expr)[1]]
+
+
+def penalised(form: Form, stiffness: sympy.Expr) -> Form:
+    """The form with penalties, which a force of the equation's own size passes by 1/stiffness of the gap's size."""
+
+    def rewritten(block: Block, residual: sympy.Expr) -> sympy.Expr:
+        free, constraints = split(form, residual)
+        ratios = (form.scales.size(free, block.place) / form.scales.size(c.gap, block.place) for c in constraints)
+        return free + stiffness * sympy.Add(
+            *(rounded(r) * c.violation for r, c in zip(ratios, constraints, strict=True))
+        )
+
+    blocks = (
+        replace(block, residuals=tuple(rewritten(block, expr) for expr in block.residuals))
+        if block.kind in ("equation", "boundary")
+        else block
+        for block in form.blocks
+    )
+    return replace(form, blocks=tuple(blocks))

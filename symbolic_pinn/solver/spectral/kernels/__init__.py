@@ -1,0 +1,1 @@
+"""Integral terms in space on the Galerkin discretisation."""
