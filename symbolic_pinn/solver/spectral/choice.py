@@ -9,6 +9,7 @@ from functools import partial
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.nonlocal_terms import nonlocal_terms
+from symbolic_pinn.ir.obstacles import obstacles_of, penalised
 from symbolic_pinn.solver.result import SolveResult
 from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
 from symbolic_pinn.solver.spectral.budget import Budget
@@ -22,6 +23,8 @@ from symbolic_pinn.solver.spectral.kernels.system import with_kernels
 from symbolic_pinn.solver.spectral.least_squares import LeastSquares
 from symbolic_pinn.solver.spectral.modes.scheme import LowestModes
 from symbolic_pinn.solver.spectral.modes.shapes import one_mode
+from symbolic_pinn.solver.spectral.obstacles.newton import ContactStages, SteadyContact
+from symbolic_pinn.solver.spectral.obstacles.system import ContactSystem, without_obstacles
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
 from symbolic_pinn.solver.spectral.space.fields import SpectralFields
 from symbolic_pinn.solver.spectral.statement import Statement
@@ -29,7 +32,11 @@ from symbolic_pinn.solver.spectral.time.evolution import Evolution
 from symbolic_pinn.solver.spectral.time.initial import InitialValues
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
 from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm, looks_ahead, remembers, with_channels
+from symbolic_pinn.symbolic.expr.algebra import rounded
 from symbolic_pinn.symbolic.expr.atoms import jets_in
+
+_CONTACT_DEGREE = 3  # along a free boundary, where second derivatives jump, small elements beat a high degree
+_STIFFNESS = 1e3  # over the tolerance, of an obstacle to an ODE; its contact force may exceed the estimate
 
 
 def with_best_scheme(
@@ -49,12 +56,13 @@ def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Ite
         return
     stepped = with_channels(form) if remembers(form) and not looks_ahead(form) else form
     if (time := _start_of_ode(stepped)) is not None:
+        stepped = penalised(stepped, rounded(_STIFFNESS / budget.request.tol)) if obstacles_of(stepped) else stepped
         system = OdeSystem(stepped, stepped.of_kind("boundary", "initial"))
         yield Evolution(stepped, budget, Breakpoints(stepped), lambda _: system, 0, time)
     elif 1 <= len(form.space) <= 3 and (time := _start_of_pde(stepped)) is not None:
         with suppress(Unsupported):
             yield _method_of_lines(stepped, budget, time)
-    elif form.time is None and (1 if kernels_of(form) else 2) <= len(form.space) <= 3:
+    elif form.time is None and (1 if kernels_of(form) or obstacles_of(form) else 2) <= len(form.space) <= 3:
         with suppress(Unsupported):
             yield _steady(form, budget)
     slabs = start.fields.slabs if start and isinstance(start.fields, SpectralFields) else ()
@@ -62,9 +70,14 @@ def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Ite
 
 
 def _discretiser(form: Form, budget: Budget) -> Discretiser:
-    """Its form has a further field for each kernel in space."""
+    """Its form has a further field for each kernel in space, and leaves obstacles to its systems."""
     form, system = with_kernels(form) if kernels_of(form) else (form, None)
-    return Discretiser(WeakForm(form), Breakpoints(form), budget.request.tol, system)
+    breakpoints, (free, obstacles) = Breakpoints(form), without_obstacles(form)
+    if not obstacles:
+        return Discretiser(WeakForm(form), breakpoints, budget.request.tol, system)
+    system = partial(ContactSystem, obstacles=obstacles, free=system or GalerkinSystem, stages=ContactStages)
+    degree = _CONTACT_DEGREE if len(form.space) > 1 else None
+    return Discretiser(WeakForm(free), breakpoints, budget.request.tol, system, degree)
 
 
 def _method_of_lines(form: Form, budget: Budget, start: float) -> Evolution:
@@ -81,7 +94,7 @@ def _steady(form: Form, budget: Budget) -> Steady:
     discretiser = _discretiser(form, budget)
     if not (discretiser.weak.elliptic or kernels_of(form)):
         raise Unsupported
-    return Steady(discretiser, budget)
+    return (SteadyContact if without_obstacles(form)[1] else Steady)(discretiser, budget)
 
 
 def _lowest_modes(form: Form, budget: Budget) -> LowestModes:

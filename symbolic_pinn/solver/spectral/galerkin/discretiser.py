@@ -25,14 +25,16 @@ _GOAL = 0.4  # a refinement aims at this share of the allowed error, so that the
 
 
 class Discretiser:
-    """`system` makes the systems of a form that needs more than the local ones."""
+    """`system` makes the systems of a form that needs more than the local ones, and `degree` is the first."""
 
-    def __init__(self, weak: WeakForm, breakpoints: Breakpoints, tol: float, system: Any = None) -> None:
+    def __init__(
+        self, weak: WeakForm, breakpoints: Breakpoints, tol: float, system: Any = None, degree: int | None = None
+    ) -> None:
         self.system = system
         self.weak, self.breakpoints, self.geometry = weak, breakpoints, Geometry(weak.form)
         digits, order = -math.log10(tol), max(q for _, _, q in [(0, 0, 0), *weak.cauchy]) + 1
         first = {1: 5 + 1.2 * digits, 2: 2 + digits, 3: 2 + 0.7 * digits}[weak.dimension]
-        self._degree = min(round(first), 16) + max(order - 2, 0)
+        self._degree = (degree or min(round(first), 16)) + max(order - 2, 0)
         self._knots: list[np.ndarray] = []
 
     def first(self, setting: ParameterValues) -> GalerkinOperator:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -79,7 +80,7 @@ class Steady:
         y, failures, score = last.y if last else self.guess(system, setting), 0, 0.0 if last else math.inf
         for _ in range(_MOST_MESHES):
             accuracy = min(max(target, score / 100), max(target, _ROUGH))
-            root = newton(system, y, setting, _NEWTON * accuracy * self.scales(system, y), self.budget)
+            root = self.root(system, y, setting, _NEWTON * accuracy * self.scales(system, y))
             failures += not root.settled
             if (
                 failures > _FAILURES
@@ -98,7 +99,7 @@ class Steady:
         else:
             return self._failed(system, setting, y)
         if accuracy > target and not system.linear and not self.budget.exhausted:
-            root = newton(system, y, setting, _NEWTON * target * self.scales(system, y), self.budget, root.solve)
+            root = self.root(system, y, setting, _NEWTON * target * self.scales(system, y), root.solve)
         if not root.settled:
             return self._failed(system, setting, y)
         self._last = self._finished(system, setting, root, score, sensitivities)
@@ -141,6 +142,11 @@ class Steady:
             error, error / tol, self.form.fields[worst].name, system.largest(squares * unknowns.share)[worst]
         )
 
+    def root(
+        self, system: GalerkinSystem, y: np.ndarray, setting: ParameterValues, tolerance: np.ndarray, solve: Any = None
+    ) -> Root:
+        return newton(system, y, setting, tolerance, self.budget, solve)
+
     def guess(self, system: GalerkinSystem, setting: ParameterValues) -> np.ndarray:
         """The `guess` lines, and each other field's typical value."""
         operator = system.operator
@@ -158,7 +164,7 @@ class Steady:
     def _on(
         self, system: GalerkinSystem, y: np.ndarray, setting: ParameterValues, target: float, sensitivities: bool
     ) -> Equilibrium:
-        root = newton(system, y, setting, _NEWTON * target * self.scales(system, y), self.budget)
+        root = self.root(system, y, setting, _NEWTON * target * self.scales(system, y))
         if not root.settled:
             return self._failed(system, setting, y)
         return self._finished(

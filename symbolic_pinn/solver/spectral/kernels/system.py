@@ -41,6 +41,9 @@ class DensePencil(Pencil):
         super().__init__(local.pattern, local.blocks, local.columns, local.rows, local.sizes)
         self.coupling = coupling
 
+    def truncated(self, order: int) -> Pencil:
+        return DensePencil(super().truncated(order), self.coupling)
+
     def times(self, order: int, vectors: np.ndarray) -> np.ndarray:
         return super().times(order, vectors) + (0 if order else _applied(self.coupling, vectors))
 
@@ -63,8 +66,8 @@ class KernelSystem(GalerkinSystem):
         time = None if form.time is None else form.coordinates[form.time].symbol
         self._timed = any(time in rule.symbols for _, rule in kernels)
         self.dense = operator.size <= _DENSE[time is not None] or form.spectrum is not None
-        self.constant &= self.dense and not self._timed
-        self.linear &= self.dense
+        # A stage solver may leave out the dense blocks, so its answer is always checked against the residual.
+        self.constant, self.linear = False, self.linear and self.dense and time is None
         self._couplings: dict[tuple[bytes, float], Coupling] = {}
 
     def on(self, operator: GalerkinOperator) -> KernelSystem:

@@ -91,7 +91,7 @@ class Integrator:
         self._arrive()
 
     def _stages_of(self, system: Any) -> Stages:
-        return Stages(system, self.setting, self.tableau)
+        return getattr(system, "stages", Stages)(system, self.setting, self.tableau)
 
     def run(self) -> Integrator:
         while self.time != self.schedule.end:

@@ -1,0 +1,1 @@
+"""Obstacles on the Galerkin discretisation."""

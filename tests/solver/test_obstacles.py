@@ -1,0 +1,84 @@
+"""Obstacles, written with `min` and `max`."""
+
+import numpy as np
+import pytest
+from numpy import exp, pi, sin, sqrt
+from scipy.optimize import curve_fit
+
+from symbolic_pinn import compiler, solution
+from symbolic_pinn.errors import Error
+
+X = np.linspace(0, 1, 41)
+T = X[:, None]
+
+
+def solve(text, tol=1e-4, data=None):
+    found = solution.solve(compiler.compile_model(text, data=data), tol=tol)
+    assert found.converged
+    return found
+
+
+@pytest.mark.parametrize(
+    ("text", "exact"),
+    [
+        ("x in [0, 2]; min(2 - u'', u) = 0; u(0) = 0.9; u(2) = 0", "max(sqrt(0.9) - x, 0)^2"),
+        ("x in [0, 2e-3]; max(1e-9*u'' - 2, -u) = 0; u(0) = 900; u(2e-3) = 0", "1e3*max(sqrt(0.9) - 1e3*x, 0)^2"),
+        ("x in [0, 2]; field u; u = max(0, u + u'' - 2); u(0) = 0.9; u(2) = 0", "max(sqrt(0.9) - x, 0)^2"),
+        (
+            "x in [-2, 2]; min(-u'', u - 1 + x^2) = 0; u = 0 on boundary; a = 2 - sqrt(3)",
+            "1 - x^2 if abs(x) < a else 2*a*(2 - abs(x))",
+        ),
+        (
+            "x in [0, 2]; max(min(-u'' - 2, u + 1), u - 0.36) = 0; u = 0 on boundary",
+            "0.36 - max(abs(x - 1) - 0.4, 0)^2",
+        ),
+        (
+            "x in [0, 2]; t in [0, 1]; z = max(t + 0.5 - x, 0); g = exp(z) - 1 - z\n"
+            "min(u_t - u_xx + 1, u) = 0; u = g on boundary; u = g at t = 0",
+            "g",
+        ),
+        (
+            "x in [0, 1.5]; y in [0, 1.5]; r2 = max(x^2 + y^2, 1); g = (r2 - 1 - log(r2))/2\n"
+            "min(2 - laplace(u), u) = 0; u = g on boundary",
+            "g",
+        ),
+    ],
+)
+def test_the_error_is_within_the_tolerance(text, exact):
+    tol = 1e-3 if "y in" in text else 1e-4
+    assert solve(f"{text}; exact u = {exact}", tol).errors["u"] < 2 * tol
+
+
+def test_a_level_that_cannot_fall_below_zero():
+    t = 5 * X
+    exact = np.where(t < pi, sin(t), np.where(t < 1.5 * pi, 0, 1 + sin(t)))
+    assert solve("t in [0, 5]; min(y' - cos(t), y) = 0; y(0) = 0").evaluate("y", t=t) == pytest.approx(exact, abs=1e-4)
+
+
+def test_an_american_put_agrees_with_a_binomial_tree():
+    steps, rate, sigma = 2000, 0.06, 0.3
+    up, discount = exp(sigma / sqrt(steps)), exp(-rate / steps)
+    chance, values = (1 / discount - 1 / up) / (up - 1 / up), np.zeros(steps + 2)
+    for n in range(steps, -1, -1):
+        held = discount * (chance * values[1:] + (1 - chance) * values[:-1])
+        values = np.maximum(held, 40 - 36 * up ** np.arange(-n, n + 1, 2.0))
+    text = """S in [0, 160]; t in [0, 1]; max(V_t + 0.3^2*S^2*V_SS/2 + 0.06*(S*V_S - V), max(40 - S, 0) - V) = 0
+        V = max(40 - S, 0) at t = 1; V = 40 at S = 0; V = 0 at S = 160"""
+    assert solve(text).evaluate("V", S=36, t=0) == pytest.approx(values[0], abs=3e-3)
+
+
+def test_a_rate_of_consumption_is_fitted():
+    def profile(x, rate):
+        return np.maximum(1 - sqrt(rate / 2) * x, 0) ** 2
+
+    readings = profile(X, 5) + 0.01 * np.random.default_rng(0).standard_normal(len(X))
+    text = "unknown q ~ 3 > 0; x in [0, 1]; min(q - u'', u) = 0; u(0) = 1; u'(1) = 0"
+    found = solve(text, data={"x": X, "u": readings})
+    (rate,), ((variance,),) = curve_fit(profile, X, readings, [3.0])
+    assert found.unknowns["q"].value == pytest.approx(rate, abs=0.05 * sqrt(variance))
+    assert found.unknowns["q"].stderr == pytest.approx(sqrt(variance), rel=0.05)
+
+
+def test_an_inequality_points_to_the_form_with_min():
+    with pytest.raises(Error, match=r"min\("):
+        compiler.compile_model("x in [0, 1]; -u'' = 1; u >= 0")
