@@ -11,6 +11,7 @@ from symbolic_pinn.syntax import lacking
 _ENDS_VALUE = {"NAME", "NUMBER", "UNIT", "RPAR", "SUFFIX", "PRIMES", "SUPERSCRIPT", "PARTIAL_BY"}
 _STARTS_VALUE = {"NAME", "NUMBER", "OPERATOR", "PARTIAL", "DIFFERENTIAL"}
 _STATEMENTS = "a line is a declaration such as `x in [0, 1]`, a definition, an equation or a condition"
+_INEQUALITY = "write an obstacle u >= g as `min(-laplace(u) - f, u - g) = 0`, and a bound as `unknown a > 0`"
 _QUOTES = 'put paths and column names in double quotes: `data "readings.csv": t = "Time"`'
 _EVENT = "an event is written `when y < 0: y' = -0.8*y'`, with commas between the values that it sets"
 _CHARACTERS = {
@@ -61,6 +62,10 @@ def unexpected_token(token: Token, before: Sequence[Token], span: Callable[[Toke
         return ParseError("the expression is empty", fix="write one such as `u` or `-k*u_x`")
     if line[0].type == "_WHEN":
         return ParseError("this event sets nothing", span(line[-1]), _EVENT)
+    if "=" not in line and (
+        relation := next((each for each in line if each.type == "RELATION" and each != "=="), None)
+    ):
+        return ParseError("a line states an equation, not an inequality", span(relation), _INEQUALITY)
     if line[-1].type in _ENDS_VALUE and "=" not in line:
         return ParseError("this line has no `=`", span(line[-1]), "an equation has two sides, as in `u_t - u_xx = 0`")
     if any(earlier.type == "_IF" for earlier in line) and line[-1].type in _ENDS_VALUE:
