@@ -15,7 +15,7 @@ Live = tuple[int, ...]  # the channels of a quantity that are not identically ze
 Products = list[tuple[float, tuple[range, ...]]]  # a sum of products of rows, each with its coefficient
 
 
-class Run(NamedTuple):
+class RowRun(NamedTuple):
     """target += weight * left * right, on consecutive rows. A single row is broadcast, or as a target summed into."""
 
     target: range
@@ -64,7 +64,7 @@ def _splits(derivative: Derivative) -> dict[tuple[Derivative, Derivative], int]:
     return found
 
 
-def _in_runs(terms: dict[tuple[int, int, int], float]) -> list[Run]:
+def _in_runs(terms: dict[tuple[int, int, int], float]) -> list[RowRun]:
     """Neighbouring (target, left, right) rows of equal weight as one operation."""
     left_over, runs = dict(terms), []
 
@@ -76,7 +76,7 @@ def _in_runs(terms: dict[tuple[int, int, int], float]) -> list[Run]:
         if start in left_over:
             chain = max((along(start, step) for step in ((1, 1, 0), (1, 0, 1), (0, 1, 1))), key=len)
             target, left, right = (range(first, last + 1) for first, last in zip(start, chain[-1], strict=True))
-            runs.append(Run(target, left, right, terms[start]))
+            runs.append(RowRun(target, left, right, terms[start]))
             left_over = {key: weight for key, weight in left_over.items() if key not in chain}
     return runs
 
@@ -122,7 +122,7 @@ def matching(target: Live, source: Live) -> list[tuple[range, range]]:
 
 
 @lru_cache(maxsize=4096)
-def product_rule(plan: ChannelPlan, result: Live, left: Live, right: Live) -> tuple[list[Run], list[Run]]:
+def product_rule(plan: ChannelPlan, result: Live, left: Live, right: Live) -> tuple[list[RowRun], list[RowRun]]:
     """The runs that give left * right, and those that give the gradient at left from (result's gradient, right)."""
     terms: dict[tuple[int, int, int], float] = defaultdict(float)
     for row, channel in enumerate(result):

@@ -12,7 +12,7 @@ from torch.autograd.function import BackwardCFunction
 from torch.utils.weak import WeakIdKeyDictionary
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.networks.nodes import Affine, Combination, Contraction, Discrete, Node, Rearrangement
+from symbolic_pinn.networks.nodes import Affine, Combination, Contraction, Discrete, Rearrangement, TracedNode
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 _DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout, nn.FeatureAlphaDropout)
@@ -94,13 +94,15 @@ def refuse_dependence_on_others(function: Callable[[Tensor], Tensor], points: Te
             raise is_random() if ((function(points) - output).abs() > allowed).any() else mixes_points()
 
 
-def traced_suspects(nodes: Sequence[Node], in_pieces: bool) -> Suspects:
+def traced_suspects(nodes: Sequence[TracedNode], in_pieces: bool) -> Suspects:
     """A switch at a fixed place is the user's own piecewise definition. `in_pieces` allows a kink there too."""
     if not any(node.kink for node in nodes):
         return Suspects()
-    learned, bare, kinks, certain, weight = set[Node](), set[Node](), [], False, None
+    learned, bare, kinks, certain, weight = set[TracedNode](), set[TracedNode](), [], False, None
     for node in nodes:
-        trained = [c for c in node.constants if isinstance(c, Tensor) and c.requires_grad and type(node) is not Node]
+        trained = [
+            c for c in node.constants if isinstance(c, Tensor) and c.requires_grad and type(node) is not TracedNode
+        ]
         weight = next((c for c in [weight, *trained] if c is not None and c.is_leaf), None)
         if trained or isinstance(node, Affine | Contraction) or not learned.isdisjoint(node.inputs):
             learned.add(node)

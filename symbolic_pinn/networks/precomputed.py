@@ -10,30 +10,30 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.networks.channels import ChannelPlan, single
-from symbolic_pinn.networks.nodes import Affine, Gradients, Node, Signature, Step
+from symbolic_pinn.networks.nodes import Affine, Gradients, NodeCall, Signature, TracedNode
 from symbolic_pinn.networks.propagation import Propagation, in_order
 
 _MANY_CHANNELS = 10  # from here on, a first layer is cheaper axis by axis
 
 
-class Known(Node):
+class Known(TracedNode):
     """A stack that is already computed."""
 
     def __init__(self, signature: Signature, stack: Tensor) -> None:
         super().__init__(signature)
         self.stack = stack
 
-    def forward(self, step: Step, stacks: Sequence[Tensor]) -> tuple[Tensor, Sequence[Tensor | None]]:
+    def forward(self, step: NodeCall, stacks: Sequence[Tensor]) -> tuple[Tensor, Sequence[Tensor | None]]:
         return self.stack, ()
 
 
-class AxisLayer(Node):
+class AxisLayer(TracedNode):
     """A linear layer on (N, features) functions of one coordinate each, with equally many for each coordinate.
 
     Such a feature has one derivative of each order, not a row for each channel, which in d dimensions saves a factor d.
     """
 
-    def __init__(self, layer: Node, plan: ChannelPlan, groups: dict[int, list[int]]) -> None:
+    def __init__(self, layer: TracedNode, plan: ChannelPlan, groups: dict[int, list[int]]) -> None:
         super().__init__(layer.signature, [], layer.constants)
         like, axes = layer.constants[0], list(groups)
         assert isinstance(like, Tensor)
@@ -50,7 +50,7 @@ class AxisLayer(Node):
         self.rows, self.sources = (torch.tensor([entry[i] for entry in pure], device=like.device) for i in (0, 1))
         self.factors = like.new_tensor([entry[2] for entry in pure])[:, None, None]
 
-    def forward(self, step: Step, stacks: Sequence[Tensor]) -> tuple[Tensor, Sequence[Tensor | None]]:
+    def forward(self, step: NodeCall, stacks: Sequence[Tensor]) -> tuple[Tensor, Sequence[Tensor | None]]:
         weight, bias = step.constants
         along = (self.table @ weight.T[self.columns]).flatten(0, 1)  # (orders * axes, N, outputs)
         y = along.new_zeros(len(step.live), *self.shape).index_add_(0, self.rows, along[self.sources] * self.factors)
@@ -58,7 +58,7 @@ class AxisLayer(Node):
             y[0].add_(bias)
         return y, ()
 
-    def adjoint(self, step: Step, g: Tensor, saved: Sequence[Any], found: Gradients) -> None:
+    def adjoint(self, step: NodeCall, g: Tensor, saved: Sequence[Any], found: Gradients) -> None:
         if step.trained[1]:
             found.of_factor(1, g, None)
         along = g.new_zeros(self.table.shape[:2].numel(), *self.shape)
@@ -68,12 +68,12 @@ class AxisLayer(Node):
         found.of_points(0, grouped.permute(1, 2, 0, 3).flatten(2)[..., self.columns.flatten().argsort()])
 
 
-def _along_own_axes(features: Node, order: int) -> Tensor:
+def _along_own_axes(features: TracedNode, order: int) -> Tensor:
     """(order + 1, N, features) derivatives along the diagonal, which for such features are along their own axes."""
-    copies: dict[Node, Node] = {}
+    copies: dict[TracedNode, TracedNode] = {}
     for node in in_order(features):
         signature = node.signature._replace(coordinates=int(node.signature.coordinates > 0))
-        if type(node) is Node:
+        if type(node) is TracedNode:
             points = node.constants[0]
             assert isinstance(points, Tensor)
             copies[node] = Known(signature, torch.stack([points, torch.ones_like(points)]))
@@ -83,7 +83,7 @@ def _along_own_axes(features: Node, order: int) -> Tensor:
     return Propagation(copies[features], ChannelPlan([single((0,) * order)]))()
 
 
-def _by_axis(features: Node) -> dict[int, list[int]]:
+def _by_axis(features: TracedNode) -> dict[int, list[int]]:
     """The columns that belong to each coordinate, if each belongs to one and all coordinates have equally many."""
     groups = defaultdict(list)
     for column, mask in enumerate(features.signature.columns or ()):
@@ -95,9 +95,9 @@ def _by_axis(features: Node) -> dict[int, list[int]]:
 @torch.no_grad()
 def precomputed(propagation: Propagation) -> Propagation:
     """The same pass, for an adjoint by point or no adjoint. Its nodes are taken over."""
-    plan, moving, known = propagation.plan, set[Node](), dict[Node, Node]()
-    output, wanted = propagation.nodes[-1], list[Node]()
-    replaced: dict[Node, Node] = {}
+    plan, moving, known = propagation.plan, set[TracedNode](), dict[TracedNode, TracedNode]()
+    output, wanted = propagation.nodes[-1], list[TracedNode]()
+    replaced: dict[TracedNode, TracedNode] = {}
     for node in propagation.nodes:
         trained = any(isinstance(c, Tensor) and c.requires_grad for c in node.constants)
         if trained or not moving.isdisjoint(node.inputs):

@@ -13,15 +13,15 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from symbolic_pinn.networks.channels import ChannelPlan
-from symbolic_pinn.networks.nodes import Discrete, Node, Step
+from symbolic_pinn.networks.nodes import Discrete, NodeCall, TracedNode
 from symbolic_pinn.networks.taylor import StackSum, relabelled, weight_gradient
 
 Tape = list[Sequence[Tensor | None]]  # what each node keeps for its adjoint
 
 
-def in_order(output: Node) -> list[Node]:
+def in_order(output: TracedNode) -> list[TracedNode]:
     """The nodes that the output depends on, each after its inputs."""
-    done: dict[Node, None] = {}
+    done: dict[TracedNode, None] = {}
     waiting = [output]
     while waiting:
         if missing := [node for node in waiting[-1].inputs if node not in done]:
@@ -34,20 +34,20 @@ def in_order(output: Node) -> list[Node]:
 class Propagation:
     """A traced network and a plan. `leaves` are the tensors that it reads: the points, weights and buffers."""
 
-    def __init__(self, output: Node, plan: ChannelPlan) -> None:
+    def __init__(self, output: TracedNode, plan: ChannelPlan) -> None:
         self.nodes, self.plan = in_order(output), plan
         tensors = {id(c): c for node in self.nodes for c in node.constants if isinstance(c, Tensor)}
         self.leaves, self._slots = list(tensors.values()), {key: slot for slot, key in enumerate(tensors)}
         self.live = {node: plan.live(node.signature.coordinates, node.signature.degree) for node in self.nodes}
         self._last_use = {source: node for node in self.nodes for source in node.inputs}
 
-    def slot(self, node: Node, position: int) -> int:
+    def slot(self, node: TracedNode, position: int) -> int:
         """The index among the leaves of one of the node's constants."""
         return self._slots[id(node.constants[position])]
 
-    def steps(self, leaves: Sequence[Tensor], wanted: Sequence[bool] = (), in_place: bool = True) -> list[Step]:
+    def steps(self, leaves: Sequence[Tensor], wanted: Sequence[bool] = (), in_place: bool = True) -> list[NodeCall]:
         """The pass with these values of the leaves, and an adjoint for the `wanted` ones."""
-        steps, tracked = [], set[Node]()
+        steps, tracked = [], set[TracedNode]()
         for node in self.nodes:
             slots = [self._slots[id(c)] if isinstance(c, Tensor) else None for c in node.constants]
             constants = [c if slot is None else leaves[slot] for c, slot in zip(node.constants, slots, strict=True)]
@@ -56,17 +56,17 @@ class Propagation:
             if any(trained) or any(inputs):
                 tracked.add(node)
             inner = [self.live[source] for source in node.inputs]
-            steps.append(Step(self.plan, self.live[node], inner, constants, inputs, trained, in_place))
+            steps.append(NodeCall(self.plan, self.live[node], inner, constants, inputs, trained, in_place))
         return steps
 
-    def forward(self, steps: Sequence[Step]) -> tuple[Tensor, Tape]:
+    def forward(self, steps: Sequence[NodeCall]) -> tuple[Tensor, Tape]:
         """The output's stack, with every channel of the plan."""
         stack, tape = self.stack(steps)
         return relabelled(stack, steps[-1].live, self.plan.every), tape
 
-    def stack(self, steps: Sequence[Step]) -> tuple[Tensor, Tape]:
+    def stack(self, steps: Sequence[NodeCall]) -> tuple[Tensor, Tape]:
         """The output's stack, with its live channels."""
-        stacks: dict[Node, Tensor] = {}
+        stacks: dict[TracedNode, Tensor] = {}
         tape: Tape = []
         for node, step in zip(self.nodes, steps, strict=True):
             stacks[node], saved = node.forward(step, [stacks[source] for source in node.inputs])
@@ -77,7 +77,7 @@ class Propagation:
         return stacks[node], tape
 
     def backward(
-        self, steps: Sequence[Step], tape: Tape, gradient: Tensor, by_point: bool = False
+        self, steps: Sequence[NodeCall], tape: Tape, gradient: Tensor, by_point: bool = False
     ) -> list[Tensor | None]:
         """The gradient at each leaf. With `by_point` it has a first dimension for each point's own share."""
         found = (_PointGradients if by_point else _Gradients)(self)
@@ -91,7 +91,7 @@ class Propagation:
         return found.leaves
 
     def point_gradients(
-        self, steps: Sequence[Step], tape: Tape, gradient: Tensor, weights: Sequence[Tensor]
+        self, steps: Sequence[NodeCall], tape: Tape, gradient: Tensor, weights: Sequence[Tensor]
     ) -> list[Tensor]:
         """Each point's own gradient: a (points, numbers) block for each of the weights."""
         found = zip(self.leaves, self.backward(steps, tape, gradient, by_point=True), strict=True)
@@ -117,11 +117,11 @@ class Propagation:
 class _Gradients:
     """The gradients at the nodes that the adjoint has yet to visit, and at the leaves."""
 
-    node: Node
+    node: TracedNode
 
     def __init__(self, propagation: Propagation) -> None:
         self.propagation = propagation
-        self.sums: dict[Node, StackSum] = {}
+        self.sums: dict[TracedNode, StackSum] = {}
         self.leaves: list[Tensor | None] = [None] * len(propagation.leaves)
         self._broadcast: list[tuple[int, StackSum]] = []
 

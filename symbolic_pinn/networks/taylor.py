@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
 
 from symbolic_pinn.networks import buffers
-from symbolic_pinn.networks.channels import ChannelPlan, Live, Products, Run, chain_rule, matching
+from symbolic_pinn.networks.channels import ChannelPlan, Live, Products, RowRun, chain_rule, matching
 
 _LONG_ROW = 16_384  # numbers from which a call for each row beats a temporary as large as all rows
 _LARGE_PRODUCT = 4_000_000  # multiplications from which a convolution's fixed cost is repaid
@@ -73,7 +73,7 @@ class StackSum:
         else:
             self.add(row, (a * b).sum(0, keepdim=True), None, weight)
 
-    def add_runs(self, runs: Sequence[Run], left: Tensor, right: Tensor) -> None:
+    def add_runs(self, runs: Sequence[RowRun], left: Tensor, right: Tensor) -> None:
         for run in runs:
             add = self.add_inner_product if len(run.target) == 1 else self.add
             add(run.target, take(left, run.left), take(right, run.right), run.weight)

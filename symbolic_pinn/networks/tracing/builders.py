@@ -14,12 +14,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symbolic_pinn.networks.nodes import Combination, Discrete, Elementwise, Node, Product, Rearrangement, Signature
+from symbolic_pinn.networks.nodes import (
+    Combination,
+    Discrete,
+    Elementwise,
+    LeibnizProduct,
+    Rearrangement,
+    Signature,
+    TracedNode,
+)
 from symbolic_pinn.networks.series import Series
 
 ACROSS_POINTS = "acts across the points"
 
-Operand = Node | Tensor | float
+Operand = TracedNode | Tensor | float
 
 
 class NoRule(Exception):
@@ -34,12 +42,12 @@ def union(masks: Any) -> int:
     return functools.reduce(operator.or_, masks, 0)
 
 
-def columns_of(node: Node, width: int) -> Sequence[int]:
+def columns_of(node: TracedNode, width: int) -> Sequence[int]:
     columns = node.signature.columns
     return columns if columns and len(columns) == width else [node.signature.coordinates] * width
 
 
-def reshaped(x: Node, shape: Sequence[int]) -> Node:
+def reshaped(x: TracedNode, shape: Sequence[int]) -> TracedNode:
     """The points must keep a dimension of their own."""
     shape = tuple(shape)
     if shape == x.shape:
@@ -53,14 +61,14 @@ def reshaped(x: Node, shape: Sequence[int]) -> Node:
     return Rearrangement(signature, [x], lambda stack: stack.reshape(len(stack), *shape))
 
 
-def ranked(x: Node, rank: int) -> Node:
+def ranked(x: TracedNode, rank: int) -> TracedNode:
     """With leading dimensions of length 1, so that its stack broadcasts against others."""
     extra = rank - len(x.shape)
     signature = x.signature._replace(shape=(1,) * extra + x.shape, axis=x.axis + extra)
     return Rearrangement(signature, [x], lambda stack: stack.reshape(len(stack), *signature.shape)) if extra else x
 
 
-def cast(x: Node, dtype: torch.dtype) -> Node:
+def cast(x: TracedNode, dtype: torch.dtype) -> TracedNode:
     if dtype == x.dtype:
         return x
     if dtype.is_complex:
@@ -72,8 +80,8 @@ def cast(x: Node, dtype: torch.dtype) -> Node:
 
 
 def _promoted(operands: Sequence[Any]) -> torch.dtype:
-    typed = [x for x in operands if isinstance(x, Node | Tensor)]
-    if any(x.dtype.is_complex for x in typed) or not all(isinstance(x, Node | Tensor | Real) for x in operands):
+    typed = [x for x in operands if isinstance(x, TracedNode | Tensor)]
+    if any(x.dtype.is_complex for x in typed) or not all(isinstance(x, TracedNode | Tensor | Real) for x in operands):
         raise NoRule("has an operand that is not a real number or tensor")
     floating = [x for x in typed if x.dtype.is_floating_point]
     dtypes = [x.dtype for x in floating if x.shape] or [x.dtype for x in floating]
@@ -84,16 +92,16 @@ def _promoted(operands: Sequence[Any]) -> torch.dtype:
 
 def broadcast(operands: Sequence[Any], promote: bool = True) -> tuple[list[Any], Signature]:
     """The operands in one dtype, with nodes of one rank, and the signature of an elementwise function of them."""
-    shapes = {tuple(x.shape) for x in operands if isinstance(x, Node | Tensor)}
+    shapes = {tuple(x.shape) for x in operands if isinstance(x, TracedNode | Tensor)}
     shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
-    operands = [ranked(x, len(shape)) if isinstance(x, Node) else x for x in operands]
+    operands = [ranked(x, len(shape)) if isinstance(x, TracedNode) else x for x in operands]
     dtype = _promoted(operands) if promote else torch.bool
     if promote:
         operands = [
-            cast(x, dtype) if isinstance(x, Node) else x.to(dtype) if isinstance(x, Tensor) else float(x)
+            cast(x, dtype) if isinstance(x, TracedNode) else x.to(dtype) if isinstance(x, Tensor) else float(x)
             for x in operands
         ]
-    nodes = [x for x in operands if isinstance(x, Node)]
+    nodes = [x for x in operands if isinstance(x, TracedNode)]
     axis, signatures = nodes[0].axis, [x.signature for x in nodes]
     if any(x.axis != axis or x.shape[axis] != shape[axis] for x in nodes):
         raise across_points()
@@ -104,7 +112,7 @@ def broadcast(operands: Sequence[Any], promote: bool = True) -> tuple[list[Any],
     return operands, Signature(shape, axis, dtype, coordinates, degree, columns)
 
 
-def lifted(constant: Tensor, axis: int) -> Node:
+def lifted(constant: Tensor, axis: int) -> TracedNode:
     """A tensor with a row for each point, as a node with no derivatives."""
     signature = Signature(tuple(constant.shape), axis, constant.dtype, 0, 0)
     if constant.is_floating_point():
@@ -112,52 +120,52 @@ def lifted(constant: Tensor, axis: int) -> Node:
     return Discrete(signature, [], lambda: constant, "")
 
 
-def combined(a: Operand, b: Operand, weight: float = 1.0, first: float = 1.0) -> Node:
+def combined(a: Operand, b: Operand, weight: float = 1.0, first: float = 1.0) -> TracedNode:
     """first a + weight b."""
     (a, b), signature = broadcast([a, b])
-    if isinstance(a, Node) and isinstance(b, Node):
+    if isinstance(a, TracedNode) and isinstance(b, TracedNode):
         return Combination(signature, [a, b], [first, weight, None])
-    if isinstance(b, Node):
+    if isinstance(b, TracedNode):
         a, b, first, weight = b, a, weight, first
-    assert isinstance(a, Node) and not isinstance(b, Node)
+    assert isinstance(a, TracedNode) and not isinstance(b, TracedNode)
     offset = b if weight == 1 else weight * b
     return Combination(signature, [a], [first, offset if isinstance(offset, Tensor) or offset else None])
 
 
-def multiplied(a: Operand, b: Operand) -> Node:
-    (a, b), signature = broadcast([a, b] if isinstance(a, Node) else [b, a])
-    assert isinstance(a, Node)
-    if not isinstance(b, Node):
+def multiplied(a: Operand, b: Operand) -> TracedNode:
+    (a, b), signature = broadcast([a, b] if isinstance(a, TracedNode) else [b, a])
+    assert isinstance(a, TracedNode)
+    if not isinstance(b, TracedNode):
         return Combination(signature, [a], [b, None])
-    return Product(signature._replace(degree=a.signature.degree + b.signature.degree), [a, b])
+    return LeibnizProduct(signature._replace(degree=a.signature.degree + b.signature.degree), [a, b])
 
 
-def applied(z: Node, series: Series, name: str, kinked: bool = False, degree: float = math.inf) -> Node:
+def applied(z: TracedNode, series: Series, name: str, kinked: bool = False, degree: float = math.inf) -> TracedNode:
     """A function of one variable, which as a polynomial has this `degree`."""
     z = z if z.dtype.is_floating_point else cast(z, torch.get_default_dtype())
     signature = z.signature._replace(degree=z.signature.degree and z.signature.degree * degree)
     return Elementwise(signature, z, series, name, kinked)
 
 
-def discrete(function: Callable[..., Tensor], operands: Sequence[Any], kink: str, boolean: bool = True) -> Node:
+def discrete(function: Callable[..., Tensor], operands: Sequence[Any], kink: str, boolean: bool = True) -> TracedNode:
     operands, signature = broadcast(operands, promote=False)
-    nodes = [x for x in operands if isinstance(x, Node)]
+    nodes = [x for x in operands if isinstance(x, TracedNode)]
 
     def of_values(*values: Tensor) -> Tensor:
         given = iter(values)
-        return function(*(next(given) if isinstance(x, Node) else x for x in operands))
+        return function(*(next(given) if isinstance(x, TracedNode) else x for x in operands))
 
     dtype = torch.bool if boolean else nodes[0].dtype
     return Discrete(signature._replace(dtype=dtype, degree=0), nodes, of_values, kink)
 
 
-def chosen(device: torch.device, mask: Node | Tensor, a: Operand, b: Operand) -> Node:
+def chosen(device: torch.device, mask: TracedNode | Tensor, a: Operand, b: Operand) -> TracedNode:
     """torch.where."""
     _, signature = broadcast([mask, a, b], promote=False)
     dtype, shape = _promoted([a, b]), signature.shape
 
-    def as_node(x: Operand, dtype: torch.dtype) -> Node:
-        if isinstance(x, Node):
+    def as_node(x: Operand, dtype: torch.dtype) -> TracedNode:
+        if isinstance(x, TracedNode):
             return cast(ranked(x, len(shape)), dtype)
         return lifted(torch.as_tensor(x, dtype=dtype, device=device).expand(shape), signature.axis)
 
@@ -165,10 +173,10 @@ def chosen(device: torch.device, mask: Node | Tensor, a: Operand, b: Operand) ->
     return Rearrangement(signature._replace(dtype=dtype), inputs, torch.where)
 
 
-def joined(parts: Sequence[Node | Tensor], dim: int) -> Node:
+def joined(parts: Sequence[TracedNode | Tensor], dim: int) -> TracedNode:
     """torch.cat."""
-    first, dtype = next(x for x in parts if isinstance(x, Node)), _promoted(parts)
-    nodes = [cast(x if isinstance(x, Node) else lifted(x, first.axis), dtype) for x in parts]
+    first, dtype = next(x for x in parts if isinstance(x, TracedNode)), _promoted(parts)
+    nodes = [cast(x if isinstance(x, TracedNode) else lifted(x, first.axis), dtype) for x in parts]
     dim = range(len(first.shape))[dim]
     if dim == first.axis or any(x.axis != first.axis for x in nodes):
         raise across_points()

@@ -9,16 +9,16 @@ from typing import Any
 
 from torch import Tensor
 
-from symbolic_pinn.networks.nodes import Affine, Combination, Node, Product
+from symbolic_pinn.networks.nodes import Affine, Combination, LeibnizProduct, TracedNode
 from symbolic_pinn.networks.propagation import in_order
 from symbolic_pinn.networks.tracing.builders import combined, multiplied
 
 
-def fused(output: Node) -> Node:
+def fused(output: TracedNode) -> TracedNode:
     """An equal node. New constants are made of the old ones by autograd, so the weights keep their gradients."""
     difference = cache(lambda a, b: combined(a, b, -1.0))
     for rewrite in (lambda node, alone: _gate(node, alone, difference), _merged):
-        nodes, replaced = in_order(output), dict[Node, Node]()
+        nodes, replaced = in_order(output), dict[TracedNode, TracedNode]()
         uses = Counter(source for node in nodes for source in node.inputs)
         for node in nodes:
             alone = [uses[source] == 1 for source in node.inputs]
@@ -28,14 +28,16 @@ def fused(output: Node) -> Node:
     return output
 
 
-def _has(node: Node, *constants: float | None) -> bool:
+def _has(node: TracedNode, *constants: float | None) -> bool:
     plain = isinstance(node, Combination) and not any(isinstance(c, Tensor) for c in node.constants)
     return plain and node.constants == list(constants)
 
 
-def _gate(node: Node, alone: list[bool], difference: Callable[[Node, Node], Node]) -> Node:
+def _gate(
+    node: TracedNode, alone: list[bool], difference: Callable[[TracedNode, TracedNode], TracedNode]
+) -> TracedNode:
     """z u + (1 - z) v as v + z (u - v), which has one product. Gated networks use one u and v in every layer."""
-    if _has(node, 1, 1, None) and all(alone) and all(isinstance(term, Product) for term in node.inputs):
+    if _has(node, 1, 1, None) and all(alone) and all(isinstance(term, LeibnizProduct) for term in node.inputs):
         for one, other in (node.inputs, node.inputs[::-1]):
             for z, u in (one.inputs, one.inputs[::-1]):
                 for rest, v in (other.inputs, other.inputs[::-1]):
@@ -52,7 +54,7 @@ def _by_feature(constant: Any) -> bool:
     return not isinstance(constant, Tensor) or constant.shape[:-1].numel() == 1
 
 
-def _merged(node: Node, alone: list[bool]) -> Node:
+def _merged(node: TracedNode, alone: list[bool]) -> TracedNode:
     """Nested sums as one sum, and a scaled or shifted linear layer as a linear layer."""
     *factors, offset = node.constants
     terms = []

@@ -9,17 +9,17 @@ from typing import Any
 
 from torch import Tensor
 
-from symbolic_pinn.networks.nodes import Affine, Combination, Contraction, Node, Signature
+from symbolic_pinn.networks.nodes import Affine, Combination, Contraction, Signature, TracedNode
 from symbolic_pinn.networks.tracing.builders import NoRule, across_points, combined, multiplied, reshaped
 from symbolic_pinn.networks.tracing.structure import dims_of, permuted, summed
 
 _LETTERS = string.ascii_lowercase
-Factor = Node | Tensor
+Factor = TracedNode | Tensor
 
 
-def _linear(x: Factor, weight: Factor, bias: Factor | None = None) -> Node:
-    if not (isinstance(x, Node) and isinstance(weight, Tensor) and weight.dim() == 2):
-        flipped = permuted(weight, range(len(weight.shape))[::-1]) if isinstance(weight, Node) else weight.t()
+def _linear(x: Factor, weight: Factor, bias: Factor | None = None) -> TracedNode:
+    if not (isinstance(x, TracedNode) and isinstance(weight, Tensor) and weight.dim() == 2):
+        flipped = permuted(weight, range(len(weight.shape))[::-1]) if isinstance(weight, TracedNode) else weight.t()
         product = _matmul(x, flipped)
         return product if bias is None else combined(product, bias)
     dims_of(x, -1)
@@ -31,8 +31,8 @@ def _linear(x: Factor, weight: Factor, bias: Factor | None = None) -> Node:
     return combined(Affine(signature, [x], [weight, None]), bias)
 
 
-def _matmul(a: Factor, other: Factor) -> Node:
-    if isinstance(a, Node) and isinstance(other, Tensor) and other.dim() == 2:
+def _matmul(a: Factor, other: Factor) -> TracedNode:
+    if isinstance(a, TracedNode) and isinstance(other, Tensor) and other.dim() == 2:
         return _linear(a, other.T)
     left, right = "...ij" if len(a.shape) > 1 else "j", "...jk" if len(other.shape) > 1 else "j"
     return _einsum(f"{left},{right}->...{'i' * (len(a.shape) > 1)}{'k' * (len(other.shape) > 1)}", a, other)
@@ -56,10 +56,12 @@ def _subscripts(equation: str, operands: Sequence[Factor]) -> tuple[list[str], s
     return found, spelled(result, max(hidden))
 
 
-def _einsum(equation: str, *operands: Any) -> Node:
+def _einsum(equation: str, *operands: Any) -> TracedNode:
     operands = tuple(operands[0]) if isinstance(operands[0], Sequence) else operands
     terms, result = _subscripts(equation, operands)
-    (x, indices), *rest = sorted(zip(operands, terms, strict=True), key=lambda pair: not isinstance(pair[0], Node))
+    (x, indices), *rest = sorted(
+        zip(operands, terms, strict=True), key=lambda pair: not isinstance(pair[0], TracedNode)
+    )
     for position, (other, theirs) in enumerate(rest):
         later = result + "".join(term for _, term in rest[position + 1 :])
         kept = "".join(c for c in dict.fromkeys(result + indices + theirs) if c in later and c in indices + theirs)
@@ -70,20 +72,20 @@ def _einsum(equation: str, *operands: Any) -> Node:
 def _reduced(x: Any, indices: str, kept: str) -> Any:
     """Summed over the other indices, with those that it has of `kept` in that order."""
     if dims := [dim for dim, c in enumerate(indices) if c not in kept]:
-        x = summed(x, dims) if isinstance(x, Node) else x.sum(dims)
+        x = summed(x, dims) if isinstance(x, TracedNode) else x.sum(dims)
     left = [c for c in indices if c in kept]
     order = [left.index(c) for c in kept if c in left]
-    return permuted(x, order) if isinstance(x, Node) else x.permute(order)
+    return permuted(x, order) if isinstance(x, TracedNode) else x.permute(order)
 
 
-def _contracted(x: Node, mine: str, other: Factor, theirs: str, kept: str) -> Node:
+def _contracted(x: TracedNode, mine: str, other: Factor, theirs: str, kept: str) -> TracedNode:
     sizes = dict(zip(mine, x.shape, strict=True))
     for c, size in zip(theirs, other.shape, strict=True):
         sizes[c] = max(size, sizes.get(c, 0))
     point = mine[x.axis]
     if point not in kept or sizes[point] != x.shape[x.axis]:
         raise across_points()
-    if isinstance(other, Node) or point in theirs and other.shape[theirs.index(point)] > 1:
+    if isinstance(other, TracedNode) or point in theirs and other.shape[theirs.index(point)] > 1:
         every = "".join(dict.fromkeys(kept + mine + theirs))
         return _reduced(multiplied(_spread(x, mine, every), _spread(other, theirs, every)), every, kept)
     # A dimension that is only broadcast is dropped, and one that nothing else has is summed first.
@@ -108,10 +110,10 @@ def _count(sizes: dict[str, int], indices: Sequence[str]) -> int:
 def _spread(x: Any, indices: str, every: str) -> Any:
     shape = [x.shape[indices.index(c)] if c in indices else 1 for c in every]
     x = _reduced(x, indices, every)
-    return reshaped(x, shape) if isinstance(x, Node) else x.reshape(shape)
+    return reshaped(x, shape) if isinstance(x, TracedNode) else x.reshape(shape)
 
 
-def _sum(x: Node, dim: int | Sequence[int] | None = None, keepdim: bool = False) -> Node:
+def _sum(x: TracedNode, dim: int | Sequence[int] | None = None, keepdim: bool = False) -> TracedNode:
     """A sum over a broadcast product with a constant, as DeepONets and KANs write it, is a matrix product."""
     dims = dims_of(x, dim)
     factor = x.constants[0] if isinstance(x, Combination) and len(x.inputs) == 1 and x.constants[1] is None else None
@@ -123,7 +125,7 @@ def _sum(x: Node, dim: int | Sequence[int] | None = None, keepdim: bool = False)
     return reshaped(total, [1 if d in dims else n for d, n in enumerate(x.shape)]) if keepdim else total
 
 
-def _tensordot(a: Factor, b: Factor, dims: Any = 2, out: None = None) -> Node:
+def _tensordot(a: Factor, b: Factor, dims: Any = 2, out: None = None) -> TracedNode:
     left, right = (range(-dims, 0), range(dims)) if isinstance(dims, int) else dims
     first, second = _LETTERS[: len(a.shape)], list(_LETTERS[len(a.shape) :][: len(b.shape)])
     for i, j in zip(left, right, strict=True):

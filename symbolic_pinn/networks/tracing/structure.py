@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from symbolic_pinn.networks.nodes import Node, Rearrangement
+from symbolic_pinn.networks.nodes import Rearrangement, TracedNode
 from symbolic_pinn.networks.tracing.builders import NoRule, across_points, joined, ranked, reshaped, union
 
 _ALL = slice(None)
@@ -20,7 +20,7 @@ def sizes_of(arguments: Sequence[Any]) -> tuple[int, ...]:
     return tuple(map(int, arguments[0] if isinstance(arguments[0], Sequence) else arguments))
 
 
-def dims_of(x: Node, dim: int | Sequence[int] | None) -> list[int]:
+def dims_of(x: TracedNode, dim: int | Sequence[int] | None) -> list[int]:
     """Dimensions counted from the front. None of them may run over the points."""
     dims = [range(len(x.shape))[d] for d in (dim if isinstance(dim, Sequence) else () if dim is None else [dim])]
     if not dims or x.axis in dims:
@@ -28,14 +28,14 @@ def dims_of(x: Node, dim: int | Sequence[int] | None) -> list[int]:
     return dims
 
 
-def _as_reshape(name: str) -> Callable[..., Node]:
+def _as_reshape(name: str) -> Callable[..., TracedNode]:
     """Torch itself finds the new shape, on a tensor with no data."""
     return lambda x, *args, **options: reshaped(
         x, getattr(torch.empty(x.shape, device="meta"), name)(*args, **options).shape
     )
 
 
-def permuted(x: Node, *order: Any, dims: Sequence[int] = ()) -> Node:
+def permuted(x: TracedNode, *order: Any, dims: Sequence[int] = ()) -> TracedNode:
     dims = [range(len(x.shape))[d] for d in dims or sizes_of(order)]
     if dims == sorted(dims):
         return x
@@ -44,19 +44,19 @@ def permuted(x: Node, *order: Any, dims: Sequence[int] = ()) -> Node:
     return Rearrangement(signature, [x], lambda stack: stack.permute(0, *(d + 1 for d in dims)))
 
 
-def transposed(x: Node, dim0: int, dim1: int) -> Node:
+def transposed(x: TracedNode, dim0: int, dim1: int) -> TracedNode:
     dims = list(range(len(x.shape)))
     dims[dim0], dims[dim1] = dims[dim1], dims[dim0]
     return permuted(x, dims)
 
 
-def _moved(x: Node, source: int, destination: int) -> Node:
+def _moved(x: TracedNode, source: int, destination: int) -> TracedNode:
     dims = list(range(len(x.shape)))
     dims.insert(dims[destination], dims.pop(source))
     return permuted(x, dims)
 
 
-def expanded(x: Node, *size: Any) -> Node:
+def expanded(x: TracedNode, *size: Any) -> TracedNode:
     x = ranked(x, len(sizes_of(size)))
     shape = tuple(torch.empty(x.shape, device="meta").expand(*size).shape)
     if shape[x.axis] != x.shape[x.axis]:
@@ -65,10 +65,10 @@ def expanded(x: Node, *size: Any) -> Node:
     return x if shape == x.shape else Rearrangement(signature, [x], lambda stack: stack.expand(-1, *shape))
 
 
-def _spelled_out(x: Node, index: Any) -> list[Any]:
+def _spelled_out(x: TracedNode, index: Any) -> list[Any]:
     """An index with an entry for each dimension, and None for each new one."""
     entries = list(index) if isinstance(index, tuple) else [index]
-    if any(isinstance(entry, Node | bool) for entry in entries):
+    if any(isinstance(entry, TracedNode | bool) for entry in entries):
         raise across_points()
     at = next((i for i, entry in enumerate(entries) if entry is Ellipsis), len(entries))
     missing = len(x.shape) - sum(entry is not None and entry is not Ellipsis for entry in entries)
@@ -87,7 +87,7 @@ def _picked(entry: Any, size: int) -> Sequence[int]:
     return [range(size)[i] for i in ([entry] if isinstance(entry, int) else entry)]
 
 
-def indexed(x: Node, index: Any) -> Node:
+def indexed(x: TracedNode, index: Any) -> TracedNode:
     entries, shape, axis, dim = _spelled_out(x, index), list[int](), 0, 0
     coordinates, columns = x.signature.coordinates, x.signature.columns
     for entry in entries:
@@ -106,12 +106,12 @@ def indexed(x: Node, index: Any) -> Node:
     return Rearrangement(signature, [x], lambda stack: stack[(_ALL, *entries)])
 
 
-def _at(x: Node, dim: int, entry: Any) -> Node:
+def _at(x: TracedNode, dim: int, entry: Any) -> TracedNode:
     return indexed(x, (*[_ALL] * range(len(x.shape))[dim], entry))
 
 
-def _as_slices(name: str) -> Callable[..., tuple[Node, ...]]:
-    def rule(x: Node, sections: Any = None, dim: int = 0, **named: Any) -> tuple[Node, ...]:
+def _as_slices(name: str) -> Callable[..., tuple[TracedNode, ...]]:
+    def rule(x: TracedNode, sections: Any = None, dim: int = 0, **named: Any) -> tuple[TracedNode, ...]:
         (sections,) = named.values() or [sections]  # each of these functions has its own name for it
         parts = getattr(torch.empty(x.shape, device="meta"), name)(sections, dim)
         ends = itertools.accumulate((part.shape[dim] for part in parts), initial=0)
@@ -120,7 +120,7 @@ def _as_slices(name: str) -> Callable[..., tuple[Node, ...]]:
     return rule
 
 
-def _within_points(x: Node, dims: Sequence[int], function: Callable[[Tensor, list[int]], Tensor]) -> Node:
+def _within_points(x: TracedNode, dims: Sequence[int], function: Callable[[Tensor, list[int]], Tensor]) -> TracedNode:
     """A linear function along some dimensions, which keeps the rank."""
     if not x.dtype.is_floating_point:
         raise NoRule("computes with whole numbers")
@@ -131,20 +131,20 @@ def _within_points(x: Node, dims: Sequence[int], function: Callable[[Tensor, lis
     return Rearrangement(signature, [x], lambda stack: function(stack, shifted))
 
 
-def summed(x: Node, dim: int | Sequence[int] | None = None, keepdim: bool = False) -> Node:
+def summed(x: TracedNode, dim: int | Sequence[int] | None = None, keepdim: bool = False) -> TracedNode:
     dims = dims_of(x, dim)
     total = _within_points(x, dims, lambda stack, dims: stack.sum(dims, keepdim=True))
     return total if keepdim else reshaped(total, [size for d, size in enumerate(x.shape) if d not in dims])
 
 
-def _repeated(x: Node, *times: Any) -> Node:
+def _repeated(x: TracedNode, *times: Any) -> TracedNode:
     counts = sizes_of(times)
     x = ranked(x, len(counts))
     dims = [dim for dim, count in enumerate(counts) if count != 1]
     return _within_points(x, dims_of(x, dims), lambda stack, _: stack.repeat(1, *counts)) if dims else x
 
 
-def _interleaved(x: Node, repeats: int, dim: int | None = None) -> Node:
+def _interleaved(x: TracedNode, repeats: int, dim: int | None = None) -> TracedNode:
     return _within_points(x, dims_of(x, dim), lambda stack, dims: stack.repeat_interleave(repeats, *dims))
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from symbolic_pinn.networks.channels import VALUES
-from symbolic_pinn.networks.nodes import Discrete, Node, Signature
+from symbolic_pinn.networks.nodes import Discrete, Signature, TracedNode
 from symbolic_pinn.networks.propagation import Propagation, in_order
 from symbolic_pinn.networks.tracing import composites, pointwise, products, structure
 from symbolic_pinn.networks.tracing.builders import NoRule, cast, chosen, lifted
@@ -40,14 +40,14 @@ class _Recording:
 class Tracer(Tensor):
     """Stands for a node. Tracers that would share memory share `version`, which a change in place advances."""
 
-    node: Node
+    node: TracedNode
     recording: _Recording
     version: list[int]
     seen: int
     shape = property(lambda self: torch.Size(self.node.shape))  # type: ignore[assignment]
 
     @staticmethod
-    def of(node: Node, recording: _Recording, version: list[int] | None = None) -> Tracer:
+    def of(node: TracedNode, recording: _Recording, version: list[int] | None = None) -> Tracer:
         tracer = torch.empty(node.shape, dtype=node.dtype, device="meta").as_subclass(Tracer)
         tracer.node, tracer.recording, tracer.version = node, recording, version or [0]
         tracer.seen = tracer.version[0]
@@ -96,7 +96,7 @@ def _mapped(value: Any, function: Callable[[Tracer], Any]) -> Any:
     return type(value)([_mapped(entry, function) for entry in value]) if type(value) in (list, tuple) else value
 
 
-def _node_of(tracer: Tracer) -> Node:
+def _node_of(tracer: Tracer) -> TracedNode:
     if tracer.seen != tracer.version[0]:
         raise NoRule("reads a tensor that was changed in place through a view")
     return tracer.node
@@ -164,7 +164,7 @@ def _applied(name: str, first: Tracer, args: Sequence[Any], kwargs: Any) -> Any:
     else:
         raise NoRule("has no rule")
     version = first.version if name in structure.VIEWS or name in _SHARING else None
-    if isinstance(found, Node):
+    if isinstance(found, TracedNode):
         return Tracer.of(found, first.recording, version)
     return tuple(Tracer.of(node, first.recording, version) for node in found)
 
@@ -177,10 +177,10 @@ def uncompiled() -> contextlib.AbstractContextManager[Any]:
     return torch.compiler.set_stance("force_eager") if compiler_in_use else contextlib.nullcontext()
 
 
-def trace(function: Callable[[Tensor], Tensor], points: Tensor) -> Node:
+def trace(function: Callable[[Tensor], Tensor], points: Tensor) -> TracedNode:
     """The node of function(points), for (N, coordinates) points. Raises NoRule, with the reason, if there is none."""
     columns = tuple(1 << axis for axis in range(points.shape[1]))
-    start = Node(Signature(tuple(points.shape), 0, points.dtype, sum(columns), 1, columns), [], [points])
+    start = TracedNode(Signature(tuple(points.shape), 0, points.dtype, sum(columns), 1, columns), [], [points])
     recording = _Recording(points)
     try:
         with torch.enable_grad(), uncompiled():

@@ -23,7 +23,15 @@ from symbolic_pinn.solver.network.budget import WorkBudget
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.jacobian import Columns, block_rows
 from symbolic_pinn.solver.network.passes import Passes
-from symbolic_pinn.solver.network.rows import Factor, Normal, Rows, Sheet, column_sizes, normal_equations, symmetric
+from symbolic_pinn.solver.network.rows import (
+    DampedCholesky,
+    Normal,
+    Rows,
+    Sheet,
+    column_sizes,
+    normal_equations,
+    symmetric,
+)
 from symbolic_pinn.symbolic.expr.atoms import Jet
 
 _SAFETY = 1.2
@@ -48,6 +56,7 @@ class Assessment(NamedTuple):
     fit: Fit | None = None
     response: np.ndarray | None = None
     variations: np.ndarray | None = None
+    unseen: bool = False  # the fields cross a band of values that the points may have missed
 
 
 class Inverse:
@@ -56,7 +65,7 @@ class Inverse:
     def __init__(self, gram: Tensor) -> None:
         for damping in _DAMPINGS:
             self.damping = damping * column_sizes(gram)
-            self.factor = Factor(gram, self.damping)
+            self.factor = DampedCholesky(gram, self.damping)
             if not self.factor.failed:
                 break
 

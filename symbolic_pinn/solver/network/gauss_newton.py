@@ -13,7 +13,7 @@ from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.network.budget import WorkBudget, cost_of_step
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.jacobian import Columns
-from symbolic_pinn.solver.network.rows import Factor, Rows, add_gram, column_sizes, normal_equations
+from symbolic_pinn.solver.network.rows import DampedCholesky, Rows, add_gram, column_sizes, normal_equations
 
 MOST_ENTRIES = 100_000_000  # of a Jacobian that is kept whole
 _TRIES = 12
@@ -74,7 +74,7 @@ class GaussNewton(_Stepper):
             else:
                 gram, gradient, loss = normal_equations([(residuals, jacobian)])
         for _ in range(_TRIES if 0 < loss < math.inf else 0):
-            if not (factor := Factor(gram, self.damping)).failed:
+            if not (factor := DampedCholesky(gram, self.damping)).failed:
                 step = velocity = -(factor(residuals) @ jacobian if dual else factor(gradient))
                 if jacobian is not None:
                     ahead = self._residuals_at(rows, origin + _PROBE * velocity)
@@ -149,7 +149,9 @@ class OutputNewton(_Stepper):
 
 def _damped_step(gram: Tensor, gradient: Tensor, loss: float, damping: float) -> tuple[Tensor | None, float]:
     diagonal = column_sizes(gram) * max(damping, _ROUND_OFF)
-    if (factor := Factor(gram, diagonal)).failed and (factor := Factor(gram, diagonal := 20 * diagonal)).failed:
+    if (factor := DampedCholesky(gram, diagonal)).failed and (
+        factor := DampedCholesky(gram, diagonal := 20 * diagonal)
+    ).failed:
         return None, loss
     step = -factor(gradient)
     return step, loss - float(step @ (diagonal * step - gradient))

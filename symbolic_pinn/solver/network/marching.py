@@ -140,6 +140,8 @@ class March:
             candidate, equation = ladder.judge()
             self.reach = ladder.reach
             error, others = candidate.assessment.error, [axis for axis in range(len(reach)) if axis != self.time]
+            if candidate.assessment.unseen:
+                return False
             if candidate.converged or self._will_do(error, min(before, self.refused)):
                 self.refused = math.inf
                 return candidate, equation
@@ -166,6 +168,8 @@ class March:
         for progress in training:
             if not isinstance(progress, Candidate):
                 yield progress
+            elif progress.assessment.unseen:
+                return False
             elif progress.converged or self._will_do(progress.assessment.error, before):
                 return progress, training.equation
             else:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from symbolic_pinn.errors import NonFiniteError, UsageError
 from symbolic_pinn.ir.blocks import Block
-from symbolic_pinn.ir.features import FormFeatures
+from symbolic_pinn.ir.features import features_of
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.collocation import BlockTensors
 from symbolic_pinn.lowering.constraints import Constraint, constraints_of
@@ -30,6 +30,7 @@ from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.network import analysis, choices
 from symbolic_pinn.solver.network.ansatz import AnsatzNetwork, covers, given_value
 from symbolic_pinn.solver.network.assessment import Assessment, ErrorEquation
+from symbolic_pinn.solver.network.bands import crosses_narrow_band
 from symbolic_pinn.solver.network.budget import WorkBudget, cost_of_step
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.passes import Passes
@@ -80,7 +81,7 @@ class TrainingProblem:
         self.least_spreads: np.ndarray | float = 0.0
         self.form, self.newest = model, list[Trainable]()  # the whole problem, and the last iterate of it in any fork
         self.has_trained_functions = any(map(trainable, model.functions))
-        self._finder, self.clashes = FormFeatures(model), analysis.clashes(model)
+        self._finder, self.clashes = features_of(model), analysis.clashes(model)
         self.corners = analysis.singular_corners(model)
         self.taper = analysis.taper_for(model, bool(self.clashes), self.corners)
         self._bind(np.random.default_rng(request.seed))
@@ -250,7 +251,11 @@ class TrainingProblem:
         found = equation.assess(self.tol, self.least_spreads, self.held)
         iterate.passes.keeping = keeping
         steady = found.fit is None or self.weighting.learn(found.fit)
-        converged = found.error <= self.tol and found.settled and steady and self.sure
+        if found.error <= self.tol and crosses_narrow_band(
+            self.model, self.layout.scalars(p), lambda jets: on_host(iterate.passes.jets(points, jets))
+        ):
+            found = found._replace(unseen=True)
+        converged = found.error <= self.tol and not found.unseen and found.settled and steady and self.sure
         nets = [] if found.response is None else [tangent.net for tangent in tangents]
         return Candidate(iterate.net, p, self.modules_of(iterate), nets, found, converged), equation
 

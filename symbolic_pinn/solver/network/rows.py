@@ -104,7 +104,7 @@ def symmetric(lower: Tensor) -> Tensor:
     return lower.tril() + lower.tril(-1).T
 
 
-class Factor:
+class DampedCholesky:
     """Solves with gram + diag(damping) by Cholesky's method. `failed` says that round-off left that indefinite."""
 
     def __init__(self, gram: Tensor, damping: Tensor | float) -> None:

@@ -91,10 +91,11 @@ class _Training:
     def __init__(self, task: TrainingProblem) -> None:
         self.task, self.request = task, task.request
         self.best: SolveResult | None = None
+        self.unseen = False  # no further training could be judged
 
     def run(self) -> SolveResult:
         ways, budget, failure = list(_ways(self.task)), self.task.budget, None
-        while ways and not (self.best and self.best.converged):
+        while ways and not (self.unseen or (self.best and self.best.converged)):
             leader = min(ways, key=lambda way: way.error)
             way = min(ways, key=methodcaller("claim", leader))
             before = budget.work
@@ -126,7 +127,8 @@ class _Training:
 
     def _offer(self, candidate: Candidate) -> None:
         task, request, found, p = self.task, self.request, candidate.assessment, candidate.parameters
-        if self.best and not (candidate.converged or found.error <= self.best.error_estimate):
+        self.unseen = found.unseen or (found.error <= request.tol and not task.sure)
+        if self.best and not (candidate.converged or self.unseen or found.error <= self.best.error_estimate):
             return
         fields = task.fields_of(candidate)
         message = self._verdict(found, candidate.converged)
@@ -142,6 +144,8 @@ class _Training:
             return "not converged: the error could not be estimated."
         if not self.task.sure:
             return "not converged: the problem has a feature too long and thin for the points to follow."
+        if found.unseen:
+            return "not converged: a term acts in too narrow a band of a field's values for a network's points to see."
         if found.error <= tol:
             return "not converged: the estimates have not settled."
         name = model.fields[found.field].name
@@ -152,6 +156,8 @@ class _Training:
 
     def _advice(self) -> str:
         ran_out = self.task.budget.ran_out
+        if self.unseen:
+            return 'Try method="spectral".'
         if ran_out == "time":
             return "The time ran out; allow more with max_time."
         if self.request.optimizer in ("adam", "lbfgs"):

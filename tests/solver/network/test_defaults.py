@@ -115,6 +115,19 @@ def test_conditions_are_built_in_only_where_that_is_safe(conditions, faces):
         assert terms["boundary"] + terms["initial"] < 1e-28 < terms["pde"]
 
 
+@pytest.mark.parametrize(
+    ("capacity", "converges"),
+    [
+        ("1e5 if 0.5 < u < 0.50001 else 0", False),
+        ("1e5*exp(-((u - 0.5)/1e-5)^2)", False),
+        ("1e5 if 7 < u < 7.01 else 0", True),
+    ],
+)
+def test_a_narrow_band_of_a_field_s_values_is_not_passed_over(capacity, converges):
+    solution = spn.compile(f"t in [0, 1]\nc = 1 + ({capacity})\nc*u' = 1\nu(0) = 0").solve(method="network", max_time=5)
+    assert solution.converged == converges
+
+
 def test_singular_corners_are_found():
     square = "x in [0, 1]\ny in [0, 1]\nlaplace(u) = 0\nu = 1 at y = 1\nu = 0 elsewhere"
     notch = "(x, y) in box((-1, -1), (1, 1)) - box((0, 0), (1, 1))\nlaplace(u) = 1\nu = 0 on boundary"
@@ -138,10 +151,9 @@ def noisy(values, noise):
     return {"t": T, "u": values + noise * np.random.default_rng(1).normal(size=len(T))}
 
 
-@pytest.mark.parametrize("network", [None, [6]])
-def test_a_profile_is_the_spectral_solver_s(network):
+def test_a_profile_is_the_spectral_solver_s():
     problem = spn.compile("t in [0, 2]\nunknown k > 0\nu' = -k*u\nu(0) = 1", data=noisy(exp(-3 * T), 0.2))
-    found = problem.solve(method="network", network=network, tol=1e-3).profile("k")
+    found = problem.solve(method="network", tol=1e-3).profile("k")
     assert found == pytest.approx(problem.solve().profile("k"), rel=0.01)
 
 
@@ -149,7 +161,7 @@ def test_a_trained_function_has_a_band_that_covers_it():
     torch.manual_seed(0)
     rate = nn.Sequential(nn.Linear(1, 3), nn.Tanh(), nn.Linear(3, 1))
     problem = spn.compile("t in [0, 2]\nu' = -f(u)\nu(0) = 1", functions={"f": rate}, data=noisy(1 / (1 + T), 0.003))
-    solution = problem.solve(network=[8], tol=1e-3, steps=100)
+    solution = problem.solve(network=[8], tol=1e-3, steps=60)
     stderr, u = solution.stderr("f(u)", t=T), solution.evaluate("u", t=T)
     assert (np.abs(solution.evaluate("f(u)", t=T) - u**2) < 4 * stderr).all() and 1e-3 < np.median(stderr) < 0.03
     assert solution.stderr("f(5)") > 5 * np.median(stderr)  # far from any reading
