@@ -151,4 +151,4 @@ class Batch:
 
 def finite(values: Tensor) -> bool:
     """Whether the values are finite. A compiled graph has no values to look at."""
-    return is_traced() or values.is_meta or bool(np.isfinite(on_host(values.detach().sum())).all())
+    return is_traced() or bool(np.isfinite(on_host(values.detach().sum())).all())
