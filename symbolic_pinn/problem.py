@@ -20,7 +20,7 @@ from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.lowering import migration, network, source, state
 from symbolic_pinn.lowering.backend import TorchBackend
-from symbolic_pinn.lowering.batch import Inputs
+from symbolic_pinn.lowering.batch import FormulaInputs
 from symbolic_pinn.lowering.functions import roughly
 from symbolic_pinn.lowering.grid import GridValues
 from symbolic_pinn.lowering.host import as_tensor, is_traced, on_host, untraced
@@ -252,8 +252,8 @@ class Problem(nn.Module):
         values = {scalar.name: scalar(like) for scalar in self._scalars} | self.live.values(like)
         return [values[name] for name in self._lowered().unknowns]
 
-    def _inputs(self, read: Callable[..., list[Tensor]], like: Tensor) -> Inputs:
-        return Inputs(read, self._values(like), self._lowered().functions)
+    def _inputs(self, read: Callable[..., list[Tensor]], like: Tensor) -> FormulaInputs:
+        return FormulaInputs(read, self._values(like), self._lowered().functions)
 
     def _lowered(self) -> TorchBackend:
         untraced(Problem._lower, self)

@@ -30,7 +30,7 @@ def node(index: int) -> sympy.Symbol:
     return sympy.Symbol(f"@q{index}", real=True)
 
 
-class Rule(ABC):
+class CompositeRule(ABC):
     """A composite quadrature rule, which is refined by splitting its cells. Rules are hashable."""
 
     attainable: ClassVar[float] = 0.0  # the relative error below which refining does not pay
@@ -43,7 +43,7 @@ class Rule(ABC):
     def nodes(self, context: Context, cell: Cell, finer: int = 0) -> Samples:
         """The rule on a cell. `finer` is -1 for a poorer rule, which shows its error, and 1 for a better one."""
 
-    def suited_to(self, operands: tuple[sympy.Expr, ...]) -> Rule:
+    def suited_to(self, operands: tuple[sympy.Expr, ...]) -> CompositeRule:
         """The rule, told what it is to integrate."""
         return self
 
@@ -59,7 +59,7 @@ def _order(dimension: int, finer: int) -> int:
 
 
 @dataclass(frozen=True)
-class UnitInterval(Rule):
+class UnitInterval(CompositeRule):
     """Gauss-Legendre for `node(0)` in [0, 1]."""
 
     def cells(self, context: Context) -> list[Cell]:
@@ -71,7 +71,7 @@ class UnitInterval(Rule):
 
 
 @dataclass(frozen=True)
-class OverPlace(Rule):
+class OverPlace(CompositeRule):
     """Gauss-Legendre on cut cells, over a place's extent in space. `node(axis)` is that coordinate.
 
     It is broken at the jumps, and graded toward the narrow peaks, that the `operands` state.
@@ -80,7 +80,7 @@ class OverPlace(Rule):
     place: Place
     operands: tuple[sympy.Expr, ...] = ()
 
-    def suited_to(self, operands: tuple[sympy.Expr, ...]) -> Rule:
+    def suited_to(self, operands: tuple[sympy.Expr, ...]) -> CompositeRule:
         return replace(self, operands=operands)
 
     def cells(self, context: Context) -> list[Cell]:
@@ -95,7 +95,7 @@ class OverPlace(Rule):
 
 
 @dataclass(frozen=True)
-class Scattered(Rule):
+class Scattered(CompositeRule):
     """Quasi-Monte Carlo over a place's extent in many dimensions. Its one cell holds the number of points."""
 
     place: Place
@@ -116,10 +116,10 @@ class Scattered(Rule):
 
 
 @dataclass(frozen=True)
-class OverVariants(Rule):
+class OverVariants(CompositeRule):
     """The rules of all variants of a geometry. A cell's first entry says whose it is, as its nodes' parameters do."""
 
-    rule: Rule
+    rule: CompositeRule
 
     def cells(self, context: Context) -> list[Cell]:
         own = enumerate(map(self.rule.cells, context.variants))
@@ -132,7 +132,7 @@ class OverVariants(Rule):
         return [((cell[0][0], *low), (cell[0][0], *high)) for low, high in self.rule.split((cell[0][1:], cell[1][1:]))]
 
 
-def over(context: Context, place: Place) -> Rule:
+def over(context: Context, place: Place) -> CompositeRule:
     """The rule for an integral over a place."""
     rule = OverPlace(place) if len(context.space) <= SWEPT else Scattered(place)
     return OverVariants(rule) if context.variants else rule
@@ -155,5 +155,5 @@ class Stencil:
     operand: sympy.Expr
     moved: tuple[tuple[int, sympy.Expr], ...]
     weight: sympy.Expr = sympy.S.One
-    rule: Rule | None = None
+    rule: CompositeRule | None = None
     carried: tuple[tuple[sympy.Symbol, sympy.Expr], ...] = ()

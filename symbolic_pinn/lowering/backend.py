@@ -43,7 +43,7 @@ _WORDS = {
 
 
 class TorchBackend:
-    """`unknowns` names the scalars in the order of `Inputs.unknowns`, and `functions` are those of `Inputs`.
+    """`unknowns` names the scalars, and `functions` evaluates the functions, as `FormulaInputs` lists them.
 
     `traced` holds what a compiled step last prepared the kept points for.
     """

@@ -26,7 +26,7 @@ from symbolic_pinn.symbolic.expr.atoms import REGION, jet_of
 _REGION = REGION.name
 
 
-class Inputs(NamedTuple):
+class FormulaInputs(NamedTuple):
     """What expressions depend on. `read(points, plan, slots, pieces)` gives the network's derivatives."""
 
     read: Callable[..., list[Tensor]]
@@ -69,7 +69,7 @@ class Batch:
             ]
         self.sums = [NonlocalSum(term, setting, points, self.exact, self._fixed, Batch) for term in lowered.sums]
 
-    def values(self, state: Inputs) -> Tensor:
+    def values(self, state: FormulaInputs) -> Tensor:
         """(N, expressions), or (B, N, expressions)."""
         return self.stacked(self.traced(self._with_sums(state), state.functions))
 
@@ -90,19 +90,19 @@ class Batch:
             self._lasting = self.lowered.formula.lasting(held)
         return held
 
-    def _local(self, state: Inputs) -> dict[str, Tensor]:
+    def _local(self, state: FormulaInputs) -> dict[str, Tensor]:
         jets = []
         for read, pieces in zip(self.lowered.reads, self.pieces, strict=True):
             jets += state.read(pinned(self.points, read.pins), read.plan, read.slots, pieces)
         return self.known(jets, state.unknowns)
 
-    def _with_sums(self, state: Inputs) -> dict[str, Tensor]:
+    def _with_sums(self, state: FormulaInputs) -> dict[str, Tensor]:
         known = self._local(state)
         for each in self.sums:
             known.update(zip(each.term.names, each.values(known, state).unbind(-1), strict=True))
         return known
 
-    def refine(self, state: Inputs, goal: QuadratureGoal) -> None:
+    def refine(self, state: FormulaInputs, goal: QuadratureGoal) -> None:
         """Fits the rules of the nonlocal terms to the network, here and for later batches of the same setting."""
         if is_traced() or all(each.term.rule is None and not each.term.inner.sums for each in self.sums):
             return
@@ -117,7 +117,7 @@ class Batch:
                 with torch.no_grad():
                     known.update(zip(each.term.names, each.values(known, state).unbind(-1), strict=True))
 
-    def explain(self, state: Inputs, spans: Sequence[Span | None]) -> NonFiniteError | None:
+    def explain(self, state: FormulaInputs, spans: Sequence[Span | None]) -> NonFiniteError | None:
         """The error that names the first value that is not finite, if there is one. `spans` are by expression."""
         known, model = self._with_sums(state), self.lowered.model
         held = self.lowered.formula.trace(known, state.functions, self.column)
@@ -141,7 +141,7 @@ class Batch:
             fix = "check the points and the unknowns' values"
         return NonFiniteError(cause, spans[column], fix)
 
-    def checked(self, state: Inputs, spans: Sequence[Span | None]) -> Tensor:
+    def checked(self, state: FormulaInputs, spans: Sequence[Span | None]) -> Tensor:
         """`values`, which must be finite."""
         values = self.values(state)
         if not finite(values) and (error := self.explain(state, spans)):

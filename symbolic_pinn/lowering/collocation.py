@@ -11,7 +11,7 @@ from torch import Tensor
 from symbolic_pinn.errors import NonFiniteError
 from symbolic_pinn.geometry import Samples
 from symbolic_pinn.ir.form import Form
-from symbolic_pinn.lowering.batch import Batch, Inputs
+from symbolic_pinn.lowering.batch import Batch, FormulaInputs
 from symbolic_pinn.lowering.constraints import Constraint
 from symbolic_pinn.lowering.host import as_tensor
 from symbolic_pinn.lowering.quadrature import QuadratureGoal, Quadratures
@@ -133,7 +133,7 @@ class BlockTensors:
             regions = None if found.regions is None else found.regions[:, side]
             self.batches.append(Batch(lowered, setting, points.to(like), points, found.normals, regions, given))
 
-    def values(self, state: Inputs) -> Tensor:
+    def values(self, state: FormulaInputs) -> Tensor:
         """(..., N, expressions) residuals in the user's units, with readings weighted by their relative precision."""
         return self.residuals([batch.values(state) for batch in self.batches])
 
@@ -144,11 +144,11 @@ class BlockTensors:
             return (sides[0] - self.readings[:, :1]) * self.readings[:, 1:]
         return sides[0] - sides[1] if len(sides) > 1 else sides[0]
 
-    def refine(self, state: Inputs, goal: QuadratureGoal) -> None:
+    def refine(self, state: FormulaInputs, goal: QuadratureGoal) -> None:
         for batch in self.batches:
             batch.refine(state, goal)
 
-    def explain(self, state: Inputs) -> NonFiniteError | None:
+    def explain(self, state: FormulaInputs) -> NonFiniteError | None:
         errors = (batch.explain(state, self.constraint.spans) for batch in self.batches)
         return next((error for error in errors if error), None)
 

@@ -13,7 +13,7 @@ from symbolic_pinn.ir import balance
 from symbolic_pinn.ir.balance import Scaling
 from symbolic_pinn.ir.blocks import GROUPS
 from symbolic_pinn.ir.form import Form
-from symbolic_pinn.lowering.batch import Inputs, finite
+from symbolic_pinn.lowering.batch import FormulaInputs, finite
 from symbolic_pinn.lowering.collocation import BlockTensors, Draw, precision
 from symbolic_pinn.lowering.constraints import Constraint
 from symbolic_pinn.lowering.entries import BatchPart, Entries, columns_of
@@ -45,7 +45,7 @@ class Loss:
         kept.arrays = [found[1:] for found in self.entries.draws(kept.interior, kept.boundary, kept.generator())]
         self.key = None
 
-    def prepare(self, like: Tensor, divided: bool, state: Inputs | None) -> None:
+    def prepare(self, like: Tensor, divided: bool, state: FormulaInputs | None) -> None:
         """Makes the kept points' tensors. With a `state`, rules that have not yet seen a network are refined for it."""
         if self.kept.stale:
             self.resample()
@@ -65,7 +65,7 @@ class Loss:
         parts = [BatchPart(BlockTensors(found, self._setting, like)) for found in self._draws]
         return parts + self.entries.readings(self._rows, self._setting, like)
 
-    def residuals(self, state: Inputs, like: Tensor, batch: Mapping[str, Any]) -> dict[str, Tensor]:
+    def residuals(self, state: FormulaInputs, like: Tensor, batch: Mapping[str, Any]) -> dict[str, Tensor]:
         parts = self.entries.parts(batch, self._open, like)
         found: dict[str, list[Tensor]] = {}
         _refine(parts, state, like)
@@ -80,7 +80,7 @@ class Loss:
         return {name: torch.cat(torch.broadcast_tensors(*found[name]), -1) for name in batch if name in found}
 
     def terms(
-        self, state: Inputs, like: Tensor, weights: Weights, batch: Mapping[str, Any] | None, scaling: Scaling
+        self, state: FormulaInputs, like: Tensor, weights: Weights, batch: Mapping[str, Any] | None, scaling: Scaling
     ) -> dict[str, Tensor]:
         """The weighted mean square of each group. The kept points must have been prepared, unless there is a batch."""
         given = checked(weights, self.entries.names)
@@ -111,7 +111,7 @@ class Loss:
         return found
 
     def _sum_of_squares(
-        self, part: BatchPart, state: Inputs, given: Mapping[str, float | Tensor], scaling: Scaling
+        self, part: BatchPart, state: FormulaInputs, given: Mapping[str, float | Tensor], scaling: Scaling
     ) -> Tensor | None:
         """Summed over points and expressions, and averaged over a family. None if every weight is 0."""
         constraint = part.block.constraint
@@ -167,6 +167,6 @@ def _identical(first: Sequence[Any] | None, second: Any) -> bool:
     return first is not None and list(map(id, first)) == list(map(id, second))
 
 
-def _refine(parts: Sequence[BatchPart], state: Inputs, like: Tensor) -> None:
+def _refine(parts: Sequence[BatchPart], state: FormulaInputs, like: Tensor) -> None:
     for block, _ in parts:
         block.refine(state, QuadratureGoal.of(like, TRAINING))

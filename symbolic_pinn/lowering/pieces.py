@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -55,9 +54,6 @@ class Subdomains:
         if torch.compiler.is_exporting() or torch.jit.is_tracing():  # such a graph cannot call NumPy
             return level_sets.nearest(places.materials(self.model), points.detach()[:, self.model.space])
         return hosted(places.region_of, self.model, points, 1)[:, 0].long()
-
-    def of(self, points: np.ndarray, regions: np.ndarray | None = None) -> np.ndarray:
-        return self(torch.from_numpy(points), None if regions is None else torch.from_numpy(regions)).numpy()
 
     def __call__(self, points: Tensor, regions: Tensor | None = None) -> Tensor:
         found, positions = self.regions(points) if regions is None else regions, self.positions(points)

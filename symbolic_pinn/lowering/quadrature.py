@@ -20,7 +20,7 @@ from torch import Tensor
 
 from symbolic_pinn.errors import ConvergenceWarning
 from symbolic_pinn.geometry import Samples
-from symbolic_pinn.ir.stencils import Cell, Rule
+from symbolic_pinn.ir.stencils import Cell, CompositeRule
 from symbolic_pinn.lowering.lowered import LoweredSum
 from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.symbolic.model import Context
@@ -87,7 +87,7 @@ class Quadratures:
             self._rules[term] = self._joined(term.rule, term.cells)
         return self._rules[term]
 
-    def _joined(self, rule: Rule, cells: Sequence[Cell]) -> Samples:
+    def _joined(self, rule: CompositeRule, cells: Sequence[Cell]) -> Samples:
         parts = [_nodes(rule, self.model, cell, self._finer) for cell in cells]
         return parts[0].join(parts[1:])
 
@@ -117,7 +117,7 @@ class Quadratures:
         enough = sums.shares(np.abs(first.values.sum(axis=0) - sums.values.sum(axis=0))) <= goal.tolerance
         self._rules[term] = self._joined(rule, term.cells if enough else cells)
 
-    def _measured(self, rule: Rule, cells: Sequence[Cell], summands: Summands) -> dict[Cell, tuple[Any, ...]]:
+    def _measured(self, rule: CompositeRule, cells: Sequence[Cell], summands: Summands) -> dict[Cell, tuple[Any, ...]]:
         """For each cell, its entries of `CellSums`."""
         if not cells:
             return {}
@@ -147,7 +147,7 @@ class Quadratures:
 
 
 @lru_cache(maxsize=4096)
-def _nodes(rule: Rule, context: Context, cell: Cell, finer: int) -> Samples:
+def _nodes(rule: CompositeRule, context: Context, cell: Cell, finer: int) -> Samples:
     return rule.nodes(context, cell, finer)
 
 

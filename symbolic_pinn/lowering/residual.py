@@ -10,7 +10,7 @@ from torch import Tensor
 
 from symbolic_pinn.errors import Span, UsageError
 from symbolic_pinn.ir.form import Form
-from symbolic_pinn.lowering.batch import Batch, Inputs
+from symbolic_pinn.lowering.batch import Batch, FormulaInputs
 from symbolic_pinn.lowering.lowered import Lowered
 from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.lowering.quadrature import REPORTING, TRAINING, QuadratureGoal, Quadratures
@@ -43,7 +43,7 @@ class PointExpressions:
     ) -> None:
         self.lowered, self.setting, self.spans, self.budget = Lowered(form, exprs), Quadratures(pieces), spans, budget
 
-    def __call__(self, state: Inputs, points: Tensor) -> Tensor:
+    def __call__(self, state: FormulaInputs, points: Tensor) -> Tensor:
         batch = Batch(self.lowered, self.setting, points)
         batch.refine(state, QuadratureGoal.of(points, self.budget))
         return batch.checked(state, self.spans)
@@ -77,8 +77,8 @@ class LoweredQuantity:
             c.name: c.low if math.isfinite(c.low) else 0.0 for c in form.coordinates if c.name not in self.needed
         }
 
-    def __call__(self, state: Inputs, points: Tensor) -> Tensor:
+    def __call__(self, state: FormulaInputs, points: Tensor) -> Tensor:
         """(..., N, *shape)."""
-        values = self.expressions(Inputs(state.read, state.unknowns, [*state.functions, *self.tables]), points)
+        values = self.expressions(FormulaInputs(state.read, state.unknowns, [*state.functions, *self.tables]), points)
         values = torch.complex(values[..., ::2], values[..., 1::2]) if self.complex else values
         return values.reshape((*values.shape[:-1], *self.shape))

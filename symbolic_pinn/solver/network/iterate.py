@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from symbolic_pinn.inference import ParameterVector
 from symbolic_pinn.ir.expansion import CosineExpansion
 from symbolic_pinn.ir.form import Form
-from symbolic_pinn.lowering.batch import Inputs
+from symbolic_pinn.lowering.batch import FormulaInputs
 from symbolic_pinn.lowering.formula import Function
 from symbolic_pinn.lowering.functions import Called, in_double, trainable
 from symbolic_pinn.lowering.host import on_host
@@ -115,11 +115,11 @@ class Trainable:
                 slopes[row, : len(raws)] = torch.stack(torch.autograd.grad(scalar.tensor, raws, materialize_grads=True))
         return slopes
 
-    def state(self, physical: Tensor | None = None) -> Inputs:
+    def state(self, physical: Tensor | None = None) -> FormulaInputs:
         """`physical` may have a row for each point."""
         physical = self.physical() if physical is None else physical
         fitted = {
             i: partial(_expanded, basis, physical[..., self.layout.slices[i]]) for i, basis in self.layout.bases.items()
         }
         functions = [self._known.get(index) or fitted[index] for index in range(len(self.model.functions))]
-        return Inputs(self.passes, physical[..., : len(self._scalars)].unbind(-1), functions)
+        return FormulaInputs(self.passes, physical[..., : len(self._scalars)].unbind(-1), functions)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from symbolic_pinn.lowering.batch import Inputs
+from symbolic_pinn.lowering.batch import FormulaInputs
 from symbolic_pinn.lowering.collocation import BlockTensors
 from symbolic_pinn.networks import buffers
 from symbolic_pinn.solver import distributed
@@ -31,7 +31,7 @@ class Sheet(NamedTuple):
     def is_data(self) -> bool:
         return self.block.constraint.kind == "data"
 
-    def rows(self, state: Inputs) -> Tensor:
+    def rows(self, state: FormulaInputs) -> Tensor:
         return (self.block.values(state) - self.targets) * self.roots
 
 
