@@ -28,6 +28,19 @@ FORWARD = {
         "mm",
         3,
     ),
+    "kernel": ("x in [0, 2[cm]]; field u; u = 1[V] + integral(u(s) for s in [0, 2[cm]])/4[cm]", "u(1[cm])", "V", 2),
+    "modes": (
+        "x in [0, 1[nm]]; parameter n in {1, 2}; eigenvalue E(n) [eV]; -1[hbar]^2/2[m_e]*u'' = E*u; u = 0 on boundary",
+        "E(2)",
+        "eV",
+        4 * 0.37603016,
+    ),
+    "obstacle": (
+        "x in [-2[cm], 2[cm]]; min(2[1/m]*1[cm^2] - w''*1[cm^2], w) = 0; w = 0.1[mm] on boundary",
+        "w(15[mm])",
+        "mm",
+        0.025,
+    ),
     "materials": (
         "x in [0, 3[cm]]; k = 1[W/(m*K)] if x < 10[mm] else 2[W/(m*K)]; (k*T_x)_x = 0\n"
         "T(0) = 0[degC]; T(3[cm]) = 212[degF]",

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,6 +20,7 @@ from symbolic_pinn.output.pictures.slices import Plane
 _MOST_AXES = 48
 _MOST_EXPERIMENTS = 12  # that get a map each
 _CURVES, _MAPS = 5, 3  # drawn from the range of a parameter or of time
+_COARSE = 41  # nodes along a map of residuals that take an integral at every point
 _WIDE = 0.4  # maps flatter than this get a row each
 
 
@@ -122,7 +123,8 @@ def _over_planes(panel: Panel, at: Mapping[int, float], own: list[int], settings
 
 def _maps(panel: Panel, planes: list[Plane], at: Mapping[int, float], free: list[int], note: str = "") -> View:
     def draw(axes: Sequence[Axes]) -> Entries:
-        found = [maps.Map.of(panel, plane) for plane in planes]
+        coarse = panel.deviation and panel.reads_elsewhere
+        found = [maps.Map.of(panel, replace(plane, nodes=_COARSE) if coarse else plane) for plane in planes]
         scale = maps.colouring([each.grids[0] for each in found], panel.deviation)
         for ax, each in zip(axes, found, strict=True):
             plane = each.plane

@@ -17,6 +17,7 @@ from symbolic_pinn.output.pictures.panels import Panel
 from symbolic_pinn.output.pictures.slices import Plane, logarithmic, unit_of
 
 _LEVELS = 40
+_SATURATED = 97  # the percentile of a residual or an error at which its colours end
 _SLENDEREST = 8.0  # beyond this ratio of sides, true proportions would leave nothing to see
 
 
@@ -37,7 +38,7 @@ def colouring(grids: Sequence[np.ndarray], deviation: bool = False) -> ScalarMap
     values = np.concatenate([grid[np.isfinite(grid)] for grid in grids])
     low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
     if deviation and len(values):
-        high = np.percentile(np.abs(values), 99.5)  # one singular corner would leave the rest blank
+        high = np.percentile(np.abs(values), _SATURATED)  # a singular corner or edge would leave the rest blank
         low = -high
     if high - low <= 1e-10 * abs(high):
         low, high = low - (abs(low) * 0.1 or 1.0), high + (abs(high) * 0.1 or 1.0)

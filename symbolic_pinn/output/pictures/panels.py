@@ -10,7 +10,7 @@ import sympy
 from symbolic_pinn.output.labels import labelled, shown_unit
 from symbolic_pinn.output.result import Result, component_names
 from symbolic_pinn.symbolic import places
-from symbolic_pinn.symbolic.expr.atoms import jets_in
+from symbolic_pinn.symbolic.expr.atoms import integral, jets_in
 from symbolic_pinn.symbolic.model import Model, Place, Quantity
 from symbolic_pinn.symbolic.units.registry import NO_UNIT, Unit
 
@@ -38,6 +38,11 @@ class Panel:
     @property
     def expr(self) -> sympy.Expr:
         return self.quantity.components[0]
+
+    @property
+    def reads_elsewhere(self) -> bool:
+        """Whether it holds an integral, a delay or a memory."""
+        return any(integral(index) in self.expr.free_symbols for index in range(len(self.quantity.integrals)))
 
     def values(self, points: np.ndarray) -> np.ndarray:
         values = self.unit.from_si(self.result.components(self.quantity, points))
