@@ -27,6 +27,9 @@ FEATURES = {
     "integral": "x in [0, 1]; t in [0, 1]\nu_t = 0.2*u_xx - mean(u)\nu = 1 + cos(pi*x) at t = 0\nu_x = 0 on boundary",
     "complex field": "t in [0, 2]\ncomplex field h\n1j*h' = abs(h)^2*h\nh(0) = 1.5",
     "unknown": "t in [0, 1]\nunknown k > 0\ny' = -k*y\ny(0) = 1\ny(1) = 0.2",
+    "listed radius": "parameter R in {0.5, 2}\n(x, y) in disk((0, 0), R)\n-laplace(u) = mean(u) + 1\nu = 0 on boundary",
+    "listed load": "t in [0, 3]\nparameter T in {0.5, 1, 2}\ny' = -y + T*delta(t - T)\ny(0) = 1",
+    "unknown of each": "t in [0, 1]\nparameter end in {0.2, 0.5}\nunknown k(end)\ny' = -k*y\ny(0) = 1\ny(1) = end",
     "parameter": "x in [0, 1]\nparameter k in [1, 3]\nu_xx = k*u\nu = 1 on boundary",
 }
 GENERATED = 20  # one problem of each kind in benchmarks/manufactured.py

@@ -41,10 +41,10 @@ class FormFeatures:
         if form not in self._finders:
             self._finders[form] = [FeatureFinder(form, exprs, place) for place, exprs in self._by_place().items()]
         extent = np.array([form.low, form.high])
-        loads = Program([load.position for load in form.loads])(scalars or {})
-        at_loads = Features.of(
-            extent, [(load.axis, np.array([at])) for load, at in zip(form.loads, loads, strict=True)]
-        )
+        known = set(scalars or ())  # a load that moves with a parameter breaks no axis at one place
+        loads = [load for load in form.loads if not form.parameters or load.position.free_symbols <= known]
+        positions = Program([load.position for load in loads])(scalars or {})
+        at_loads = Features.of(extent, [(load.axis, np.array([at])) for load, at in zip(loads, positions, strict=True)])
         return Features.joined(extent, [at_loads, *(finder(scalars, functions) for finder in self._finders[form])])
 
     def _by_place(self) -> dict[Place, list[sympy.Basic]]:

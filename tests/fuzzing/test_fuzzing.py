@@ -39,6 +39,9 @@ RULES = {
         "field u, v; unknown a ~ <NUMBER>, b > 0",
         "complex field u, v",
         "field u, v(t)",
+        "field u, v; parameter a in <LIST>",
+        "field u, v(t); parameter p in <LIST>; unknown a(p)",
+        "field u, v; parameter p in <LIST>; parameter a in [0.25, <NUMBER>]",
         "",
     ],
     "DEFINE": [
@@ -61,7 +64,13 @@ RULES = {
         'data "a.csv" +- <NUMBER>',
         'data "a.csv": t = <COLUMN>, <E> = <COLUMN> +- <COLUMN>',
         'g(t) = table("a.csv", "t", <COLUMN>, linear); v = g(<GIVEN>) <PLACE>',
+        'data "a.csv": p = <COLUMN>, u = <COLUMN> where <FILTER>',
+        'g(t, p) = table("a.csv", "t", <COLUMN>, <COLUMN>, <KIND>) where <FILTER>; v_t = g where <TEST>',
+        'k(x, y) = table("a.csv", "x", <COLUMN>, "T"); u = k <PLACE>, p = <NUMBER>',
     ],
+    "LIST": ["{0.25, <NUMBER>}", '{"a", "b"}', "[0, <NUMBER>]", 'values("a.csv", <COLUMN>) where <FILTER>'],
+    "FILTER": ["<COLUMN> > <NUMBER>", '<COLUMN> is "3"', '"u" is not "1"', "<FILTER> and not <FILTER>", "<TEST>"],
+    "KIND": ["impulse", "linear", "step"],
     "COLUMN": ['"T"', '"u"', "column(<NUMBER>)", "<FUNCTION>(<COLUMN>)", "<COLUMN>*<NUMBER>"],
     "PLACE": ["at x = 0", "on boundary", "elsewhere", "at t = <NUMBER>", "on <SHAPE>", "on boundary where <TEST>"],
     "SHAPE": [
@@ -74,7 +83,7 @@ RULES = {
         "(<SHAPE> & <SHAPE>)",
     ],
     "NUMBER": ["0.5", *["0.25", "1", "2", "0.3"] * 4, "0", "-1", "pi", "1e-300", "1e299", "999", "0.123456789", "2j"],
-    "COORDINATE": ["x", "y", "t"],
+    "COORDINATE": [*["x", "y", "t"] * 3, "a"],
     "FUNCTION": "sin cos tan tanh sech asin exp log log10 sqrt abs sign erf heaviside conj re im f".split(),  # noqa: SIM905
     "GIVEN": [
         "<COORDINATE>",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from symbolic_pinn.solver.spectral.time.stages import Stages
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.features import bands
+from symbolic_pinn.symbolic.features.leaves import sections
 from symbolic_pinn.symbolic.model import Field, Table
 
 
@@ -38,18 +39,19 @@ class Switches:
         levels = [surface.level for surface in self.surfaces]
         nodes = [step.node for step in Program(self.equations).steps if step.operands and jets_in(step.node)]
         nodes += [step.node for step in Program(levels).steps if step.operands]
-        self.narrow = list(dict.fromkeys(found for node in nodes if (found := self._watched(node))))
+        self.narrow = list(dict.fromkeys(found for node in nodes for found in self._watched(node)))
         self.kernel = Kernel(form, [*levels, *(function.argument for function, _ in self.narrow)])
         self._systems: dict[tuple[int, ...], FrozenSystem] = {}
 
-    def _watched(self, node: sympy.Basic) -> tuple[bands.Watched, tuple[tuple[float, float], ...]] | None:
+    def _watched(self, node: sympy.Basic) -> Iterator[tuple[bands.Watched, tuple[tuple[float, float], ...]]]:
         """A function that may change fast, and for a table the stretches of its argument where it does."""
         table = self.system.form.functions[node.index] if hasattr(node, "arguments") else None
-        if isinstance(table, Table) and len(table.knots) > 2 and table.kind != "step":
-            stretches = tuple(map(tuple, bands.steep_stretches(table.knots, np.diff(table.values))))
-            argument = node.arguments[0]
-            return (bands.Watched(argument, "table"), stretches) if stretches and jets_in(argument) else None
-        return (function, ()) if (function := bands.watched(node)) else None
+        if function := bands.watched(node):
+            yield function, ()
+        for slot, knots, lines in sections(node, table) if isinstance(table, Table) and table.kind != "step" else ():
+            if len(knots) > 2 and jets_in(argument := node.arguments[slot]):
+                stretches = bands.steep_stretches(knots, abs(np.diff(lines, axis=0)).max(axis=1))
+                yield from [(bands.Watched(argument, "table"), tuple(map(tuple, stretches)))] * bool(len(stretches))
 
     def frozen(self, modes: Values, sliding: tuple[int, ...]) -> FrozenSystem:
         """The system that reads its modes from a mapping, which the caller may go on changing."""
