@@ -8,7 +8,7 @@ import numpy as np
 
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.sampling import Inputs
-from symbolic_pinn.solver.spectral.space.mesh import Cutter, Mesh, snapped
+from symbolic_pinn.solver.spectral.space.mesh import Cutter, snapped
 
 _NEXT_DEGREE = 0.4  # the weight of the second highest degree, since by symmetry the highest alone may vanish
 # What two more degrees leave of an element's indicator, as a multiple of its decay over the last two, and in range.
@@ -25,7 +25,8 @@ class Indicators:
     """For states (orders + 1, states, size) and an `allowed` error for each of the form's fields.
 
     `squares` is each element's part of the squared error, as a multiple of what is allowed. An element counts with
-    its share of the domain to the `power`: 1 gives the L2 norm, and less allows for errors that spread.
+    its share of the domain to the `power`: 1 gives the L2 norm, and less allows for errors that spread. No
+    element counts with less than `floor`.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class Indicators:
         inputs: Inputs,
         allowed: np.ndarray,
         power: float,
+        floor: float = 0.0,
     ) -> None:
         self.operator, self.space, weak = operator, operator.space, operator.weak
         space, allowed = self.space, allowed[weak.symbols.distributed]
@@ -53,6 +55,7 @@ class Indicators:
         cells = np.prod((mesh.highs - mesh.lows) / (mesh.high - mesh.low), axis=1)[space.elements.cell]
         powers = np.where(np.isin(np.arange(weak.fields), weak.structure.multipliers), 1.0, power)
         weights = self.shares[:, None] * np.maximum(cells, self.shares)[:, None] ** (powers - 1)
+        weights = np.maximum(weights, floor)
         top, before = ((self._energy * (self._depth // 2 == n)).sum(axis=(1, 2)) for n in (0, 1))
         self._decay = np.sqrt(top / (before + 1e-300))
         left = np.clip(_LEFT * self._decay, *_LEFT_RANGE) ** 2
@@ -92,8 +95,8 @@ class Indicators:
         """The factor by which two more degrees are expected to lower the total."""
         return math.sqrt(np.average(np.minimum(self._decay[flagged], 1.0) ** 2, weights=self.squares[flagged]))
 
-    def refined(self, flagged: np.ndarray, knots: list[np.ndarray]) -> Mesh:
-        """The mesh with the flagged elements cut along the axes on which their modes have not decayed."""
+    def cutters(self, flagged: np.ndarray, knots: list[np.ndarray]) -> dict[int, Cutter]:
+        """How to cut the flagged elements' cells: along the axes on which their modes have not decayed."""
         elements, mesh, modes = self.space.elements, self.space.elements.mesh, self.space.basis.modes
         parts = modes**2 / np.maximum((modes**2).sum(axis=1, keepdims=True), 1)
         along, sizes = (
@@ -106,7 +109,7 @@ class Indicators:
         )
         wanted = flagged[:, None] & (along > _ALSO**2 * along.max(axis=1, keepdims=True))
         sides = self._leanings()
-        cutters = {
+        return {
             int(elements.cell[element]): _cutter(
                 mesh.lows[elements.cell[element]],
                 mesh.highs[elements.cell[element]],
@@ -117,7 +120,6 @@ class Indicators:
             for element in np.argsort(self.squares)
             if wanted[element].any()
         }
-        return mesh.refined(cutters)
 
 
 def _cutter(low: np.ndarray, high: np.ndarray, axes: np.ndarray, sides: np.ndarray, knots: list[np.ndarray]) -> Cutter:

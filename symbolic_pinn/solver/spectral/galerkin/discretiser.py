@@ -9,12 +9,14 @@ import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
+from symbolic_pinn.solver.spectral.galerkin import fronts
 from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
 from symbolic_pinn.solver.spectral.galerkin.geometry import Geometry
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.space import Space, total_degree
 from symbolic_pinn.solver.spectral.galerkin.weak_form import WeakForm
 from symbolic_pinn.solver.spectral.space.fields import Elements
+from symbolic_pinn.solver.spectral.space.mesh import Mesh
 
 ENRICHMENT = 2  # degrees, since a symmetric field may lack every other one
 _HIGHEST = {1: (0, 0), 2: (20, 12), 3: (12, 12)}  # the degree that is raised to, by dimension; with cut cells
@@ -51,30 +53,43 @@ class Discretiser:
         elements = self.geometry.elements(self.geometry.first_mesh(domain.low, domain.high, breaks, around))
         return self.operator(elements, self._degree, self.breakpoints.loads(setting))
 
-    def operator(self, elements: Elements, degree: int, loads: list[float], viscosity: float = 0.0) -> GalerkinOperator:
+    def operator(self, elements: Elements, degree: int, loads: list[float], width: float = 0.0) -> GalerkinOperator:
         weak = self.weak
         # Products of three polynomials need half as many points again; in more dimensions part of that must do.
         extra = 2 if weak.linear else 1 + (degree + 1) // 2 if weak.dimension == 1 else 2 + degree // 5
         basis = total_degree(weak.dimension, degree, degree + extra - (weak.dimension == 3))
-        return GalerkinOperator(weak, Space(self.geometry, elements, basis, loads), viscosity)
+        return GalerkinOperator(weak, Space(self.geometry, elements, basis, loads), width)
 
     def enriched(self, operator: GalerkinOperator) -> GalerkinOperator:
         space = operator.space
-        return self.operator(space.elements, space.degree + ENRICHMENT, space.loads, operator.viscosity)
+        return self.operator(space.elements, space.degree + ENRICHMENT, space.loads, operator.width / 4)
 
-    def finer(self, operator: GalerkinOperator, indicators: Indicators) -> GalerkinOperator | None:
-        """The operator of a higher degree or on more elements; None if there can be neither."""
+    def finer(
+        self, operator: GalerkinOperator, indicators: Indicators, coarser: Mesh | None = None, front: bool = False
+    ) -> GalerkinOperator | None:
+        """The operator of a higher degree or on more elements; None if there can be neither.
+
+        `coarser` is the mesh to cut, if it is not the operator's own. With `front`, a travelling one is expected.
+        """
         space, flagged = operator.space, indicators.flagged(_GOAL)
         raised = self._raised(space, indicators, flagged)
         if raised > space.degree and self._fits(space.count, raised):
-            return self.operator(space.elements, raised, space.loads, operator.viscosity)
-        elements = self.geometry.elements(indicators.refined(flagged, self._knots))
+            return self.operator(space.elements, raised, space.loads, operator.width)
+        cutters = indicators.cutters(flagged, self._knots)
+        if front and len(space.elements.mesh) == space.count:
+            cutters |= fronts.ahead(space.elements.mesh, flagged)
+        if not cutters:
+            return None
+        mesh = coarser or space.elements.mesh
+        centres = ((space.elements.mesh.lows + space.elements.mesh.highs) / 2)[list(cutters)]
+        mesh = mesh.refined(dict(zip(mesh.locate(centres).tolist(), cutters.values(), strict=True)))
+        elements = self.geometry.elements(mesh)
         # A degree that was raised while that was cheap is wasted on the many small elements around a singularity.
         singular = indicators.decay(flagged) > _SMOOTH / 2 and len(elements) * self.weak.fields * space.modes > _CHEAP
         degree = min(space.degree, self._degree + 1) if singular and self.weak.form.time is None else space.degree
-        if len(elements.mesh) == len(space.elements.mesh) or not self._fits(len(elements), degree):
+        if not self._fits(len(elements), degree):
             return None
-        return self.operator(elements, degree, space.loads, operator.viscosity)
+        return self.operator(elements, degree, space.loads, operator.width)
 
     def _raised(self, space: Space, indicators: Indicators, flagged: np.ndarray) -> int:
         """The next degree, where the error is everywhere and falls fast enough with it; else the present one."""
@@ -92,6 +107,6 @@ class Discretiser:
     def _fits(self, count: int, degree: int) -> bool:
         """Whether the check of higher degree, which follows every solve, would fit in memory."""
         dimension = self.weak.dimension
-        width = self.weak.fields * math.comb(degree + ENRICHMENT + dimension, dimension)
+        block = self.weak.fields * math.comb(degree + ENRICHMENT + dimension, dimension)
         fill = {1: 12.0, 2: 5 + 2.2 * math.log2(count), 3: 7 + 3 * count ** (1 / 3)}[dimension]
-        return count * width**2 * min(fill + 2 * dimension + 1, 2 * count + 2) < 2 * _MOST_ENTRIES and count < 6000
+        return count * block**2 * min(fill + 2 * dimension + 1, 2 * count + 2) < 2 * _MOST_ENTRIES and count < 6000

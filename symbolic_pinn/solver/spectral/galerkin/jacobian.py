@@ -74,9 +74,8 @@ class Jacobian:
         values = sample.evaluate(volume.derivatives, self.operator.site, jets, inside.size)[:, 0]
         found: Factors = defaultdict(dict)
         for (row, c, _), factor in zip(volume.partials, np.where(np.isfinite(values), values, 0.0), strict=True):
-            found[c.rate, self.weak.volume_rows[row], c.field][(0,) * self.weak.dimension, c.orders] = (
-                factor * inside.weights
-            )
+            equation, test = self.weak.volume_tests[row]
+            found[c.rate, equation, c.field][test, c.orders] = factor * inside.weights
         return found
 
     def _on_faces(self, sample: Sample, time: np.ndarray) -> tuple[Factors, Factors]:

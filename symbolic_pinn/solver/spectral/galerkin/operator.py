@@ -25,7 +25,7 @@ from symbolic_pinn.solver.spectral.galerkin.traces import (
     full_points,
     site_of,
 )
-from symbolic_pinn.solver.spectral.galerkin.weak_form import PENALTY, SHOCK_WIDTH, WeakForm
+from symbolic_pinn.solver.spectral.galerkin.weak_form import PENALTY, VISCOSITY, WeakForm
 from symbolic_pinn.solver.spectral.scheme import Unsupported
 from symbolic_pinn.solver.spectral.space.collocation import CollocationPoints
 from symbolic_pinn.solver.spectral.time.system import Unknowns
@@ -42,10 +42,10 @@ class Rule(NamedTuple):
 
 
 class GalerkinOperator:
-    """`viscosity` is the diffusivity that spreads shocks, where the weak form has one."""
+    """`width` is that of mollified jumps and of viscous shocks, on a line."""
 
-    def __init__(self, weak: WeakForm, space: Space, viscosity: float = 0.0) -> None:
-        self.weak, self.space, self.viscosity, self.form = weak, space, viscosity, weak.form
+    def __init__(self, weak: WeakForm, space: Space, width: float = 0.0) -> None:
+        self.weak, self.space, self.width, self.form = weak, space, width, weak.form
         self.shape = (space.count, weak.fields, space.modes)
         self.distributed = space.count * weak.fields * space.modes
         self.size = self.distributed + len(weak.lumped)
@@ -112,7 +112,7 @@ class GalerkinOperator:
         ]
 
     def inputs(self, times: np.ndarray, setting: ParameterValues) -> Inputs:
-        values = {**setting.scalars, SHOCK_WIDTH: self.viscosity}
+        values = {**setting.scalars, VISCOSITY: self.width and self.width * self.weak.speed(setting)}
         if self.form.time is not None:
             values[self.form.coordinates[self.form.time].symbol] = times[:, None]
         return Inputs(values, setting.functions, setting)
@@ -130,8 +130,12 @@ class GalerkinOperator:
         terms = self.uniform(sample, {})[..., None] * sample.coefficients[self._uniform_rows].reshape(-1, *batch, *own)
         total = (self._to_rows @ terms.reshape(len(terms), sample.coefficients[0].size)).reshape(-1, *batch, *own)
         total *= space.volumes[:, None]
-        if weak.volume_rows:
-            total[weak.volume_rows] += self._volume(sample, self.jets(sample, space.inside, weak.volume))
+        if weak.volume_tests:
+            tested = self._volume(sample, self.jets(sample, space.inside, weak.volume))
+            for (equation, orders), part in zip(weak.volume_tests, tested, strict=True):
+                total[equation] += space.differentiated(part.reshape(-1, *own), orders, transposed=True).reshape(
+                    part.shape
+                )
         if weak.face_terms:
             jets, defects = self.face_defects(sample, times)
             terms = self.face(sample, jets) * defects[self.term_defects]

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import numpy as np
+import sympy
 
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.galerkin.jacobian import Jacobian
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
+from symbolic_pinn.solver.spectral.galerkin.tables import Table
 from symbolic_pinn.solver.spectral.galerkin.tangent import tangent_of
 from symbolic_pinn.solver.spectral.galerkin.traces import full_points
+from symbolic_pinn.solver.spectral.space.collocation import CollocationPoints
 from symbolic_pinn.solver.spectral.time.initial import InitialValues, PointState
 from symbolic_pinn.solver.spectral.time.system import State
+from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic.expr.algebra import choose
+from symbolic_pinn.symbolic.expr.nodes import facts
+from symbolic_pinn.symbolic.model import Place
 
 _MOST_STEPS = 20
 _SETTLED = 1e-10
@@ -20,10 +27,10 @@ def initial_state(
     jacobian: Jacobian, initial: InitialValues, time: float, setting: ParameterValues, sensitivities: bool
 ) -> State:
     operator = jacobian.operator
-    weak, inside = operator.weak, operator.space.inside
+    weak, inside = operator.weak, _table_for(operator, initial)
     points, regions = full_points(weak, inside.points, time), operator.space.elements.region[inside.elements]
     state = _projected(
-        operator, initial.at(points, regions, weak.order + weak.symbols.channels, setting, sensitivities)
+        operator, initial.at(points, regions, weak.order + weak.symbols.channels, setting, sensitivities), inside
     )
     times, values = np.array([time]), state.values[:, None]
     for index, each in enumerate(weak.structure.lumped, operator.distributed):
@@ -61,6 +68,22 @@ def kicked_state(
     return after
 
 
+def _table_for(operator: GalerkinOperator, initial: InitialValues) -> Table:
+    """The space's own points, or a rule that is broken where an initial value jumps across the elements."""
+    space, form, mesh = operator.space, operator.form, operator.space.elements.mesh
+    tests = [node for expr in initial.kernel.exprs for node in facts(expr).switches]
+    tests += [block.place.where for block in initial.conditions]
+    axes = {form.coordinates[axis].symbol for axis in form.space}
+    if all(len(test.free_symbols & axes) < 2 for test in tests):
+        return space.inside
+    boxes, place = np.stack([mesh.lows, mesh.highs], axis=1), Place(initial.conditions[0].place.pinned)
+    choices = [choose([(sympy.S.One, test), (sympy.S.Zero, sympy.true)]) for test in tests[-len(initial.conditions) :]]
+    rule = places.rule_on_cells(form, place, space.basis.order(0) + 2, list(boxes), [*initial.kernel.exprs, *choices])
+    points = rule.points[:, form.space]
+    owners = space.elements.find(points, places.region_of(form, rule.points))
+    return space.table(CollocationPoints(points, owners, rule.weights, np.zeros_like(points), owners))
+
+
 def _at_points(operator: GalerkinOperator, y: np.ndarray) -> np.ndarray:
     """From (..., size) to (..., fields, points)."""
     symbols, inside = operator.weak.symbols, operator.space.inside
@@ -73,17 +96,18 @@ def _at_points(operator: GalerkinOperator, y: np.ndarray) -> np.ndarray:
     return values
 
 
-def _projected(operator: GalerkinOperator, found: PointState) -> State:
+def _projected(operator: GalerkinOperator, found: PointState, table: Table | None = None) -> State:
     values, moved = found
-    return State(project(operator, values), None if moved is None else project(operator, moved))
+    return State(project(operator, values, table), None if moved is None else project(operator, moved, table))
 
 
-def project(operator: GalerkinOperator, values: np.ndarray) -> np.ndarray:
-    """From (..., fields, points) values at the space's own points to (..., size)."""
+def project(operator: GalerkinOperator, values: np.ndarray, table: Table | None = None) -> np.ndarray:
+    """From (..., fields, points) values at a table's points, by default the space's own, to (..., size)."""
     symbols, space, lead = operator.weak.symbols, operator.space, values.shape[:-2]
-    own = values[..., symbols.distributed, :].reshape(-1, space.inside.size)
+    table = table or space.inside
+    own = values[..., symbols.distributed, :].reshape(-1, table.size)
     level = own[:, :1]  # a constant is kept exactly
-    tested = space.inside.tested((own - level) * space.inside.weights) / space.volumes[:, None]
+    tested = table.tested((own - level) * table.weights) / space.volumes[:, None]
     tested[..., 0] += level
     y = np.zeros((*lead, operator.size))
     y[..., : operator.distributed] = (

@@ -189,25 +189,43 @@ class Space:
         result[..., self.cut, :, :] = coefficients[..., self.cut, :, :] @ self._to_legendre.mT
         return result
 
+    def _overlaps(self, other: Space) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Boxes that each lie in one element of this space and one of the other: those elements, and the corners."""
+        elements = self.elements
+        if self.basis.dimension > 1 or len(self.cut) or other.elements is elements:
+            return (
+                np.arange(self.count),
+                other.elements.find(elements.anchor, elements.region),
+                elements.low,
+                elements.high,
+            )
+        edges = np.unique([*elements.low[:, 0], *other.elements.low[:, 0], elements.high[-1, 0]])[:, None]
+        mine, theirs = (
+            np.searchsorted(each.low[:, 0], edges[:-1, 0], side="right") - 1 for each in (elements, other.elements)
+        )
+        return mine, theirs, edges[:-1], edges[1:]
+
     def transfer_from(self, other: Space) -> Callable[[np.ndarray], np.ndarray]:
-        """The map of (..., elements, fields, modes) coefficients from a space of coarser, nested elements."""
-        parents = other.elements.find(self.elements.anchor, self.elements.region)
-        if other.elements is self.elements and other.degree <= self.degree:
+        """Projects (..., elements, fields, modes) coefficients from a coarser space, or from any on a line."""
+        mine, parents, low, high = self._overlaps(other)
+        if other.elements is self.elements:
             matrices = np.eye(self.modes, other.modes)
         else:
             nodes, weights = gauss(max(self.degree, other.degree) + 1)
-            places = self.elements.low[..., None] + (nodes + 1) / self.stretch[..., None]
-            local = (places - other.elements.low[parents, :, None]) * other.stretch[parents, :, None] - 1
+            places = low[..., None] + (nodes + 1) / 2 * (high - low)[..., None]
             own, theirs = (
-                legendre.legvander(x, s.degree) * np.sqrt(2 * np.arange(s.degree + 1) + 1)
-                for x, s in ((nodes, self), (local, other))
+                legendre.legvander((places - s.elements.low[e, :, None]) * s.stretch[e, :, None] - 1, s.degree)
+                * np.sqrt(2 * np.arange(s.degree + 1) + 1)
+                for s, e in ((self, mine), (other, parents))
             )
-            along = (own.T * weights) @ theirs
+            along = (own.mT * weights * ((high - low) * self.stretch[mine] / 2)[..., None, None]) @ theirs
             pairs = enumerate(zip(self.basis.modes.T, other.basis.modes.T, strict=True))
-            matrices = math.prod((along[:, axis, mine[:, None], old] for axis, (mine, old) in pairs), start=np.ones(1))
+            matrices = math.prod((along[:, axis, new[:, None], old] for axis, (new, old) in pairs), start=np.ones(1))
+        starts = np.flatnonzero(np.diff(mine, prepend=-1))
 
         def transfer(coefficients: np.ndarray) -> np.ndarray:
             result = other.legendre_coefficients(coefficients)[..., parents, :, :] @ matrices.mT
+            result = np.add.reduceat(result, starts, axis=-3) if len(mine) > self.count else result
             result[..., self.cut, :, :] = result[..., self.cut, :, :] @ self._from_legendre.mT
             return result
 

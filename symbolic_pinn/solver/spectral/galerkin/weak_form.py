@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import combinations_with_replacement, permutations
+from itertools import combinations_with_replacement, permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ import sympy
 from sympy import S
 
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.solver.kernels import ParameterValues, site_values
 from symbolic_pinn.solver.spectral.galerkin.integrand import Component, Integrand, Orders
 from symbolic_pinn.solver.spectral.galerkin.structure import Line, jet_symbol, structure_of
 from symbolic_pinn.solver.spectral.scheme import Unsupported
@@ -27,10 +28,11 @@ from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.algebra import apply, power
 from symbolic_pinn.symbolic.expr.calculus import total_derivative
+from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Place
 
 PENALTY = sympy.Symbol("@penalty", real=True)  # the constant of the element's inverse trace inequality, per length
-SHOCK_WIDTH = sympy.Symbol("@width", real=True)  # over which a vanishing viscosity spreads a shock
+VISCOSITY = sympy.Symbol("@viscosity", real=True)  # the vanishing diffusivity that spreads a shock
 _SAFETY, _MIXED_SAFETY = (
     1,
     4,
@@ -61,9 +63,11 @@ class WeakForm:
         self.symbols = symbols = self.structure.symbols
         self.dimension, self.fields = len(form.space), len(symbols.distributed)
         self._coordinates = [coordinate.symbol for coordinate in form.coordinates]
-        self.operator = Integrand(symbols, [form.volume * line.expr for line in self.structure.equations])
+        self.stated = self.operator = Integrand(symbols, [form.volume * line.expr for line in self.structure.equations])
+        self._coefficients = {(row, component): expr for row, component, expr in self.operator.partials}
         self.conditions = list(self.structure.conditions)
-        self.viscous = self._forms_shocks()
+        self.viscous, self._speeds = self._forms_shocks(), Program([])
+        self._fastest: tuple[ParameterValues | None, float] = (None, 0.0)
         if self.viscous:
             self._add_viscosity()
         self._coefficients = {(row, component): expr for row, component, expr in self.operator.partials}
@@ -97,6 +101,14 @@ class WeakForm:
         ]
         self.past_slots = sorted({(k, i) for k, i in slots if k > symbols.order(k)})
         self.order = max(*self.rates, *self.scalar_rates, 0)
+
+    @cached_property
+    def parabolic(self) -> bool:
+        """Whether jumps are smoothed out: every field that evolves is of first order in time, and diffuses."""
+        spatial = {(row, c.field) for row, c, _ in self.stated.partials if any(c.orders)}
+        diffusing = {row for row, c, _ in self.stated.partials if row == c.field and sum(c.orders) in (2, 4)}
+        evolving = {row for row, _ in spatial if self.rates[row]}
+        return max(self.rates) == 1 and evolving <= diffusing
 
     @cached_property
     def elliptic(self) -> bool:
@@ -149,9 +161,9 @@ class WeakForm:
         zeros: list[dict[sympy.Symbol, sympy.Expr]] = [{} for _ in range(self.fields)]
         for row, component in self.uniform:
             zeros[row][self.operator.components[component]] = S.Zero
-        rest = [expr.xreplace(zero) for expr, zero in zip(self.operator.exprs, zeros, strict=True)]
-        self.volume_rows = [row for row, expr in enumerate(rest) if expr != 0]
-        self.volume = Integrand(self.symbols, [rest[row] for row in self.volume_rows])
+        rest = {(row, self._orders(())): self.operator.exprs[row].xreplace(zero) for row, zero in enumerate(zeros)}
+        rest = {test: expr for test, expr in rest.items() if expr != 0} | self._degenerate()
+        self.volume_tests, self.volume = list(rest), Integrand(self.symbols, list(rest.values()))
 
     def _gather_faces(self) -> None:
         parts: dict[FaceTerm, list[sympy.Expr]] = defaultdict(list)
@@ -220,6 +232,8 @@ class WeakForm:
                 evens[row, field, rate].add(sum(orders))
         for key, orders in evens.items():
             top = (-1) ** (max(orders) // 2) * self._principal(*key, max(orders))
+            if key == (key[0], key[0], 0) and any(row == key[0] and any(test) for row, test in self.volume_tests):
+                top = _sign(self._mass(key[0], key[0])) * _abs(top)
             for order in sorted(orders):
                 size = top if order == max(orders) else _sign(top) * _abs(self._principal(*key, order))
                 yield from self._on_jumps(*key, order, self.safety * size)
@@ -235,10 +249,10 @@ class WeakForm:
     def _speed(self, field: int) -> sympy.Expr:
         """A bound on the speeds of the waves that carry a field, which no change of the fields' units alters."""
         squares = [
-            _abs(product / (self._mass(field, field) * self._mass(other, other)))
+            _abs(coupling / (self._mass(field, field) * self._mass(other, other)))
             for other in range(self.fields)
             if other != field and self._is_first_order(other)
-            if (product := self._principal(field, other, 0, 1) * self._principal(other, field, 0, 1)) != 0
+            if (coupling := self._principal(field, other, 0, 1) * self._principal(other, field, 0, 1)) != 0
         ]
         own = self._principal(field, field, 0, 1) / self._mass(field, field)
         return power(sympy.Add(own**2, *squares), S.Half) if squares else _abs(own)
@@ -262,8 +276,8 @@ class WeakForm:
             for flux in range(self.fields):  # diffusion written as a first-order system
                 law = self._coefficients.get((flux, Component(flux, 0, (0,) * self.dimension)))
                 if law is not None and flux not in speeds and flux not in self.structure.multipliers:
-                    product = self._principal(row, flux, 0, 1) * self._principal(flux, row, 0, 1)
-                    yield from self._on_jumps(row, row, 0, 2, _sign(self._mass(row, row)) * _abs(product / law))
+                    coupling = self._principal(row, flux, 0, 1) * self._principal(flux, row, 0, 1)
+                    yield from self._on_jumps(row, row, 0, 2, _sign(self._mass(row, row)) * _abs(coupling / law))
 
     def _forms_shocks(self) -> bool:
         """Whether the equations are a nonlinear first-order system on a line, whose solution may not stay smooth."""
@@ -279,17 +293,48 @@ class WeakForm:
         )
 
     def _add_viscosity(self) -> None:
-        """Diffuses the conserved quantities over `SHOCK_WIDTH`, which selects the entropy solution."""
-        self._coefficients = {(row, component): expr for row, component, expr in self.operator.partials}
+        """Diffuses the conserved quantities, which selects the entropy solution."""
         slopes = [jet_symbol(self.symbols, field, 0, (1,)) for field in range(self.fields)]
         moving = [field for field in range(self.fields) if self._speed(field) != 0]
+        self._speeds = Program([self._speed(field).xreplace({self._normal(0): S.One}) for field in moving])
         exprs = list(self.operator.exprs)
         for row in moving:
             gradient = sympy.Add(*(self._mass(row, field) * slope for field, slope in enumerate(slopes)))
-            exprs[row] -= SHOCK_WIDTH * self._along(gradient, 0)
+            exprs[row] -= VISCOSITY * self._along(gradient, 0)
         self.operator = Integrand(self.symbols, exprs)
         if not self.form.coordinates[self.form.space[0]].periodic:
             self.conditions += [Line(slopes[field], Place(boundary=True)) for field in moving]
+
+    def speed(self, setting: ParameterValues) -> float:
+        """The speed of the fastest wave, over the fields' expected ranges."""
+        if self._speeds.outputs and setting is not self._fastest[0]:
+            form, scales = self.form, self.form.scales
+            unit = np.random.default_rng(0).uniform(-1, 1, (len(form.coordinates) + len(form.fields), 64))
+            values = site_values(
+                form, ((form.high + form.low) + (form.high - form.low) * unit[: len(form.low)].T) / 2, 0, None
+            )
+            fields = scales.field_shift[:, None] + scales.field_scale[:, None] * unit[len(form.low) :]
+            for symbol in set(self._speeds.inputs) - values.keys():
+                values[symbol] = fields[jet.field] if (jet := atoms.jet_of(symbol)) else 0.0
+            speeds = np.hstack(self._speeds(values | setting.scalars, setting.functions))
+            fastest = speeds[np.isfinite(speeds)].max(initial=0.0)
+            self._fastest = setting, float(fastest or scales.lengths[form.space[0]] / scales.lengths[form.time])
+        return self._fastest[1]
+
+    def _degenerate(self) -> dict[tuple[int, Orders], sympy.Expr]:
+        """Fluxes that turn a negative diffusivity positive within each element, by equation and test derivative.
+
+        They are for a diffusivity that vanishes with its field, which errors may take below 0, and are conservative.
+        """
+        fluxes = {}
+        for row, axis in product(range(self.fields), range(self.dimension)):
+            value, slope = (jet_symbol(self.symbols, row, 0, self._orders((axis,) * order)) for order in (0, 1))
+            diffusion = self._coefficients.get((row, Component(row, 0, self._orders((axis, axis)))), S.Zero)
+            mass = self._mass(row, row)
+            if value in diffusion.free_symbols and mass != 0 and diffusion.xreplace({value: S.Zero}) == 0:
+                excess = apply(sympy.Max, _sign(mass) * diffusion, S.Zero)
+                fluxes[row, self._orders((axis,))] = 2 * _sign(mass) * excess * slope
+        return fluxes
 
     def _boundary(self) -> tuple[Integrand, list[int]]:
         """The conditions, with the time derivatives of those whose field is also differentiated in space and time."""

@@ -18,6 +18,7 @@ _ROUNDING = 2e-14  # the relative error of a coefficient
 _FROM_ZERO = 1e-6  # a field that starts at 0 has no relative error until it passes this share of its scale
 _DEPTH = 1e-12  # the share of its scale down to which a decaying field is followed, where no growth is known
 _NEWTON = 0.02  # the stage equations' share of the tolerance; their errors add up from step to step
+_ROUGHEST = 1e-2  # of its scale: the most that a field's stage equations are relaxed to, early on
 _KINK = 1e-3  # near a zero a field counts as large as its change over this share of the longest step
 
 
@@ -52,7 +53,7 @@ class Controller:
 
     def allowed(self, unknowns: Unknowns, state: np.ndarray, time: float, elapsed: float) -> np.ndarray:
         """The error that each field may have in a step from this state and time, `elapsed` after the last jump."""
-        sizes = np.sqrt(unknowns.totals(state[0] ** 2))
+        sizes = self._sizes = np.sqrt(unknowns.totals(state[0] ** 2))
         if self._origin is None:
             self._origin = unknowns.totals(unknowns.unit * state[0])
             self._floors = _FROM_ZERO * self.scales * (sizes == 0)
@@ -73,7 +74,9 @@ class Controller:
         return _DEPTH * math.exp(np.interp(sign * time, sign * times, logs) - logs[-1])
 
     def newton_tolerance(self, allowed: np.ndarray) -> np.ndarray:
-        return _NEWTON * allowed
+        return _NEWTON * np.minimum(
+            allowed, max(self.accuracy.target, _ROUGHEST) * self.scales + _ROUNDING / _NEWTON * self._sizes
+        )
 
     def error(self, unknowns: Unknowns, modes: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """Each field's error in a step, as a multiple of what is allowed. `modes` are of the jets."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 
 import numpy as np
@@ -130,6 +130,8 @@ class Evolution:
         self.end = high if start == low else low
         self._ode = len(form.coordinates) == 1
         self._last: Run | None = None
+        self._checked: Run | None = None
+        self._promoted: Run | None = None
         self._singular = isinstance(form, ChannelForm) and form.singular
 
     @property
@@ -141,13 +143,18 @@ class Evolution:
         return tol * (0.1 if self._ode else 0.8)
 
     def solve(self, setting: ParameterValues, target: float, sensitivities: bool = False) -> Run:
+        promoted, self._promoted = self._promoted, None
+        if promoted and promoted.setting is setting and not sensitivities:
+            return promoted
         last = (
             self._last
             if self._last and not far_apart(self._last.setting, setting, [] if self._ode else self.moving)
             else None
         )
-        system = last.integrator.system if last else self._first(setting)
-        run = self._run(system, setting, self._accuracy(target, system, last), self._stages(), sensitivities, last)
+        system = (last.integrator.system if last else self._first(setting)).restarted(target)
+        run = self._run(
+            system, setting, self._accuracy(target, system, last), self._stages(system), sensitivities, last
+        )
         if run.reach == 1:
             wanted = self._accuracy(target, system, run)
             leapt = wanted.growth and not run.integrator.control.accuracy.growth and not self._followed(run)
@@ -156,7 +163,9 @@ class Evolution:
                 or (run.integrator.control.accuracy.scales > _MISJUDGED * wanted.scales).any()
                 and not (self._ode and wanted.relative)
             ):
-                run = self._run(run.integrator.system, setting, wanted, self._stages(), sensitivities, run)
+                run = self._run(
+                    run.integrator.system.restarted(target), setting, wanted, self._stages(system), sensitivities, run
+                )
         self._last = run if run.reach == 1 else self._last
         return run
 
@@ -171,18 +180,27 @@ class Evolution:
             self._accuracy(target / (_FINER if self._ode else _FINER / 2), coarse.integrator.system, coarse),
             adapt=False,
         )
-        system, stages = coarse.integrator.system.enriched(), self._stages() + (2 if self._ode else 1)
+        system, stages = (
+            coarse.integrator.system.enriched(),
+            self._stages(coarse.integrator.system) + (2 if self._ode else 1),
+        )
         fine = self._run(system, coarse.setting, accuracy, stages, sensitivities, coarse)
-        return fine if fine.reach == 1 else None
+        self._checked = fine if fine.reach == 1 else None
+        return self._checked
 
     def moved(self, fine: Run, setting: ParameterValues, target: float) -> Run:
         before = fine.integrator
-        system = before.system
+        system = before.first_system
         if not self._ode and (setting.parameters != fine.setting.parameters)[self.moving].any():
             system = self.solve(setting, target).integrator.system.enriched()
         return self._run(system, setting, before.control.accuracy, before.tableau.stages, True, fine)
 
     def tightened(self, target: float, coarse: Run, factor: float) -> float:
+        system = coarse.integrator.system
+        if system.least_ratio and system is not system.restarted(target) and self._checked:
+            # A front's cost grows with the square of the target, so the check itself is the next coarse run.
+            self._promoted = self._checked
+            return target / 2
         return min(target, 3 * coarse.score) * max(factor, 1e-4 if self._ode else 0.02)
 
     def estimate(self, pair: Pair) -> ErrorEstimate:
@@ -199,17 +217,22 @@ class Evolution:
         mean, deviation = fine.moments
         sizes = np.maximum(np.abs(mean), 1e-2 * self.form.scales.field_scale * (self._noise(fine) > deviation))
         gaps = relative_gaps(np.sqrt(squares), deviation, sizes + 1e-300)[: len(fine.setting.model.fields)]
-        error, worst = finer_error(gaps.max(), coarse.score, fine.score), int(gaps.argmax())
+        error, worst = (
+            finer_error(gaps.max(), coarse.score, max(fine.score, coarse.integrator.system.least_ratio * coarse.score)),
+            int(gaps.argmax()),
+        )
         return ErrorEstimate(error, error / tol, self.form.fields[worst].name, point[worst])
 
     def _noise(self, run: Run) -> np.ndarray:
         """The spread below which a field that should vanish is only the others' error."""
         return self.form.scales.field_scale * (1e-13 if self._ode else max(run.score, 1e-11))
 
-    def _stages(self) -> int:
+    def _stages(self, system: SemiDiscrete) -> int:
         """More stages take longer steps. They are nearly free while Python's own overhead is most of a step."""
         digits, dimension = -math.log10(self.budget.request.tol), len(self.form.coordinates) - 1
-        least, most = ((7, 9 if len(self.form.fields) < 12 else 7), (4, 7), (4, 7))[min(dimension, 2)]
+        least, most = ((7, 9 if len(self.form.fields) < 12 else 7), (4, 7))[min(dimension, 1)]
+        if system.linear and not system.forgets:  # waves, whose equal steps reuse one factorisation
+            least, most = 7, max(most, 8)
         return min(max(round(least - 2 + 0.6 * digits), least), most)
 
     def _followed(self, run: Run) -> bool:
@@ -231,7 +254,7 @@ class Evolution:
         if isinstance(self.form, ChannelForm) and not self._ode:  # a remembered operand is as good as its fields
             scales = scales * np.where(np.arange(len(scales)) < len(self.form.original.fields), 1.0, _UNJUDGED)
         relative = growth is not None or (self._ode and not (system.constant and integrator_for(system) is Integrator))
-        layered = self._singular or not (self._ode or growth)
+        layered = self._singular or (system.forgets and not growth)
         return Accuracy(target, scales, relative, growth, self._settling if layered else 0.0)
 
     @cached_property
@@ -283,11 +306,9 @@ class Evolution:
 
     def _differences(self, coarse: Run, fine: Run) -> tuple[np.ndarray, np.ndarray]:
         """Each field's mean squared difference, and a point near which it is largest."""
-        system, sign = fine.integrator.system, math.copysign(1.0, self.end - self.start)
-        unknowns, (nodes, weights) = system.unknowns, gauss(fine.integrator.tableau.stages + 1)
+        sign, (nodes, weights) = math.copysign(1.0, self.end - self.start), gauss(fine.integrator.tableau.stages + 1)
         edges = sign * np.unique([sign * step.end for step in (*coarse.steps, *fine.steps)] + [sign * self.start])
-        transfers = {id(step.system): step.system for step in coarse.steps}
-        carried = {key: system.transfer_from(other) for key, other in transfers.items()}
+        transfer = lru_cache(maxsize=1)(lambda new, old: new.transfer_from(old))
         middles = sign * (edges[1:] + edges[:-1]) / 2
         indices = [np.searchsorted([sign * step.end for step in run.steps], middles) for run in (coarse, fine)]
         times = edges[:-1, None] + (nodes + 1) / 2 * np.diff(edges)[:, None]
@@ -299,18 +320,21 @@ class Evolution:
                 legendre.legvander(2 * (times - starts) / (ends - starts) - 1, degree)
                 * np.sqrt(2 * np.arange(degree + 1) + 1)
             )
-        by_entry, by_time = np.zeros(len(unknowns.field)), []
+        totals, largest = np.zeros((2, len(self.form.fields)))
+        points = np.zeros((len(self.form.fields), len(self.form.coordinates)))
         shares = np.abs(np.diff(edges)) / abs(self.end - self.start)
         # Between the two runs' times for one jump, the error counts as the jump times that share of the span.
         early, late = (np.isin(edges, run.integrator.jumps) for run in (coarse, fine))
         slivers = (early[:-1] & late[1:] | late[:-1] & early[1:]) & (shares < _SLIVER) & ~(early & late)[1:]
         for part, share in enumerate(np.where(slivers, shares**2 * max(slivers.sum(), 1), shares)):
             poor, rich = coarse.steps[indices[0][part]], fine.steps[indices[1][part]]
-            difference = tables[0][part] @ carried[id(poor.system)](poor.modes) - tables[1][part] @ rich.modes
-            by_entry += (squares := share * weights @ difference**2)
-            by_time.append(unknowns.totals(squares))
-        points = np.zeros((len(self.form.fields), len(self.form.coordinates)))
-        points[:, self.axis] = sign * middles[np.argmax(by_time, axis=0)]
-        if not self._ode:
-            points[:, self.form.space] = system.largest(by_entry * unknowns.share)
-        return unknowns.totals(by_entry), points
+            carried = transfer(rich.system, poor.system)(poor.modes)
+            squares = share * weights @ (tables[0][part] @ carried - tables[1][part] @ rich.modes) ** 2
+            totals += (own := rich.system.unknowns.totals(squares))
+            if (worse := own > largest).any():
+                largest[worse], points[worse, self.axis] = own[worse], sign * middles[part]
+                if not self._ode:
+                    points[np.ix_(worse, self.form.space)] = rich.system.largest(squares * rich.system.unknowns.share)[
+                        worse
+                    ]
+        return totals, points

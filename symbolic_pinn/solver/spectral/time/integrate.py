@@ -22,6 +22,7 @@ _FAILED = 0.25  # the factor on a step whose stage equations could not be solved
 _STRETCH = 1.15  # a step is lengthened by up to this to reach a breakpoint
 _SNAP = 0.4  # and shortened by up to this share to end on a row of a table
 _SHORTEST, _SHORTEST_AT_ZERO = 1e-13, 1e-60  # a step, as a share of its time and of the whole span
+_AFTER = 1e-13  # of the span: just past a breakpoint
 _SMALL = 1e-8  # a field that is followed below this share of its scale may be rounding error
 _NOISE_MARGIN = 100.0
 
@@ -75,6 +76,7 @@ class Integrator:
         first: float = math.inf,
     ) -> None:
         self.system, self.setting, self.schedule, self.tableau = system, setting, schedule, tableau
+        self.first_system = system
         self.span, self._proceed = abs(schedule.end - schedule.start), proceed
         self.control = Controller(accuracy, tableau, self.span, derivatives=system.partition.elements is None)
         self.time = self._since = schedule.start
@@ -128,7 +130,7 @@ class Integrator:
             return
         modes, times = self._modes(values, jets), self.tableau.times(start, end)
         errors = control.error(unknowns, modes, allowed)
-        if (error := float(errors.max())) > 1:
+        if (error := max(float(errors.max()), system.pointwise_error(modes[0], allowed))) > 1:
             if (allowed < _SMALL * control.accuracy.target * control.scales)[errors > 1].any():
                 control.raise_floors(_NOISE_MARGIN * self.stages.noise(times, jets))
             self.length = length * control.rejected(error)
@@ -136,6 +138,7 @@ class Integrator:
         in_space, finer = system.refined(times, jets, self.setting, allowed, control.accuracy.adapt)
         if finer:
             self._switch(*finer)
+            self.stages.guess = (end, finer[1](jets)) if self.steps else None
             return
         if not self._admits(end, jets):
             return
@@ -199,10 +202,18 @@ class Integrator:
             self._arrive()
 
     def _arrive(self) -> None:
-        """Applies the impulses at a breakpoint."""
+        """Applies the impulses at a breakpoint, and mollifies any jump in space that arises there."""
         self._since, self.stages.restarted = self.time, True
         if (loads := self.schedule.impulses.get(self.time)) and self.time != self.schedule.end:
             self.state = self.system.kicked(self.time, self.state, loads, self.setting, self.schedule.sign)
+        if self.time == self.schedule.end:
+            return
+        after = self.time + self.schedule.sign * _AFTER * (self.span + abs(self.time))
+        if finer := self.system.graded(after, self.state.values, self.setting):
+            self._switch(*finer)
+            if not self.steps:
+                return  # the switch began again, and came here
+        self.state = self.state._replace(values=self.system.mollified(after, self.state.values, self.setting))
 
     def _give_up(self, guess: str) -> Integrator:
         undefined, name = self.stages.undefined, self.setting.model.coordinates[self.schedule.axis].name

@@ -31,7 +31,7 @@ class OdeSystem:
     """One unknown for each field. `conditions` all hold at the start of the form's only axis."""
 
     partition = Partition.none()
-    hold = 1.0
+    hold, least_ratio, forgets = 1.0, 0.0, False
 
     def __init__(self, form: Form, conditions: Sequence[Block]) -> None:
         equations, size = form.of_kind("equation"), len(form.fields)
@@ -52,6 +52,18 @@ class OdeSystem:
         self._initial = InitialValues(form, 0, conditions, () if plain else [at_start(form, e) for e in kernel.exprs])
         self._ratios = form.scales.field_scale
         self.work = _CALL * (_CALLS + 2 * len(kernel.program.steps))
+
+    def restarted(self, target: float) -> OdeSystem:
+        return self
+
+    def pointwise_error(self, modes: np.ndarray, allowed: np.ndarray) -> float:
+        return 0.0
+
+    def graded(self, time: float, state: np.ndarray, setting: ParameterValues) -> None:
+        return None
+
+    def mollified(self, time: float, state: np.ndarray, setting: ParameterValues) -> np.ndarray:
+        return state
 
     def enriched(self) -> OdeSystem:
         return self

@@ -30,6 +30,7 @@ class Stages:
         self.work = 0.0
         self.undefined: Undefined | None = None  # the last term that a trial found not finite
         self.restarted = True  # the state's highest derivatives are no guide to the next step
+        self.guess: tuple[float, np.ndarray] | None = None  # the end and the jets of this step on a coarser system
         self._solver: StageSolver | None = None
         # A Jacobian is kept until the iterations beyond the fewest that it needed add up to the cost of a new one.
         self._iterations, self._fewest, self._wasted = 0, 0, 0.0
@@ -38,11 +39,17 @@ class Stages:
         """The jets at the stages, to within each field's `tolerance`; None where the iteration fails."""
         system, setting, length = self.system, self.setting, end - start
         times, unknowns = self.tableau.times(start, end), system.unknowns
-        weights = np.sqrt(unknowns.share / self.tableau.stages) / tolerance[unknowns.field]
+        # A nonlinear iteration must settle in small elements too.
+        weights = (
+            unknowns.share ** (0.5 if system.linear else 0.3)
+            / math.sqrt(self.tableau.stages)
+            / tolerance[unknowns.field]
+        )
         kept = self._solver if self._solver and (system.constant or self._wasted <= self._solver.cost) else None
         old = kept and kept.for_length(length)
         for solver in (old, None) if old and not system.constant else (old,):
-            jets = self._extended(state, length, self.restarted)
+            guess, self.guess = self.guess, None
+            jets = guess[1] if guess and guess[0] == end else self._extended(state, length, self.restarted)
             self._solver = solver
             if self._iterate(
                 lambda jets: system.residual(times, jets, setting),

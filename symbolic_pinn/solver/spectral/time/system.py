@@ -70,11 +70,15 @@ class StageSolver(Protocol):
         """A solver for a step of this length from the same Jacobian, unless that is better taken afresh."""
 
 
+Finer = tuple["SemiDiscrete", Callable[[np.ndarray], np.ndarray]]
+
+
 class SemiDiscrete(Protocol):
     """`linear` systems are affine in y, and `constant` ones have a Jacobian that does not change with time either.
 
     `hold` is the factor by which a step must grow to be worth a new factorisation, and `work` the operations of one
-    iteration.
+    iteration. The enriched system's error is at least `least_ratio` times this one's. One that `forgets` damps the
+    errors of small scales, as diffusion does.
     """
 
     form: Form
@@ -84,6 +88,20 @@ class SemiDiscrete(Protocol):
     constant: bool
     hold: float
     work: float
+    least_ratio: float
+    forgets: bool
+
+    def restarted(self, target: float) -> SemiDiscrete:
+        """The system that another run to this target begins with."""
+
+    def pointwise_error(self, modes: np.ndarray, allowed: np.ndarray) -> float:
+        """The error in time in any one element, as a multiple of what a travelling front may have; else 0."""
+
+    def graded(self, time: float, state: np.ndarray, setting: ParameterValues) -> Finer | None:
+        """A system that resolves the layers that `mollified` adds, if this one does not."""
+
+    def mollified(self, time: float, state: np.ndarray, setting: ParameterValues) -> np.ndarray:
+        """The state with its jumps in space smoothed out, where the equations need that."""
 
     def enriched(self) -> SemiDiscrete:
         """The same elements with a higher degree."""
@@ -117,7 +135,7 @@ class SemiDiscrete(Protocol):
 
     def refined(
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, adapt: bool
-    ) -> tuple[float, tuple[SemiDiscrete, Callable[[np.ndarray], np.ndarray]] | None]:
+    ) -> tuple[float, Finer | None]:
         """The error in space as a multiple of what is `allowed` for each field and, to `adapt`, a finer system.
 
         That is given only where the error is too large, and comes with
