@@ -20,6 +20,7 @@ from symbolic_pinn.solver.spectral.space.mesh import Mesh
 
 ENRICHMENT = 2  # degrees, since a symmetric field may lack every other one
 _HIGHEST = {1: (0, 0), 2: (20, 12), 3: (12, 12)}  # the degree that is raised to, by dimension; with cut cells
+_HIGHEST_ALONE = 16  # for one field on one solid element, which has no faces within to pay for
 _SMOOTH = 0.35  # the decay over two degrees, below which raising them pays
 _MOST_ENTRIES = 1.6e8  # of a matrix and its factors, which keeps a solve under 2 GB
 _CHEAP = 1200  # unknowns, up to which a solve costs little more than its set-up
@@ -84,9 +85,15 @@ class Discretiser:
         centres = ((space.elements.mesh.lows + space.elements.mesh.highs) / 2)[list(cutters)]
         mesh = mesh.refined(dict(zip(mesh.locate(centres).tolist(), cutters.values(), strict=True)))
         elements = self.geometry.elements(mesh)
+        if self.weak.dimension == 3 and space.count == 1 and len(elements) > 4:
+            return self.operator(elements, max(self._degree, space.degree * 3 // 4), space.loads)  # as fine, and more
         # A degree that was raised while that was cheap is wasted on the many small elements around a singularity.
         singular = indicators.decay(flagged) > _SMOOTH / 2 and len(elements) * self.weak.fields * space.modes > _CHEAP
-        degree = min(space.degree, self._degree + 1) if singular and self.weak.form.time is None else space.degree
+        degree = (
+            min(space.degree, self._degree + 1)
+            if singular and self.weak.form.time is None and not (self.weak.dimension == 3 and len(space.cut))
+            else space.degree
+        )
         if not self._fits(len(elements), degree):
             return None
         return self.operator(elements, degree, space.loads, operator.width)
@@ -95,6 +102,8 @@ class Discretiser:
         """The next degree, where the error is everywhere and falls fast enough with it; else the present one."""
         dimension, decay = self.weak.dimension, indicators.decay(flagged)
         highest = _HIGHEST[dimension][bool(len(space.cut))]
+        if dimension == 3 and space.count * self.weak.fields == 1:
+            highest = _HIGHEST_ALONE
         # In a curved solid, cuts cannot follow a layer along the surface, and polynomials can.
         if not indicators.widespread(flagged) or (decay > _SMOOTH and not (dimension == 3 and len(space.cut))):
             return space.degree

@@ -40,11 +40,12 @@ class Geometry(Collocator):
         self.bases: dict[tuple[Any, ...], Any] = {}  # the orthonormal bases of cut elements, which outlive a mesh
 
     def _ask(self, question: str, region: int, low: np.ndarray, high: np.ndarray, *order: int) -> Any:
+        # Exact rules in a curved solid have ten times the points, and the penalty covers what the plain ones miss.
         exact = (True,) if order and order[0] > 4 and self.dimension < 3 else ()
         return super()._ask(question, region, low, high, *order, *exact)
 
     def _order(self, basis: Basis) -> int:
-        return basis.order(0) * (3 if self.dimension == 3 else 2) // 2
+        return basis.order(0) * (5 if self.dimension == 3 else 4) // 4
 
     def _surface_order(self, basis: Basis) -> int:
         return basis.order(0) * (3 if self.dimension == 3 else 2) // 2 + 1

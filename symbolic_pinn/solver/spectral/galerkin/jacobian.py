@@ -54,8 +54,9 @@ class Jacobian:
                 coefficient * space.volumes[:, None, None]
             )
         self._add(data, space.inside, self._inside(sample), space.inside.owners)
-        self._add(data, space.traces, own, space.traces.owners)
-        self._add(data, space.traces, other, self.pattern.slots, self._across)
+        held: dict[int, dict[Orders, np.ndarray]] = {}
+        self._add(data, space.traces, own, space.traces.owners, held=held)
+        self._add(data, space.traces, other, self.pattern.slots, self._across, held)
         width = fields * modes
         blocks, active = [each.reshape(-1, width, width) for each in data], operator.active.reshape(-1, width)
         if not active.all():
@@ -118,10 +119,11 @@ class Jacobian:
         factors: Factors,
         slots: np.ndarray,
         across: np.ndarray | None = None,
+        held: dict[int, dict[Orders, np.ndarray]] | None = None,
     ) -> None:
         """Adds each group's products of test and trial functions to its block. `across` gives the trial's group."""
         for bucket in table.buckets if factors else ():
-            held: dict[Orders, np.ndarray] = {}
+            values = {} if held is None else held.setdefault(bucket.rows.start, {})
             targets, points = slots[bucket.groups], bucket.values.shape[1]
             unique, back = np.unique(targets, return_inverse=True)
             adding = None if len(unique) == len(targets) else summing(back, len(unique))
@@ -130,12 +132,12 @@ class Jacobian:
                 trials: dict[Orders, np.ndarray] = {}
                 for (test, trial), factor in entries.items():
                     if (part := factor[bucket.rows]).any():
-                        product = part.reshape(-1, points, 1) * self._values(table, bucket, trial, held)[partners]
+                        product = part.reshape(-1, points, 1) * self._values(table, bucket, trial, values)[partners]
                         trials[test] = np.add(trials[test], product, out=product) if test in trials else product
                 if not trials:
                     continue
                 tests = [
-                    np.broadcast_to(self._values(table, bucket, test, held), trial.shape)
+                    np.broadcast_to(self._values(table, bucket, test, values), trial.shape)
                     for test, trial in trials.items()
                 ]
                 if len(tests) == 1:

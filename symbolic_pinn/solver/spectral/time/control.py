@@ -19,6 +19,7 @@ _FROM_ZERO = 1e-6  # a field that starts at 0 has no relative error until it pas
 _DEPTH = 1e-12  # the share of its scale down to which a decaying field is followed, where no growth is known
 _NEWTON = 0.02  # the stage equations' share of the tolerance; their errors add up from step to step
 _ROUGHEST = 1e-2  # of its scale: the most that a field's stage equations are relaxed to, early on
+_TRUSTED = 0.05  # of a guessed scale: a smaller spread at the start is a mere perturbation
 _KINK = 1e-3  # near a zero a field counts as large as its change over this share of the longest step
 
 
@@ -28,7 +29,7 @@ class Accuracy:
 
     With `relative`, a field is followed relative to its own size too, since what is small may grow again.
     `growth` holds times and the logarithm of the amplification up to each, which no step may leap over.
-    `adapt` lets the run refine in space.
+    `adapt` lets the run refine in space, and `guessed` scales come from no earlier run.
     Until `settling` after a start or a jump, errors may be larger, since a layer in time adds little to an L2 norm.
     """
 
@@ -38,6 +39,7 @@ class Accuracy:
     growth: tuple[np.ndarray, np.ndarray] | None = None
     settling: float = 0.0
     adapt: bool = True
+    guessed: bool = False
 
 
 class Controller:
@@ -45,7 +47,7 @@ class Controller:
 
     def __init__(self, accuracy: Accuracy, tableau: Tableau, span: float, derivatives: bool) -> None:
         self.accuracy, self.tableau, self.span, self.derivatives = accuracy, tableau, span, derivatives
-        self.scales = accuracy.scales.copy()
+        self.scales = self.assumed = accuracy.scales.copy()
         self._origin: np.ndarray | None = None
         self._floors = np.zeros(len(self.scales))
         self._peaks: dict[int, np.ndarray] = {}
@@ -56,6 +58,12 @@ class Controller:
         sizes = self._sizes = np.sqrt(unknowns.totals(state[0] ** 2))
         if self._origin is None:
             self._origin = unknowns.totals(unknowns.unit * state[0])
+            if self.accuracy.guessed:  # a field that varies at the start is unlikely to vary much more later
+                spread = np.sqrt(unknowns.totals((state[0] - self._origin[unknowns.field] * unknowns.unit) ** 2))
+                self.scales = np.where(
+                    spread > _TRUSTED * self.scales, np.minimum(self.scales, spread / 2), self.scales
+                )
+            self.assumed = self.scales
             self._floors = _FROM_ZERO * self.scales * (sizes == 0)
         scales = self.scales
         if self.accuracy.relative:

@@ -29,7 +29,7 @@ from symbolic_pinn.solver.spectral.time.system import SemiDiscrete
 _FINER = 8.0  # how much tighter the check's time steps are
 _GROWS = 3.0  # the logarithm of an amplification at which small values start to matter
 _RUNAWAY = 1e9  # a trial in a fit is dropped once a field is this many times its expected scale
-_MISJUDGED = 10.0  # a run is repeated if a field's scale was overestimated this many times
+_MISJUDGED = 4.0  # a run is repeated if a field's scale was overestimated this many times
 _ODE_RUN = 8 * SECOND  # the work after which an ODE is given up, without max_time
 _SETTLING = 1 / 16  # of the span
 _REPORTS = 0.2  # seconds between reports of progress
@@ -160,7 +160,7 @@ class Evolution:
             leapt = wanted.growth and not run.integrator.control.accuracy.growth and not self._followed(run)
             if (
                 leapt
-                or (run.integrator.control.accuracy.scales > _MISJUDGED * wanted.scales).any()
+                or (run.integrator.control.assumed > _MISJUDGED * wanted.scales).any()
                 and not (self._ode and wanted.relative)
             ):
                 run = self._run(
@@ -255,7 +255,7 @@ class Evolution:
             scales = scales * np.where(np.arange(len(scales)) < len(self.form.original.fields), 1.0, _UNJUDGED)
         relative = growth is not None or (self._ode and not (system.constant and integrator_for(system) is Integrator))
         layered = self._singular or (system.forgets and not growth)
-        return Accuracy(target, scales, relative, growth, self._settling if layered else 0.0)
+        return Accuracy(target, scales, relative, growth, self._settling if layered else 0.0, guessed=last is None)
 
     @cached_property
     def _settling(self) -> float:
