@@ -46,7 +46,7 @@ def solve(
         found = solution.solve(
             model,
             progress=observer,
-            checkpoint=folder.checkpoint,
+            checkpoint=folder.checkpoint if writes_here() else None,
             resume=start or False,
             distributed=launched(),
             **settings,

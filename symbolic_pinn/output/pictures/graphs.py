@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from symbolic_pinn.output.pictures import canvas, curves, slices
 from symbolic_pinn.output.pictures.canvas import Entries
@@ -20,6 +21,7 @@ _CURVE_NODES = 1201
 _FEWEST_NODES = 201
 _MOST_MARKS = 600
 _MOST_TICKS = 12
+_PLAIN_RATIO = 300  # a logarithmic axis that spans less is marked 1, 2, 5, 10 and not by powers of ten
 _DECADES = 1e-2  # a logarithmic axis reaches this far below the least reading
 
 
@@ -106,6 +108,8 @@ def logarithmic_values(ax: Axes, least: float) -> None:
     low = low if low > _DECADES * least else least / 3
     margin = (high / low) ** 0.05
     ax.set_ylim(low / margin, min(high, ax.get_ylim()[1]) * margin)
+    if high < _PLAIN_RATIO * low:
+        ax.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
 
 
 def _beside(ax: Axes, panel: Panel, points: np.ndarray, x: np.ndarray, values: np.ndarray, colour: Any) -> Entries:

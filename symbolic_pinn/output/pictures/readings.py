@@ -21,6 +21,7 @@ _MOST_STRIPS = 9  # with more experiments than this in all, each expression's re
 _MOST_SERIES = 12
 _MOST_BARS = 100  # in one panel
 _NODES = 301
+_ALIKE = 4  # experiments whose ranges differ by less than this factor get one scale
 _OUTLYING = 15  # beyond this many standard deviations, a linear axis would flatten the ordinary residuals
 _STRIP = 0.38  # the height of the residuals, relative to the fit above them
 
@@ -40,6 +41,8 @@ def draw(result: Result, at: Mapping[int, float]) -> Figure:
     names = list(dict.fromkeys(name for cell in cells for name in cell.series))
     colours = dict(zip(names, canvas.ordered_colours(len(names)), strict=True)) | {"": canvas.COLOURS[0]}
     entries = [entry for cell, axes in zip(cells, places, strict=False) for entry in cell.draw(axes, colours)]
+    for cell in pooled:
+        _align([axes[0] for other, axes in zip(cells, places, strict=False) if other.group is cell.group])
     for cell, (ax,) in zip(pooled, places[len(cells) :], strict=True):
         cell.residuals(ax, {}, f"{cell.group.name}, all experiments")
     canvas.legend_below(figure, entries)
@@ -48,6 +51,18 @@ def draw(result: Result, at: Mapping[int, float]) -> Figure:
     if notes:
         canvas.caption(figure, "; ".join(notes))
     return figure
+
+
+def _align(axes: list[Axes]) -> None:
+    """One expression's experiments name their vertical axis once a row, and share its range unless they differ much."""
+    lows, highs = np.transpose([ax.get_ylim() for ax in axes])
+    shared = axes[0].get_yscale() == "log" or highs.max() - lows.min() < _ALIKE * (highs - lows).min()
+    for ax in axes:
+        if shared:
+            ax.set_ylim(lows.min(), highs.max())
+        if ax is not axes[0] and (spec := ax.get_subplotspec()) and not spec.is_first_col():
+            ax.set_ylabel("")
+            ax.tick_params(labelleft=not shared)
 
 
 def _experiments(group: Observed, at: Mapping[int, float]) -> list[np.ndarray]:
