@@ -95,7 +95,7 @@ class Result:
     @cached_property
     def eigenvalues(self) -> dict[str, float]:
         """The eigenvalue of each mode, by a name such as "E(2)". Over a range of a parameter, evaluate it instead."""
-        model, found = self.model, {}
+        model, found = self.model, dict[str, float]()
         listed = all(model.coordinates[axis].values for axis in model.parameters)
         for unknown in model.unknowns if model.spectrum and listed else ():
             if model.spectrum and unknown.name in model.spectrum.names:
