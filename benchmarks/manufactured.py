@@ -13,6 +13,7 @@ import sympy as sp
 
 UNIT = {name: sp.Symbol(name.upper()) for name in "xyzt"}
 FEATURES = ("smooth", "oscillating", "layer", "peak")
+FINEST = {1: 8, 2: 6, 3: 3}  # the most digits that are asked for, by the number of coordinates
 Mask = Callable[[np.ndarray], np.ndarray]
 
 
@@ -34,6 +35,9 @@ class Draft:
             for axis in axes
         }
         self.lines: list[str] = []
+        self.files: dict[str, str] = {}
+        self.well_posed = True
+        self.tol = 10.0 ** -int(rng.spawn(1)[0].integers(1, FINEST[len(axes)] + 1))
         self.jets: dict[sp.Symbol, tuple[str, str]] = {}
 
     def pick(self, options: Sequence):
@@ -132,15 +136,15 @@ class Draft:
         unit = [f"{UNIT[axis]} = ({axis} - {self.units[axis][0]!r})/{self.units[axis][1]!r}" for axis in self.axes]
         return "\n".join([*self.domain.values(), f"field {', '.join(self.fields)}", *unit, *self.lines]) + "\n"
 
-    def truth(self, count: int) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        """Random points of the domain, and the exact fields there."""
+    def truth(self, count: int) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], np.ndarray]:
+        """Random points of the domain, the exact fields there, and the points' weights."""
         points = np.random.default_rng(0).random((count, len(self.axes)))
         points = points[self.inside(points)]
         symbols = [UNIT[axis] for axis in self.axes]
         unit = dict(zip(self.axes, points.T, strict=True))
         unit |= {name: sp.lambdify(symbols, expr, "numpy")(*points.T) for name, expr in self.exact.items()}
         own = {name: self.units[name][0] + self.units[name][1] * values for name, values in unit.items()}
-        return {axis: own[axis] for axis in self.axes}, {name: own[name] for name in self.fields}
+        return {axis: own[axis] for axis in self.axes}, {name: own[name] for name in self.fields}, np.ones(len(points))
 
 
 def diffusion(p: Draft, field: str = "u", low: float = 0.05) -> sp.Expr:
