@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import sympy
@@ -33,7 +34,9 @@ class ParameterVector:
         magnitudes: np.ndarray,
         hidden: Sequence[Unknown] = (),
     ) -> None:
-        self._model, self.unknowns = model, (*experiments.entries(model), *hidden)
+        self._stated, self._hidden = model, [replace(each, axes=tuple(model.parameters)) for each in hidden]
+        self._model = replace(model, unknowns=(*model.unknowns, *self._hidden)) if hidden else model
+        self.unknowns = tuple(experiments.entries(self._model))
         self.names = tuple(unknown.name for unknown in self.unknowns)
         self.function_names = {index: model.functions[index].name for index in bases}
         self.bases = dict(bases)
@@ -57,7 +60,7 @@ class ParameterVector:
         self.scalable[[where.start for index, where in self.slices.items() if bases[index].link.linear]] = True
         stems = [name.partition("(")[0] for name in self.names] + [f"@{i}" for i in range(len(free))]
         self.families = np.unique(np.array(stems, dtype=str), return_inverse=True)[1]  # as ka(1) and ka(2) are one
-        self.shown = len(self.unknowns) - len(hidden)  # the scalars that the user named
+        self.shown = sum(experiments.counts(model))  # the scalars that the user named
         entry = {name: index for index, name in enumerate(self.names)}
         ordered = (self.unknowns[entry[name]] for name in dependency_order(self.unknowns))
         # For each entry that other entries bound, those below and above it; each comes after its bounds.
@@ -102,17 +105,17 @@ class ParameterVector:
         hidden = [Unknown(name) for name in bytes(arrays.get("hidden", b"")).decode().splitlines()]
         return cls(model, bases, np.array(arrays["start"]), np.array(arrays["magnitudes"]), hidden)
 
-    def with_hidden(self, hidden: Sequence[Unknown], sizes: Sequence[float]) -> ParameterVector:
-        """The vector with more scalars, which start at their guesses."""
-        start = np.insert(self._start, self.shown, [unknown.guess or 0.0 for unknown in hidden])
-        return ParameterVector(self._model, self.bases, start, np.append(self.magnitudes, sizes), hidden)
+    def with_hidden(self, hidden: Sequence[Unknown], sizes: Any, starts: Any = None) -> ParameterVector:
+        """The vector with more scalars, which start at their guesses. In a family each experiment has its own."""
+        start = np.insert(self._start, self.shown, [u.guess or 0.0 for u in hidden] if starts is None else starts)
+        return ParameterVector(self._stated, self.bases, start, np.append(self.magnitudes, sizes), hidden)
 
     def refined(self, indices: Sequence[int], p: np.ndarray) -> tuple[ParameterVector, np.ndarray]:
         """The vector with twice the terms in some functions, and `p` as such a vector."""
         bases = {i: replace(basis, doublings=basis.doublings + (i in indices)) for i, basis in self.bases.items()}
         ends = [self.slices[index].stop for index in indices for _ in range(self.bases[index].size)]
-        start, hidden = np.insert(self._start, ends, 0.0), self.unknowns[self.shown :]
-        return ParameterVector(self._model, bases, start, self.magnitudes, hidden), np.insert(p, ends, 0.0)
+        start = np.insert(self._start, ends, 0.0)
+        return ParameterVector(self._stated, bases, start, self.magnitudes, self._hidden), np.insert(p, ends, 0.0)
 
     @cached_property
     def ties(self) -> np.ndarray:
@@ -149,7 +152,7 @@ class ParameterVector:
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {"start": self._start, "magnitudes": self.magnitudes}
-        arrays["hidden"] = np.frombuffer("\n".join(self.names[self.shown :]).encode(), dtype=np.uint8)
+        arrays["hidden"] = np.frombuffer("\n".join(each.name for each in self._hidden).encode(), dtype=np.uint8)
         for index, basis in self.bases.items():
             arrays[f"doublings{index}"] = np.array([basis.doublings])
             arrays |= {f"scale{index}": np.array([basis.link.scale]), f"ranges{index}": basis.ranges}

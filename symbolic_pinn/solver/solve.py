@@ -84,7 +84,10 @@ def _method(form: Context, request: SolveOptions) -> str:
     if request.method == "spectral" and reason:
         raise UsageError(f'method="spectral" cannot be used with {reason}', fix='pass method="network"')
     ranges = sum(not form.coordinates[axis].values for axis in form.parameters)
-    many = request.method == "auto" and ranges > _MOST_RANGES and not request.start
+    own = len(form.coordinates) - len(form.parameters)
+    # Readings can stand in for the conditions of several experiments only where those are initial values of an ODE.
+    joint = isinstance(form, Form) and form.members and form.members.measured and not form.determined
+    many = request.method == "auto" and not request.start and (ranges > _MOST_RANGES or (joint and (own > 1 or ranges)))
     return "network" if reason or many or request.method == "network" else "spectral"
 
 

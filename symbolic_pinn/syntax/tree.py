@@ -293,6 +293,7 @@ class Data(Node):
     bindings: tuple[Binding, ...]
     family: Distribution | None = None
     where: Node | None = None
+    may_be_empty: bool = False  # the caller's constants may leave it no row
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 from symbolic_pinn.errors import IllPosedError
 from symbolic_pinn.inference import Fit
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.solver.family.initial_values import completed
 from symbolic_pinn.solver.family.lockstep.solver import Lockstep
 from symbolic_pinn.solver.family.members import MemberSolver, Solve
 from symbolic_pinn.solver.family.study import Study
@@ -29,7 +30,7 @@ class FamilyDriver:
     """`solve_member` is the spectral solver of a form without parameters."""
 
     def __init__(self, form: Form, request: SolveOptions, solve_member: Solve) -> None:
-        self.form, self.request, self._solve_member = form, request, solve_member
+        self.form, self.request, self._solve_member = completed(form), request, solve_member
         self.budget = Budget(request)
 
     def solve(self) -> SolveResult:
@@ -49,7 +50,7 @@ class FamilyDriver:
         """The fields at the unknowns of `request.start`, with their sensitivities."""
         start = self.request.start
         assert start
-        if not self.form.members.measured:
+        if not self.form.members.measured and not (start.fit and start.fit.residuals.size):
             self.request = replace(self.request, start=None)
             return self.solve()
         with self._workers() as workers:

@@ -81,7 +81,7 @@ class FamilyFields:
         for rows, member, weights in self._terms(points, jets) if jets else ():
             if member and (slopes := member.sensitivities(points[rows][:, self._own], own)).size:
                 columns = self.layout.of_member(member.values)
-                result[np.ix_(rows, range(len(jets)), columns)] += weights[..., None] * slopes[..., : len(columns)]
+                result[np.ix_(rows, np.arange(len(jets)), columns)] += weights[..., None] * slopes[..., : len(columns)]
         return result
 
     def module(self) -> Any:
@@ -118,7 +118,7 @@ class FamilyFields:
                 yield rows[own], cells[number] if cells else None
 
     def arrays(self) -> dict[str, np.ndarray]:
-        members, arrays, kinds = self.members, {}, []
+        members, arrays, kinds = self.members, {}, list[str]()
         number = {values: index for index, values in enumerate(members)}
 
         def kept(fields: SolvedFields, parameters: np.ndarray) -> list[Any]:

@@ -56,9 +56,7 @@ def unpacked(members: Members, member: Any) -> Member:
     def fields(packed: Any) -> SolvedFields:
         return packed.kind.restore(model, packed.arrays)
 
-    shifted = {
-        i: tuple(NearbySolve(s.parameters, fields(s.fields)) for s in sides) for i, sides in member.shifted.items()
-    }
+    shifted = {i: tuple(NearbySolve(p, fields(packed)) for p, packed in sides) for i, sides in member.shifted.items()}
     return member._replace(fields=fields(member.fields), shifted=shifted)
 
 
@@ -90,7 +88,7 @@ class MemberSolver:
                 if result.converged or not result.error_estimate < max(tols) or request.expired:
                     break
             prediction = self._read(setting, result) if setting and result.converged else None
-        shifted = {i: [(s._replace(fields=Packed.of(s.fields))) for s in sides] for i, sides in result.shifted.items()}
+        shifted = {i: [(s.parameters, Packed.of(s.fields)) for s in sides] for i, sides in result.shifted.items()}
         verdict = result.converged, result.error_estimate, result.message
         return Member(values, Packed.of(result.fields), result.parameters, *verdict, shifted), prediction  # type: ignore[arg-type]
 

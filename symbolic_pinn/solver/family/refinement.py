@@ -58,7 +58,8 @@ class Refinement:
         self._solved: Mapping[Values, Member] = {}
         self._known: dict[bytes, dict[Levels, list[Values]]] = {}  # the nodes of each box
         self._probed: dict[Values, np.ndarray] = {}
-        self._points = self._spread = None  # type: ignore[var-annotated]
+        self._points: np.ndarray | None = None
+        self._spread = np.zeros(0)
 
     def _fresh(self, grid: SparseGrid, coarser: _Patch | None = None) -> _Patch:
         size = len(self._slots)

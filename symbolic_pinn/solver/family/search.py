@@ -63,7 +63,7 @@ class StudySearch:
     def _starts(self) -> list[np.ndarray]:
         """Of one member's unknowns: the guess, and what the best-measured experiment suggests."""
         setting = self._setting(_best_measured(self.pilots), self.layout.start())
-        member, scalars = setting.model, len(setting.layout.names)
+        member, scalars = setting.model, len(set(self.layout.ties[: self.layout.shown]))
         own = np.concatenate([member.vector.start()[:scalars], setting.parameters[scalars:]])  # type: ignore[attr-defined]
         return [setting.parameters, own, *tuned_starts(member, setting.at(own))]  # type: ignore[arg-type]
 
@@ -76,7 +76,12 @@ class StudySearch:
         if not (found and found.settled and all(each.stderr < abs(each.value) for each in found.estimates.values())):
             found = self.fits.tied(self.pilots, starts)
         others = [np.array(list(optimum.values.values())) for optimum in found.others if not self._one.bases]
-        starts = [p[self.layout.ties] for p in (found.parameters, *others[: _CANDIDATES - 1])]
+        shown = np.arange(self.layout.size) < self.layout.shown  # hidden initial values start at their own readings
+        shown[len(self.layout.names) :] = True
+        starts = [
+            np.where(shown, p[self.layout.ties], self.layout.start())
+            for p in (found.parameters, *others[: _CANDIDATES - 1])
+        ]
         if len(starts) == 1 or len(self.pilots.chosen) == len(self.values):
             return starts
         untied = [self._untied(p, search=False) for p in starts]
@@ -89,6 +94,8 @@ class StudySearch:
     def _spread(self, p: np.ndarray) -> np.ndarray:
         """The vector in which every other experiment has the pilots' median values."""
         spread = np.median(p[self.pilots.columns], axis=0)[self.layout.ties]
+        hidden = slice(self.layout.shown, len(self.layout.names))
+        spread[hidden] = p[hidden]
         spread[self.pilots.columns] = p[self.pilots.columns]
         return spread
 

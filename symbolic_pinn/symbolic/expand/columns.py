@@ -36,7 +36,12 @@ Columns = dict[ColumnKey, sympy.Symbol]
 
 
 def read(
-    scope: Scope, path: str, columns: Columns, optional: Sequence[str] = (), kept: sympy.Basic = sympy.true
+    scope: Scope,
+    path: str,
+    columns: Columns,
+    optional: Sequence[str] = (),
+    kept: sympy.Basic = sympy.true,
+    required: bool = True,
 ) -> dict[sympy.Symbol, np.ndarray]:
     """The columns' values by their symbols, and under KEPT where `kept` holds. The `optional` ones may be absent."""
     if not columns:
@@ -56,7 +61,7 @@ def read(
     if not facts(kept).symbols <= arrays.keys() or not all(_is_table(scope, call) for call in find(kept, Call)):
         raise CompileError("a filter is made of columns and numbers", fix='put names in quotes: `where "Time" > 0`')
     arrays[KEPT] = np.broadcast_to(Program([kept])(arrays, scope.table_functions())[0], rows).astype(bool)
-    if rows and not arrays[KEPT].any():
+    if required and rows and not arrays[KEPT].any():
         held = (_extent(scope, path, key, arrays[s]) for key, s in columns.items() if s in facts(kept).symbols)
         cause = "; ".join([f"the filter keeps no row of {path}", *dict.fromkeys(held)])
         raise DataError(cause, fix="check the test after `where`")

@@ -52,7 +52,7 @@ def read_observations(scope: Scope, lines: list[tree.Data]) -> list[Observation]
     for line in lines:
         with located(line.span):
             found = list(_observations(scope, line))
-            if not any(len(observation.values) for observation in found):
+            if not any(len(observation.values) for observation in found) and (found or not line.may_be_empty):
                 raise DataError(f"{line.path} has no reading for this line", fix="check the columns for empty cells")
         observations += [replace(one, label=labels.setdefault(one.expr, one.label)) for one in found if len(one.values)]
     return observations
@@ -80,7 +80,9 @@ def _observations(scope: Scope, line: tree.Data) -> Iterator[Observation]:
         mapped[axis] = expand.column(WordColumn(name, words) if words else name), line.span
     bare = [n for n in dict.fromkeys(n for r in readings for n in undeclared(scope, r.noise)) if n not in columns]
     suspects = {name: expand.column(name) for name in bare}
-    arrays = read(scope, line.path, columns, [*optional, *suspects], kept)
+    arrays = read(scope, line.path, columns, [*optional, *suspects], kept, required=not line.may_be_empty)
+    if line.may_be_empty and not arrays[KEPT].any():
+        return
     for name in (name for name, symbol in suspects.items() if symbol in arrays):
         fix = f'for the column, write `"{name}"` in quotes; to fit the noise, declare `unknown {name} > 0`'
         raise CompileError(f"`{name}` is not declared, and {line.path} has a column of that name", fix=fix)

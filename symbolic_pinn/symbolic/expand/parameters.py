@@ -97,7 +97,9 @@ def _in_derivatives(scope: Scope, c: Coordinate) -> Iterator[CompileError]:
 
 def not_differentiable(c: Coordinate, node: tree.Node | None = None) -> CompileError:
     cause = f"`{c.name}` has listed values only, so it can be neither the variable nor the order of a derivative"
-    return CompileError(cause, node and node.span, f"for a sensitivity, write `parameter {c.name} in [low, high]`")
+    return CompileError(
+        cause, node.span if node else None, f"for a sensitivity, write `parameter {c.name} in [low, high]`"
+    )
 
 
 def listed_value(expand: Expand, c: Coordinate, node: tree.Node) -> sympy.Expr:

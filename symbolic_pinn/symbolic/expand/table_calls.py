@@ -200,7 +200,7 @@ def _merged(column: np.ndarray) -> np.ndarray:
 
 def _first_gap(grid: Sequence[np.ndarray], rows: _Rows) -> np.ndarray:
     """The first point of the grid that the ordered rows skip."""
-    rank, columns = np.arange(len(rows.values) + 1), []
+    rank, columns = np.arange(len(rows.values) + 1), list[np.ndarray]()
     for knots in reversed(grid):
         rank, index = np.divmod(rank, len(knots))
         columns.insert(0, knots[index])

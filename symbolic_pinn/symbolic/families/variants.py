@@ -85,7 +85,7 @@ def _variants(names: Names, listed: list[Coordinate], compiled: Compile) -> list
 def _joined(variants: Sequence[Model]) -> Model:
     """One model over all the variants. `unjoined` names what it could take from the first alone."""
     first, tests = variants[0], [_test(each) for each in variants]
-    joined, unjoined = {}, []
+    joined, unjoined = dict[str, Any](), []
     for name in parts(first).keys() - {*_GEOMETRY, *_SAME}:
         items = [getattr(each, name) for each in variants]
         try:
@@ -100,9 +100,9 @@ def _joined(variants: Sequence[Model]) -> Model:
         unjoined.append("periods")
     if len({len(each.regions) for each in variants}) > 1:
         unjoined.append("materials")
-    shapes = list(dict.fromkeys(each.shape for each in variants))
+    shapes: list[Any] = list(dict.fromkeys(each.shape for each in variants))
     shape = None if None in shapes else reduce(lambda a, b: a + b, shapes) if len(shapes) <= limits.MATERIALS else None
-    own = {"variants": tuple(variants), "fixed": (), "unjoined": tuple(sorted(unjoined))}
+    own: dict[str, Any] = {"variants": tuple(variants), "fixed": (), "unjoined": tuple(sorted(unjoined))}
     return replace(first, **(joined | own), coordinates=coordinates, shape=shape)
 
 

@@ -110,8 +110,8 @@ def _after_impulse(scope: Scope, load: Load, continuous: Sequence[sympy.Expr], t
         if (load.axis, scope.coordinates[load.axis].low) not in term.place.pinned:
             yield term
             continue
-        others = {(jet.field, jet.orders[load.axis]) for jet in jets(term.residual) if jet not in before}
-        if others & jumping or has(term.residual, Over):
+        read = {(jet.field, jet.orders[load.axis]) for jet in jets(term.residual) if jet not in before}
+        if read & jumping or has(term.residual, Over):
             raise _start_by_hand()
         yield replace(term, residual=substitute(term.residual, rule.get))
 

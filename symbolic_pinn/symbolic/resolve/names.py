@@ -10,6 +10,7 @@ from symbolic_pinn.symbolic.resolve.definitions import Definition, Sorter, candi
 from symbolic_pinn.symbolic.resolve.derivative_notation import read_derivatives
 from symbolic_pinn.symbolic.resolve.eigenvalues import with_eigenvalue
 from symbolic_pinn.symbolic.resolve.mentions import Mention, implied_coordinates, mentions
+from symbolic_pinn.symbolic.resolve.set_parameters import set_parameters
 from symbolic_pinn.symbolic.resolve.suffixes import LAPLACIAN, USUAL, split_name
 from symbolic_pinn.syntax import tree
 from symbolic_pinn.syntax.tree import AnyNode, Node
@@ -47,8 +48,7 @@ def resolve(
     functions: Collection[str],
 ) -> Names:
     """The arguments after the statements are what the caller gave beside the text."""
-    set_aside = {line.coordinate.name for line in statements if isinstance(line, tree.ParameterLine)} & set(constants)
-    statements = [s for s in statements if not (isinstance(s, tree.ParameterLine) and s.coordinate.name in set_aside)]
+    statements, set_aside = set_parameters(statements, constants)
     lines = {line.coordinate.name: line for line in statements if isinstance(line, tree.ParameterLine)}
     declared_fields = _declared_fields(statements, fields)
     unknowns = {line.name: line for line in statements if isinstance(line, tree.UnknownLine)}

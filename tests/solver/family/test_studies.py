@@ -5,8 +5,8 @@ import pytest
 from numpy import cos, exp, pi, sin
 from scipy.optimize import curve_fit
 
-from symbolic_pinn import solution
-from symbolic_pinn.errors import IllPosedError
+from symbolic_pinn import compiler, solution
+from symbolic_pinn.errors import UsageError
 from symbolic_pinn.solver.family.predictions import Experiments
 
 SITES = np.array(["east", "north", "south"])
@@ -129,6 +129,20 @@ def test_the_solves_of_a_fit_grow_linearly(solved, monkeypatch):
     assert counts[1] < 12 * counts[0]
 
 
-def test_a_missing_start_is_refused_with_the_line_that_states_it(solved, decays):
-    with pytest.raises(IllPosedError, match=r"unknown start\(site\)"):
-        solved(DECAY.replace("y(0) = A;", "").replace("; unknown A(site)", ""), decays[2])
+def test_missing_initial_values_are_fitted_for_each_experiment(solved, decays, either_way, tmp_path):
+    stated, text = solved(DECAY, decays[2]), DECAY.replace("y(0) = A;", "").replace("; unknown A(site)", "")
+    solved(text, decays[2]).save(tmp_path / "a.safetensors")
+    result = solution.load(tmp_path / "a.safetensors")
+    assert_agrees(result, stated.unknowns["k"].value, stated.unknowns["k"].stderr)
+    for each in (result, result.predict({"end": 8})):
+        assert np.allclose(each.stderr("y", t=0, site=SITES), stated.stderr("A", site=SITES), rtol=0.01)
+
+
+def test_setting_a_parameter_keeps_its_own_readings_or_predicts_a_new_experiment(solved, decays):
+    T, t = np.repeat([1.0, 2], 10), np.tile(np.linspace(0.1, 2, 10), 2)
+    text, data = "t in [0, 2]; parameter T in {1, 2}; y' = -k*T*y; y(0) = 1", {"T": T, "t": t, "y": exp(-0.7 * T * t)}
+    (own,) = compiler.compile_model(text, data=data, constants={"T": 2}).observations
+    assert np.array_equal(own.values, data["y"][10:])
+    assert np.isclose(solved(text, data).predict({"T": 3}).evaluate("y", t=1), exp(-2.1), rtol=1e-4)
+    with pytest.raises(UsageError, match="tells its experiments apart"):
+        compiler.compile_model(DECAY, data=decays[2], constants={"site": 1})

@@ -107,7 +107,8 @@ class Stepper:
         columns = [np.concatenate(parts) for parts in zip(*self._steps, strict=True)]
         order = np.argsort(columns[0], kind="stable")
         whole = self._alive & (self.time == self.high)
-        return Paths(*(column[order] for column in columns), whole, self._leapt, attempts)  # type: ignore[call-arg]
+        lanes, starts, ends, modes, slopes = (column[order] for column in columns)
+        return Paths(lanes, starts, ends, modes, slopes, whole, self._leapt, attempts)
 
     def _arrive(self, active: np.ndarray) -> None:
         """Passes the stops that have been reached, and applies their impulses."""
