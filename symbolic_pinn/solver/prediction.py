@@ -46,7 +46,9 @@ def _number(model: Model, name: str, text: str) -> float:
 def _refuse_extension(old: Model, new: Model) -> None:
     """A fitted function says nothing beyond the range over which it was fitted."""
     arguments = {a: f.name for f in old.functions if isinstance(f, UnknownFunction) for a in f.arguments}
-    for before, after in zip(old.coordinates, new.coordinates, strict=True):
+    ranges = {coordinate.name: coordinate for coordinate in new.coordinates}
+    for before in old.coordinates:
+        after = ranges.get(before.name, before)  # a parameter that is set is no coordinate any more
         if before.symbol in arguments and (after.low < before.low or after.high > before.high):
             raise UsageError(
                 f"`{arguments[before.symbol]}` was fitted only for {before.name} in [{before.low:g}, {before.high:g}]",

@@ -36,6 +36,10 @@ class Sources:
         self, path: str, wanted: Sequence[str | int], optional: Sequence[str], names: Collection[str]
     ) -> Columns:
         request = json.dumps([path, wanted, optional])
+        if request not in self.reads and self.folder is None:
+            held = self._held(path)
+            if all(column in held for column in wanted):
+                return {column: held[column] for column in (*wanted, *optional) if column in held}
         if request not in self.reads:
             zeros: list[str] = []
             units: dict[str | int, str] = {}
@@ -45,6 +49,14 @@ class Sources:
                 self.reads["zeros"] = list(dict.fromkeys([*self.reads.get("zeros", []), *zeros]))
             self.reads[request] = [[key, self._keep(self._in_si(path, key, found[key]))] for key in found]
         return {column: self.arrays[key] for column, key in self.reads[request]}
+
+    def _held(self, path: str) -> Columns:
+        """Every column of this file that some request has read."""
+        asked = {request: json.loads(request) for request in self.reads if request != "zeros"}
+        requests = [
+            request for request, (source, wanted, _) in asked.items() if source == path and isinstance(wanted, list)
+        ]
+        return {column: self.arrays[key] for request in requests for column, key in self.reads[request]}
 
     def words(self, path: str, column: str | int, names: Collection[str]) -> tuple[list[str], np.ndarray]:
         """A column's distinct texts, and the index of each row's among them, or NaN for an empty cell."""
