@@ -69,6 +69,8 @@ def predict(model: Model, request: SolveOptions) -> SolveResult:
         form = build(plain, given_functions(plain), analysis)
         if reason := _reason_for_network(form, SolveOptions()):
             raise UsageError(f"a prediction needs the spectral solver, which cannot be used with {reason}")
+        if not (plain.observations or analysis.gaps or analysis.spare or analysis.surplus):
+            form = replace(form, determined=True)  # a new experiment has no readings, and needs none
         return _driver(form, replace(options, start=start)).predict()
 
     analysis = checks.check(model, readings=False)
