@@ -16,6 +16,8 @@ EXAMPLES = DOCS.parent / "examples"
 DPI = 90
 # Where the fields themselves are not the point: the expressions to draw, and further arguments of `plot`.
 VIEWS = {
+    "american_put": (("V", "time_value"), {}),
+    "boundary_layer": (("f", "speed"), {}),
     "cylinder_flow": (("U", "p"), {}),
     "heated_bar": ((), {"kind": "readings"}),
     "plate_with_hole": (("concentration",), {}),

@@ -16,6 +16,7 @@ from symbolic_pinn.constants import LiveConstants, as_numbers
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.balance import Scaling
 from symbolic_pinn.ir.build import build
+from symbolic_pinn.ir.orthogonality import refuse_varying_eigenvalue
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.lowering import migration, network, source, state
@@ -266,6 +267,7 @@ class Problem(nn.Module):
         if self._backend is not None:
             return
         model = self.live.model
+        refuse_varying_eigenvalue(model)
         pairs = zip(model.functions, tables.known_functions(model), strict=True)
         form = build(model, [roughly(f, self._like) if isinstance(f, UserFunction) else known for f, known in pairs])
         if not self._started and np.isfinite(form.high - form.low).all():

@@ -6,6 +6,7 @@ import numpy as np
 import sympy
 from sympy import S
 
+from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.algebra import apply, choose, compare, rounded
@@ -19,14 +20,26 @@ from symbolic_pinn.symbolic.probing import Probe
 _ALIKE = 0.05  # the relative distance within which two eigenvalues count as one
 
 
+def mode_axis(model: Model) -> int | None:
+    """The parameter that numbers the modes."""
+    return next((a for a, c in enumerate(model.coordinates) if model.spectrum and c.name == model.spectrum.mode), None)
+
+
+def refuse_varying_eigenvalue(model: Model) -> None:
+    """A network's eigenvalue is one number for each mode, so it cannot follow a parameter over a range."""
+    for c in (model.coordinates[axis] for axis in model.parameters if model.spectrum):
+        if not c.values:
+            cause = f"a network has no eigenvalue that varies over the range of `{c.name}`"
+            raise UsageError(cause, fix=f"list its values, as in `parameter {c.name} in {{1, 2}}`, or use `solve()`")
+
+
 def orthogonality(model: Model, integrals: list[Integral]) -> list[Block]:
     """A block with the cosine between each mode and those before it. `integrals` gains what it needs.
 
     Modes of a problem that is not known to be self-adjoint need be orthogonal only where they share an eigenvalue, so
     there each cosine counts only as far as the two eigenvalues are alike.
     """
-    spectrum = model.spectrum
-    axis = next((a for a, c in enumerate(model.coordinates) if spectrum and c.name == spectrum.mode), None)
+    spectrum, axis = model.spectrum, mode_axis(model)
     if spectrum is None or axis is None or spectrum.modes or len(model.coordinates[axis].values) < 2:
         return []
 
@@ -34,7 +47,7 @@ def orthogonality(model: Model, integrals: list[Integral]) -> list[Block]:
         integrals.append(entry)
         return atoms.integral(len(integrals) - 1)
 
-    weight, mode = _weight(model), model.coordinates[axis]
+    weight, mode = orthogonality_weight(model), model.coordinates[axis]
     fields = [Jet(index, (0,) * len(model.coordinates)) for index in range(len(model.fields))]
 
     def product(pins: tuple[tuple[int, float], ...]) -> sympy.Symbol:
@@ -56,7 +69,7 @@ def orthogonality(model: Model, integrals: list[Integral]) -> list[Block]:
     return [Block("orthogonality", tuple(cosines), name="orthogonality", span=mode.span)]
 
 
-def _weight(model: Model) -> sympy.Expr | None:
+def orthogonality_weight(model: Model) -> sympy.Expr | None:
     """The weight with which the modes are orthogonal, for a self-adjoint equation with the eigenvalue on its field."""
     assert model.spectrum
     value, symbols = atoms.variable(model.spectrum.names[0]), [c.symbol for c in model.coordinates]

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.build import build
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.ir.orthogonality import refuse_varying_eigenvalue
 from symbolic_pinn.solver.kernels import given_functions
 from symbolic_pinn.solver.mapped import solve_mapped
+from symbolic_pinn.solver.mode_order import with_mode_guesses, with_order_checked
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
 from symbolic_pinn.symbolic import checks
 from symbolic_pinn.symbolic.checks.posedness import Analysis
@@ -29,8 +31,14 @@ def solve(model: Model, request: SolveOptions) -> SolveResult:
     analysis = checks.check(model)
     if model.mapped or model.spectrum:
         modal = model.spectrum is not None and _method(model, request) == "spectral"
-        return solve_mapped(model, request, partial(_solve, analysis=analysis), modal)
+        inner = _train_modes if model.spectrum and not modal else _solve
+        return solve_mapped(model, request, partial(inner, analysis=analysis), modal)
     return _solve(model, request, analysis)
+
+
+def _train_modes(model: Model, request: SolveOptions, analysis: Analysis) -> SolveResult:
+    refuse_varying_eigenvalue(model)
+    return with_order_checked(model, _solve(with_mode_guesses(model), request, analysis))
 
 
 def _solve(model: Model, request: SolveOptions, analysis: Analysis) -> SolveResult:

@@ -89,3 +89,46 @@ def test_an_unknown_end_has_a_gradient():
     loss = problem.loss(network(lambda x: [(x - 2) ** 2]), scaled=False)
     assert loss.item() == pytest.approx(1)
     assert torch.autograd.grad(loss, list(problem.parameters()))[0] < 0
+
+
+STRING = "x in [0, 1]; -u'' = E*u; u = 0 on boundary"
+MODES = "parameter mode in {1, 2}; eigenvalue E(mode); " + STRING
+
+
+def test_modes_have_no_loss_unless_they_repeat_or_vanish():
+    def loss(second, size=2**0.5):
+        problem = spn.compile(MODES).double()
+        problem.unknowns["E(1)"].value, problem.unknowns["E(2)"].value = math.pi**2, (second * math.pi) ** 2
+        return problem.loss(network(lambda mode, x: [size * sin(torch.where(mode > 1, second, 1) * math.pi * x)]))
+
+    assert loss(2) < 1e-9
+    assert min(loss(1), loss(2, size=0)) > 1e-3
+
+
+def test_an_eigenvalue_over_a_range_has_no_loss():
+    problem = spn.compile("parameter k in [1, 2]; eigenvalue E(k); x in [0, 1]; -u'' + k*u = E*u; u = 0 on boundary")
+    with pytest.raises(spn.UsageError, match="range of `k`"):
+        problem.loss(problem.network())
+
+
+@pytest.mark.parametrize(
+    ("text", "expr", "known"),
+    [
+        ("x in [0, inf]; u'' = 4*u; u(0) = 1; u(inf) = 0", "u(0.5)", math.exp(-1)),
+        ("unknown L; x in [0, L]; u'' = 2; u(0) = 4; u(L) = 0; u'(L) = 0", "L", 2),
+        ("x in [0, 1]; u = exp(x) - x + integral(x*s*u(s) for s in [0, 1])", "u(1)", math.e),
+        (CASES["obstacle"][0], "u(0.25)", 0.5625),
+    ],
+)
+def test_a_network_solves_each_kind(text, expr, known):
+    solution = spn.compile(text).solve(method="network", tol=1e-2)
+    assert solution.converged
+    assert solution.evaluate(expr) == pytest.approx(known, rel=2e-2)
+
+
+def test_a_network_finds_the_lowest_modes_or_says_that_it_has_not():
+    solution = spn.compile(MODES).solve(method="network", tol=1e-2)
+    assert solution.converged
+    assert list(solution.eigenvalues.values()) == pytest.approx([math.pi**2, 4 * math.pi**2], rel=1e-2)
+    with pytest.warns(spn.ConvergenceWarning, match="another mode"):
+        spn.compile(f"eigenvalue E; {STRING}; guess u = sin(2*pi*x)").solve(method="network", tol=1e-2)

@@ -25,6 +25,8 @@ from symbolic_pinn.symbolic.passes.materials import regions_within
 Pins = tuple[tuple[int, float], ...]
 Rewrite = Callable[[sympy.Expr], sympy.Expr]
 
+_BEYOND = 1e-3  # of an interval's present length
+
 
 class AxisMap:
     """The map between a coordinate and its reference coordinate, which has the same symbol."""
@@ -52,11 +54,16 @@ class AxisMap:
         return self.offset + self.stretch * self._tailed(xi, sympy.sinh)
 
     def inverse(self, x: sympy.Expr, extrapolate: bool = False) -> sympy.Expr:
-        """The reference position of a point. One outside is taken to the nearest end, unless it is to `extrapolate`."""
+        """The reference position of a point. One outside is taken to the nearest end, unless it is to `extrapolate`.
+
+        Past an end that a field moves, that goes only a little way: the interval may be far thinner than the step.
+        """
         xi, c = self._tailed((x - self.offset) / self.stretch, sympy.asinh), self.reference
-        if extrapolate and not self.coordinate.infinite:
+        beyond = extrapolate and not self.coordinate.infinite
+        if beyond and not jets(self.stretch):
             return xi
-        return apply(sympy.Min, apply(sympy.Max, xi, rounded(c.low)), rounded(c.high))
+        margin = _BEYOND * (c.high - c.low) * beyond
+        return apply(sympy.Min, apply(sympy.Max, xi, rounded(c.low - margin)), rounded(c.high + margin))
 
     @cached_property
     def slope(self) -> sympy.Expr:

@@ -189,11 +189,12 @@ class TextWriter:
         """The arguments of a field that is read at another place."""
         pins = dict(jet.pinned)
         axes = self.model.fields[jet.field].axes if pins or self._variable or self._moment else ()
-        axes = tuple(axis for axis in axes if axis in pins or axis not in self.model.parameters)
+        moment = self._moment[0] if self._moment else None
+        axes = tuple(axis for axis in axes if axis in (*pins, moment) or axis not in self.model.parameters)
         places = [
             self(pin_value(self.model, a, pins[a]) if a in pins else self.model.coordinates[a].symbol) for a in axes
         ]
-        if self._moment:
+        if self._moment and moment in axes:
             places[axes.index(self._moment[0])] = self._moment[1]
         return self.bracket(", ".join(places)) if places else ""
 
