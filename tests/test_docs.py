@@ -112,6 +112,8 @@ def test_an_example_meets_its_tolerance(name):
         ("cylinder_flow", "pressure_drop", {}, 0.11752, 1e-2),
         ("twisted_bar", "torque", {}, 9 * 3**0.5 / 5, 1e-4),
         ("plate_with_hole", "concentration", {"x": 0, "y": 0.01}, 3, 5e-2),
+        ("boundary_layer", "stress", {}, 0.332057, 1e-4),
+        ("quantum_well", "E", {"mode": 4}, -6.25, 1e-4),
         ("rod", "kappa", {}, 0.1, 1e-2),
         ("heated_bar", "D", {}, 1.1e-4, 2e-2),
     ],

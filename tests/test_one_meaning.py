@@ -31,6 +31,8 @@ FEATURES = {
     "listed load": "t in [0, 3]\nparameter T in {0.5, 1, 2}\ny' = -y + T*delta(t - T)\ny(0) = 1",
     "unknown of each": "t in [0, 1]\nparameter end in {0.2, 0.5}\nunknown k(end)\ny' = -k*y\ny(0) = 1\ny(1) = end",
     "parameter": "x in [0, 1]\nparameter k in [1, 3]\nu_xx = k*u\nu = 1 on boundary",
+    "free end": "unknown L; x in [0, L]\nu'' = 2\nu(0) = 4\nu(L) = 0\nu'(L) = 0",
+    "singular kernel": "x in [0, 1]\nu + integral(u(s)/sqrt(x - s) for s in [0, x]) = 1",
 }
 GENERATED = 20  # one problem of each kind in benchmarks/manufactured.py
 

@@ -60,7 +60,9 @@ def orthogonality(model: Model, integrals: list[Integral]) -> list[Block]:
         def there(expr: sympy.Expr, number: float = number) -> sympy.Symbol:
             return added(Shifted(expr, axis=axis, position=rounded(number)))
 
-        cosine = product(((axis, number),)) / sympy.sqrt(square * there(square))
+        squares = square * there(square)
+        squares = choose([(squares, compare(squares, ">", S.Zero)), (S.One, S.true)])  # a network may start at zero
+        cosine = product(((axis, number),)) / sympy.sqrt(squares)
         if weight is None:
             pairs = [(symbol, there(symbol)) for symbol in map(atoms.variable, spectrum.names)]
             size = sum(a**2 + b**2 for a, b in pairs) / 2 + sympy.Rational(1, 10**30)

@@ -24,9 +24,14 @@ READINGS = "x,y,t,u,T\n0,0.5,0,1,3\n0.5,0.5,0.5,,4\n1,0.5,1,2,6\n"
 
 # A word in capitals within angle brackets is replaced by one of its alternatives; the first ends the recursion.
 RULES = {
-    "FILE": ["<DOMAIN>\n<DECLARE>\n<DEFINE>\n<EQUATION>\n<CONDITION>\n<EXTRA>"],
+    "FILE": ["<DOMAIN>\n<DECLARE>\n<DEFINE>\n<EQUATION>\n<CONDITION>\n<EXTRA>"] * 5 + ["<MODES>"],
+    "MODES": ["x in [0, <END>]; y = 1; t = 1; k = x; v = u; <EIGENVALUE>\n-u_xx = a*<E>\nu = 0 <PLACE>\n<EXTRA>"],
+    "EIGENVALUE": ["eigenvalue a", "eigenvalue a(p); parameter p in <LIST>", "eigenvalue a(p); parameter p in {1, 2}"],
+    "END": ["1", "inf", "inf", "-inf", "a", "v", "1 + t", "<GIVEN>", "<E>"],
     "DOMAIN": [
         *["x in [0, 1]; y in [0, 1]; t in [0, 1]"] * 8,
+        "x in [<END>, <END>]; y in [0, 1]; t in [0, 1]",
+        "x in [0, <END>]; y in [0, 1]; t in [0, 1]",
         "x in [0, 1] periodic; y in [-1, <NUMBER>]; t in [0, 1]",
         "(x, y) in <SHAPE>; t in [0, 1]",
         "(x, y) in <SHAPE>; z in [0, 1]; t in [0, 1]",
@@ -53,6 +58,7 @@ RULES = {
         "u_t = <E>; v_t = <E>",
         "u_t = div(<GIVEN>*grad(u)) + <E>; v_t = u",
         "u_tt + (k*u_xx)_xx = <E>*delta(<COORDINATE> - <NUMBER>); v_t = 1",
+        "min(u_t - u_xx, u - <E>) = 0; v_t = max(<E>, <E>)",
         "label: U_t = <VECTOR>",
         "u_t = <E> where <TEST>; v_t = <E>",
     ],
@@ -101,8 +107,9 @@ RULES = {
         *["(<E>)^(<E>)", "(<E>)²", "(<E>)_<COORDINATE>", "diff(<E>, <COORDINATE>, 2)", "d/dx(<E>)", "∂(<E>)/∂t"],
         *["laplace(<E>)", "∇·(<VECTOR>)", "curl(<VECTOR>)", "norm(<VECTOR>)", "dot(<VECTOR>, <VECTOR>)", "f'(<E>)"],
         *["min(<E>, <E>)", "atan2(<E>, <E>)", "(<E> if <TEST> else <E>)", "integral(<E>)", "mean(<E> <PLACE>)"],
-        *["u(<NUMBER>, y, t)", "trace(<TENSOR>)"],
+        *["u(<NUMBER>, y, t)", "trace(<TENSOR>)", "integral(<KERNEL> for s in [<GIVEN>, <GIVEN>])"],
     ],
+    "KERNEL": ["u(s, y, t)", "u(x - s, y, t)", "u(s, y, t)/sqrt(x - s)", "s*<E>", "<FUNCTION>(x - s)*<KERNEL>"],
     "VECTOR": ["(u, v)", "(<E>, <E>)", "grad(<E>)", "<E>*<VECTOR>", "div(<TENSOR>)", "dot(<VECTOR>, <TENSOR>)"],
     "TENSOR": ["identity", "grad(<VECTOR>)", "sym(<TENSOR>)", "outer(<VECTOR>, <VECTOR>)", "(<TENSOR> + <TENSOR>)"],
 }

@@ -153,6 +153,5 @@ def test_refusals(text, cause):
 
 
 def test_just_past_a_thin_layer_is_the_value_at_its_end():
-    text = "x in [0, s]; t in [0, 1]; field u, s(t); u_t = u_xx; u(s, t) = 0; s' = -u_x at x = s\n"
-    solution = spn.compile(text + "u(0, t) = 1; s(0) = 0; u = 0 at t = 0").solve(tol=1e-3)
-    assert abs(solution.evaluate("u", x=2e-3, t=0)) < 1e-2
+    found = solve(MELT + "u(0, t) = 1; s(0) = 0; u = 0 at t = 0", tol=1e-3)
+    assert abs(found.evaluate("u", x=2e-3, t=0)) < 1e-2
