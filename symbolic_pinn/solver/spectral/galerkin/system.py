@@ -68,8 +68,12 @@ class GalerkinSystem:
             + points * (200 * len(self.weak.operator.program.steps) + 20 * self.space.modes)
         )
 
+    def _like(self, operator: GalerkinOperator) -> GalerkinSystem:
+        """A new system of this kind. Those with kernels or obstacles override it."""
+        return GalerkinSystem(self.discretiser, operator, self._initial)
+
     def on(self, operator: GalerkinOperator, origin: GalerkinSystem | None = None) -> GalerkinSystem:
-        system = GalerkinSystem(self.discretiser, operator, self._initial)
+        system = self._like(operator)
         system._origin, system._crowded = self._origin or origin, self._crowded
         return system
 
@@ -78,7 +82,7 @@ class GalerkinSystem:
         width = fronts.width_for(weak, target) if weak.dimension == 1 and not (weak.linear and weak.parabolic) else 0.0
         if width == start.operator.width:
             return start
-        return GalerkinSystem(self.discretiser, GalerkinOperator(weak, start.space, width), self._initial)
+        return self._like(GalerkinOperator(weak, start.space, width))
 
     @classmethod
     def first(cls, discretiser: Discretiser, initial: InitialValues | None, setting: ParameterValues) -> GalerkinSystem:
@@ -90,7 +94,7 @@ class GalerkinSystem:
     @cached_property
     def _enriched(self) -> GalerkinSystem:
         start = self._origin or self
-        system = GalerkinSystem(self.discretiser, self.discretiser.enriched(start.operator), self._initial)
+        system = self._like(self.discretiser.enriched(start.operator))
         system._origin = system if self._origin or self.weak.viscous else None  # it must then find its own mesh
         return system
 

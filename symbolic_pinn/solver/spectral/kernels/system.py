@@ -70,7 +70,7 @@ class KernelSystem(GalerkinSystem):
         self.constant, self.linear = False, self.linear and self.dense and time is None
         self._couplings: dict[tuple[bytes, float], Coupling] = {}
 
-    def on(self, operator: GalerkinOperator) -> KernelSystem:
+    def _like(self, operator: GalerkinOperator) -> KernelSystem:
         return KernelSystem(self.discretiser, operator, self._initial, self.kernels)
 
     @cached_property
