@@ -16,8 +16,8 @@ from symbolic_pinn.constants import LiveConstants, as_numbers
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.balance import Scaling
 from symbolic_pinn.ir.build import build
-from symbolic_pinn.ir.orthogonality import refuse_varying_eigenvalue
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.ir.orthogonality import refuse_varying_eigenvalue
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.lowering import migration, network, source, state
 from symbolic_pinn.lowering.backend import TorchBackend
