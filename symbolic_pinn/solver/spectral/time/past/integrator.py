@@ -22,7 +22,7 @@ _GRID = np.linspace(0.0, 1.0, 17)
 _MOST_TRIES = 6  # to end a step on a discontinuity whose arrival depends on the fields
 _TOGETHER = 4  # breaks that may coincide
 _UNTRACKED = 2  # a jump in one of this many highest derivatives of a step's polynomial is left to the step control
-_CHANNEL, _VALUE = 1e-4 * SECOND, 5e-8 * SECOND  # the work of a channel in a step, and of a kernel's value
+_CHANNEL, _VALUE = 2e-4 * SECOND, 5e-8 * SECOND  # the work of a channel in a step, and of a kernel's value
 _OSCILLATES = 0.5  # a delay can destabilise only where it is this long, in units of the time of its feedback
 
 
@@ -166,10 +166,15 @@ class PastIntegrator(Integrator):
         if not self.past:
             return super().growth(steps, times, states, rates)
         system, (gains, lags) = self.steps[steps][0].system, np.transpose(self._gains[steps], (1, 2, 0))
-        found = system.growth(times, states, rates, self.setting, gains)
-        if lags.any():
-            opposed = system.growth(times, states, rates, self.setting, np.where(lags > 0, -gains, gains))
-            longest = lags.max(axis=0) + math.ulp(0.0)
-            turns = np.where(np.isfinite(opposed), opposed, 0.0) * longest
-            found = np.maximum(found, np.where(turns > _OSCILLATES, np.log1p(turns) / longest, 0.0))
-        return found
+
+        def rate(sign: float) -> np.ndarray:
+            return system.growth(times, states, rates, self.setting, np.where(lags > 0, sign * gains, gains))
+
+        if not (lags > 0).any() or not np.isfinite(along := rate(1.0)).all():
+            return rate(1.0)
+        present, opposed = (np.nan_to_num(rate(sign), posinf=0.0) for sign in (0.0, -1.0))
+        shortest = np.where(lags > 0, lags, lags.max()).min(axis=0)
+        opposed = np.where((opposed - present) * lags.max(axis=0) > _OSCILLATES, opposed, 0.0)
+        added = np.maximum(along, opposed) - present
+        # What a delay adds is found by a root of rate*exp(rate*delay) = feedback, which lies below this.
+        return present + np.where(added > 0, np.log1p(np.abs(added) * shortest) / shortest, added)
