@@ -19,9 +19,11 @@ from symbolic_pinn.solver.spectral.budget import SECOND, Budget
 from symbolic_pinn.solver.spectral.scheme import ErrorEstimate, Pair, far_apart, finer_error, relative_gaps
 from symbolic_pinn.solver.spectral.space.basis import gauss
 from symbolic_pinn.solver.spectral.space.solution import GalerkinFields
+from symbolic_pinn.solver.spectral.time.amplification import Disturbance, amplified, phases_of
 from symbolic_pinn.solver.spectral.time.control import Accuracy
 from symbolic_pinn.solver.spectral.time.integrate import Integrator, Schedule, Step
 from symbolic_pinn.solver.spectral.time.kinds import integrator_for
+from symbolic_pinn.solver.spectral.time.ode import OdeSystem
 from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm
 from symbolic_pinn.solver.spectral.time.radau import radau
 from symbolic_pinn.solver.spectral.time.system import SemiDiscrete
@@ -35,6 +37,10 @@ _SETTLING = 1 / 16  # of the span
 _REPORTS = 0.2  # seconds between reports of progress
 _UNJUDGED = 1e6  # times a field's scale, so that its error steers nothing
 _GRADED = 0.02  # on the check's first step, since more stages do little for a fractional power of the time
+_CHAOTIC = 15.0  # the logarithm of an amplification that a missed tolerance is blamed on
+_TIGHT, _DEAR = 1e-9, 1.0 * SECOND  # the target, or the work, from which on it is
+_SEEDED = 3e-3  # runs that grew from their own rounding errors differ by more, though maybe by less than tol
+_LOST_TRACK = 0.3  # the relative difference of two runs that have nothing more in common
 _SLIVER = 1e-4  # the share of the span up to which two runs' jumps are taken for the same
 _LOST = 1e-10  # a field that has fallen to this share of its peak was no longer followed
 
@@ -184,7 +190,12 @@ class Evolution:
             coarse.integrator.system.enriched(),
             self._stages(coarse.integrator.system) + (2 if self._ode else 1),
         )
-        fine = self._run(system, coarse.setting, accuracy, stages, sensitivities, coarse)
+        disturbance = None
+        if isinstance(system, OdeSystem):
+            edges = np.array([self.start, *(step.end for step in coarse.steps)])
+            phases = phases_of(system, edges, [step.middle for step in coarse.steps], coarse.setting, stages)
+            disturbance = Disturbance(bool(accuracy.growth), phases)
+        fine = self._run(system, coarse.setting, accuracy, stages, sensitivities, coarse, disturbance)
         self._checked = fine if fine.reach == 1 else None
         return self._checked
 
@@ -213,7 +224,7 @@ class Evolution:
         imbalance = [max(step.system.imbalance(step.modes[0]) for step in run.steps[-3:]) for run in (coarse, fine)]
         if imbalance[1] > max(tol, 0.7 * imbalance[0]):
             return ErrorEstimate(math.inf, 30.0, flaw=scheme.UNBALANCED)
-        squares, point = self._differences(coarse, fine)
+        squares, point, times, local = self._differences(coarse, fine)
         mean, deviation = fine.moments
         sizes = np.maximum(np.abs(mean), 1e-2 * self.form.scales.field_scale * (self._noise(fine) > deviation))
         gaps = relative_gaps(np.sqrt(squares), deviation, sizes + 1e-300)[: len(fine.setting.model.fields)]
@@ -221,7 +232,26 @@ class Evolution:
             finer_error(gaps.max(), coarse.score, max(fine.score, coarse.integrator.system.least_ratio * coarse.score)),
             int(gaps.argmax()),
         )
-        return ErrorEstimate(error, error / tol, self.form.fields[worst].name, point[worst])
+        if self._ode and error > _SEEDED and coarse.growth.sum() > 2 * _CHAOTIC:
+            error = max(error, 2 * tol)
+        found = ErrorEstimate(error, error / tol, self.form.fields[worst].name, point[worst])
+        if self._ode and error > tol and coarse.growth.sum() > _CHAOTIC:
+            return self._amplified(found, coarse, times, np.sqrt(local[:, worst] / squares[worst]) * error)
+        return found
+
+    def _amplified(self, found: ErrorEstimate, coarse: Run, times: np.ndarray, errors: np.ndarray) -> ErrorEstimate:
+        """Each factor on the accuracy adds only a fixed stretch of time, so dear runs are not tightened for long."""
+        tol, target, dear = (
+            self.budget.request.tol,
+            coarse.integrator.control.accuracy.target,
+            self.budget.spent > _DEAR,
+        )
+        horizon, lost = (float(times[np.argmax(errors > level)]) for level in (tol, _LOST_TRACK))
+        if target > _TIGHT and not dear:
+            return found._replace(excess=max(found.excess, 1e4)) if found.error > _LOST_TRACK else found
+        early = errors.max() > _LOST_TRACK and abs(lost - self.start) < 0.6 * abs(self.end - self.start)
+        flaw = amplified(found.field, self.form.coordinates[self.axis].name, horizon, tol)
+        return found._replace(flaw=flaw, final=dear and early)
 
     def _noise(self, run: Run) -> np.ndarray:
         """The spread below which a field that should vanish is only the others' error."""
@@ -272,6 +302,7 @@ class Evolution:
         stages: int,
         sensitivities: bool,
         last: Run | None,
+        disturbance: Disturbance | None = None,
     ) -> Run:
         budget, request = self.budget, self.budget.request
         limit = budget.spent + _ODE_RUN if self._ode and request.max_time is None else math.inf
@@ -291,7 +322,15 @@ class Evolution:
         if self._singular and last and stages > last.integrator.tableau.stages:
             first *= _GRADED
         integrator = integrator_for(system)(
-            system, setting, self._schedule(setting), radau(stages), accuracy, proceed, sensitivities, first
+            system,
+            setting,
+            self._schedule(setting),
+            radau(stages),
+            accuracy,
+            proceed,
+            sensitivities,
+            first,
+            disturbance,
         )
         return Run(integrator.run())
 
@@ -304,9 +343,10 @@ class Evolution:
                 impulses.setdefault(nearest, []).append(index)
         return Schedule(self.axis, self.start, self.end, breaks, knots, impulses)
 
-    def _differences(self, coarse: Run, fine: Run) -> tuple[np.ndarray, np.ndarray]:
-        """Each field's mean squared difference, and a point near which it is largest."""
+    def _differences(self, coarse: Run, fine: Run) -> tuple[np.ndarray, ...]:
+        """Each field's mean squared difference, and a point near which it is largest; then its course in time."""
         sign, (nodes, weights) = math.copysign(1.0, self.end - self.start), gauss(fine.integrator.tableau.stages + 1)
+        course = []
         edges = sign * np.unique([sign * step.end for step in (*coarse.steps, *fine.steps)] + [sign * self.start])
         transfer = lru_cache(maxsize=1)(lambda new, old: new.transfer_from(old))
         middles = sign * (edges[1:] + edges[:-1]) / 2
@@ -331,10 +371,11 @@ class Evolution:
             carried = transfer(rich.system, poor.system)(poor.modes)
             squares = share * weights @ (tables[0][part] @ carried - tables[1][part] @ rich.modes) ** 2
             totals += (own := rich.system.unknowns.totals(squares))
+            course.append(own / shares[part])
             if (worse := own > largest).any():
                 largest[worse], points[worse, self.axis] = own[worse], sign * middles[part]
                 if not self._ode:
                     points[np.ix_(worse, self.form.space)] = rich.system.largest(squares * rich.system.unknowns.share)[
                         worse
                     ]
-        return totals, points
+        return totals, points, edges[:-1], np.array(course)

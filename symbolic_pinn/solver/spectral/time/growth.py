@@ -7,7 +7,12 @@ _INFINITE = 1e-5  # roots farther than the shift over this belong to algebraic e
 
 
 def largest_rate(pencils: np.ndarray, rates: np.ndarray) -> np.ndarray:
-    """The largest real part of a root, along the direction of time, for (..., orders + 1, n, n) pencils.
+    """The largest real part of a root."""
+    return roots(pencils, rates).real.max(axis=-1)
+
+
+def roots(pencils: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """The roots, along the direction of time, of (..., orders + 1, n, n) pencils. An infinite one is -inf.
 
     `rates` (...) are signed inverse times of about the size that matters. The substitution rate = shift + 1/mu
     gives an ordinary eigenproblem even where the leading matrix is singular.
@@ -27,5 +32,4 @@ def largest_rate(pencils: np.ndarray, rates: np.ndarray) -> np.ndarray:
     companion[..., size:, :-size] = np.eye((order - 1) * size)
     inverses = np.linalg.eigvals(companion)
     finite = np.abs(inverses) > _INFINITE
-    roots = np.where(finite, 1 + (1 / np.where(finite, inverses, 1.0)).real, -np.inf)
-    return np.abs(shift) * roots.max(axis=-1)
+    return np.where(finite, np.abs(shift)[..., None] * (1 + 1 / np.where(finite, inverses, 1.0)), -np.inf)

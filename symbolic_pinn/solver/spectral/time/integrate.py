@@ -12,6 +12,7 @@ import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.space.solution import GalerkinFields, Segment
+from symbolic_pinn.solver.spectral.time.amplification import Disturbance
 from symbolic_pinn.solver.spectral.time.control import Accuracy, Controller
 from symbolic_pinn.solver.spectral.time.radau import Tableau
 from symbolic_pinn.solver.spectral.time.stages import Stages
@@ -23,6 +24,7 @@ _STRETCH = 1.15  # a step is lengthened by up to this to reach a breakpoint
 _SNAP = 0.4  # and shortened by up to this share to end on a row of a table
 _SHORTEST, _SHORTEST_AT_ZERO = 1e-13, 1e-60  # a step, as a share of its time and of the whole span
 _AFTER = 1e-13  # of the span: just past a breakpoint
+_LARGEST = 1e140  # a value, so that sums of squares stay finite
 _SMALL = 1e-8  # a field that is followed below this share of its scale may be rounding error
 _NOISE_MARGIN = 100.0
 
@@ -74,6 +76,7 @@ class Integrator:
         proceed: Callable[[Integrator, float], bool],
         sensitivities: bool = False,
         first: float = math.inf,
+        disturbance: Disturbance | None = None,
     ) -> None:
         self.system, self.setting, self.schedule, self.tableau = system, setting, schedule, tableau
         self.first_system = system
@@ -84,6 +87,7 @@ class Integrator:
         self.state = system.initial(schedule.start, setting, sensitivities)
         self.jumps: list[float] = []  # times, found on the way, at which the fields may jump
         self.steps: list[Step] = []
+        self.disturbance = disturbance
         self.trouble, self.final = "", False  # a final trouble says what to do, and no tighter run would mend it
         self._stops = [schedule.end, *schedule.breakpoints[:: -int(schedule.sign)].tolist()]
         self._begin()
@@ -102,12 +106,16 @@ class Integrator:
                 return self._give_up("")
             if self.length < _SHORTEST * abs(self.time) + _SHORTEST_AT_ZERO * self.span:
                 return self._give_up(", where it may blow up or form a jump")
+            if np.abs(self.state.values[0]).max() > _LARGEST:
+                return self._give_up(f", where it grows beyond {_LARGEST:g}")
             self._attempt(self._next_end())
         return self
 
     def _next_end(self) -> float:
         schedule, stop = self.schedule, self._stops[-1]
         length, left = min(self.length, self.control.longest(self.time, schedule.sign)), abs(stop - self.time)
+        if self.disturbance:
+            length = min(length, self.disturbance.longest(self.time, schedule.sign, self.tableau.stages))
         if left <= _STRETCH * length:
             return stop
         end = self.time + schedule.sign * (length if self.system.hold > 2 else min(length, left / 2))
@@ -174,7 +182,8 @@ class Integrator:
         sensitivities = None if moved is None or found is None else self._modes(moved[:1], found[:1])[0]
         middle = jets[:, self.tableau.stages // 2].copy()
         self.steps.append(Step(self.time, end, self.system, modes[0], sensitivities, middle, size))
-        self.time, self.state = end, State(jets[:rows, -1], None if found is None else found[:rows, :, -1])
+        after = self.disturbance.shaken(self.state.values, jets[:rows, -1]) if self.disturbance else jets[:rows, -1]
+        self.time, self.state = end, State(after, None if found is None else found[:rows, :, -1])
 
     def growth(self, steps: slice, times: np.ndarray, states: np.ndarray, rates: np.ndarray) -> np.ndarray:
         """The growth rates in some steps that share their system."""

@@ -19,6 +19,7 @@ SHARES = (1 - np.cos(np.pi * np.arange(_DEGREE + 1) / _DEGREE)) / 2  # of a step
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(2 * SHARES - 1, _DEGREE)).T
 _BULGE = (np.pi * np.arange(_DEGREE + 1) / _DEGREE) ** 2 / 8  # how far each term can stray between two samples
 _NEGLIGIBLE = 1e-14  # a term's share of the largest
+_HUGE = 1e200
 _ZOOMS = 8  # into the part of a step where a narrow feature begins
 
 
@@ -80,7 +81,7 @@ class Series:
             return np.any([(low < b) & (high > a) & (high - low > 2 * (b - a)) for a, b in stretches], axis=0)
 
         values = self.samples[row]
-        if not np.isfinite(values).all():  # as the logarithm of a field that starts at 0
+        if not (np.abs(values) < _HUGE).all():  # as the logarithm of a field that starts at 0
             shares, along = SHARES, None
         elif (
             function.profile != "pole"

@@ -46,8 +46,9 @@ class Switches:
     def _watched(self, node: sympy.Basic) -> Iterator[tuple[bands.Watched, tuple[tuple[float, float], ...]]]:
         """A function that may change fast, and for a table the stretches of its argument where it does."""
         table = self.system.form.functions[node.index] if hasattr(node, "arguments") else None
-        if function := bands.watched(node):
-            yield function, ()
+        function = bands.watched(node)
+        if function and not (function.profile == "pole" and function.argument.has(sympy.exp, sympy.cosh)):
+            yield function, ()  # under a pole, the exponential itself is watched
         for slot, knots, lines in sections(node, table) if isinstance(table, Table) and table.kind != "step" else ():
             if len(knots) > 2 and jets_in(argument := node.arguments[slot]):
                 stretches = bands.steep_stretches(knots, abs(np.diff(lines, axis=0)).max(axis=1))

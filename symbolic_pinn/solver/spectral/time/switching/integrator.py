@@ -25,6 +25,7 @@ from symbolic_pinn.solver.spectral.time.system import State
 
 _DOUBT = 10.0  # a level's error is taken to be at most this many times that of its step's highest mode
 _NOISY = 300.0  # a level that varies by less than this many errors is itself mostly error
+_LEAST_DOUBTED = 1e-8  # of the span: in a shorter step, a level that arrives at rest has arrived
 _EARLY = 0.01  # a crossing in this first share of a step is found again in a shorter one, with less rounding
 _STOPPED = 1e-6  # an event that leaves a level this share of its speed has stopped it on the surface
 _CHANGES = 20  # of each mode at one instant, after which no choice of modes is consistent
@@ -96,6 +97,13 @@ class SwitchingIntegrator(PastIntegrator):
         if self.steps and (not self.jumps or self.jumps[-1] != self.time):
             self.jumps.append(self.time)
 
+    def _solve(self, end: float, tolerance: np.ndarray) -> tuple[float, np.ndarray | None]:
+        end, jets = super()._solve(end, tolerance)
+        if jets is None and self.modes.sliding and self.stages.undefined:  # as sign(h)*sqrt(abs(h)), which only rests
+            self.modes.release()
+            self._restart(self._instant())
+        return end, jets
+
     def _admits(self, end: float, jets: np.ndarray) -> bool:
         """Searches the step. It is refused if it must be shorter, or if it was taken in the wrong modes."""
         self.stages.work += _SCAN
@@ -106,7 +114,7 @@ class SwitchingIntegrator(PastIntegrator):
             for row, (function, stretches) in enumerate(self.modes.switches.narrow, count):
                 share = min(share, series.clear_share(row, function, stretches))
             crossing = self._crossing = self._first_crossing(series, noise, end - self.time) if share == 1 else None
-            if crossing and self._is_doubtful(crossing, series) and self._may_shrink(end):
+            if crossing and length > _LEAST_DOUBTED * self.span and self._is_doubtful(crossing, series):
                 crossing, share = None, 0.5
             if crossing and self.time + crossing.share * (end - self.time) == self.time:
                 if self._change_at_once(crossing, series):
