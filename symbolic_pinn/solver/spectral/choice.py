@@ -28,6 +28,7 @@ from symbolic_pinn.solver.spectral.obstacles.system import ContactSystem, withou
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
 from symbolic_pinn.solver.spectral.space.fields import SpectralFields
 from symbolic_pinn.solver.spectral.statement import Statement
+from symbolic_pinn.solver.spectral.tensor.system import TensorDiscretiser, is_separable
 from symbolic_pinn.solver.spectral.time.evolution import Evolution
 from symbolic_pinn.solver.spectral.time.initial import InitialValues
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
@@ -61,10 +62,10 @@ def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Ite
         yield Evolution(stepped, budget, Breakpoints(stepped), lambda _: system, 0, time)
     elif 1 <= len(form.space) <= 3 and (time := _start_of_pde(stepped)) is not None:
         with suppress(Unsupported):
-            yield _method_of_lines(stepped, budget, time)
+            yield from (_method_of_lines(each, budget, time) for each in _discretisers(stepped, budget))
     elif form.time is None and (1 if kernels_of(form) or obstacles_of(form) else 2) <= len(form.space) <= 3:
         with suppress(Unsupported):
-            yield _steady(form, budget)
+            yield from (_steady(form, each, budget) for each in _discretisers(form, budget))
     slabs = start.fields.slabs if start and isinstance(start.fields, SpectralFields) else ()
     yield LeastSquares(Discretisation(Statement(form), budget), slabs, start.parameters if start else None)
 
@@ -80,8 +81,14 @@ def _discretiser(form: Form, budget: Budget) -> Discretiser:
     return Discretiser(WeakForm(free), breakpoints, budget.request.tol, system, degree)
 
 
-def _method_of_lines(form: Form, budget: Budget, start: float) -> Evolution:
-    discretiser = _discretiser(form, budget)
+def _discretisers(form: Form, budget: Budget) -> Iterator[Discretiser]:
+    general = _discretiser(form, budget)
+    if general.system is None and is_separable(general.weak):
+        yield TensorDiscretiser(general.weak, general.breakpoints, budget.request.tol)
+    yield general
+
+
+def _method_of_lines(discretiser: Discretiser, budget: Budget, start: float) -> Evolution:
     weak, breakpoints, form = discretiser.weak, discretiser.breakpoints, discretiser.weak.form
     assert form.time is not None
     initial = InitialValues(form, form.time, form.of_kind("initial"))
@@ -90,8 +97,7 @@ def _method_of_lines(form: Form, budget: Budget, start: float) -> Evolution:
     return Evolution(form, budget, breakpoints, partial(GalerkinSystem.first, discretiser, initial), form.time, start)
 
 
-def _steady(form: Form, budget: Budget) -> Steady:
-    discretiser = _discretiser(form, budget)
+def _steady(form: Form, discretiser: Discretiser, budget: Budget) -> Steady:
     if not (discretiser.weak.elliptic or kernels_of(form)):
         raise Unsupported
     return (SteadyContact if without_obstacles(form)[1] else Steady)(discretiser, budget)

@@ -15,7 +15,7 @@ from symbolic_pinn.solver.spectral.galerkin.geometry import INNER
 from symbolic_pinn.solver.spectral.galerkin.integrand import Component, Orders
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.sampling import Sample
-from symbolic_pinn.solver.spectral.galerkin.tables import Bucket, Table, summing
+from symbolic_pinn.solver.spectral.galerkin.tables import BasisTable, Bucket, summing
 from symbolic_pinn.solver.spectral.linalg.pencil import BlockPattern, Pencil
 
 _STEP = 1e-6  # of a scalar's size, in a finite difference
@@ -101,7 +101,7 @@ class Jacobian:
                 entry[term.test, c.orders] = entry.get((term.test, c.orders), 0.0) + coefficient * factor
         return sides
 
-    def _values(self, table: Table, bucket: Bucket, orders: Orders, held: dict[Orders, np.ndarray]) -> np.ndarray:
+    def _values(self, table: BasisTable, bucket: Bucket, orders: Orders, held: dict[Orders, np.ndarray]) -> np.ndarray:
         if orders not in held:
             key = (id(table), bucket.rows.start, orders)
             held[orders] = self._tables[key] if key in self._tables else self.space.basis_values(table, bucket, orders)
@@ -115,7 +115,7 @@ class Jacobian:
     def _add(
         self,
         data: list[np.ndarray],
-        table: Table,
+        table: BasisTable,
         factors: Factors,
         slots: np.ndarray,
         across: np.ndarray | None = None,

@@ -16,7 +16,7 @@ from symbolic_pinn.solver.spectral.galerkin.integrand import Integrand
 from symbolic_pinn.solver.spectral.galerkin.sampling import Components, Inputs, Remembered, Sample
 from symbolic_pinn.solver.spectral.galerkin.space import Space
 from symbolic_pinn.solver.spectral.galerkin.structure import Lumped
-from symbolic_pinn.solver.spectral.galerkin.tables import Table
+from symbolic_pinn.solver.spectral.galerkin.tables import BasisTable
 from symbolic_pinn.solver.spectral.galerkin.traces import (
     BoundaryConditions,
     Conditions,
@@ -36,7 +36,7 @@ from symbolic_pinn.symbolic import places
 class Rule(NamedTuple):
     """The points of a scalar's equation, with their weights."""
 
-    table: Table
+    table: BasisTable
     site: Values
     weights: np.ndarray
 
@@ -120,7 +120,7 @@ class GalerkinOperator:
     def sample(self, states: np.ndarray, inputs: Inputs) -> Sample:
         return Sample(self.space, self.weak.fields, states, inputs, self._wanted)
 
-    def jets(self, sample: Sample, table: Table, integrand: Integrand) -> Jets:
+    def jets(self, sample: Sample, table: BasisTable, integrand: Integrand) -> Jets:
         return dict(zip(integrand.components, sample.at(table, list(integrand.components)), strict=True))
 
     def residual(self, times: np.ndarray, states: np.ndarray, inputs: Inputs) -> np.ndarray:

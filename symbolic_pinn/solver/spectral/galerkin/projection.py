@@ -8,7 +8,7 @@ import sympy
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.galerkin.jacobian import Jacobian
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
-from symbolic_pinn.solver.spectral.galerkin.tables import Table
+from symbolic_pinn.solver.spectral.galerkin.tables import BasisTable
 from symbolic_pinn.solver.spectral.galerkin.tangent import tangent_of
 from symbolic_pinn.solver.spectral.galerkin.traces import full_points
 from symbolic_pinn.solver.spectral.space.collocation import CollocationPoints
@@ -68,7 +68,7 @@ def kicked_state(
     return after
 
 
-def _table_for(operator: GalerkinOperator, initial: InitialValues) -> Table:
+def _table_for(operator: GalerkinOperator, initial: InitialValues) -> BasisTable:
     """The space's own points, or a rule that is broken where an initial value jumps across the elements."""
     space, form, mesh = operator.space, operator.form, operator.space.elements.mesh
     tests = [node for expr in initial.kernel.exprs for node in facts(expr).switches]
@@ -96,12 +96,12 @@ def _at_points(operator: GalerkinOperator, y: np.ndarray) -> np.ndarray:
     return values
 
 
-def _projected(operator: GalerkinOperator, found: PointState, table: Table | None = None) -> State:
+def _projected(operator: GalerkinOperator, found: PointState, table: BasisTable | None = None) -> State:
     values, moved = found
     return State(project(operator, values, table), None if moved is None else project(operator, moved, table))
 
 
-def project(operator: GalerkinOperator, values: np.ndarray, table: Table | None = None) -> np.ndarray:
+def project(operator: GalerkinOperator, values: np.ndarray, table: BasisTable | None = None) -> np.ndarray:
     """From (..., fields, points) values at a table's points, by default the space's own, to (..., size)."""
     symbols, space, lead = operator.weak.symbols, operator.space, values.shape[:-2]
     table = table or space.inside

@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 
 from symbolic_pinn.solver.spectral.galerkin.geometry import Geometry
 from symbolic_pinn.solver.spectral.galerkin.integrand import Orders
-from symbolic_pinn.solver.spectral.galerkin.tables import Bucket, Table
+from symbolic_pinn.solver.spectral.galerkin.tables import BasisTable, Bucket
 from symbolic_pinn.solver.spectral.space.basis import Basis, derivative_matrix, gauss
 from symbolic_pinn.solver.spectral.space.collocation import CollocationPoints
 from symbolic_pinn.solver.spectral.space.fields import Elements
@@ -57,6 +57,8 @@ class Orthonormal(NamedTuple):
 class Space:
     """Coefficients are (..., elements, modes), and their squares add up to a function's mean square on an element."""
 
+    stride = 1  # degrees to a band of modes, in judging their decay
+
     def __init__(self, geometry: Geometry, elements: Elements, basis: Basis, loads: list[float]) -> None:
         self.geometry, self.elements, self.basis, self.loads = geometry, elements, basis, loads
         self.count, self.modes, self.degree = len(elements), basis.size, basis.degrees[0]
@@ -70,7 +72,7 @@ class Space:
         self._position = np.cumsum(elements.cut) - 1
         self.degrees = np.full(self.count, self.degree)
         self.degrees[self.cut] = [each.degree for each in self._bases]
-        self.inside = Table(inside, self.count, self._values_at, ~elements.cut)
+        self.inside = BasisTable(inside, self.count, self._values_at, ~elements.cut)
         self._derivatives: dict[Orders, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
         self._find_faces()
 
@@ -82,8 +84,8 @@ class Space:
         self.opposite = position[faces.opposite[traces.source]]
         self.kind, self.side, self.loaded = (each[..., traces.source] for each in faces[2:])
 
-    def table(self, nodes: CollocationPoints) -> Table:
-        return Table(nodes, self.count, self._values_at)
+    def table(self, nodes: CollocationPoints) -> BasisTable:
+        return BasisTable(nodes, self.count, self._values_at)
 
     def _legendre(self, points: np.ndarray, owners: np.ndarray) -> np.ndarray:
         return self.elements.features(self.basis, points, owners).matrix((0,) * self.basis.dimension)
@@ -155,7 +157,7 @@ class Space:
         blocks[self.cut] = cut
         return blocks
 
-    def basis_values(self, table: Table, bucket: Bucket, orders: Orders) -> np.ndarray:
+    def basis_values(self, table: BasisTable, bucket: Bucket, orders: Orders) -> np.ndarray:
         """(groups or 1, points, modes): a derivative of the basis functions at a bucket's points."""
         if not any(orders):
             return bucket.values

@@ -68,21 +68,20 @@ class GalerkinSystem:
             + points * (200 * len(self.weak.operator.program.steps) + 20 * self.space.modes)
         )
 
-    def _like(self, operator: GalerkinOperator) -> GalerkinSystem:
-        """A new system of this kind. Those with kernels or obstacles override it."""
-        return GalerkinSystem(self.discretiser, operator, self._initial)
-
     def on(self, operator: GalerkinOperator, origin: GalerkinSystem | None = None) -> GalerkinSystem:
-        system = self._like(operator)
+        system = self._new(operator)
         system._origin, system._crowded = self._origin or origin, self._crowded
         return system
+
+    def _new(self, operator: GalerkinOperator) -> GalerkinSystem:
+        return (self.discretiser.system or GalerkinSystem)(self.discretiser, operator, self._initial)
 
     def restarted(self, target: float) -> GalerkinSystem:
         start, weak = self._origin or self, self.weak
         width = fronts.width_for(weak, target) if weak.dimension == 1 and not (weak.linear and weak.parabolic) else 0.0
         if width == start.operator.width:
             return start
-        return self._like(GalerkinOperator(weak, start.space, width))
+        return self._new(GalerkinOperator(weak, start.space, width))
 
     @classmethod
     def first(cls, discretiser: Discretiser, initial: InitialValues | None, setting: ParameterValues) -> GalerkinSystem:
@@ -94,7 +93,7 @@ class GalerkinSystem:
     @cached_property
     def _enriched(self) -> GalerkinSystem:
         start = self._origin or self
-        system = self._like(self.discretiser.enriched(start.operator))
+        system = self._new(self.discretiser.enriched(start.operator))
         system._origin = system if self._origin or self.weak.viscous else None  # it must then find its own mesh
         return system
 

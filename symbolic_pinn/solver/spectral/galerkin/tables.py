@@ -21,7 +21,7 @@ class Bucket(NamedTuple):
     values: np.ndarray
 
 
-class Table:
+class BasisTable:
     """Points in groups that each lie in one element. Padding repeats a group's last point, with weight 0.
 
     `source` is each row's index among the points given, and `owners` each group's element. Groups marked in `alike`

@@ -70,9 +70,6 @@ class KernelSystem(GalerkinSystem):
         self.constant, self.linear = False, self.linear and self.dense and time is None
         self._couplings: dict[tuple[bytes, float], Coupling] = {}
 
-    def _like(self, operator: GalerkinOperator) -> KernelSystem:
-        return KernelSystem(self.discretiser, operator, self._initial, self.kernels)
-
     @cached_property
     def jacobian(self) -> Jacobian:
         return _KernelJacobian(self)

@@ -170,7 +170,7 @@ class Features:
     def combine(self, orders: Sequence[int], rows: slice, weights: np.ndarray) -> np.ndarray:
         """`matrix(orders, rows) @ weights`, one axis at a time where that saves forming the matrix."""
         basis = self.basis
-        if not 2 <= basis.dimension <= GRIDDED or weights.shape[1] > 4:
+        if not 2 <= basis.dimension <= GRIDDED or weights.shape[1] > max(4, basis.size // 25):
             return self.matrix(orders, rows) @ weights
         grid = np.zeros((weights.shape[1], *np.add(basis.degrees, 1)))
         grid[:, *basis.modes.T] = weights.T
