@@ -136,9 +136,12 @@ def _unsettled(point: Point) -> Fit:
 def _refine(forward: Forward, readings: Readings, point: Point) -> Descent:
     """Noise levels are profiled out, unless that could run away: beside a function, or for a group of few readings."""
     layout, last = readings.layout, forward.calls + _REWEIGHED
+    weighed: Point | None = None
 
     def update(point: Point, weights: Weights) -> Weights:
-        return reweigh(readings, point, weights) if forward.calls < last else weights
+        nonlocal weighed
+        fresh, weighed = point is not weighed and forward.calls < last, point
+        return reweigh(readings, point, weights) if fresh else weights
 
     if layout.bases or (len(readings.groups) > 1 and (readings.counts <= layout.size)[readings.has_level].any()):
         descent = Descent(forward, readings, point, readings.balanced(point), reweigh=update).run(_CALLS)

@@ -109,7 +109,7 @@ def arrow_root(matrix: Matrix, shared: np.ndarray) -> tuple[Matrix, np.ndarray]:
     local, border = unit[:, np.flatnonzero(~shared)], unit[:, np.flatnonzero(shared)].toarray()
     labels = connected_components(abs(local).T @ abs(local), directed=False)[1]
     order = np.argsort(labels, kind="stable")
-    roots, nulls, couplings = [], [], []
+    roots, nulls, couplings = list[np.ndarray](), list[np.ndarray](), list[np.ndarray]()
     for columns in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
         block = local[:, columns]
         rows, inverse = np.unique(block.indices, return_inverse=True)
@@ -118,7 +118,9 @@ def arrow_root(matrix: Matrix, shared: np.ndarray) -> tuple[Matrix, np.ndarray]:
         root, null = _inverse_and_null(entries)
         seen = (entries @ root).T @ border[rows]
         border[rows] -= entries @ root @ seen
-        roots, nulls, couplings = [*roots, root], [*nulls, null], [*couplings, -root @ seen]
+        roots.append(root)
+        nulls.append(null)
+        couplings.append(-root @ seen)
     root, null = _inverse_and_null(border)
     follow = np.vstack([*couplings, np.eye(border.shape[1])])  # how all columns move with the shared ones
     back = np.argsort(np.concatenate([np.flatnonzero(~shared)[order], np.flatnonzero(shared)]))

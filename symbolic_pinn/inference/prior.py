@@ -20,9 +20,10 @@ from symbolic_pinn.ir.unknowns import ParameterVector
 
 _ORDERS = (0.5, 1.5, 2.5, 5.0, 30.0)  # from rough to nearly the squared exponential
 _LENGTHS = (0.01, 0.02, 0.05, 0.1, 0.17, 0.3, 0.5, 0.8, 1.3, 2.2, 4.0)  # the range of an argument has length 2
-_SHORT = 0.1
+_SHORT = 0.1  # lengths below this must earn their place
 _STRENGTHS = np.logspace(-1, 9, 161)  # the best-seen feature's prior deviation, over the deviation that data leave it
 _INFORMED = 1.0  # degrees of freedom in the fastest quarter of an expansion that ask for a longer one
+_MISSED = 20.0  # times a condition's noise, which is a tenth of the tolerance
 _DRAWS = 16
 _TEMPER = 2.0  # no kernel describes a function with jumps, so the evidence against rough ones is discounted this much
 _STIFFEST = 1e4  # a prior this much stronger than the data already pins a coefficient
@@ -135,14 +136,22 @@ def _with_tail(deviations: np.ndarray) -> np.ndarray:
     return np.sqrt(variances)
 
 
-def unresolved(readings: Readings, weights: Weights, posterior: Posterior, doubtful: bool) -> tuple[int, ...]:
-    """The functions whose fastest terms the readings determine, so that the expansion's end acts as a prior."""
-    layout, found = readings.layout, []
-    for index, block in _blocks(layout).items():
-        learnt = 1 - np.sum((posterior.root[block] * weights.prior[block, None]) ** 2, axis=1)
-        if layout.bases[index].can_grow and learnt[-len(learnt) // 4 :].sum() > (0.1 if doubtful else 1) * _INFORMED:
-            found.append(index)
-    return tuple(found)
+def unresolved(point: Point, weights: Weights, posterior: Posterior, doubtful: bool) -> tuple[int, ...]:
+    """The functions whose fastest terms the readings determine, so that the expansion's end acts as a prior.
+
+    A condition that cannot be met asks for more terms too.
+    """
+    readings, layout = point.readings, point.readings.layout
+    if not layout.bases:
+        return ()
+    learnt, missed = np.zeros(layout.size), False  # the diagonal of the resolution matrix
+    for group, part, level in zip(readings.groups, point.parts, weights.levels, strict=True):
+        if group.observation.role == "reading":
+            learnt += np.sum(part.matrix @ posterior.root @ posterior.root.T * part.matrix, axis=0) / level**2
+        missed |= group.observation.role == "condition" and part.squares > _MISSED**2 * len(part.residuals)
+    fastest = {index: learnt[block][-layout.bases[index].size // 4 :].sum() for index, block in _blocks(layout).items()}
+    enough = _INFORMED * (0.1 if doubtful else 1)
+    return tuple(i for i, share in fastest.items() if layout.bases[i].can_grow and (share > enough or missed))
 
 
 def _blocks(layout: ParameterVector) -> dict[int, slice]:

@@ -51,7 +51,7 @@ def score(likelihood: Likelihood, outputs: np.ndarray, jacobians: list[Matrix], 
     factor, noise = _information_factor(family, mean, scale, shape)
     if fitted and family == "gaussian":
         factor[1, 1] = factor[1, 1] * _secant(float(np.mean((residuals / scale) ** 2)))
-    matrices, offsets = [], {}
+    matrices, offsets = [], dict[int, np.ndarray]()
     for column in sorted({column for _, column in factor}):
         earlier = sum(factor.get((column, before), 0.0) * offset for before, offset in offsets.items())
         offsets[column] = (gradient[column] / 2 - earlier) / factor[column, column]

@@ -65,7 +65,9 @@ def conclude(
         weights = reweigh(readings, point, weights, used)
     posterior = Posterior.at(readings, point, weights)
     left = freedoms(readings, point, weights, posterior, used)
-    shapes = max(float((readings.counts - left).sum()) - used - int(layout.flat.sum()), 0.0) * bool(layout.bases)
+    shapes = max(float((readings.counts - left)[readings.measured].sum()) - used - int(layout.flat.sum()), 0.0) * bool(
+        layout.bases
+    )
     noise = _noises(readings, point, weights)
     # The most likely noise is too small, by the degrees of freedom that the fit took.
     if (scored := readings.fitted & ~readings.has_level).any():
@@ -75,8 +77,8 @@ def conclude(
     own = _own_freedoms(readings, point, weights, posterior, left)[: len(layout.names)]
     glitches = glitch_notes(readings, point) if glitches is None else glitches
     misfits = [*glitches.values(), *misfit_notes(readings, point, left, glitches)]
-    wanting = unresolved(readings, weights, posterior, doubtful=bool(misfits))
-    if layout.bases:
+    wanting = unresolved(point, weights, posterior, doubtful=bool(misfits))
+    if layout.bases and settled:  # it is slow, and a fit that was stopped has no time left
         posterior = posterior.averaged(point, plausible_weights(readings, point, weights))
     fit = Fit(
         layout,

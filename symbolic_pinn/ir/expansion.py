@@ -16,7 +16,7 @@ Orders = tuple[int, ...]
 _PADDED = 1.5  # half-width of the cosines' interval when the range is [-1, 1]; their flat ends then lie outside it
 _TREND = ((0.4, -math.pi / 2), (0.8, 0.0))  # waves so slow that they act as a slope and a curvature, yet stay bounded
 _SIZES, _MANY = {1: 48, 2: 150}, 240  # the terms at first, by the number of arguments
-_MOST = 600  # terms, beyond which choosing the prior takes minutes
+_MOST = 400  # terms, beyond which choosing the prior takes most of a minute
 _EXPONENT = 200.0
 _CHUNK = 1 << 15
 

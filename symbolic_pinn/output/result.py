@@ -19,6 +19,7 @@ from symbolic_pinn.inference import Estimate, Optimum
 from symbolic_pinn.output.points import SLACK, assemble, refuse_outside
 from symbolic_pinn.solver import evaluation
 from symbolic_pinn.solver import solve as solver
+from symbolic_pinn.solver.branches import branch_notes
 from symbolic_pinn.solver.result import Record, SolveResult
 from symbolic_pinn.symbolic import places, units
 from symbolic_pinn.symbolic.expr.atoms import Jet
@@ -119,8 +120,12 @@ class Result:
 
     @property
     def notes(self) -> list[str]:
-        """What to know before quoting the estimates: tangled unknowns, bounds that bind, a poor fit."""
-        return list(self.outcome.fit.notes) if self.outcome.fit else []
+        """What to know before quoting it: tangled unknowns, bounds that bind, a poor fit, a trivial solution."""
+        return [*(self.outcome.fit.notes if self.outcome.fit else ()), *self._branch_notes]
+
+    @cached_property
+    def _branch_notes(self) -> list[str]:
+        return branch_notes(self.model, self.columns) if self.converged else []
 
     @property
     def log_likelihood(self) -> float:

@@ -1,6 +1,7 @@
-"""Fields and parameters in one system: for readings that stand in for conditions, and for spare conditions.
+"""The all-at-once fit: fields and parameters in one least-squares system, as in parameter cascading (Ramsay, 2007).
 
-The readings' weight is lowered until the estimates stop moving, which makes the physics a constraint.
+It serves where readings stand in for conditions, and where spare conditions fix the unknowns. The data weight is
+lowered until the estimates stop moving, which makes the equations a constraint.
 """
 
 from __future__ import annotations
@@ -28,8 +29,13 @@ from symbolic_pinn.solver.spectral.trajectory import Trajectory
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 
 _STEEPEST = 3.0  # the prior's slope of a field, as a multiple of its typical one
-_PROBES, _DRAWS = 16, 48
-_WEAK = 0.05  # a data_weight below which the physics hardly bends
+_PROBES, _DRAWS = 16, 48  # random vectors for a trace, and draws from the posterior
+_FIRST_NOISE = 0.03  # of the readings' spread, until it has been estimated
+_WEAK = 0.05  # a data weight below which the equations hardly yield
+_LOWER, _MOST_LOWERINGS = 5.0, 16  # the factor on the data weight from one solve to the next, and their number
+_LEAD = 30.0  # how much more the readings weigh while the first fields are drawn to them
+_GAIN = 0.85  # a refinement must leave less than this share of the cross-validated noise
+_FEW_UNITS = 20.0  # of chi-squared, which the equations' residual may be worth
 DRIFT = 0.3  # standard errors; what the fields are free to take from the readings depends a little on the cells
 _MANY = 10_000  # readings
 
@@ -46,8 +52,8 @@ class AllAtOnce:
         self.values = np.concatenate([each.values for each in self.observations] or [np.zeros(0)])
         self.edges = np.cumsum([0, *(len(each.values) for each in self.observations)])
         self.sizes = np.array([self._size(each.label) for each in self.observations])
-        self.sigma = np.repeat(0.03 * self.sizes, np.diff(self.edges))
-        self.misfit = self.noise = 0.03
+        self.sigma = np.repeat(_FIRST_NOISE * self.sizes, np.diff(self.edges))
+        self.misfit = self.noise = _FIRST_NOISE
         self._used, self._white = 0.0, False
         self.fit: inference.Fit | None = None
         # Where no reading holds a field it may run wild, which must not inflate its scale and so soften the physics.
@@ -71,7 +77,7 @@ class AllAtOnce:
         return self.data_weight / float(np.linalg.norm(self._precisions() * self.sizes))
 
     def task(self, setting: ParameterValues, target: float) -> NewtonOptions:
-        """A weak prior on slopes keeps what the readings cannot see from following their noise."""
+        """The options of a solve at the present data weight, with a weak prior on slopes where readings are noisy."""
         layout = setting.layout
         smoothing = np.abs(layout.penalty(setting.parameters)[1]).sum(axis=0) if layout.bases else 0.0
         if not self.observations:
@@ -104,12 +110,12 @@ class AllAtOnce:
         if task.free and not self.observations:
             task = replace(task, setting=balanced(disc, guess, task))
         if task.free:
-            led = replace(task, free=False, steps=3, trust=None if task.trust is None else 30 * task.trust)
+            led = replace(task, free=False, steps=3, trust=None if task.trust is None else _LEAD * task.trust)
             guess = Newton(disc, guess, led).run().slab
         return Newton(disc, guess, task).run()
 
     def _seeded(self, mesh: Mesh, basis: Basis) -> Mesh:
-        """Halves cells that hold more readings than their features could follow."""
+        """Halves cells that hold more readings than their basis could interpolate."""
         points = np.concatenate([each.points[:: 1 + len(each.points) // 5000] for each in self.observations])
         points, lengths = np.unique(points, axis=0), mesh.high - mesh.low
 
@@ -168,7 +174,7 @@ class AllAtOnce:
         return max(len(self.values) - float((root**2).sum()) / _PROBES, 0.0)
 
     def with_draws(self, solved: Solved, task: NewtonOptions) -> tuple[Solved, float]:
-        """Adds draws of what the readings leave open in the fields, and returns their relative size."""
+        """Adds draws from the fields' posterior at fixed parameters, and returns their relative size."""
         count = _DRAWS if len(self.values) < 10 * _MANY else 8
         newton, factor = self._probed(solved, task, ["data", "prior"], count)
         draws = newton.system.unpacked(factor.solve(np.eye(count))) * self.unit / math.sqrt(count)
@@ -179,7 +185,7 @@ class AllAtOnce:
         return replace(solved, slab=replace(slab, slopes=slopes)), float(size[:fields].max())
 
     def settle(self, solved: Solved, target: float) -> tuple[Solved, NewtonOptions]:
-        """Refines while that explains more of the readings. What is left is noise, which must not bend the physics."""
+        """Refines while that lowers the misfit, then lowers the data weight until noise no longer bends the fields."""
         disc, tol = self.disc, self.disc.request.tol
         knots = disc.breakpoints.at(solved.setting)[1]
         if self.observations and self.data_weight == 1:
@@ -192,16 +198,17 @@ class AllAtOnce:
             self.summary(solved, task)
             return solved, task
         moved = math.inf
-        for _ in range(16):
+        for _ in range(_MOST_LOWERINGS):
             before = solved.setting.parameters
             # What cells leave of the equations weighs against the readings, so it must be a few units of chi-square.
-            goal = self._bending(solved)
-            if self.data_weight > _WEAK or goal > target or (moved > 1 and self.data_weight > _WEAK / 5):
-                self.data_weight /= 5
+            goal = self._noise_residual(solved)
+            if self.data_weight > _WEAK or goal > target or (moved > 1 and self.data_weight > _WEAK / _LOWER):
+                self.data_weight /= _LOWER
             elif moved < math.inf:
                 break
             task = replace(
-                self.task(solved.setting, min(self._bending(solved), max(target, goal / 5))), scales=solved.scales
+                self.task(solved.setting, min(self._noise_residual(solved), max(target, goal / _LOWER))),
+                scales=solved.scales,
             )
             solved = adapt(disc, solved.slab, replace(task, steps=15), knots, patience=3)[0]
             moved = drift(before, self.summary(solved, task), tol, DRIFT)
@@ -209,11 +216,12 @@ class AllAtOnce:
                 break
         return solved, task
 
-    def _bending(self, solved: Solved) -> float:
-        """The score that noise alone accounts for at the present data_weight."""
-        return self.unit * math.sqrt(20 + 2 * self._used) * math.sqrt(np.mean(solved.importance**2))
+    def _noise_residual(self, solved: Solved) -> float:
+        """The equations' residual that noise in the readings is expected to cause, at the present data weight."""
+        return self.unit * math.sqrt(_FEW_UNITS + 2 * self._used) * math.sqrt(np.mean(solved.importance**2))
 
     def _follow(self, solved: Solved, target: float, knots: list[np.ndarray]) -> Solved:
+        """Refines until the residuals look like noise, or twice in a row cross-validation gains nothing."""
         disc, best, strikes = self.disc, solved, 0
         least = self.noise
         while (
@@ -229,7 +237,7 @@ class AllAtOnce:
                 break
             solved = Newton(disc, finer, replace(task, steps=12)).run()
             self.summary(solved, task)
-            best, least, strikes = (solved, self.noise, 0) if self.noise < 0.85 * least else (best, least, strikes + 1)
+            best, least, strikes = (solved, self.noise, 0) if self.noise < _GAIN * least else (best, least, strikes + 1)
         if strikes < 2:
             return solved
         self.summary(best, self.task(best.setting, target))

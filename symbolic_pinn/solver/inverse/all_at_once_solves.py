@@ -1,4 +1,4 @@
-"""Solves with fields and parameters in one system, and the other uses of that system."""
+"""What the all-at-once system is used for: a judged fit, a first estimate, and predictions for a profile."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ def first_estimate(disc: Discretisation, setting: ParameterValues) -> np.ndarray
 
 
 def solve_joint(disc: Discretisation, setting: ParameterValues, start: Sequence[Slab]) -> SolveResult:
+    """The all-at-once fit, judged against one of higher degree."""
     joint, tol = AllAtOnce(disc, setting), disc.request.tol
     task = joint.task(setting, tol)
     solved = Newton(disc, start[0], task).run() if len(start) == 1 else joint.first(disc.first_basis(tol))
@@ -49,7 +50,7 @@ def solve_joint(disc: Discretisation, setting: ParameterValues, start: Sequence[
         fine = enriched(disc, task, coarse.slabs, nudge)
         noise, final = joint.noise, joint.summary(fine.parts[0], task)
         moves = partial(drift, solved.setting.parameters, final, tol)
-        if not joint.observations or joint.noise < 0.7 * noise:  # the misfit still comes from a lack of features
+        if not joint.observations or joint.noise < 0.7 * noise:  # the misfit still comes from a basis that is too small
             return Pair(coarse, fine, final, drift=moves())
         part, unsure = joint.with_draws(fine.parts[0], task)
         if joint.noise < 0.01 * tol:

@@ -31,7 +31,7 @@ def solve_reweighted(
     sigmas = [each.sigma for each in observations]
     for _ in range(_ROUNDS):
         plain = {each: replace(each, noise=None, sigma=sigma) for each, sigma in zip(observations, sigmas, strict=True)}
-        blocks = (replace(block, observation=plain.get(block.observation, block.observation)) for block in form.blocks)
+        blocks = (replace(b, observation=plain[b.observation]) if b.observation in plain else b for b in form.blocks)
         result, found = _with_noise(
             form, solve(replace(form, blocks=tuple(blocks)), replace(request, start=start)), read
         )
