@@ -88,7 +88,8 @@ def complement(directions: np.ndarray) -> np.ndarray:
 def covariance_root(matrix: np.ndarray, null: np.ndarray) -> np.ndarray:
     """L such that L Lᵀ inverts AᵀA on all but the directions `null`."""
     scales = column_norms(matrix)
-    if not null.size and len(matrix) >= len(scales) and abs(np.diag(factor := compress(matrix / scales))).min() > 1e-14:
+    regular = not null.size and len(matrix) >= len(scales)
+    if regular and (abs(np.diag(factor := compress(matrix / scales))) > 1e-14).all():
         return np.asarray(np.linalg.inv(factor) / scales[:, None])
     basis = complement(null * scales[:, None])
     _, values, right = np.linalg.svd((matrix / scales) @ basis, full_matrices=False)
