@@ -19,7 +19,7 @@ from symbolic_pinn.symbolic.expr.algebra import apply, rounded
 from symbolic_pinn.symbolic.expr.nodes import jets
 
 
-class Constraint(NamedTuple):
+class OneSidedGap(NamedTuple):
     """`gap` may not be negative (`kind` is Min) or positive (Max)."""
 
     kind: type
@@ -36,7 +36,7 @@ def _order(form: Form, expr: sympy.Expr) -> int:
     return max(orders, default=-1)
 
 
-def split(form: Form, residual: sympy.Expr) -> tuple[sympy.Expr, list[Constraint]]:
+def split(form: Form, residual: sympy.Expr) -> tuple[sympy.Expr, list[OneSidedGap]]:
     """The equation that holds away from the obstacles, and those. There are none in a residual of another form."""
     for term in sympy.Add.make_args(residual):
         factor, choice = term.as_coeff_Mul()
@@ -48,11 +48,11 @@ def split(form: Form, residual: sympy.Expr) -> tuple[sympy.Expr, list[Constraint
         order = _order(form, equation)
         if order > 0 and all(0 <= _order(form, gap) < min(order, 2) for gap in gaps):
             free, inner = split(form, equation)
-            return free, [*inner, *(Constraint(type(choice), gap) for gap in gaps)]
+            return free, [*inner, *(OneSidedGap(type(choice), gap) for gap in gaps)]
     return residual, []
 
 
-def obstacles_of(form: Form) -> list[tuple[Block, Constraint]]:
+def obstacles_of(form: Form) -> list[tuple[Block, OneSidedGap]]:
     blocks = form.of_kind("equation", "boundary")
     return [(block, each) for block in blocks for expr in block.residuals for each in split(form, expr)[1]]
 

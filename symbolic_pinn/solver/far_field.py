@@ -42,7 +42,7 @@ def surveyed_chart(chart: Chart, outcome: SolveResult) -> tuple[Chart, dict[tupl
     over the whole reference box may be larger within the views."""
     model, reference = chart.model, chart.reference
     through = places.sample(reference, Place(), _LINES, np.random.default_rng(0)).points
-    views, growing, ends, factor = {}, set[tuple[int, int]](), {}, 1.0
+    views, growing, ends, factor = {}, set[tuple[int, int]](), dict[tuple[int, int], FarEnd](), 1.0
     for axis, c in enumerate(model.coordinates):
         if c.infinite:
             profiles = _Profiles(chart, outcome, axis, through[: _LINES if len(model.coordinates) > 1 else 1])

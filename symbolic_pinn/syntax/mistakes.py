@@ -56,16 +56,16 @@ def unexpected_token(token: Token, before: Sequence[Token], span: Callable[[Toke
         return ParseError("single quotes mark derivatives, not text", span(quote), _QUOTES)
     if opened and (token.type in ("$END", "_NEWLINE") or token.line != line[-1].line):
         return ParseError(f"this `{opened[-1]}` is never closed", span(opened[-1]), "add the closing bracket")
+    relation = next((each for each in line if each.type == "RELATION" and each != "=="), None)
+    ended = token.type in ("$END", "_NEWLINE") or token in ("at", "on", "where", "elsewhere")
+    if relation and ended and "=" not in line and line[0].type not in ("_WHEN", "_DATA", "_UNKNOWN"):
+        return ParseError("a line states an equation, not an inequality", span(relation), _INEQUALITY)
     if token.type not in ("$END", "_NEWLINE"):
         return ParseError(*_diagnose(token, line, bool(opened), span(token)))
     if not line:
         return ParseError("the expression is empty", fix="write one such as `u` or `-k*u_x`")
     if line[0].type == "_WHEN":
         return ParseError("this event sets nothing", span(line[-1]), _EVENT)
-    if "=" not in line and (
-        relation := next((each for each in line if each.type == "RELATION" and each != "=="), None)
-    ):
-        return ParseError("a line states an equation, not an inequality", span(relation), _INEQUALITY)
     if line[-1].type in _ENDS_VALUE and "=" not in line:
         return ParseError("this line has no `=`", span(line[-1]), "an equation has two sides, as in `u_t - u_xx = 0`")
     if any(earlier.type == "_IF" for earlier in line) and line[-1].type in _ENDS_VALUE:

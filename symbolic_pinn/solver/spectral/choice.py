@@ -76,9 +76,9 @@ def _discretiser(form: Form, budget: Budget) -> Discretiser:
     breakpoints, (free, obstacles) = Breakpoints(form), without_obstacles(form)
     if not obstacles:
         return Discretiser(WeakForm(form), breakpoints, budget.request.tol, system)
-    system = partial(ContactSystem, obstacles=obstacles, free=system or GalerkinSystem, stages=ContactStages)
+    contact = partial(ContactSystem, obstacles=obstacles, free=system or GalerkinSystem, stages=ContactStages)
     degree = _CONTACT_DEGREE if len(form.space) > 1 else None
-    return Discretiser(WeakForm(free), breakpoints, budget.request.tol, system, degree)
+    return Discretiser(WeakForm(free), breakpoints, budget.request.tol, contact, degree)
 
 
 def _discretisers(form: Form, budget: Budget) -> Iterator[Discretiser]:

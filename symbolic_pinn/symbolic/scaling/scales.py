@@ -51,8 +51,8 @@ class Scales:
 
     def extended(self, sizes: Sequence[float]) -> "Scales":
         """With further fields of these sizes, about 0."""
-        shifts = np.append(self.field_shift, np.zeros(len(sizes)))
-        return replace(self, field_shift=shifts, field_scale=np.append(self.field_scale, sizes))
+        state = self._state.extended(sizes)
+        return replace(self, field_shift=state.shift, field_scale=np.append(self.field_scale, sizes), _state=state)
 
 
 def estimate(model: Model, functions: Sequence[Function | None] | None = None) -> Scales:

@@ -1,6 +1,7 @@
 """A stand-in for the solution, of the right size, on which terms can be weighed."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,13 @@ class StandIn:
         self.unknowns: dict[sympy.Symbol, float] = {}
         self._symbols = {variable(unknown.name) for unknown in self.sought}
         self._scatter: dict[tuple[Jet, int], np.ndarray] = {}
+
+    def extended(self, sizes: Sequence[float]) -> "StandIn":
+        """With further fields of these sizes, about 0."""
+        wider = copy(self)
+        wider.shift, wider.scale = np.append(self.shift, np.zeros(len(sizes))), np.append(self.scale, sizes)
+        wider.rates = np.vstack([self.rates, np.tile(2 / self.lengths, (len(sizes), 1))])
+        return wider
 
     def localized(self, expr: sympy.Expr) -> sympy.Expr:
         """Integrals as their integrands times the domain's size, and unknown functions as constants."""

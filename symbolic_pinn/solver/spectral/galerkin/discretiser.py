@@ -73,6 +73,8 @@ class Discretiser:
         `coarser` is the mesh to cut, if it is not the operator's own. With `front`, a travelling one is expected.
         """
         space, flagged = operator.space, indicators.flagged(_GOAL)
+        if not flagged.any():
+            return None
         raised = self._raised(space, indicators, flagged)
         if raised > space.degree and self._fits(space.count, raised):
             return self.operator(space.elements, raised, space.loads, operator.width)

@@ -6,6 +6,8 @@ kernel's singularities, so that every part is smooth.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
@@ -48,7 +50,13 @@ class KernelRule:
         for piece, program, anchor, length in zip(self.pieces, self._kernels, ends[::2], ends[1::2], strict=True):
             order = min(round(piece.power * space.degree / 2) + 8, 40)
 
-            def kernel(rows: np.ndarray, q: np.ndarray, piece=piece, program=program, length=length) -> np.ndarray:
+            def kernel(
+                rows: np.ndarray,
+                q: np.ndarray,
+                piece: Piece = piece,
+                program: Program = program,
+                length: np.ndarray = length,
+            ) -> np.ndarray:
                 """The kernel times the slope of the substitution."""
                 at = {s: v[rows] if np.ndim(v) else v for s, v in site.items() if s in program.inputs}
                 distance = length[rows] * q**piece.power
@@ -95,7 +103,7 @@ class KernelRule:
         return np.sort(np.hstack([shares ** (1 / piece.power), np.tile(parts, (len(anchor), 1))]), axis=1)
 
 
-def _parts(kernel, count: int) -> np.ndarray:
+def _parts(kernel: Callable[[np.ndarray, np.ndarray], np.ndarray], count: int) -> np.ndarray:
     """Edges in [0, 1] between which a Gauss rule resolves the kernel itself, at some of `count` outer points."""
     rows, edges = np.linspace(0, count - 1, _PROBES).round().astype(int), np.array([0.0, 1.0])
     while len(edges) <= _MOST_PARTS:

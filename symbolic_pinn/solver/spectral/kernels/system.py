@@ -50,7 +50,7 @@ class DensePencil(Pencil):
     def factorise(self, shift: complex) -> Callable[[np.ndarray], np.ndarray]:
         if "_matrices" not in vars(self):
             self._matrices = [self.times(order, np.eye(len(self.sizes))).T for order in range(len(self.blocks))]
-        return DenseLU(sum(shift**order * matrix for order, matrix in enumerate(self._matrices)), self.sizes)
+        return DenseLU(np.asarray(sum(shift**order * each for order, each in enumerate(self._matrices))), self.sizes)
 
 
 class KernelSystem(GalerkinSystem):

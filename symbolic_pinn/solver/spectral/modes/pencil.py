@@ -102,7 +102,7 @@ class ModePencil:
 
     def genuine(self, pairs: EigenPairs, count: int) -> EigenPairs:
         """The first `count` of the pairs that are not spurious."""
-        kept = []
+        kept: list[int] = []
         for index in range(len(pairs.values) if self.has_spurious else 0):
             one = pairs.take(slice(index, index + 1))
             states = self.complete(one._replace(vectors=one.vectors / np.linalg.norm(one.vectors)))

@@ -36,7 +36,7 @@ _ITERATION = 0.003  # the Krylov iteration's share of the target
 
 
 @dataclass(frozen=True, eq=False)
-class Modes:
+class ModeSet:
     """The lowest eigenpairs, spare ones included. `shaken` are the same with each parameter moved by `steps`."""
 
     form: Form
@@ -45,7 +45,7 @@ class Modes:
     score: float
     width: float  # the relative distance within which eigenvalues count as equal
     trouble: str = ""
-    shaken: tuple[Modes, ...] = ()
+    shaken: tuple[ModeSet, ...] = ()
     reach: float = 1.0
 
     @property
@@ -76,12 +76,12 @@ class LowestModes:
         self.wanted = max(form.spectrum.modes)
         self.count = self.wanted + _SPARE + self.wanted // 4
         self.moving = form.moving
-        self._last: Modes | None = None
+        self._last: ModeSet | None = None
 
     def first_target(self, tol: float) -> float:
         return tol
 
-    def solve(self, setting: ParameterValues, target: float, sensitivities: bool = False) -> Modes:
+    def solve(self, setting: ParameterValues, target: float, sensitivities: bool = False) -> ModeSet:
         last = self._last if self._last and not far_apart(self._last.setting, setting, self.moving) else None
         system, falls = (
             last.pencil.system if last else self._roomy(GalerkinSystem.first(self.discretiser, None, setting)),
@@ -108,20 +108,20 @@ class LowestModes:
         self._last = found
         return self._shaken(found, target) if sensitivities else found
 
-    def enriched(self, coarse: Modes, target: float, sensitivities: bool = False) -> Modes | None:
+    def enriched(self, coarse: ModeSet, target: float, sensitivities: bool = False) -> ModeSet | None:
         if self.budget.exhausted or coarse.trouble:
             return None
         fine = self._on(coarse.pencil.system.enriched(), coarse.setting, target / 10, coarse)[0]
         fine = replace(fine, width=coarse.width)
         return None if fine.trouble else self._shaken(fine, target) if sensitivities else fine
 
-    def moved(self, fine: Modes, setting: ParameterValues, target: float) -> Modes:
+    def moved(self, fine: ModeSet, setting: ParameterValues, target: float) -> ModeSet:
         if (setting.parameters != fine.setting.parameters)[self.moving].any():
             coarse = self.solve(setting, target)
             return self.enriched(coarse, target, sensitivities=True) or replace(coarse, reach=0.0)
         return self._shaken(self._on(fine.pencil.system, setting, target / 10, fine)[0], target)
 
-    def tightened(self, target: float, coarse: Modes, factor: float) -> float:
+    def tightened(self, target: float, coarse: ModeSet, factor: float) -> float:
         return min(target, coarse.score) * max(1.5 * factor, 0.02)
 
     def estimate(self, pair: Pair) -> ErrorEstimate:
@@ -152,8 +152,8 @@ class LowestModes:
         return system
 
     def _on(
-        self, system: GalerkinSystem, setting: ParameterValues, target: float, last: Modes | None
-    ) -> tuple[Modes, Indicators]:
+        self, system: GalerkinSystem, setting: ParameterValues, target: float, last: ModeSet | None
+    ) -> tuple[ModeSet, Indicators]:
         pencil, pairs = self._lowest(system, setting, target, last)
         if len(pairs.values) < self.wanted:
             cause = f"mode {self.wanted} is asked for, but only {len(pairs.values)} eigenvalues can be found"
@@ -166,10 +166,10 @@ class LowestModes:
         allowed = system.weak.form.scales.field_scale * target / math.sqrt(len(states))
         indicators = pencil.indicators(pairs.values, states, allowed)
         trouble = "" if pairs.settled else "the iteration for the eigenvalues did not settle"
-        return Modes(self.form, pencil, pairs, target * indicators.total, width, trouble), indicators
+        return ModeSet(self.form, pencil, pairs, target * indicators.total, width, trouble), indicators
 
     def _lowest(
-        self, system: GalerkinSystem, setting: ParameterValues, target: float, last: Modes | None
+        self, system: GalerkinSystem, setting: ParameterValues, target: float, last: ModeSet | None
     ) -> tuple[ModePencil, EigenPairs]:
         """Moves the shift until it lies below the eigenvalues that it finds, and not far below."""
         values = last.pairs.values if last else None
@@ -215,7 +215,7 @@ class LowestModes:
                 break
         return float(size)
 
-    def _block(self, pencil: ModePencil, last: Modes | None) -> np.ndarray:
+    def _block(self, pencil: ModePencil, last: ModeSet | None) -> np.ndarray:
         if last is None:
             return self._filled(pencil, np.zeros((0, pencil.size), pencil.dtype))
         states = last.pencil.complete(last.pairs)
@@ -226,7 +226,7 @@ class LowestModes:
         """The known vectors, and random ones in which a mode that they lack can grow."""
         return np.concatenate([known, np.random.default_rng(0).normal(size=(self.count + 2 - len(known), pencil.size))])
 
-    def _shaken(self, found: Modes, target: float) -> Modes:
+    def _shaken(self, found: ModeSet, target: float) -> ModeSet:
         """With solves on the same mesh for finite differences, which also serve where eigenvalues repeat."""
         setting, system = found.setting, found.pencil.system
         layout, parameters = setting.layout, setting.parameters

@@ -147,8 +147,8 @@ class ContactSystem(GalerkinSystem):
         columns = _by_element(columns.reshape(-1, stages, len(pencil.sizes)), count, width)
         rows = rows.transpose(2, 1, 0, 3).reshape(-1, stages, pencil.inner)
         sizes = _by_element(np.tile(pencil.sizes, (stages, 1)), count, width)
-        blocks = blocks.reshape(-1, stages * width, stages * width)
-        return Pencil(pencil.pattern, [blocks], columns[None], _by_element(rows, count, width)[None], sizes)
+        joined = blocks.reshape(-1, stages * width, stages * width)
+        return Pencil(pencil.pattern, [joined], columns[None], _by_element(rows, count, width)[None], sizes)
 
     def solver(self, coupled: Pencil, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> CoupledSolver:
         """Newton's linear solver, for the points that are in contact."""
