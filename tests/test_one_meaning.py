@@ -30,6 +30,8 @@ FEATURES = {
     "listed radius": "parameter R in {0.5, 2}\n(x, y) in disk((0, 0), R)\n-laplace(u) = mean(u) + 1\nu = 0 on boundary",
     "listed load": "t in [0, 3]\nparameter T in {0.5, 1, 2}\ny' = -y + T*delta(t - T)\ny(0) = 1",
     "unknown of each": "t in [0, 1]\nparameter end in {0.2, 0.5}\nunknown k(end)\ny' = -k*y\ny(0) = 1\ny(1) = end",
+    "fitted layer": "x in [0, 1]\nunknown a ~ 0.4 +- 0.1\n-((3 if x < a else 1)*u_x)_x = 1\nu = 0 on boundary",
+    "fitted switch": "t in [0, 2]\nunknown a ~ 0.7 +- 0.1\ny' = (1 if t < a else 0) - y\ny(0) = 0",
     "parameter": "x in [0, 1]\nparameter k in [1, 3]\nu_xx = k*u\nu = 1 on boundary",
     "free end": "unknown L; x in [0, L]\nu'' = 2\nu(0) = 4\nu(L) = 0\nu'(L) = 0",
     "singular kernel": "x in [0, 1]\nu + integral(u(s)/sqrt(x - s) for s in [0, x]) = 1",

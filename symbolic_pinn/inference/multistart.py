@@ -113,14 +113,20 @@ class Multistart:
             yield p
 
     def _across_fold(self, best: Point, sign: int) -> Iterator[np.ndarray]:
-        """A leap along the least determined direction, as past where two rates meet, unless it leads straight back."""
+        """A leap along the least determined direction, as past where two rates meet, if it soon fits well."""
         q, held = self.starts.leap(best.p, self._effects(best)[0], sign)
         for point in self._solved([q]):
             free = self.layout.flat & ~held
             near = Descent(self.forward, self.plain, point, search_weights(self.plain), rough=True, free=free).run(2)
-            aim = self._descent(near.point, self.plain).aim
-            if decades_apart(aim, best.p) > 0.5 * decades_apart(near.point.p, best.p):
-                yield near.point.p
+            descent, before = self._descent(near.point, self.plain), math.inf
+            if decades_apart(descent.aim, best.p) < 0.5 * decades_apart(near.point.p, best.p):
+                return
+            while (now := self.plain.unexplained(descent.point)) < 0.5 * before and not self._spent():
+                if now < _NEAR * self._unexplained() + _FINE:
+                    yield descent.point.p
+                    return
+                before = now
+                descent.run(2)
 
     def _effects(self, point: Point) -> tuple[linalg.Matrix, np.ndarray]:
         """The Jacobian and the residuals, in shares of the readings' spread."""

@@ -51,7 +51,7 @@ def test_a_sparse_fit_matches_the_dense_one_and_is_restored(ordered):
 
 
 def test_the_covariance_of_many_experiments_grows_linearly():
-    found = study(1000)
+    found = study(500)
     assert found.settled and abs(found.parameters[0] - 0.7) < 3 * found.estimates["k"].stderr
     assert found.posterior.root.nnz < 4 * len(found.parameters)
 

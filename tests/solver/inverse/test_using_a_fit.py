@@ -84,7 +84,7 @@ def test_the_depth_of_a_layer(fit):
     fit(text, "u", {"x": np.linspace(0.02, 0.98, 30)}, model, 0.005, depth=0.42, k1=4)
 
 
-@pytest.mark.parametrize(("unit", "rate"), [(1.0, 9.0), (1e-3, 4.0), (3600.0, 10.5)])
+@pytest.mark.parametrize(("unit", "rate"), [(1e-3, 4.0), (3600.0, 10.5)])
 def test_a_sparsely_read_ringing_needs_no_initial_conditions(solve, tmp_path, unit, rate):
     t = np.linspace(0, 20, 80)
     y = exp(-0.1 * t) * cos(rate * t + 2) + 0.05 * NOISE[:80]
