@@ -24,7 +24,28 @@ READINGS = "x,y,t,u,T\n0,0.5,0,1,3\n0.5,0.5,0.5,,4\n1,0.5,1,2,6\n"
 
 # A word in capitals within angle brackets is replaced by one of its alternatives; the first ends the recursion.
 RULES = {
-    "FILE": ["<DOMAIN>\n<DECLARE>\n<DEFINE>\n<EQUATION>\n<CONDITION>\n<EXTRA>"] * 5 + ["<MODES>"],
+    "FILE": ["<DOMAIN>\n<DECLARE>\n<DEFINE>\n<EQUATION>\n<CONDITION>\n<EXTRA>"] * 5 + ["<MODES>", "<TIMED>"],
+    "TIMED": [
+        "t in [0, 1]; x = 1; y = 2; field u, v; unknown a; k = t; U = (u, v)\nu' = <PAST>; v' = <PAST>\n<SINCE>\n<SINCE>"
+    ],
+    "PAST": [
+        "v",
+        "u(t - <NUMBER>)",
+        "v'(t - <PAST>)",
+        "u(<GIVEN>)",
+        "diff(<PAST>, t, <ORDER>)",
+        "<PAST>*<PAST>",
+        "<FUNCTION>(<PAST>)",
+        "integral(<FUNCTION>(t - s)*u(s) for s in [<END>, t])",
+    ],
+    "ORDER": ["0.5", "1.5", "a", "1 + a", "a^2", "<NUMBER>"],
+    "SINCE": [
+        "U = (1, t) before t = 0",
+        "u = <GIVEN> before t = 0",
+        "<PAST> = a before t = <NUMBER>",
+        "when <PAST> > <GIVEN>: u = <PAST>, v = a",
+        "when <TEST>: <PAST> = 0",
+    ],
     "MODES": ["x in [0, <END>]; y = 1; t = 1; k = x; v = u; <EIGENVALUE>\n-u_xx = a*<E>\nu = 0 <PLACE>\n<EXTRA>"],
     "EIGENVALUE": ["eigenvalue a", "eigenvalue a(p); parameter p in <LIST>", "eigenvalue a(p); parameter p in {1, 2}"],
     "END": ["1", "inf", "inf", "-inf", "a", "v", "1 + t", "<GIVEN>", "<E>"],
@@ -66,6 +87,7 @@ RULES = {
     "EXTRA": [
         *[""] * 4,
         "exact u = <GIVEN>",
+        "U = <VECTOR> before t = 0",
         "guess U = <VECTOR>",
         'data "a.csv" +- <NUMBER>',
         'data "a.csv": t = <COLUMN>, <E> = <COLUMN> +- <COLUMN>',
@@ -107,7 +129,13 @@ RULES = {
         *["(<E>)^(<E>)", "(<E>)²", "(<E>)_<COORDINATE>", "diff(<E>, <COORDINATE>, 2)", "d/dx(<E>)", "∂(<E>)/∂t"],
         *["laplace(<E>)", "∇·(<VECTOR>)", "curl(<VECTOR>)", "norm(<VECTOR>)", "dot(<VECTOR>, <VECTOR>)", "f'(<E>)"],
         *["min(<E>, <E>)", "atan2(<E>, <E>)", "(<E> if <TEST> else <E>)", "integral(<E>)", "mean(<E> <PLACE>)"],
-        *["u(<NUMBER>, y, t)", "trace(<TENSOR>)", "integral(<KERNEL> for s in [<GIVEN>, <GIVEN>])"],
+        *[
+            "u(x, y, t - <E>)",
+            "diff(<E>, t, <ORDER>)",
+            "u(<NUMBER>, y, t)",
+            "trace(<TENSOR>)",
+            "integral(<KERNEL> for s in [<GIVEN>, <GIVEN>])",
+        ],
     ],
     "KERNEL": ["u(s, y, t)", "u(x - s, y, t)", "u(s, y, t)/sqrt(x - s)", "s*<E>", "<FUNCTION>(x - s)*<KERNEL>"],
     "VECTOR": ["(u, v)", "(<E>, <E>)", "grad(<E>)", "<E>*<VECTOR>", "div(<TENSOR>)", "dot(<VECTOR>, <TENSOR>)"],
