@@ -1,4 +1,4 @@
-"""Whether an ODE has a switch that can slide, where no function meets its equations point by point."""
+"""What no loss can hold: events, and switches that slide, where no function meets the equations point by point."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import sympy
 
+from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.surfaces import Surface, Surfaces
+from symbolic_pinn.symbolic import printing
 from symbolic_pinn.symbolic.expr.atoms import Jet, jets_in
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative, total_derivative
 from symbolic_pinn.symbolic.expr.nodes import facts
@@ -18,9 +20,21 @@ from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.memory import instantaneous
 from symbolic_pinn.symbolic.tables import known_functions
 
+_SOLVER = "use solve() with its default method"
 _STATES = 256
 _NEWTON_STEPS = 6
 _MET = 1e-9  # of a residual's first size
+
+
+def refuse_events(form: Form) -> None:
+    for event in form.events:
+        raise UsageError(f"a loss cannot hold the event `{event.text}`", event.span, f"{_SOLVER}, which locates events")
+
+
+def refuse_sliding(form: Form) -> None:
+    if found := sliding_switch(form):
+        cause = f"a loss cannot hold the sliding switch `{printing.text(form, found[1])}`, where neither side holds"
+        raise UsageError(cause, found[0].span, f"{_SOLVER}, or smooth the switch, as `tanh((T - 20)/width)` is")
 
 
 def sliding_switch(form: Form) -> tuple[Block, sympy.Basic] | None:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.form import Form
-from symbolic_pinn.ir.sliding import sliding_switch
+from symbolic_pinn.ir.sliding import refuse_events, refuse_sliding
 from symbolic_pinn.ir.true_ends import over_true_places, quantity_with_true_ends, with_true_ends
 from symbolic_pinn.lowering import grid, residual
 from symbolic_pinn.lowering.entries import in_loss
@@ -25,7 +25,7 @@ from symbolic_pinn.lowering.sampling import KeptPoints, require_domain
 from symbolic_pinn.lowering.tables import Interpolated
 from symbolic_pinn.lowering.unknowns import Curve
 from symbolic_pinn.networks.channels import ChannelPlan
-from symbolic_pinn.symbolic import places, printing
+from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.families.variants import joined_quantity
 from symbolic_pinn.symbolic.model import Place, Quantity, Table, UserFunction
@@ -66,9 +66,9 @@ class TorchBackend:
 
     def _part(self, name: str, make: Callable[[], T]) -> T:
         if name not in self._parts:
-            _refuse_events(self.form)
+            refuse_events(self.form)
             if name == "loss":
-                _refuse_sliding(self.form)
+                refuse_sliding(self.form)
             self._parts[name] = make()
         return self._parts[name]
 
@@ -113,16 +113,3 @@ class TorchBackend:
             text = _WORDS.get(block.kind, own.removeprefix(f"{block.name}:").strip())
             lines[block.name] = "".join(c if c.isprintable() else " " for c in f'"{block.name}": {text}')
         return "\n".join(f"{'batch' * (index == 0):<13}{line}" for index, line in enumerate(lines.values()))
-
-
-def _refuse_sliding(form: Form) -> None:
-    if found := sliding_switch(form):
-        cause = f"a loss cannot hold the sliding switch `{printing.text(form, found[1])}`, where neither side holds"
-        raise UsageError(cause, found[0].span, "use solve(), or smooth the switch, as `tanh((T - 20)/width)` is")
-
-
-def _refuse_events(form: Form) -> None:
-    for event in form.events:
-        raise UsageError(
-            f"a loss cannot hold the event `{event.text}`", event.span, "use solve(), which locates events"
-        )

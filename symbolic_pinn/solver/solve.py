@@ -10,6 +10,7 @@ from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.build import build
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.orthogonality import refuse_varying_eigenvalue
+from symbolic_pinn.ir.sliding import refuse_events, refuse_sliding
 from symbolic_pinn.solver.kernels import given_functions
 from symbolic_pinn.solver.mapped import solve_mapped
 from symbolic_pinn.solver.mode_order import with_mode_guesses, with_order_checked
@@ -124,6 +125,8 @@ def _network(form: Form, request: SolveOptions) -> SolveResult:
 
     if request.start is not None and request.start.method != "network":
         raise UsageError("a network cannot resume from a spectral solution", fix="solve afresh, without resuming")
+    refuse_events(form)
+    refuse_sliding(form)
     return solve_reweighted(form, replace(request, keep=keep), network.solve)
 
 

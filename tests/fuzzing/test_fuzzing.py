@@ -24,12 +24,11 @@ READINGS = "x,y,t,u,T\n0,0.5,0,1,3\n0.5,0.5,0.5,,4\n1,0.5,1,2,6\n"
 
 # A word in capitals within angle brackets is replaced by one of its alternatives; the first ends the recursion.
 RULES = {
-    "FILE": ["<DOMAIN>\n<DECLARE>\n<DEFINE>\n<EQUATION>\n<CONDITION>\n<EXTRA>"] * 5 + ["<MODES>", "<TIMED>"],
-    "TIMED": [
-        "t in [0, 1]; x = 1; y = 2; field u, v; unknown a; k = t; U = (u, v)\nu' = <PAST>; v' = <PAST>\n<SINCE>\n<SINCE>"
-    ],
+    "FILE": ["<DOMAIN>\n<DECLARE>\n<DEFINE>\n<EQUATION>\n<CONDITION>\n<EXTRA>"] * 5 + ["<MODES>", "<TIMED>", "<TIMED>"],
+    "TIMED": ["<CLOCK>\nu' = <PAST>; v' = <PAST>\nU = (1, t) before t = 0\n<SINCE>"],
+    "CLOCK": ["t in [0, 1]; x = 1; y = 2; field u, v; unknown a; f(s) = s; U = (u, v)"],
     "PAST": [
-        "v",
+        *["v", "u", "u(t - 0.3)"] * 2,
         "u(t - <NUMBER>)",
         "v'(t - <PAST>)",
         "u(<GIVEN>)",
@@ -40,7 +39,7 @@ RULES = {
     ],
     "ORDER": ["0.5", "1.5", "a", "1 + a", "a^2", "<NUMBER>"],
     "SINCE": [
-        "U = (1, t) before t = 0",
+        "",
         "u = <GIVEN> before t = 0",
         "<PAST> = a before t = <NUMBER>",
         "when <PAST> > <GIVEN>: u = <PAST>, v = a",

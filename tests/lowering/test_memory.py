@@ -95,3 +95,23 @@ def test_events_and_sliding_switches_are_refused_by_name():
 @pytest.mark.parametrize("line", ["(1 + (50 if 1 < y < 2 else 0))*y' = 1", "y' = -y + (1 if y < 20 else 0)"])
 def test_a_switch_that_is_only_crossed_has_a_loss(line):
     assert spn.compile(TIME + line + "; y(0) = 0").loss(Closed(torch.exp)) > 0
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "y' = -pi/2*y(t - 1); y = cos(pi*t/2) before t = 0; exact y = cos(pi*t/2)",
+        "y' = -y + integral(exp(s - t)*y(s) for s in [0, t]); y(0) = 1; exact y = (1 + exp(-2*t))/2",
+        "diff(y, t, 0.5) = t^2 - y + 2*t^1.5/gamma(2.5); y(0) = 0; exact y = t^2",
+    ],
+)
+def test_a_network_is_trained(lines):
+    found = spn.compile(TIME + lines).solve(method="network", tol=1e-3)
+    assert found.converged
+    assert found.errors["y"] < 1e-3
+
+
+@pytest.mark.parametrize(("lines", "name"), [("y' = 1; when y > 1: y = 0", "event"), ("y' = sign(1 - y)", "sliding")])
+def test_the_network_solver_refuses_what_the_loss_does(lines, name):
+    with pytest.raises(spn.UsageError, match=name):
+        spn.compile(TIME + lines + "; y(0) = 0").solve(method="network")
