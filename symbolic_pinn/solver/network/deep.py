@@ -13,10 +13,11 @@ from symbolic_pinn.solver.network.assessment import ErrorEquation
 from symbolic_pinn.solver.network.budget import Exhausted
 from symbolic_pinn.solver.network.descent import Adam, Lbfgs
 from symbolic_pinn.solver.network.gauss_newton import MOST_ENTRIES, GaussNewton
+from symbolic_pinn.solver.network.pool import PointPool
 from symbolic_pinn.solver.network.problem import Candidate, TrainingProblem
 from symbolic_pinn.solver.network.rows import Rows
-from symbolic_pinn.solver.network.sampling import POOL, Counts
-from symbolic_pinn.solver.network.weighting import robust
+from symbolic_pinn.solver.network.sampling import Counts
+from symbolic_pinn.solver.network.weighting import group_losses
 
 _Optimizer = GaussNewton | Adam | Lbfgs
 Progress = Generator[float | Candidate, None, None]  # the cost of the next piece of work, or a judged network
@@ -27,6 +28,8 @@ _SKETCH = 2500  # rows of a step for a large network
 _ROWS = 2.0  # of the equations for each weight
 _FEWEST = {False: 300, True: 1100}  # rows, along one coordinate and along more
 _ROWS_IN_JUDGING = 2.5
+_POOL = 30  # points to choose from, for each that a step uses
+_STALE = 3  # rounds after which the pool is weighed again
 _HOPELESS = 0.3  # an error at which training has stalled on the wrong shape
 _PATIENCE = {True: 7, False: 12}  # rounds in which the loss must halve, where the network can widen and where not
 _STEPS = {"gauss-newton": 3000, "adam": 5000, "lbfgs": 3000}
@@ -45,6 +48,7 @@ class DeepTraining:
         self.ansatz = analysis.ansatz_for(task.model, task.features, task.clashes, task.corners, not task.targets)
         self.rung, self.error, self._judged = 2 * task.on_gpu, math.inf, False
         self._due = task.tol**1.5  # the loss at which to judge next
+        self._trained = start is not None
         if start is not None:
             self.iterate = task.iterate_of(start, None, modules)
             if not task.targets:
@@ -134,22 +138,24 @@ class DeepTraining:
         task, iterate, counts = self.task, self.iterate, self._counts(optimizer)
         patience = _PATIENCE[self.request.network is None and self._wider() is not None]
         stride = optimizer.stride if counts.readings == math.inf else 2
-        pool = task.sampler(iterate).even(counts.times(POOL))
+        pool, iterate.passes.keeping = PointPool(task.sampler(iterate), counts, _POOL), True
+        weighed = -_STALE * optimizer.stride if self._trained else 0
+        self._trained = True
         levels, losses, taken = list[float](), dict[str, float](), 0
         judged = -1
         while taken < limit:
             if not task.targets:
                 task.budget.reserve = task.cost_of_judging(min(len(iterate.vector), 5000) + 600, _ROWS_IN_JUDGING)
             yield stride * optimizer.cost(int(1.3 * counts.interior * task.equations))
-            iterate.passes.keeping, sampler = False, task.sampler(iterate)
-            drawn, rows, positions = sampler.adapted(pool, counts, iterate), None, None
-            iterate.passes.keeping, before = True, losses
+            sampler, before, rows, positions = task.sampler(iterate), losses, None, None
+            if taken >= weighed + _STALE * optimizer.stride:
+                pool.weigh(sampler, iterate)
+                weighed = taken
+            drawn = pool.choose(sampler)
             for _ in range(min(stride, limit - taken)):
                 if rows is None or (isinstance(optimizer, GaussNewton) and positions != task.pieces.loads()):
-                    plain = sampler.sheets(drawn, iterate, optimizer.small_blocks)
-                    sheets, fresh = robust(plain, iterate)
-                    sheets = sheets if isinstance(optimizer, GaussNewton) and not task.model.observations else plain
-                    losses = fresh if rows is None else losses  # on points not yet trained on
+                    sheets = sampler.sheets(drawn, iterate, optimizer.small_blocks)
+                    losses = group_losses(sheets, iterate) if rows is None else losses  # on points not yet trained on
                     rows, positions = Rows.of(sheets, task.weighting.prior(iterate)), task.pieces.loads()
                 optimizer.step(rows)
                 taken, self._judged = taken + 1, False
@@ -172,7 +178,7 @@ class DeepTraining:
         usable = iterate.passes.traceable and iterate.passes.size <= _MOST_WEIGHTS
         spare = choices.spare_network(task.frame, task.pieces, iterate.net, usable, self.request.seed + 100)
         reserve, task.budget.reserve = task.budget.reserve, 0.0
-        candidate, self.equation = task.judged(iterate, spare, _ROWS_IN_JUDGING, POOL // 2)
+        candidate, self.equation = task.judged(iterate, spare, _ROWS_IN_JUDGING, _POOL // 3)
         self.error, self._judged, task.budget.reserve = candidate.assessment.error, True, reserve
         return candidate
 

@@ -34,6 +34,7 @@ from symbolic_pinn.solver.network.bands import crosses_narrow_band
 from symbolic_pinn.solver.network.budget import WorkBudget, cost_of_step
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.passes import Passes
+from symbolic_pinn.solver.network.pool import PointPool
 from symbolic_pinn.solver.network.result import TrainedNetwork
 from symbolic_pinn.solver.network.rows import Rows
 from symbolic_pinn.solver.network.sampling import Counts, PointSampler
@@ -242,9 +243,9 @@ class TrainingProblem:
         self._refine_rules(iterate)
         sampler, keeping, iterate.passes.keeping = self.sampler(iterate, True), iterate.passes.keeping, False
         counts = self.counts(max(rows_per_column * columns, 300))
-        drawn = (
-            sampler.adapted(sampler.even(counts.times(pool)), counts, iterate, True) if pool else sampler.even(counts)
-        )
+        if pool:
+            (candidates := PointPool(sampler, counts, pool)).weigh(sampler, iterate)
+        drawn = candidates.choose(sampler) if pool else sampler.even(counts)
         rows = Rows.of(sampler.sheets(drawn, iterate, bool(iterate.extras)), self.weighting.prior(iterate, True))
         points = iterate.vector.new_tensor(places.sample(self.model, Place(), 1024, self.rng).points)
         equation = ErrorEquation(iterate, tangents, rows, points, self.budget)

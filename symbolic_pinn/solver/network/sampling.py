@@ -21,8 +21,6 @@ from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.rows import Sheet
 from symbolic_pinn.symbolic import places
 
-POOL = 12  # points that are drawn on the host for each one that a step uses
-_CANDIDATES = 3  # for each point that is chosen by its residual
 _NEAR = 0.1  # the share of the equations' points that are moved towards a condition
 _NEAREST = 1e-4  # the least fraction of the way that is left
 _IN_FEATURES = 0.3  # further points in a block's narrow features, as a share
@@ -36,9 +34,6 @@ class Counts(NamedTuple):
     interior: int
     boundary: int
     readings: float = math.inf
-
-    def times(self, factor: int) -> Counts:
-        return Counts(factor * self.interior, factor * self.boundary)
 
     def of(self, constraint: Constraint) -> float:
         return self.readings if constraint.kind == "data" else self[constraint.group != "pde"]
@@ -136,34 +131,6 @@ class PointSampler:
             found = found._replace(normals=np.concatenate([found.normals, *more]))
         importance = np.pad(importance, (0, len(points) - len(importance)), constant_values=1)
         return found._replace(points=points), importance / density
-
-    @torch.no_grad()
-    def adapted(self, pool: Sequence[Drawn], counts: Counts, iterate: Trainable, fair: bool = False) -> list[Drawn]:
-        """From a pool on the device: half even, and half in proportion to the residual (Wu et al., 2023).
-
-        With `fair` the whole pool is looked at, and the points are weighted back to its measure.
-        """
-        generator, chosen = torch.Generator(self.device).manual_seed(int(self.rng.integers(2**62))), []
-        for found in pool:
-            wanted, size = counts.of(found.draw.constraint), len(found.importance)
-            if size > wanted:
-                adaptive = found.draw.constraint.kind != "data"
-                order = torch.randperm(size, generator=generator, device=self.device)
-                found = found if fair else found.take(order[: int(wanted) * (_CANDIDATES if adaptive else 1)].sort()[0])
-                if adaptive:
-                    sizes = self._sizes(found, iterate)
-                    odds = (1 + sizes / (sizes.nanmean() + 1e-300)).nan_to_num(1e-300)
-                    if fair:
-                        found = found._replace(importance=found.importance / (odds * wanted / odds.sum()).clamp(max=1))
-                    found = found.take(torch.multinomial(odds, int(wanted), generator=generator).sort().values)
-            chosen.append(found)
-        return chosen
-
-    def _sizes(self, found: Drawn, iterate: Trainable) -> Tensor:
-        state, sizes = iterate.state(), torch.zeros_like(found.importance)
-        parts = [sheet.rows(state).norm(dim=1) for sheet in self.sheets([found], iterate)]
-        sizes[distributed.share(len(sizes))] = torch.cat([sizes[:0], *parts]).nan_to_num(math.nan, math.nan)
-        return distributed.total(sizes)
 
     def sheets(self, drawn: Sequence[Drawn], iterate: Trainable, small: bool = False) -> list[Sheet]:
         """This process's share, in blocks that fit in a cache. `small` ones suit a backward pass for each row."""

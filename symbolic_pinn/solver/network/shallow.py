@@ -27,7 +27,7 @@ from symbolic_pinn.solver.network.jacobian import Columns, block_rows
 from symbolic_pinn.solver.network.problem import Candidate, TrainingProblem
 from symbolic_pinn.solver.network.rows import Rows
 from symbolic_pinn.solver.network.sampling import Counts
-from symbolic_pinn.solver.network.weighting import robust
+from symbolic_pinn.solver.network.weighting import group_losses
 
 MOST_AXES = 4
 _MOST_COLUMNS = 6500  # in judging, whose Gram matrix then takes a third of a gigabyte
@@ -125,7 +125,7 @@ class ShallowLadder:
                     rows, positions = Rows.of(sheets, task.weighting.prior(iterate)), task.pieces.loads()
                 if not optimizer.step(rows):
                     break
-            losses = robust(sheets, iterate)[1]
+            losses = group_losses(sheets, iterate)
             task.report("output layer", iterate, losses)
             if not task.weighting.relax(losses, losses, True):
                 return

@@ -70,7 +70,7 @@ def _ways(task: TrainingProblem) -> Iterator[_Way]:
     if free and can_march(model):
         if len(model.coordinates) <= MOST_AXES:
             yield _Way(lambda: marching(task.fork(), False), (0.1 if len(model.coordinates) == 1 else 1.0) * SECOND)
-        yield _Way(lambda: marching(task.fork(), True), 8 * SECOND)
+        yield _Way(lambda: marching(task.fork(), True), 2 * SECOND)
 
 
 @contextmanager

@@ -18,33 +18,16 @@ from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.rows import Sheet
 
 _CONDITIONS = 10.0  # the weight of conditions, and of readings at first, beside equations of weight 1
-_OUTLYING = 2.0  # the multiple of the residuals' geometric mean from which they count less
 _FAINT = 1e-4  # a weight of the readings at which their noise no longer bends the fields, at tol = 1e-4
 
 
 @torch.no_grad()
-def robust(sheets: Sequence[Sheet], iterate: Trainable) -> tuple[list[Sheet], dict[str, float]]:
-    """The sheets with outlying residuals of the equations weighted down, and each group's sum of squared rows.
-
-    An error is an integral of the residual, and not of its square, so this is a step of reweighted least squares
-    towards Huber's loss.
-    """
-    state, sums = iterate.state(), iterate.vector.new_zeros(len(GROUPS) + 2)
-    squares = [sheet.rows(state).square() for sheet in sheets]
-    for sheet, square in zip(sheets, squares, strict=True):
-        sums[GROUPS.index(group := sheet.block.constraint.group)] += square.sum()
-        if group == "pde":
-            sums[-2] += square[square > 0].log().sum()
-            sums[-1] += (square > 0).sum()
-    *losses, logarithms, count = distributed.total(sums).tolist()
-    usual = _OUTLYING**2 * math.exp(logarithms / count) if count and math.isfinite(logarithms) else math.inf
-    weighted = [
-        sheet._replace(roots=sheet.roots / (1 + square / usual) ** 0.25)
-        if sheet.block.constraint.group == "pde"
-        else sheet
-        for sheet, square in zip(sheets, squares, strict=True)
-    ]
-    return weighted, {group: loss for group, loss in zip(GROUPS, losses, strict=True) if loss}
+def group_losses(sheets: Sequence[Sheet], iterate: Trainable) -> dict[str, float]:
+    """Each group's sum of squared rows, over all processes."""
+    state, sums = iterate.state(), iterate.vector.new_zeros(len(GROUPS))
+    for sheet in sheets:
+        sums[GROUPS.index(sheet.block.constraint.group)] += sheet.rows(state).square().sum()
+    return {group: loss for group, loss in zip(GROUPS, distributed.total(sums).tolist(), strict=True) if loss}
 
 
 class Weighting:
