@@ -25,13 +25,13 @@ Progress = Generator[float | Candidate, None, None]  # the cost of the next piec
 _MOST_WEIGHTS = 5000  # of a default network; a user's larger one is trained on fewer rows than it has weights
 _MOST_OPAQUE = 1500  # weights of a network that cannot be traced, beyond which Gauss-Newton is not the default
 _SKETCH = 2500  # rows of a step for a large network
-_ROWS = 2.0  # of the equations for each weight
+_ROWS = {True: 3.2, False: 2.0}  # of the equations for each weight: where fronts can be resolved, and where not
 _FEWEST = {False: 300, True: 1100}  # rows, along one coordinate and along more
 _ROWS_IN_JUDGING = 2.5
 _POOL = 30  # points to choose from, for each that a step uses
 _STALE = 3  # rounds after which the pool is weighed again
 _HOPELESS = 0.3  # an error at which training has stalled on the wrong shape
-_PATIENCE = {True: 7, False: 12}  # rounds in which the loss must halve, where the network can widen and where not
+_PATIENCE = {True: 5, False: 12}  # rounds in which the loss must halve, where the network can widen and where not
 _STEPS = {"gauss-newton": 3000, "adam": 5000, "lbfgs": 3000}
 _GUESS_STEPS = 15
 
@@ -73,13 +73,13 @@ class DeepTraining:
         self.task.started(self.iterate, fit, self._counts())
 
     def _counts(self, optimizer: _Optimizer | None = None) -> Counts:
-        task, weights = self.task, len(self.iterate.vector)
+        task, weights, axes = self.task, len(self.iterate.vector), len(self.task.frame.centre)
         if self.request.points:
             return task.counts(self.request.points * task.equations)
-        if weights <= _MOST_WEIGHTS or isinstance(optimizer, Adam | Lbfgs):
-            return task.counts(
-                max(_ROWS * min(weights, 2000) * max(1, weights / 4000), _FEWEST[len(task.frame.centre) > 1])
-            )
+        if isinstance(optimizer, Adam | Lbfgs):
+            return task.counts(max(2 * min(weights, 2000), _FEWEST[axes > 1]))
+        if weights <= _MOST_WEIGHTS:
+            return task.counts(max(_ROWS[axes <= 3 and weights < 2000] * weights, _FEWEST[axes > 1]))
         rows = min(_SKETCH, MOST_ENTRIES / weights)
         return task.counts(rows)._replace(readings=rows // (2 * len(task.model.observations) or 1))
 
