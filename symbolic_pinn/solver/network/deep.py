@@ -20,7 +20,8 @@ from symbolic_pinn.solver.network.sampling import Counts
 from symbolic_pinn.solver.network.weighting import group_losses
 
 _Optimizer = GaussNewton | Adam | Lbfgs
-Progress = Generator[float | Candidate, None, None]  # the cost of the next piece of work, or a judged network
+# The cost of the next piece of work, a judged network, or None for a window of time that has met its tolerance.
+Progress = Generator[float | Candidate | None, None, None]
 
 _MOST_WEIGHTS = 5000  # of a default network; a user's larger one is trained on fewer rows than it has weights
 _MOST_OPAQUE = 1500  # weights of a network that cannot be traced, beyond which Gauss-Newton is not the default
@@ -67,6 +68,7 @@ class DeepTraining:
 
         def fit(rows: Rows) -> None:
             optimizer = GaussNewton(self.iterate, self.task.budget)
+            optimizer.counted = False
             for _ in range(_GUESS_STEPS):
                 optimizer.step(rows)
 

@@ -24,6 +24,7 @@ _RIDGE = 1e-13  # the same for a QR factorisation, as a root
 
 class _Stepper:
     name = "gauss-newton"
+    counted = True  # whether its steps count towards the user's `steps`
 
     def __init__(self, iterate: Trainable, budget: WorkBudget) -> None:
         self.iterate, self.budget, self.columns = iterate, budget, Columns.of(iterate)
@@ -60,7 +61,7 @@ class GaussNewton(_Stepper):
         self.damping = damping
 
     def step(self, rows: Rows) -> None:
-        self.budget.spend(self.cost(rows.count), 1)
+        self.budget.spend(self.cost(rows.count), self.counted)
         origin, first = self.iterate.vector.clone(), self.damping
         if rows.count * self.columns.size > 2 * MOST_ENTRIES:
             residuals, jacobian, dual = origin, None, False

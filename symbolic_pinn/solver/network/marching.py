@@ -167,7 +167,7 @@ class March:
         training, before = DeepTraining(task, start), math.inf
         for progress in training:
             if not isinstance(progress, Candidate):
-                yield progress
+                yield progress or 0.0
             elif progress.assessment.unseen:
                 return False
             elif progress.converged or self._will_do(progress.assessment.error, before):
@@ -217,6 +217,7 @@ class March:
             self.samples.append(((stop - start) / span, equation.iterate.passes.jets(equation.points, values)))
             if candidate.assessment.error < task.tol / 4 and stop - start > length / 2:
                 length *= 1.3
+            yield None
         yield self._joined(worst)
 
     def _joined(self, worst: Assessment) -> Candidate:

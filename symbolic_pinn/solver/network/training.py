@@ -30,6 +30,7 @@ from symbolic_pinn.solver.network.windows import WindowedNetwork
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
 
 _LEADING = 0.05  # an error below which a way of training may lead
+_ADVANCING = 0.5  # the price of work for a way that keeps finishing windows of time
 _STAGNANT = 4.0  # how much dearer work is for a way whose error has stopped falling
 _BEHIND = 6.0  # how much dearer work is for the others while one leads
 
@@ -37,8 +38,9 @@ _BEHIND = 6.0  # how much dearer work is for the others while one leads
 class _Way:
     """A way of training. `handicap` is the work that the others do before it begins."""
 
-    def __init__(self, run: Callable[[], Iterable[float | Candidate]], handicap: float) -> None:
+    def __init__(self, run: Callable[[], Iterable[float | Candidate | None]], handicap: float) -> None:
         self.handicap, self.spent, self.next_cost = handicap, 0.0, 0.0
+        self.advanced = 0.0  # the work spent when it last finished a window
         self.errors: list[tuple[float, float]] = []  # the work spent, and the error then
         self.progress = (progress for _ in [0] for progress in run())  # it does nothing before its first turn
 
@@ -51,6 +53,8 @@ class _Way:
 
     def claim(self, leader: _Way) -> float:
         """The way with the least of this goes next."""
+        if self.spent + self.next_cost < 2 * self.advanced:
+            return (self.handicap + self.spent) * _ADVANCING
         price = _BEHIND if leader is not self and leader.error < _LEADING else 1.0
         stagnant = len(self.errors) > 2 and self.error == math.inf
         return (self.handicap + self.spent + self.next_cost) * max(price, _STAGNANT if stagnant else 1.0)
@@ -94,6 +98,14 @@ class _Training:
         self.unseen = False  # no further training could be judged
 
     def run(self) -> SolveResult:
+        try:
+            return self._in_turns()
+        except KeyboardInterrupt:
+            if self.best is None:
+                self._offer(self._untrained())
+            raise
+
+    def _in_turns(self) -> SolveResult:
         ways, budget, failure = list(_ways(self.task)), self.task.budget, None
         while ways and not (self.unseen or (self.best and self.best.converged)):
             leader = min(ways, key=lambda way: way.error)
@@ -107,7 +119,8 @@ class _Training:
                 continue
             finally:
                 way.spent += budget.work - before
-            way.next_cost = 0.0 if isinstance(progress, Candidate) else progress
+            way.next_cost = 0.0 if progress is None or isinstance(progress, Candidate) else progress
+            way.advanced = way.spent if progress is None else way.advanced
             if isinstance(progress, Candidate):
                 way.errors.append((way.spent, progress.assessment.error))
                 self._offer(progress)
