@@ -68,6 +68,9 @@ class TrainingProblem:
 
     def __init__(self, model: Form, request: SolveOptions) -> None:
         require_domain(model, "solving")
+        for event in model.events:
+            fix = 'use method="spectral", which locates events'
+            raise UsageError(f"a network cannot be trained through the event `{event.text}`", event.span, fix)
         self.model, self.request, self.device = model, request, choices.device_of(request.device)
         self.budget = WorkBudget(request, (0.1 if len(model.coordinates) == 1 else 1) * (1 + 99 * self.on_gpu))
         self.frame, self.tol = frame_of(model, model.scales), request.tol

@@ -128,6 +128,12 @@ def test_a_narrow_band_of_a_field_s_values_is_not_passed_over(capacity, converge
     assert solution.converged == converges
 
 
+def test_an_event_is_refused():
+    ball = spn.compile("t in [0, 2]\nh'' = -9.81\nh(0) = 1\nh'(0) = 0\nwhen h < 0: h' = -0.8*h'")
+    with pytest.raises(spn.Error, match="event"):
+        ball.solve(method="network")
+
+
 def test_singular_corners_are_found():
     square = "x in [0, 1]\ny in [0, 1]\nlaplace(u) = 0\nu = 1 at y = 1\nu = 0 elsewhere"
     notch = "(x, y) in box((-1, -1), (1, 1)) - box((0, 0), (1, 1))\nlaplace(u) = 1\nu = 0 on boundary"
