@@ -124,7 +124,7 @@ def test_conditions_are_built_in_only_where_that_is_safe(conditions, faces):
     ],
 )
 def test_a_narrow_band_of_a_field_s_values_is_not_passed_over(capacity, converges):
-    solution = spn.compile(f"t in [0, 1]\nc = 1 + ({capacity})\nc*u' = 1\nu(0) = 0").solve(method="network", max_time=5)
+    solution = spn.compile(f"t in [0, 1]\nc = 1 + ({capacity})\nc*u' = 1\nu(0) = 0").solve(method="network")
     assert solution.converged == converges
 
 
