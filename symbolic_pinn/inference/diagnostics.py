@@ -75,6 +75,15 @@ def has_heavy_tails(readings: Readings, point: Point) -> bool:
     return any(np.sqrt(np.mean(each**2)) > _HEAVY * np.median(abs(each)) for each in undragged)
 
 
+def has_spikes(readings: Readings, point: Point) -> bool:
+    """Whether outliers carry the misfit and stand alone, unlike the readings of a narrow peak that was missed."""
+    for group, part in _gaussian(readings, point):
+        ordered = (part.residuals - np.median(part.residuals))[next(_orders(group.observation.points))]
+        if ordered[1:] @ ordered[:-1] > 0.3 * ordered @ ordered:
+            return False
+    return bool(glitch_notes(readings, point))
+
+
 def glitch_notes(readings: Readings, point: Point, robust: Point | None = None) -> dict[str, str]:
     """By label, the outliers that carry the misfit. `robust` is a fit that they have not dragged."""
     notes = {}

@@ -13,7 +13,7 @@ import numpy as np
 
 from symbolic_pinn.inference import linalg
 from symbolic_pinn.inference.covariance import Posterior
-from symbolic_pinn.inference.diagnostics import autocorrelation, glitch_notes, varying_axes
+from symbolic_pinn.inference.diagnostics import autocorrelation, has_spikes, varying_axes
 from symbolic_pinn.inference.likelihood import Point, Readings, Weights
 from symbolic_pinn.inference.optima import LocalOptimum, merged
 from symbolic_pinn.inference.optimize import ROUGH, Descent, Forward
@@ -254,7 +254,7 @@ class Multistart:
             return True
         rivals = self._rivals()
         kinds, visits = len(rivals), sum(each.visits for each in rivals)
-        if unexplained > _GOOD and not (self._convincing() or glitch_notes(self.readings, self.best)):
+        if unexplained > _GOOD and not (self._convincing() or has_spikes(self.readings, self.best)):
             visits = visits // 4 if unexplained < _POOR else 0  # the widest basins may all be false ones
         elif sum(each.visits for each in self.optima) > 4 * max(visits, 2):
             return True  # nothing else comes close

@@ -173,3 +173,13 @@ def test_readings_in_other_units_are_suspected(curve):
     t = np.linspace(0, 2, 40)
     result = curve(lambda t, k: 1.5 / (1 + k * t), t, 1500 / (1 + t), k=(1, 0)).fit()
     assert "units" in result.notes[-1]
+
+
+@pytest.mark.parametrize("centre", [1.0, 3.0, 10.0])
+def test_a_narrow_peak_is_found_and_not_taken_for_glitches(curve, noisy, centre):
+    def peak(t, a, c, w, b):
+        return b + a * np.exp(-(((t - c) / w) ** 2))
+
+    y = noisy(peak(T, 2, 7.3, 0.4, 1), 0.05)
+    result = curve(peak, T, y, a=0.1, c=(centre, 0, 10), w=(0.2, 0), b=20).fit()
+    assert_classical(result, peak, T, y, (2, 7.3, 0.4, 1))
