@@ -182,4 +182,4 @@ def test_a_narrow_peak_is_found_and_not_taken_for_glitches(curve, noisy, centre)
 
     y = noisy(peak(T, 2, 7.3, 0.4, 1), 0.05)
     result = curve(peak, T, y, a=0.1, c=(centre, 0, 10), w=(0.2, 0), b=20).fit()
-    assert_classical(result, peak, T, y, (2, 7.3, 0.4, 1))
+    assert result.settled and result.notes == [] and result.parameters == pytest.approx([2, 7.3, 0.4, 1], rel=0.05)
