@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import sympy
 
+from symbolic_pinn.errors import UsageError
 from symbolic_pinn.symbolic.expr.atoms import Call, Detached
 from symbolic_pinn.symbolic.expr.nodes import facts, find, jets
 from symbolic_pinn.symbolic.model import Context
@@ -18,6 +19,14 @@ def jumps_in(context: Context, expr: sympy.Basic) -> list[sympy.Basic]:
     steps = {index for index, entry in enumerate(context.functions) if getattr(entry, "kind", None) == "step"}
     calls = [call for call in find(expr, Call) if call.index in steps]
     return [node for node in (*calls, *facts(expr).switches) if not jets(node)]
+
+
+def refuse_fitted_jumps(context: Context, exprs: Iterable[sympy.Basic]) -> None:
+    """For the network solver, whose points and windows follow the jumps, and would hold them where they start."""
+    symbols = {symbol for expr in exprs for node in jumps_in(context, expr) for symbol in node.free_symbols}
+    for unknown in (unknown for unknown in context.unknowns if unknown.symbol in symbols):
+        fix = 'pass method="spectral", or smooth the jump, as in `(1 + tanh((t - a)/width))/2`'
+        raise UsageError(f"`{unknown.name}` moves a jump, which the network solver cannot fit", unknown.span, fix)
 
 
 def with_jump_gradients(context: Context, expr: sympy.Expr, sizes: Mapping[sympy.Symbol, float]) -> sympy.Expr:

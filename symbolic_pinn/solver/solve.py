@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.build import build
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.ir.jumps import refuse_fitted_jumps
 from symbolic_pinn.ir.orthogonality import refuse_varying_eigenvalue
 from symbolic_pinn.ir.sliding import refuse_events, refuse_sliding
 from symbolic_pinn.solver.kernels import given_functions
@@ -127,6 +128,7 @@ def _network(form: Form, request: SolveOptions) -> SolveResult:
         raise UsageError("a network cannot resume from a spectral solution", fix="solve afresh, without resuming")
     refuse_events(form)
     refuse_sliding(form)
+    refuse_fitted_jumps(form, form.expressions)
     return solve_reweighted(form, replace(request, keep=keep), network.solve)
 
 

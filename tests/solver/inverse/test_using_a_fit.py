@@ -67,6 +67,11 @@ def test_switching_times_are_fitted_and_widen_the_bands(solve, tmp_path):
     assert solved.predict().stderr("y", t=at) == pytest.approx(stderr, rel=0.1)
 
 
+def test_the_network_solver_refuses_a_switching_time(solve):
+    with pytest.raises(UsageError, match="`a` moves a jump"):
+        solve('t in [0, 5]; y\' = (b if t < a else 0); y(0) = 2; data "readings.csv"', RISE, method="network")
+
+
 def test_the_edge_of_a_heater(fit):
     def model(x, edge, q):
         return q * ((edge - edge**2 / 2) * x - np.where(x < edge, x**2 / 2, edge * x - edge**2 / 2))
