@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from symbolic_pinn.networks.channels import ChannelPlan, Live, matching, product_rule
-from symbolic_pinn.networks.series import Series
+from symbolic_pinn.networks.series import Series, tanh, tanh_of_layer
 from symbolic_pinn.networks.taylor import Composition, StackSum, linear_map, relabelled, take
 
 Constant = Tensor | float | None  # what does not depend on the points, such as a weight
@@ -184,7 +184,8 @@ class Elementwise(TracedNode):
 
     def forward(self, step: NodeCall, stacks: Sequence[Tensor]) -> tuple[Tensor, Sequence[Tensor | None]]:
         composed = Composition(step.plan, stacks[0], step.inner[0], step.live, step.in_place)
-        series = self.series(stacks[0][0], composed.order + step.tracked[0])
+        rule = tanh_of_layer if step.in_place and self.series is tanh else self.series
+        series = rule(stacks[0][0], composed.order + step.tracked[0])
         return composed(series), [composed(series[1:]) if step.tracked[0] else None]
 
     def adjoint(self, step: NodeCall, g: Tensor, saved: Sequence[Any], found: Gradients) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+_SIZEABLE = 0.02  # beside which an absolute error of one rounding is a relative error of a few dozen
+
 # series(z, n) is [f(z), f'(z), ...] up to order n at least. None stands for zero.
 Series = Callable[[Tensor, int], Sequence[Tensor | None]]
 
@@ -27,6 +29,20 @@ def _riccati(value: Tensor, constant: float, linear: float, square: float, order
 
 def tanh(z: Tensor, order: int) -> list[Tensor]:
     return _riccati(torch.tanh(z), 1.0, 0.0, -1.0, order)
+
+
+def tanh_of_layer(z: Tensor, order: int) -> list[Tensor]:
+    """The same by way of the sigmoid, which on some CPUs is ten times as fast, but has only absolute accuracy.
+
+    That does for a wide (points, units) layer in which no unit and no point is small throughout.
+    """
+    if not z.is_cpu or z.dim() != 2 or z.shape[1] < 32 or z.numel() < 32_768 or z.element_size() < 4:
+        return tanh(z, order)
+    work = z.abs()
+    if not min(work.amax(0).min(), work.amax(1).min()) > _SIZEABLE:
+        return tanh(z, order)
+    torch.add(z, z, out=work).sigmoid_()
+    return _riccati(torch.add(z.new_full((), -1.0), work, alpha=2, out=work), 1.0, 0.0, -1.0, order)
 
 
 def tan(z: Tensor, order: int) -> list[Tensor]:

@@ -156,7 +156,8 @@ def test_a_laplacian_costs_one_channel_in_a_large_float32_batch():
 
 
 def test_tanh_keeps_its_digits_near_zero_in_float32():
-    fast, slow = both_ways(torch.tanh, 1e-6 * points(50, 1, torch.float32), [single((0, 0))], fields=1)
+    at, weights = torch.logspace(-7, 0, 600)[:, None], 1 + points(1, 64, torch.float32)
+    fast, slow = both_ways(lambda p: torch.tanh(p @ weights) @ weights.T, at, [single((0, 0))], fields=1)
     torch.testing.assert_close(fast, slow, rtol=1e-5, atol=0)
 
 

@@ -18,6 +18,7 @@ from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.rows import Sheet
 
 _CONDITIONS = 10.0  # the weight of conditions, and of readings at first, beside equations of weight 1
+_USUAL_NOISE = 0.05  # as a share of the signal
 _FAINT = 1e-4  # a weight of the readings at which their noise no longer bends the fields, at tol = 1e-4
 
 
@@ -69,9 +70,16 @@ class Weighting:
         return roots
 
     def _unit(self, judging: bool) -> float:
-        """The root of the weight of a misfit of one standard deviation."""
+        """The root of the weight of a misfit of one standard deviation.
+
+        Readings that stand in for conditions are judged at a weight that rises as their noise falls: they bend the
+        fields by no more than that noise, and at a faint weight the fields could drift from them unseen.
+        """
+        noises = [noise / self.sizes[c][0] for c, noise in self._noise.items()]
         weight = min(self.data, self.faint) / 10 if judging else self.data
-        return math.sqrt(weight) * min(noise / self.sizes[c][0] for c, noise in self._noise.items())
+        if judging and not next(iter(self._noise)).model.determined:
+            weight = min(self.data, weight * max(1.0, _USUAL_NOISE / max(noises)) ** 2)
+        return math.sqrt(weight) * min(noises)
 
     def _precision(self, constraint: Constraint, fit: Fit | None) -> float:
         """The noise of a reading whose relative weight is 1. Until it is known, it is a share of the signal."""
@@ -79,7 +87,7 @@ class Weighting:
         if observation.sigma is not None:
             return float(np.mean(observation.sigma**-2.0) ** -0.5)
         noise = fit.noise[observation.label] if fit else math.nan
-        return max(noise, 1e-4 * size) if math.isfinite(noise) else 0.05 * size
+        return max(noise, 1e-4 * size) if math.isfinite(noise) else _USUAL_NOISE * size
 
     def prior(self, iterate: Trainable, judging: bool = False) -> torch.Tensor:
         """The weight of each parameter against 0: mild, until the readings have chosen the smoothness."""
