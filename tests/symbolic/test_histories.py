@@ -93,6 +93,8 @@ def test_unknown_delays_and_orders_are_bounded(lines, low, high):
         (ROD + "u_t = diff(u, x, 1.5); u = 0 at t = 0", "is not time"),
         (ROD + "u_t = u_xx; u = 0 at t = 0\nwhen t > 0.5: u = 1", "time alone"),
         (TIME + "y' = -y; y(0) = 1\nwhen y < 0.5: y' = 1", "an event cannot set it"),
+        (TIME + "y' = -y; y(0) = 1\nwhen y'' < 0.5: y = 1", "higher order"),
+        (TIME + "y' = y''(t - 1); y = 1 before t = 0", "higher order"),
         (TIME + "y' = -y; y(0) = 1\nwhen y == 0.5: y = 1", "never stays true"),
         (TIME + "y' = -y; y(0) = 1\nwhen y < 0.5", "sets nothing"),
         (TIME + "y' = -y; y(0) = 1\nwhen y < 0.5: 2*y = 1", "not a field"),

@@ -32,7 +32,8 @@ from symbolic_pinn.solver.spectral.tensor.system import TensorDiscretiser, is_se
 from symbolic_pinn.solver.spectral.time.evolution import Evolution
 from symbolic_pinn.solver.spectral.time.initial import InitialValues
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
-from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm, looks_ahead, remembers, with_channels
+from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm, looks_ahead, remembers
+from symbolic_pinn.solver.spectral.time.past.rewriting import with_channels
 from symbolic_pinn.symbolic.expr.algebra import rounded
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 

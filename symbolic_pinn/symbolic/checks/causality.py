@@ -36,6 +36,7 @@ def checked(model: Model) -> Model:
     for event in model.events:
         for expr in event.parts:
             check_expression(model, expr, Place(), event.span)
+    _check_orders(model)
     _check_jumps(model)
     return model
 
@@ -139,6 +140,18 @@ def _depth(model: Model, operand: sympy.Expr) -> float:
             if isinstance(table := model.functions[call.index], Table) and call.arguments == (time.symbol,):
                 depth = min(depth, time.low - table.knots[0])
     return depth
+
+
+def _check_orders(model: Model) -> None:
+    """A derivative above the equations' own is less smooth each time that it is fed back."""
+    time, orders = model.time or 0, time_orders(model)
+    reads = [(part, event.span) for event in model.events for part in event.parts]
+    for term in model.equations:
+        reads += [(each.integrand, term.span) for each in past_terms(model, term.residual) if isinstance(each, Shifted)]
+    for expr, span in reads:
+        for jet in (jet for jet in all_jets(model, expr) if jet.orders[time] > orders[jet.field]):
+            cause = f"`{printing.text(model, jet.symbol)}` is of a higher order than the equations are"
+            raise CompileError(cause, span, "a delay or an event reads derivatives up to that order; write it out")
 
 
 def _check_jumps(model: Model) -> None:

@@ -103,6 +103,6 @@ class Series:
             index = 1 + int(hidden[1:].argmax())
             if along is None or shares[index] - shares[index - 1] < 1e-9 * shares[index]:
                 break
-            low, high, shares = lows[index - 1], highs[index - 1], np.linspace(*shares[index - 1 : index + 1], 33)
+            low, high, shares = lows[index - 1], highs[index - 1], np.linspace(shares[index - 1], shares[index], 33)
             values, index = along(shares), 1
         return float(shares[index - 1] or shares[index])
