@@ -26,6 +26,7 @@ from symbolic_pinn.solver.spectral.time.system import State
 _DOUBT = 10.0  # a level's error is taken to be at most this many times that of its step's highest mode
 _NOISY = 300.0  # a level that varies by less than this many errors is itself mostly error
 _LEAST_DOUBTED = 1e-8  # of the span: in a shorter step, a level that arrives at rest has arrived
+_AT_REST = 1e-30  # of its range: a level that has come to rest on its surface may still wander this far
 _EARLY = 0.01  # a crossing in this first share of a step is found again in a shorter one, with less rounding
 _STOPPED = 1e-6  # an event that leaves a level this share of its speed has stopped it on the surface
 _CHANGES = 20  # of each mode at one instant, after which no choice of modes is consistent
@@ -148,6 +149,7 @@ class SwitchingIntegrator(PastIntegrator):
         series, self._bounds, self._errors = Series(samples), (low, high), errors * exact * self._leaps
         spans = np.ptp(samples, axis=1)
         rounding = rounding + spans / abs(length) * 16 * math.ulp(end)
+        rounding[: modes.switches.active] += _AT_REST * self._ranges[: modes.switches.active]
         noise = rounding + _DOUBT * errors * (~exact | (spans < _NOISY * errors) & ~self._leaps)
         low[rows], high[rows] = -2 * noise[rows], 1 + 2 * noise[rows]  # late, so that the level surely leaves
         blur = (series.tails + errors * ~exact)[:count]
