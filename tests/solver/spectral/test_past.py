@@ -114,6 +114,14 @@ def test_pdes(name):
     assert found.evaluate("u", x=0.3, t=t) == pytest.approx(math.sin(0.3 * np.pi) * PDES[name][1](t), abs=3e-5)
 
 
+def test_a_nonlinear_memory_in_a_pde_agrees_with_a_field_for_it():
+    start = "x in [0, 1]; t in [0, 2]; u = sin(pi*x) at t = 0; u = 0 on boundary; u_t = u_xx/10 - "
+    found = solved(start + "integral(exp(s - t)*u(x, s)^2 for s in [0, t])", 1e-5)
+    other = solved(start + "w; w_t = u^2 - w; w = 0 at t = 0", 1e-5)
+    t = times(found)
+    assert found.evaluate("u", x=0.4, t=t) == pytest.approx(other.evaluate("u", x=0.4, t=t), abs=1e-5)
+
+
 def test_the_work_of_a_memory_grows_little_faster_than_the_span(monkeypatch):
     counts, evaluate = [], MemoryKernel.__call__
 

@@ -73,6 +73,7 @@ CASES = {
         steep(lambda t, y: (10 - y) / 2 + 10 * np.clip((15 + 5 * (6 < t < 18) - y) * 1e5, 0, 1), [15]),
     ),
     "a tank": ("t in [0, 5]; y' = -sqrt(max(y, 0)); y(0) = 1", lambda t: np.maximum(1 - t / 2, 0) ** 2),
+    "at rest on a root": ("t in [0, 5]; y' = -sign(y)*sqrt(abs(y)); y(0) = 1", lambda t: np.maximum(1 - t / 2, 0) ** 2),
     "stairs": (
         "t in [0, 3]; y' = 1 + floor(y); y(0) = 0",
         lambda t: np.interp(t, np.append(0, np.cumsum(1 / np.arange(1, 30))), np.arange(30)),

@@ -218,11 +218,16 @@ class Integrator:
         if self.time == self.schedule.end:
             return
         after = self.time + self.schedule.sign * _AFTER * (self.span + abs(self.time))
-        if finer := self.system.graded(after, self.state.values, self.setting):
+        if finer := self.system.graded(after, self._all_rows(), self.setting):
             self._switch(*finer)
             if not self.steps:
                 return  # the switch began again, and came here
-        self.state = self.state._replace(values=self.system.mollified(after, self.state.values, self.setting))
+        values = self.system.mollified(after, self._all_rows(), self.setting)
+        self.state = self.state._replace(values=values[: len(self.state.values)])
+
+    def _all_rows(self) -> np.ndarray:
+        """The state, with every row that the system reads."""
+        return self.state.values
 
     def _give_up(self, guess: str) -> Integrator:
         undefined, name = self.stages.undefined, self.setting.model.coordinates[self.schedule.axis].name

@@ -156,6 +156,9 @@ class PastIntegrator(Integrator):
         self._note_break(self.time, int(bool(self.steps) and self.time not in self.schedule.impulses))
         super()._arrive()
 
+    def _all_rows(self) -> np.ndarray:
+        return np.pad(self.state.values, [(0, len(self.past.orders) if self.past else 0), (0, 0)])
+
     def _switch(self, system: SemiDiscrete, transfer: Callable[[np.ndarray], np.ndarray]) -> None:
         for record in self.past.records.values() if self.past else ():
             record.transfer(transfer)
