@@ -18,6 +18,7 @@ from symbolic_pinn.version import __version__
 ESTIMATE_HEADINGS = ("unknown", "estimate ± standard error", "95% interval")
 READING_HEADINGS = ("observed", "readings", "missing", "noise")
 _EIGENVALUES = 24  # that are listed
+_MOST_CORRELATED = 200  # unknowns whose matrix is written, since it grows with their square
 _STRONG = 0.9  # correlations from here on are worth a line
 _METHODS = {"spectral": "with the spectral-element solver", "network": "with a neural network"}
 
@@ -120,7 +121,7 @@ def as_json(result: Result) -> str:
         "aic": result.aic,
         "bic": result.bic,
         "optima": [vars(optimum) for optimum in result.optima],
-        "correlation": result.correlation.tolist(),
+        "correlation": result.correlation.tolist() if len(unknowns) <= _MOST_CORRELATED else None,
         "readings": {
             name: counts | {"noise": noise.get(name), "unit": label_unit(result, name)}
             for name, counts in _counts(result).items()

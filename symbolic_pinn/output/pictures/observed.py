@@ -1,5 +1,6 @@
 """The readings of each observed expression, with the fit's value and the noise at each."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Observation
 
 _MOST_MARKS = 4000
+_MARKS_EACH = 100  # for each experiment, which has a panel of its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,8 @@ class Observed:
     @cached_property
     def _taken(self) -> list[Observation]:
         """As many of the readings as a picture can show."""
-        share = _MOST_MARKS / sum(len(each.values) for each in self.observations)
+        experiments = math.prod(len(c.values) or 1 for c in self.result.model.coordinates)
+        share = max(_MOST_MARKS, _MARKS_EACH * experiments) / sum(len(each.values) for each in self.observations)
         return [
             each.take(canvas.thinned(len(each.values), 1 + int(share * len(each.values)))) for each in self.observations
         ]

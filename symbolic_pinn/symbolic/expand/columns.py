@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -107,7 +108,7 @@ def distinct_values(expand: Expand, call: tree.Application) -> list[str] | list[
         return distinct
     chosen = [words[int(index)] for index in distinct]
     _check_spelling(path, chosen, ())
-    return chosen
+    return sorted(chosen, key=lambda word: re.sub(r"\d+", lambda digits: digits[0].zfill(20), word))  # s2 before s10
 
 
 def _key(node: tree.Node) -> str | int | None:

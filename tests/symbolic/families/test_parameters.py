@@ -87,3 +87,14 @@ def test_mistakes_are_refused_at_their_line(text, error, words):
     with pytest.raises(error, match=words) as caught:
         compile_model(text)
     assert caught.value.span
+
+
+def test_words_of_a_column_are_sorted_by_the_numbers_in_them():
+    data = {"run": ["s10", "s2", "s1"], "t": [1.0, 1, 1], "y": [0.3, 0.4, 0.5]}
+    model = compile_model('t in [0, 1]; parameter run in values("d", "run"); y\' = -k*y; y(0) = 1; data "d"', data=data)
+    (readings,) = model.observations
+    run = model.coordinates[1]
+    assert run.words == ("s1", "s2", "s10")
+    assert dict(zip(readings.points[:, 1], readings.values, strict=True)) == dict(
+        zip(run.values, [0.5, 0.4, 0.3], strict=True)
+    )
