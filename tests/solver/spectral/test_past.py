@@ -122,6 +122,14 @@ def test_a_nonlinear_memory_in_a_pde_agrees_with_a_field_for_it():
     assert found.evaluate("u", x=0.4, t=t) == pytest.approx(other.evaluate("u", x=0.4, t=t), abs=1e-5)
 
 
+def test_a_fractional_front_keeps_its_mass_while_the_mesh_is_refined():
+    found = solved(
+        "x in [0, 6] periodic; t in [0, 2]; diff(u, t, 0.9) + u*u_x = 0.02*u_xx; u = sin(pi*x/3) at t = 0", 1e-3
+    )
+    assert found.evaluate("integral(u)", t=2) == pytest.approx(0, abs=1e-3)
+    assert found.evaluate("u_x", x=3, t=2) < -5
+
+
 def test_the_work_of_a_memory_grows_little_faster_than_the_span(monkeypatch):
     counts, evaluate = [], MemoryKernel.__call__
 

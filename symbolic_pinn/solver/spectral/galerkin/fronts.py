@@ -84,6 +84,8 @@ def coarsened(operator: GalerkinOperator, y: np.ndarray, allowed: np.ndarray, fl
 
     `floor` is the least share of the domain that an element counts with.
     """
+    if operator.weak.symbols.channels:  # the past lives on the same mesh, and is read again
+        return None
     space, mesh, local = operator.space, operator.space.elements.mesh, operator.space.basis.rule((0,))[0][:, 0]
     own = y[:, : operator.distributed].reshape(-1, *operator.shape) / allowed[operator.weak.symbols.distributed, None]
     edges, kept = np.append(mesh.lows, mesh.high), mesh.table[mesh.table[:, 4] > 0, 1]

@@ -146,7 +146,7 @@ class Integrator:
         in_space, finer = system.refined(times, jets, self.setting, allowed, control.accuracy.adapt)
         if finer:
             self._switch(*finer)
-            self.stages.guess = (end, finer[1](jets)) if self.steps else None
+            self.stages.guess = (end, finer[1](jets[: len(values)])) if self.steps else None
             return
         if not self._admits(end, jets):
             return
