@@ -79,7 +79,7 @@ def layers(operator: GalerkinOperator, jumps: list[Jump]) -> np.ndarray:
     return project(operator, values)
 
 
-def coarsened(operator: GalerkinOperator, y: np.ndarray, allowed: np.ndarray, floor: float) -> Mesh:
+def coarsened(operator: GalerkinOperator, y: np.ndarray, allowed: np.ndarray, floor: float) -> Mesh | None:
     """The mesh with neighbours merged where one polynomial would do for both, in the states y.
 
     `floor` is the least share of the domain that an element counts with.
