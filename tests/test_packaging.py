@@ -1,6 +1,8 @@
 """An editable install hides a package that is missing from pyproject.toml, and a wheel would then be broken."""
 
+import re
 import tomllib
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -27,3 +29,9 @@ def test_no_modules_import_each_other():
     graph = grimp.build_graph("symbolic_pinn", cache_dir=None)
     TopologicalSorter({module: graph.find_modules_directly_imported_by(module) for module in graph.modules}).prepare()
     assert len(graph.modules) > 100
+
+
+def test_no_two_classes_share_a_name():
+    sources = (path.read_text(encoding="utf-8") for path in (ROOT / "symbolic_pinn").rglob("*.py"))
+    names = Counter(name for text in sources for name in re.findall(r"^ *class (\w+)[(:]", text, re.MULTILINE))
+    assert not [name for name, count in names.items() if count > 1]

@@ -141,7 +141,9 @@ def _applied(expand: Expand, name: str, arguments: Sequence[Value]) -> Value:
             f"`{name}` is given {len(arguments)} arguments", fix=f"it is `{name}({', '.join(parameters)})`"
         )
     if name not in scope.names.definitions:
-        index = next(index for index, entry in enumerate(scope.functions) if entry.name == name)
+        index = next((index for index, entry in enumerate(scope.functions) if entry.name == name), None)
+        if index is None:  # parameters are read before any function is set up
+            raise CompileError(f"`{name}` has no value where parameters are declared", fix="use numbers and columns")
         return scope.in_si(name, Call.of(index, [values.real(argument) for argument in arguments]))
     definition = scope.names.definitions[name]
     bound = dict(zip(definition.parameters, arguments, strict=True))

@@ -185,7 +185,7 @@ _TABLE = [
 ]
 # fmt: on
 
-OPERATIONS = {operation.node.__name__: operation for operation in _TABLE}  # by `Step.kind`
+OPERATIONS = {operation.node.__name__: operation for operation in _TABLE}  # by `ProgramStep.kind`
 NAMED = {name: operation for operation in _TABLE for name in operation.names.split()}
 
 

@@ -15,7 +15,7 @@ from symbolic_pinn.symbolic.expr.operations import OPERATIONS
 Function = Callable[..., Any]
 
 
-class Step(NamedTuple):
+class ProgramStep(NamedTuple):
     """`kind` is "input", "number", "call", "own" or a key of `OPERATIONS`. A choice has values and tests in turn."""
 
     kind: str
@@ -28,7 +28,7 @@ class Program:
     """Steps in evaluation order; `outputs` index the steps that hold the expressions."""
 
     def __init__(self, exprs: Sequence[sympy.Basic]) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[ProgramStep] = []
         self._known: dict[sympy.Basic, int] = {}
         self.outputs = [self._add(sympy.S(expr) if isinstance(expr, int | float) else expr) for expr in exprs]
         self.inputs = [step.node for step in self.steps if step.kind == "input"]
@@ -40,22 +40,22 @@ class Program:
             self.steps.append(step)
         return self._known[node]
 
-    def _step(self, node: sympy.Basic) -> Step:
+    def _step(self, node: sympy.Basic) -> ProgramStep:
         if node.is_Symbol:
-            return Step("input", (), node)
+            return ProgramStep("input", (), node)
         if node in (sympy.true, sympy.false):
-            return Step("number", (), node, float(bool(node)))
+            return ProgramStep("number", (), node, float(bool(node)))
         if node.is_Atom:
-            return Step("number", (), node, float(node) if node.is_extended_real else math.nan)
+            return ProgramStep("number", (), node, float(node) if node.is_extended_real else math.nan)
         if isinstance(node, Call):
-            return Step("call", tuple(map(self._add, node.arguments)), node)
+            return ProgramStep("call", tuple(map(self._add, node.arguments)), node)
         kind = type(node).__name__
         if hasattr(node, "on_arrays"):  # a node with its own NumPy rule, such as inside(shape)
-            return Step("own", tuple(map(self._add, node.operands)), node)
+            return ProgramStep("own", tuple(map(self._add, node.operands)), node)
         if kind not in OPERATIONS:
             raise CompileError(f"the expression needs {kind}, which cannot be computed", fix="write it another way")
         children = [part for pair in node.args for part in pair] if kind == "Piecewise" else node.args
-        return Step(kind, tuple(map(self._add, children)), node)
+        return ProgramStep(kind, tuple(map(self._add, children)), node)
 
     def trace(self, values: Mapping[sympy.Symbol, Any], functions: Sequence[Function] = ()) -> list[Any]:
         """The value of every step. Undefined operations give NaN, silently."""

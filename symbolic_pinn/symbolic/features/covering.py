@@ -45,11 +45,13 @@ def cover(
     share: Callable[[np.ndarray, np.ndarray], np.ndarray],
     boxes: np.ndarray,
     extent: np.ndarray,
+    sure: Callable[[np.ndarray], bool],
 ) -> Cover:
     """The part of a set within some boxes of a domain with the (2, axes) corners `extent`.
 
     `may(low, high)` is False for those of the (N, axes) boxes that surely miss the set. `share(boxes, points)` is the
-    share of each box's (K, samples, axes) points that are in it.
+    share of each box's (K, samples, axes) points that are in it. `sure(boxes)` says whether `may` is exact for
+    one of the boxes, so that a set which no sample has hit is there all the same.
     """
     found, fringes, tried = [boxes[:0]], [np.zeros(0, bool)], 0
     pattern, fill = _pattern(boxes.shape[2]), _FILL if boxes.shape[2] < 3 else _FILL_IN_SPACE
@@ -63,11 +65,11 @@ def cover(
         filled, around = np.split(share(both, both[:, :1] + np.diff(both, axis=1) * pattern), 2)
         whole, thin, fringe = np.isnan(gaps).all(axis=1), (widths <= finest).any(axis=1), around >= _FILL
         good = whole & (fringe | (filled >= fill) & ((kept >= _TIGHT).all(axis=1) | thin))
-        complete = tried <= _MOST_BOXES or not (filled[~good] > 0).any()
         taken = good if tried <= _MOST_BOXES else good | (filled > 0)
         found.append(boxes[taken])
         fringes.append(fringe[taken])
         if tried > _MOST_BOXES:
+            complete = not (filled[~good].any() or sure(boxes[~good & ~thin]))
             return Cover(np.concatenate(found), np.concatenate(fringes), complete)
         shrinking = whole & (kept < _PROGRESS).any(axis=1) & ~good & ~thin
         cut = ~(good | shrinking | thin)

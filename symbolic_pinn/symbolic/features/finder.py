@@ -222,6 +222,7 @@ class _Search:
             levels += [found] * bool(len(found.boxes))
             if not found.complete or not len(found.boxes):
                 break
+        self.complete &= singular or bool(levels) or not chain or found.complete
         if not levels or (singular and (self._size(levels[-1]) < APART or not levels[-1].complete)):
             return
         core = levels[-1]

@@ -17,7 +17,7 @@ from symbolic_pinn.symbolic.features.leaves import sections
 from symbolic_pinn.symbolic.model import Table
 
 _PARTS = 32  # into which an interval that may hold a switch is cut, in each round
-_MOST_IDLE = 2**14  # parts that are kept for their bounds alone; beyond this the bounds have stopped helping
+_MOST_IDLE = 2**14  # parts, in all, that are kept for their bounds alone; beyond this, bounds do not help
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,17 +90,20 @@ def crossings(
     An interval is cut for as long as its bounds allow a crossing, so two that are close together are both found.
     """
     low, high = np.array(ends, dtype=float)[:, None]
-    finest = np.spacing(max(np.abs(ends)))
+    finest, idle = np.spacing(max(np.abs(ends))), 0
     while len(low):
         edges = np.linspace(low, high, (_PARTS if len(low) < _MOST_IDLE // 8 else 2) + 1, axis=1)
         values = np.broadcast_to(level(edges.ravel()), edges.size).reshape(edges.shape)
         low, high, branches = edges[:, :-1].ravel(), edges[:, 1:].ravel(), switch.branch(values)
-        kept = ((np.diff(branches) != 0) & ~np.isnan(np.diff(values))).ravel()
+        defined = ~np.isnan(values)
+        kept = ((branches[:, 1:] != branches[:, :-1]) & defined[:, 1:] & defined[:, :-1]).ravel()
         _enforce_count(kept.sum())
         if high[0] - low[0] <= finest:
             return high[kept]
-        least, most = bounds(low, high)
-        possible = kept | (switch.branch(least) != switch.branch(most))
-        kept = possible if (possible & ~kept).sum() <= _MOST_IDLE else kept
+        if idle <= _MOST_IDLE:
+            least, most = bounds(low, high)
+            possible = ~kept & (switch.branch(least) != switch.branch(most))
+            idle += possible.sum()
+            kept |= possible & (idle <= _MOST_IDLE)
         low, high = low[kept], high[kept]
     return low

@@ -14,7 +14,7 @@ from symbolic_pinn.geometry import Shape
 from symbolic_pinn.symbolic.expr.atoms import Call
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.intervals import Interval
-from symbolic_pinn.symbolic.expr.nodes import facts, find
+from symbolic_pinn.symbolic.expr.nodes import facts, find, has
 from symbolic_pinn.symbolic.expr.program import Function
 from symbolic_pinn.symbolic.features.covering import Cover, cover
 from symbolic_pinn.symbolic.features.enclosure import Enclosure
@@ -108,8 +108,15 @@ class Window:
                 counted.sum(axis=1), 1
             )
 
+        def sure(boxes: np.ndarray) -> bool:
+            if self.boundary or self.repeats(expr) or facts(expr).switches or has(expr, Call, sympy.atan2):
+                return False
+            if self.shape is None or not (columns := self._cuts(axes)):
+                return bool(len(boxes))
+            return bool(shape_bounds(self.shape, boxes[:, 0, columns], boxes[:, 1, columns]).low.any())
+
         start = self.extent[None] if within is None else within
-        found = cover(may, share, start[:, :, axes], self.extent[:, axes])
+        found = cover(may, share, start[:, :, axes], self.extent[:, axes], sure)
         boxes = np.tile(self.extent, (len(found.boxes), 1, 1))
         boxes[:, :, axes] = found.boxes
         return found._replace(boxes=self._thickened(boxes) if self.boundary and self._cuts(axes) else boxes)

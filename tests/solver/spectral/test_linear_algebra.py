@@ -17,7 +17,7 @@ from symbolic_pinn.solver.spectral.iterate import Iterate
 from symbolic_pinn.solver.spectral.linalg.cholesky import GramFactor
 from symbolic_pinn.solver.spectral.linalg.multifrontal import EliminationTree, Factor
 from symbolic_pinn.solver.spectral.options import NewtonOptions
-from symbolic_pinn.solver.spectral.space.basis import Features, basis_of
+from symbolic_pinn.solver.spectral.space.basis import BasisValues, basis_of
 from symbolic_pinn.solver.spectral.statement import Statement
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
@@ -56,7 +56,7 @@ def test_elimination_solves_the_dense_least_squares_problem(seed, elements, kind
 @given(seed=st.integers(0, 10**6), degrees=st.lists(st.integers(3, 7), min_size=1, max_size=4))
 def test_contracting_one_axis_at_a_time_equals_the_matrix(seed, degrees):
     rng, basis = np.random.default_rng(seed), basis_of(tuple(degrees))
-    features = Features(basis, rng.uniform(-1, 1, (30, len(degrees))), rng.uniform(1, 2, (30, len(degrees))))
+    features = BasisValues(basis, rng.uniform(-1, 1, (30, len(degrees))), rng.uniform(1, 2, (30, len(degrees))))
     orders, weights, values = rng.integers(0, 3, len(degrees)), rng.normal(size=(basis.size, 2)), rng.normal(size=30)
     matrix = features.matrix(orders)
     close = partial(pytest.approx, abs=1e-10 * abs(matrix).max() + 1e-300)

@@ -129,7 +129,8 @@ def test_too_many_switches_are_refused():
 def test_a_thin_slanted_ridge_is_followed_or_reported():
     model, expr, found = search("exp(-((x - y)/1e-3)^2)", "x y")
     assert found.complete and integral(model, expr, found, 16) == pytest.approx(np.pi**0.5 * 1e-3, rel=0.01)
-    assert not search("exp(-((x - y)/1e-6)^2)", "x y")[2].complete
+    for ridge in ("exp(-((x - y)/1e-6)^2)", "exp(-((x - 0.77*y)/1e-10)^2)", "1 if abs(x - 0.7*y) < 1e-11 else 0"):
+        assert not search(ridge, "x y")[2].complete
 
 
 @pytest.mark.parametrize("kind", ["linear", "step"])

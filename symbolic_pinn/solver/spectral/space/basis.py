@@ -103,7 +103,9 @@ class Basis:
         """The fewest of some points on a face that fix a polynomial on it, by pivoted QR, and their new weights."""
         from scipy.linalg import qr
 
-        values = Features(self, local, np.ones_like(local)).matrix((0,) * self.dimension)[:, self.modes[:, flat] == 0]
+        values = BasisValues(self, local, np.ones_like(local)).matrix((0,) * self.dimension)[
+            :, self.modes[:, flat] == 0
+        ]
         if len(values) <= values.shape[1]:
             return np.arange(len(values)), weights
         root = np.sqrt(weights)
@@ -116,7 +118,7 @@ class Basis:
     def projector(self) -> np.ndarray:
         """(points, features): from values at the points of the full rule to the features' weights."""
         points, weights = self.rule(tuple(range(self.dimension)))
-        values = Features(self, points, np.ones_like(points)).matrix((0,) * self.dimension)
+        values = BasisValues(self, points, np.ones_like(points)).matrix((0,) * self.dimension)
         if self.dimension <= GRIDDED:
             return values * weights[:, None]
         return np.linalg.solve(values.T @ values, values.T).T
@@ -139,7 +141,7 @@ def gauss(order: int) -> tuple[np.ndarray, np.ndarray]:
     return points, weights / 2
 
 
-class Features:
+class BasisValues:
     """A basis at points given in their cells' own coordinates. `stretch` is d(local)/d(physical) for each point."""
 
     def __init__(self, basis: Basis, local: np.ndarray, stretch: np.ndarray) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from symbolic_pinn.solver.spectral.space.basis import Basis, Features, basis_of
+from symbolic_pinn.solver.spectral.space.basis import Basis, BasisValues, basis_of
 from symbolic_pinn.solver.spectral.space.mesh import Mesh
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import Jet
@@ -57,10 +57,10 @@ class Elements:
             found[some] = (distance + 1e-6 * (self.region != regions[some, None])).argmin(axis=1)
         return found
 
-    def features(self, basis: Basis, points: np.ndarray, elements: np.ndarray) -> Features:
+    def features(self, basis: Basis, points: np.ndarray, elements: np.ndarray) -> BasisValues:
         low = self.low[elements]
         stretch = 2 / (self.high[elements] - low)
-        return Features(basis, (points - low) * stretch - 1, stretch)
+        return BasisValues(basis, (points - low) * stretch - 1, stretch)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {

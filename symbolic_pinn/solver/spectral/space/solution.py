@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from symbolic_pinn.solver.spectral.space.basis import Basis, Features, basis_of
+from symbolic_pinn.solver.spectral.space.basis import Basis, BasisValues, basis_of
 from symbolic_pinn.solver.spectral.space.fields import Elements, joined, split, wrapped
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import Jet
@@ -114,7 +114,7 @@ class GalerkinFields:
         if self.axis is not None:
             stretch = 2 / np.diff(segment.times)[steps, None]
             local = (points[:, [self.axis]] - segment.times[steps, None]) * stretch - 1
-            in_time = Features(basis_of((table.shape[1] - 1,)), local, stretch)
+            in_time = BasisValues(basis_of((table.shape[1] - 1,)), local, stretch)
         edges = [0, *(np.flatnonzero(np.diff(steps) | np.diff(owners)) + 1).tolist(), len(points)]
         for orders in dict.fromkeys(jet.orders for jet in jets):
             columns = [column for column, jet in enumerate(jets) if jet.orders == orders]
