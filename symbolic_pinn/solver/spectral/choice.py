@@ -28,7 +28,8 @@ from symbolic_pinn.solver.spectral.obstacles.system import ContactSystem, withou
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
 from symbolic_pinn.solver.spectral.space.fields import SpectralFields
 from symbolic_pinn.solver.spectral.statement import Statement
-from symbolic_pinn.solver.spectral.tensor.system import TensorDiscretiser, is_separable
+from symbolic_pinn.solver.spectral.tensor.discretiser import TensorDiscretiser
+from symbolic_pinn.solver.spectral.tensor.system import TensorSystem
 from symbolic_pinn.solver.spectral.time.evolution import Evolution
 from symbolic_pinn.solver.spectral.time.initial import InitialValues
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
@@ -84,8 +85,9 @@ def _discretiser(form: Form, budget: Budget) -> Discretiser:
 
 def _discretisers(form: Form, budget: Budget) -> Iterator[Discretiser]:
     general = _discretiser(form, budget)
-    if general.system is None and is_separable(general.weak):
-        yield TensorDiscretiser(general.weak, general.breakpoints, budget.request.tol)
+    if general.system is None:
+        with suppress(Unsupported):
+            yield TensorDiscretiser(general, budget.request.tol, TensorSystem)
     yield general
 
 

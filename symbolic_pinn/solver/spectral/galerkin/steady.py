@@ -180,7 +180,7 @@ class Steady:
         self, system: GalerkinSystem, setting: ParameterValues, root: Root, score: float, sensitivities: bool
     ) -> Equilibrium:
         unknowns, space = system.unknowns, system.space
-        waves = np.random.default_rng(0).uniform(-3, 3, (space.basis.dimension, system.weak.fields))
+        waves = np.random.default_rng(0).uniform(-3, 3, (system.weak.dimension, system.weak.fields))
         phases = (space.inside.points / self.form.scales.lengths @ waves).T
         load = np.zeros_like(root.y)
         tested = space.inside.tested(np.cos(phases + 1) * space.inside.weights).swapaxes(0, 1) * system.operator.active

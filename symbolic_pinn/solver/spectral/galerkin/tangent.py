@@ -16,14 +16,18 @@ _LEAST = 1e-3  # that size is its value, or this share of its typical value
 _ENTRIES = 3e5  # points times states in one batch
 
 
+def parameter_steps(setting: ParameterValues) -> np.ndarray:
+    """The step of each parameter in a difference."""
+    sizes, scalars = setting.layout.sizes(setting.parameters), len(setting.layout.names)
+    sizes[:scalars] = np.maximum(np.abs(setting.parameters), _LEAST * sizes)[:scalars]
+    return _STEP * sizes
+
+
 def tangent_of(
     operator: GalerkinOperator, times: np.ndarray, states: np.ndarray, setting: ParameterValues
 ) -> Callable[[np.ndarray], np.ndarray]:
     """From the (orders + 1, parameters, times, size) sensitivities of the states to those of the residual."""
-    layout, inputs = setting.layout, operator.inputs(times, setting)
-    sizes, scalars = layout.sizes(setting.parameters), len(layout.names)
-    sizes[:scalars] = np.maximum(np.abs(setting.parameters), _LEAST * sizes)[:scalars]
-    steps = _STEP * sizes
+    layout, inputs, steps = setting.layout, operator.inputs(times, setting), parameter_steps(setting)
     base = operator.residual(times, states, inputs)
     count = max(1, int(_ENTRIES / (len(times) * operator.space.inside.size)))
     batches = [np.arange(start, min(start + count, layout.size)) for start in range(0, layout.size, count)]

@@ -1,4 +1,4 @@
-"""The tensor-product discretisation: which problems suit it, its systems, and how its degree rises."""
+"""A tensor-product operator as a semi-discrete system."""
 
 from __future__ import annotations
 
@@ -8,114 +8,136 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import sympy
 
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
-from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
-from symbolic_pinn.solver.spectral.galerkin.discretiser import ENRICHMENT, Discretiser
-from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
-from symbolic_pinn.solver.spectral.galerkin.system import GalerkinSystem
-from symbolic_pinn.solver.spectral.galerkin.weak_form import WeakForm
+from symbolic_pinn.solver.spectral.galerkin.system import GalerkinSystem, Transfer
+from symbolic_pinn.solver.spectral.galerkin.tangent import parameter_steps
+from symbolic_pinn.solver.spectral.galerkin.traces import full_points
 from symbolic_pinn.solver.spectral.scheme import Unsupported
-from symbolic_pinn.solver.spectral.tensor.diagonalisation import SeparablePart
-from symbolic_pinn.solver.spectral.tensor.space import TensorSpace
+from symbolic_pinn.solver.spectral.tensor.diagonalisation import SeparablePencil, SeparableStages
+from symbolic_pinn.solver.spectral.tensor.discretiser import TensorDiscretiser, TensorOperator
+from symbolic_pinn.solver.spectral.tensor.indicators import AxisIndicators
+from symbolic_pinn.solver.spectral.tensor.space import GridTable, TensorSpace
+from symbolic_pinn.solver.spectral.tensor.terms import SeparableTerms
 from symbolic_pinn.solver.spectral.time.radau import Tableau
-from symbolic_pinn.solver.spectral.time.stage_solvers import Diagonalised
-from symbolic_pinn.solver.spectral.time.system import StageSolver
-from symbolic_pinn.symbolic.expr.nodes import facts
+from symbolic_pinn.solver.spectral.time.system import StageSolver, State
 
-_HIGHEST = {2: 150, 3: 44}  # the degree past which local refinement is the better way
-_PER_FEATURE = 4.0  # the first degree, times the share of the box that its narrowest feature spans
-_RISES = 1.2, 1.8  # the least and the largest factor on the degree
-_GOAL = 0.6  # of the allowed error
-
-
-def is_separable(weak: WeakForm) -> bool:
-    """Whether the stiff part of the equations is a sum of operators along the axes of a box, field by field.
-
-    Terms without derivatives may be anything where there is time, since a short enough step makes them small.
-    """
-    form, axes = weak.form, {weak.form.coordinates[axis].symbol for axis in weak.form.space}
-    if (
-        weak.dimension < 2
-        or form.shape is not None
-        or form.regions
-        or form.loads
-        or weak.lumped
-        or weak.symbols.channels
-    ):
-        return False
-    derivatives = [(row, c) for row, c, _ in weak.operator.partials if c.rate or any(c.orders)]
-    stiff = all(
-        key in weak.uniform and key[0] == (c := key[1]).field and sum(c.orders) == max(c.orders) <= 2 * (not c.rate)
-        for key in derivatives
-    )
-    plain = all(line.place.where is sympy.true for line in weak.conditions) and weak.boundary.derivatives.fixed
-    switches = (node for expr in form.expressions for node in facts(expr).switches)
-    smooth = axes.isdisjoint(symbol for node in switches for symbol in node.free_symbols)
-    stepped = all(weak.rates) and weak.uniform_coefficients.steady if form.time is not None else weak.linear
-    return stiff and plain and smooth and stepped and axes.isdisjoint(weak.boundary.derivatives.program.inputs)
+_CALLS, _PER_UNKNOWN, _PER_PRODUCT = 5e6, 2e3, 40.0  # the work of an iteration
+_MOST_STORED = 6e7  # coefficients in one run, which keeps it, its check and their output under 2 GB
+_ROUNDING = 1e-13  # of an initial value
+_SMOOTH = 0.1  # the decay over two bands that is expected of initial values
 
 
 class TensorSystem(GalerkinSystem):
+    discretiser: TensorDiscretiser
+    operator: TensorOperator
+    space: TensorSpace
     factor_sizes = (0.0, 0.0)
-    _part: tuple[ParameterValues, SeparablePart] | None = None
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.hold, self._stored = 1.0, 0
+        self._missed = np.zeros(self.weak.dimension)  # of the initial values, as a multiple of the tolerance
+        self._shaken: tuple[ParameterValues | None, np.ndarray, list[SeparableTerms]] = (None, np.zeros(0), [])
 
     @cached_property
     def work(self) -> float:
-        return 1e7 + 300.0 * self.operator.size * self.space.degree
+        return _CALLS + self.operator.size * (_PER_UNKNOWN + _PER_PRODUCT * sum(self.space.shape))
 
     @cached_property
     def jacobian(self) -> Any:
-        return _SeparableJacobian(self.operator, self._separable)
+        return _SeparableJacobian(self.operator)
 
-    def _separable(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues) -> SeparablePart:
-        if self._part is None or self._part[0] is not setting:
-            self._part = setting, SeparablePart(self.operator, time, state, setting)
-        if self.form.time is None and not self._part[1].exact:
+    def restarted(self, target: float) -> GalerkinSystem:
+        return self
+
+    def initial(self, time: float, setting: ParameterValues, sensitivities: bool) -> State:
+        initial, weak, order = self._initial, self.weak, self.weak.order
+        assert initial
+        if {jet.field for jet in initial.kernel.jets} != set(weak.symbols.distributed):
             raise Unsupported
-        return self._part[1]
+
+        def values(grid: GridTable) -> np.ndarray:
+            return initial.at(full_points(weak, grid.points, time), 0, order, setting, False)[0][:order]
+
+        state, self._stored = super().initial(time, setting, sensitivities), 0
+        if any(
+            self.form.coordinates[a].symbol in e.free_symbols for a in self.form.space for e in initial.kernel.exprs
+        ):
+            squares = state.values[:order].reshape(order, weak.fields, -1) ** 2
+            allowed = self.discretiser.tol**2 * squares[..., 1:].sum(axis=2) + _ROUNDING**2 * squares.sum(axis=2)
+            self._missed = np.sqrt((self.space.unresolved(values) / (allowed + 1e-200)).max(axis=(1, 2)))
+        return state
+
+    def graded(
+        self, time: float, state: np.ndarray, setting: ParameterValues
+    ) -> tuple[GalerkinSystem, Transfer] | None:
+        """Initial values are resolved to a share of their own spread, since a faint ripple may grow."""
+        if math.hypot(*self._missed) <= 1:
+            return None
+        return self._finer(self.discretiser.raised(self.operator, self._missed, np.full_like(self._missed, _SMOOTH)))
+
+    def _finer(self, operator: TensorOperator) -> tuple[GalerkinSystem, Transfer]:
+        system = TensorSystem(self.discretiser, operator, self._initial)
+        system._stored = self._stored
+        return system, system.transfer_from(self)
+
+    def transfer_from(self, other: GalerkinSystem) -> Transfer:
+        carry = self.space.transfer_from(other.space)
+        return lambda y: carry(y.reshape(*y.shape[:-1], self.weak.fields, -1)).reshape(*y.shape[:-1], -1)
+
+    def residual(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> np.ndarray:
+        return self.operator.terms(setting).residual(times, jets)
 
     def stage_solver(
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, tableau: Tableau, length: float
     ) -> StageSolver:
-        part = self._separable(times[:1], jets[:, :1], setting)
-        return Diagonalised(part.factorise, tableau, length, part.exact and self.constant, cost=0.0)
+        middle = slice(tableau.stages // 2, tableau.stages // 2 + 1)
+        pencil = self.jacobian(times[middle], jets[:, middle], setting)
+        return SeparableStages(pencil, tableau, length, self.operator.separable.exact)
+
+    def tangent(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        if self._shaken[0] is not setting:
+            steps = parameter_steps(setting)
+            settings = map(setting.at, setting.parameters + np.diag(steps))
+            self._shaken = setting, steps, [SeparableTerms(self.operator.separable, self.space, s) for s in settings]
+        (_, steps, shaken), base = self._shaken, self.residual(times, jets, setting)
+
+        def tangent(moved: np.ndarray) -> np.ndarray:
+            found = np.empty(moved.shape[1:])
+            for index, (terms, step) in enumerate(zip(shaken, steps, strict=True)):
+                found[index] = (terms.residual(times, jets + step * moved[:, index]) - base) / step
+            return found
+
+        return tangent
+
+    def indicators(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, *_: Any, **__: Any
+    ) -> Any:
+        return AxisIndicators(self.operator.terms(setting), times, jets[0], allowed, math.inf)
+
+    def refined(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, adapt: bool
+    ) -> tuple[float, tuple[GalerkinSystem, Transfer] | None]:
+        some = [len(times) // 2, len(times) - 1]
+        found = AxisIndicators(self.operator.terms(setting), times[some], jets[0, some], allowed, float(np.ptp(times)))
+        if found.total > 1 and adapt:
+            return found.total, self._finer(self.discretiser.finer(self.operator, found))
+        self._stored += (len(times) + 1) * self.weak.fields * len(self.partition.modes)
+        if self._stored > _MOST_STORED:
+            raise Unsupported
+        return found.total, None
+
+    def pointwise_error(self, modes: np.ndarray, allowed: np.ndarray) -> float:
+        return 0.0
 
 
 class _SeparableJacobian:
-    def __init__(self, operator: GalerkinOperator, linearise: Callable[..., SeparablePart]) -> None:
-        self.operator, self._linearise = operator, linearise
+    def __init__(self, operator: TensorOperator) -> None:
+        self.operator = operator
 
-    def __call__(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues) -> SeparablePart:
-        return self._linearise(time, state, setting)
-
-
-class TensorDiscretiser(Discretiser):
-    """Raises `Unsupported` once the degree would pass its limit."""
-
-    def __init__(self, weak: WeakForm, breakpoints: Breakpoints, tol: float) -> None:
-        super().__init__(weak, breakpoints, tol, TensorSystem)
-        self._first = 2 * round(2 - 1.5 * math.log10(tol))
-
-    def first(self, setting: ParameterValues) -> GalerkinOperator:
-        form, knots = self.weak.form, self.breakpoints.at(setting)[1]
-        shares = (np.ptp(self.breakpoints.features.boxes, axis=1) / form.scales.lengths)[:, form.space]
-        if any(len(knots[axis]) for axis in form.space):
-            raise Unsupported
-        return self._of_degree(max(self._first, math.ceil(_PER_FEATURE / shares[shares > 0].min(initial=1.0))))
-
-    def enriched(self, operator: GalerkinOperator) -> GalerkinOperator:
-        return self._of_degree(operator.space.degree + ENRICHMENT * operator.space.stride, checking=True)
-
-    def finer(self, operator: GalerkinOperator, indicators: Indicators, *_: Any, **__: Any) -> GalerkinOperator:
-        space, decay = operator.space, min(indicators.decay(np.ones(1, dtype=bool)), 0.7)
-        rise = 2 * space.stride * math.log(_GOAL / indicators.total) / math.log(max(decay, 1e-3)) / space.degree
-        return self._of_degree(math.ceil(space.degree * min(max(1 + rise, _RISES[0]), _RISES[1])))
-
-    def _of_degree(self, degree: int, checking: bool = False) -> GalerkinOperator:
-        if degree > _HIGHEST[self.weak.dimension] and not checking:
-            raise Unsupported
-        points = degree + (2 if self.weak.linear else 2 + degree // 6)
-        return GalerkinOperator(self.weak, TensorSpace(self.geometry, degree, points))
+    def __call__(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues) -> SeparablePencil:
+        terms = self.operator.terms(setting)
+        return SeparablePencil(terms.eigenbasis, terms.diagonal(time, state[0]))
