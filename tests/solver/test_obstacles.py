@@ -82,3 +82,17 @@ def test_a_rate_of_consumption_is_fitted():
 def test_an_inequality_points_to_the_form_with_min():
     with pytest.raises(Error, match=r"min\("):
         compiler.compile_model("x in [0, 1]; -u'' = 1; u >= 0")
+
+
+def test_contact_at_the_boundary():
+    known = "(x^2 + y^2)^0.75*cos(1.5*atan2(y, x))"
+    text = f"x in [-1, 1]; y in [0, 1]; laplace(u) = 0; min(dn(u), u) = 0 at y = 0; u = {known} elsewhere"
+    assert solve(f"{text}; exact u = {known}").errors["u"] < 1e-4
+    line = solve("x in [0, 1]; u'' = 2; min(-u', u + 0.2) = 0 at x = 0; u(1) = 0; exact u = x^2 - 0.8*x - 0.2")
+    assert line.errors["u"] < 1e-4
+
+
+def test_an_obstacle_beside_a_kernel():
+    source = "2 - x/3 + integral(x*u(s) for s in [0, 2])"
+    found = solve(f"x in [0, 2]; min({source} - u'', u) = 0; u(0) = 1; u(2) = 0; exact u = max(1 - x, 0)^2")
+    assert found.errors["u"] < 1e-4

@@ -23,6 +23,7 @@ from symbolic_pinn.solver.spectral.kernels.system import with_kernels
 from symbolic_pinn.solver.spectral.least_squares import LeastSquares
 from symbolic_pinn.solver.spectral.modes.scheme import LowestModes
 from symbolic_pinn.solver.spectral.modes.shapes import one_mode
+from symbolic_pinn.solver.spectral.obstacles.boundary import BoundaryContact
 from symbolic_pinn.solver.spectral.obstacles.newton import ContactStages, SteadyContact
 from symbolic_pinn.solver.spectral.obstacles.system import ContactSystem, without_obstacles
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
@@ -69,7 +70,8 @@ def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Ite
         with suppress(Unsupported):
             yield from (_steady(form, each, budget) for each in _discretisers(form, budget))
     slabs = start.fields.slabs if start and isinstance(start.fields, SpectralFields) else ()
-    yield LeastSquares(Discretisation(Statement(form), budget), slabs, start.parameters if start else None)
+    scheme = BoundaryContact if len(form.space) > 1 and obstacles_of(form) else LeastSquares
+    yield scheme(Discretisation(Statement(form), budget), slabs, start.parameters if start else None)
 
 
 def _discretiser(form: Form, budget: Budget) -> Discretiser:

@@ -28,7 +28,7 @@ _GOAL = 0.4  # a refinement aims at this share of the allowed error, so that the
 
 
 class Discretiser:
-    """`system` makes the systems of a form that needs more than the local ones, and `degree` is the first."""
+    """`system` makes systems that are more than local. `degree` is the first, and steps in time keep it."""
 
     def __init__(
         self, weak: WeakForm, breakpoints: Breakpoints, tol: float, system: Any = None, degree: int | None = None
@@ -38,6 +38,7 @@ class Discretiser:
         digits, order = -math.log10(tol), max(q for _, _, q in [(0, 0, 0), *weak.cauchy]) + 1
         first = {1: 5 + 1.2 * digits, 2: 2 + digits, 3: 2 + 0.7 * digits}[weak.dimension]
         self._degree = (degree or min(round(first), 16)) + max(order - 2, 0)
+        self._held = degree is not None and weak.form.time is not None
         self._knots: list[np.ndarray] = []
 
     def first(self, setting: ParameterValues) -> GalerkinOperator:
@@ -75,7 +76,7 @@ class Discretiser:
         space, flagged = operator.space, indicators.flagged(_GOAL)
         if not flagged.any():
             return None
-        raised = self._raised(space, indicators, flagged)
+        raised = space.degree if self._held else self._raised(space, indicators, flagged)
         if raised > space.degree and self._fits(space.count, raised):
             return self.operator(space.elements, raised, space.loads, operator.width)
         cutters = indicators.cutters(flagged, self._knots)
