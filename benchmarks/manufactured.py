@@ -37,6 +37,7 @@ class Draft:
         self.lines: list[str] = []
         self.files: dict[str, str] = {}
         self.well_posed = True
+        self.conductivity: dict[str, sp.Expr | int] = {}  # a condition on the bare slope could have two solutions
         self.tol = 10.0 ** -int(rng.spawn(1)[0].integers(1, FINEST[len(axes)] + 1))
         self.jets: dict[sp.Symbol, tuple[str, str]] = {}
 
@@ -128,7 +129,7 @@ class Draft:
         """A Dirichlet, Neumann or Robin condition on each face that is not periodic."""
         for axis in self.space:
             for side in () if axis in self.periodic else (0, 1):
-                u, flux = self.d(field), (2 * side - 1) * self.d(field, axis)
+                u, flux = self.d(field), (2 * side - 1) * self.conductivity.get(field, 1) * self.d(field, axis)
                 left = self.pick([u, u, flux, flux + self.number(0.5, 10) * u])
                 self.state(left, f"at {axis} = {self.at(axis, side)}")
 
@@ -149,7 +150,9 @@ class Draft:
 
 def diffusion(p: Draft, field: str = "u", low: float = 0.05) -> sp.Expr:
     """-div(a grad u), where `a` varies in space or with the field."""
-    u, a = p.d(field), p.coefficient(low, 1) * p.pick([1, 1, 1 + p.d(field) ** 2 / 2])
+    u, a = p.d(field), p.coefficient(low, 1)
+    p.conductivity[field] = p.pick([1, 1, 1 + u**2 / 2])
+    a *= p.conductivity[field]
     slopes = {axis: p.d(field, axis) for axis in p.space}
     return -sum(
         a * p.d(field, 2 * axis) + (a.diff(UNIT[axis]) + a.diff(u) * slope) * slope for axis, slope in slopes.items()
@@ -195,8 +198,9 @@ def shaped(rng: np.random.Generator, axes: str) -> Draft:
     if film is None:
         p.state(u, "on boundary")
     else:
-        left = f"dn(u)*{length!r}/{size!r} + {film}*{p.written(u)}"
-        p.lines.append(f"{left} = dot(normal, ({gradient})) + {film}*({p.value(u)})  on boundary")
+        k = sp.S(p.conductivity["u"])
+        left = f"({p.written(k)})*dn(u)*{length!r}/{size!r} + {film}*{p.written(u)}"
+        p.lines.append(f"{left} = ({p.value(k)})*dot(normal, ({gradient})) + {film}*({p.value(u)})  on boundary")
     return p
 
 

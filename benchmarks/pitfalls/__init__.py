@@ -18,6 +18,7 @@ FAMILIES = {
     "table": narrow.table_rows,
     "latent heat": partial(narrow.latent_heat, axes="t"),
     "latent heat in a rod": partial(narrow.latent_heat, axes="xt"),
+    "melting front": narrow.melting_front,
     "conductivity peak": partial(narrow.latent_heat, axes="x"),
     "end stop": narrow.end_stop,
     "regrowth": amplified.regrowth,

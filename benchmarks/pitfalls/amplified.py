@@ -125,7 +125,7 @@ def backward_diffusion(rng: np.random.Generator) -> Sketch:
     start = f"U = sin(pi*X) + {seed}*sin({waves}*pi*X) at T = {int(form == 'final')}\nU = 0 on boundary"
     equation = {
         "sign": "U_t = -D*U_xx",
-        "system": "U_t = D*V_x\nV = -U_x",
+        "system": "U_t = D*V_x\nV + U_x = 0",
         "final": "U_t = D*U_xx",
         "later": "U_t = D*(0.01 if T < 0.5 else -2.01)*U_xx",
         "Cauchy": f"U_tt + D*{gain}*U_xx = 0\nU_t = 0 at T = 0",

@@ -152,7 +152,7 @@ def latent_heat(rng: np.random.Generator, axes: str) -> Sketch:
     """A property with a narrow peak at one temperature. Its integral, the enthalpy or the flux potential, is linear."""
     p = Sketch(rng, axes, (1, 8) if len(axes) == 1 else (1, 5))
     width, melts, heat = p.decades(1e-4, 0.05), p.number(0.2, 0.7), p.number(0.3, 2)
-    box = p.variant("box", "Gaussian") == "box"
+    box = axes != "x" and p.variant("box", "Gaussian") == "box"  # a jump that moves has no derivative
     shape = f"(0.5 if abs(U - {melts}) < {width} else 0)" if box else f"exp(-((U - {melts})/{width})^2)/sqrt(pi)"
     p.lines.append(f"c = 1 + {heat}*{shape}/{width}")
 
@@ -174,6 +174,29 @@ def latent_heat(rng: np.random.Generator, axes: str) -> Sketch:
         "xt": f"c*U_t = 0.1*U_xx + {total!r}\nU = 0 at T = 0\nU_x = 0 on boundary",
     }
     return p.solved(lines[axes], exact)
+
+
+def melting_front(rng: np.random.Generator) -> Sketch:
+    """A front that melts its way along a rod at a steady speed. The enthalpy is an exponential on each side of it."""
+    p = Sketch(rng, "xt", (1, 2))
+    width, heat, speed = p.decades(1e-3, 0.05), p.number(0.5, 2), p.number(0.4, 0.7)
+    steep, top = 1 + heat / width, 1 + width + heat
+    depth = float(log(top) / steep)
+
+    def exact(x: np.ndarray, t: np.ndarray) -> np.ndarray:
+        s = speed * (speed * t + 0.15 - x)
+        within = 1 + np.expm1(steep * np.clip(s, 0, depth)) / steep
+        return np.where(s < 0, exp(s), np.where(s < depth, within, top * exp(s - depth) - heat))
+
+    lines = f"""
+        s = {speed}*({speed}*T + 0.15 - X)
+        melt = {top!r}*exp(s - {depth!r}) - {heat}
+        wave = exp(s) if s < 0 else 1 + (exp({steep!r}*s) - 1)/{steep!r} if s < {depth!r} else melt
+        ({steep!r} if 1 < U < 1 + {width} else 1)*U_t = U_xx
+        U = wave at T = 0
+        U = melt at X = 0
+        U = exp(s) at X = 1"""
+    return p.solved(lines, exact)
 
 
 def end_stop(rng: np.random.Generator) -> Sketch:

@@ -28,6 +28,18 @@ def crossed_poles(
     return crossed.any(axis=0) * ((elements.high - elements.low) / (disc.model.high - disc.model.low)).min(axis=1)
 
 
+def hidden_terms(
+    disc: Discretisation, stage: Stage, weights: np.ndarray, setting: ParameterValues
+) -> np.ndarray | float:
+    """A misfit for elements in which the fields pass through a narrow band between the points."""
+    if not (terms := disc.statement.hidden):
+        return 0.0
+    nodes, regions = stage.inside, stage.elements.region[stage.inside.elements]
+    jets = [stage.design.values(jet.orders, weights[:, jet.field]) for jet in terms.kernel.jets]
+    bound = terms.kernel.bind(setting, site_values(disc.model, nodes.points, regions, None), jets)
+    return np.minimum(terms.missed_in_space(setting, bound, nodes.weights, nodes.elements) / stage.importance, 1.0)
+
+
 def slack(stage: Stage, factor: Factor, local: np.ndarray) -> float:
     """About one over the least singular value, by a step of inverse iteration. Huge where fields are not unique."""
     system, owners, rng = stage.system, stage.inside.elements, np.random.default_rng(0)

@@ -48,11 +48,13 @@ class Newton(Iterate):
         misfits, losses = system.misfits(self.residual, self.groups)
         first = self.task.before is None and self.task.trust is None
         steady = first and not disc.statement.march
+        for unseen in (indicators.crossed_poles, indicators.hidden_terms):
+            misfits = np.maximum(misfits, unseen(disc, stage, self.weights, self.setting))
         return Solved(
             slab=replace(self.guess, weights=self.weights, slopes=slopes),
             stage=stage,
             setting=self.setting,
-            misfits=np.maximum(misfits, indicators.crossed_poles(disc, stage, self.weights, self.setting)),
+            misfits=misfits,
             importance=stage.importance,
             losses=losses,
             scales=self.scales,

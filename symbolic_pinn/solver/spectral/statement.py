@@ -16,6 +16,7 @@ from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.nonlocal_terms import NonlocalTerm, PointValue, SpaceIntegral, nonlocal_terms
 from symbolic_pinn.solver.kernels import Kernel, site_values
+from symbolic_pinn.solver.spectral.hidden import HiddenTerms
 from symbolic_pinn.solver.spectral.time.past.channels import require_no_stepping
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import Jet, jets_in
@@ -133,6 +134,12 @@ class Statement:
         """Every field's first derivatives."""
         steps = np.eye(self.dimension, dtype=int).tolist()
         return self.kernel([Jet(i, tuple(steps[a])).symbol for i, f in enumerate(self.model.fields) for a in f.axes])
+
+    @cached_property
+    def hidden(self) -> HiddenTerms:
+        """The equations' terms that act only in a narrow band of the fields' values."""
+        whole = [each for each in self.requirements if each.place == Place()]
+        return HiddenTerms(self.model, [expr for each in whole for expr in each.kernel.exprs])
 
     @cached_property
     def poles(self) -> Kernel:

@@ -76,14 +76,17 @@ def _exponential_chains(profile: str, low: float, high: float, least: float) -> 
         yield [(-math.inf, low + size) for size in (TAIL, CORE)]
 
 
-def hides(function: Watched, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Whether the argument may pass a band that is so small a part of its range that a few samples would miss it."""
+def hides(function: Watched, low: np.ndarray, high: np.ndarray, seen: float = 2 * TAIL) -> np.ndarray:
+    """Whether the argument may pass a band that is so small a part of its range that a few samples would miss it.
+
+    They do not miss an exponential whose argument has a range below `seen`.
+    """
     least, most = np.maximum(np.maximum(low, -high), 0.0), np.maximum(-low, high)
     if function.profile == "pole":
         return (least > 0) & (most > _RATIO * least)
     if function.profile == "algebraic":
         return most > _RATIO * np.maximum(least, 1.0)
-    return (least < TAIL) & (high - low > 2 * TAIL)
+    return (least < TAIL) & (high - low > seen)
 
 
 def steep_stretches(positions: np.ndarray, rises: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from symbolic_pinn.solver.spectral.space.fields import Elements
 from symbolic_pinn.solver.spectral.space.mesh import Mesh
 
 ENRICHMENT = 2  # degrees, since a symmetric field may lack every other one
+PER_HALF_WAVE = 2.0  # degrees, at which a wave is held well enough to grow; fewer than pi/2 cannot hold it
 _HIGHEST = {1: (0, 0), 2: (20, 12), 3: (12, 12)}  # the degree that is raised to, by dimension; with cut cells
 _HIGHEST_ALONE = 16  # for one field on one solid element, which has no faces within to pay for
 _SMOOTH = 0.35  # the decay over two degrees, below which raising them pays
@@ -29,6 +30,8 @@ _GOAL = 0.4  # a refinement aims at this share of the allowed error, so that the
 
 class Discretiser:
     """`system` makes systems that are more than local. `degree` is the first, and steps in time keep it."""
+
+    pattern = 0.0  # half waves across the domain, of the finest instability that a run has shown
 
     def __init__(
         self, weak: WeakForm, breakpoints: Breakpoints, tol: float, system: Any = None, degree: int | None = None
@@ -61,6 +64,21 @@ class Discretiser:
         extra = 2 if weak.linear else 1 + (degree + 1) // 2 if weak.dimension == 1 else 2 + degree // 5
         basis = total_degree(weak.dimension, degree, degree + extra - (weak.dimension == 3))
         return GalerkinOperator(weak, Space(self.geometry, elements, basis, loads), width)
+
+    def resolving(self, operator: GalerkinOperator) -> GalerkinOperator:
+        """An operator that can hold the `pattern`, whose seed may be too faint for any indicator to see."""
+        space, mesh = operator.space, operator.space.elements.mesh
+        longest = (mesh.high - mesh.low) * space.degree / (PER_HALF_WAVE * self.pattern + 1e-9)
+
+        def halve(low: np.ndarray, high: np.ndarray) -> tuple[int, float, bool] | None:
+            axis = int(((high - low) / longest).argmax())
+            return (axis, (low + high)[axis] / 2, False) if (high - low)[axis] > longest[axis] else None
+
+        count = int(np.ceil((mesh.highs - mesh.lows) / longest).prod(axis=1).sum())
+        if count == len(mesh) or not self._fits(count, space.degree):
+            return operator
+        elements = self.geometry.elements(mesh.refined(dict.fromkeys(range(len(mesh)), halve)))
+        return self.operator(elements, space.degree, space.loads, operator.width)
 
     def enriched(self, operator: GalerkinOperator) -> GalerkinOperator:
         space = operator.space

@@ -11,7 +11,9 @@ from symbolic_pinn.solver.spectral.time.growth import largest_rate
 
 _POINTS = 9  # spread evenly over the domain's volume
 _WAVES = np.array([0.0, 1, 3, 10, 30, 100])  # half waves across the domain
+_PATTERNS = np.append(0.0, 1.3 ** np.arange(22))  # the same, where a narrow range of waves may be unstable
 _FINEST = np.array([1e5, 1e6])  # and those at which growth must have stopped rising, in a well-posed problem
+_OUTGROWS = 1.0  # the logarithm of the factor by which a pattern must outgrow other waves
 _WORK = 2000  # eigenproblems of one field, for one system
 _SHARE = 0.7  # the quantile over the points; growth in a small part of the domain is held by diffusion
 
@@ -23,15 +25,19 @@ def growth_rates(
     rates: np.ndarray,
     setting: ParameterValues,
     gains: np.ndarray | None = None,
-) -> np.ndarray:
-    """The rate at each time, or infinity where the finest waves grow fastest."""
+) -> tuple[np.ndarray, float]:
+    """The rate at each time, or infinity where the finest waves grow fastest, and the half waves across the domain
+    of the pattern that outgrows both longer and shorter waves, or 0.
+    """
     weak, form = operator.weak, operator.form
     if not any(weak.rates):
-        return np.zeros(len(times))
+        return np.zeros(len(times)), 0.0
+    highest = max(sum(c.orders) for _, c, _ in weak.stated.partials)
+    tried = _PATTERNS if highest > 3 or (highest > 1 and 1 < weak.fields < 4) else _WAVES
     count = (
         1
         if weak.constant and gains is None
-        else min(len(times), 1 + _WORK // (_POINTS * len(_WAVES) * weak.dimension * weak.fields**2))
+        else min(len(times), 1 + _WORK // (_POINTS * len(tried) * weak.dimension * weak.fields**2))
     )
     some = (
         np.linspace(0, len(times) - 1, 2 * count + 1).round().astype(int)[1::2]
@@ -46,7 +52,7 @@ def growth_rates(
     site = {symbol: values[rows] for symbol, values in operator.site.items()}
     values = sample.evaluate(coefficients, site, jets, _POINTS)
     algebraic = not all(weak.rates)
-    halves = np.append(np.maximum(_WAVES, algebraic), _FINEST / (100 if algebraic else 1))
+    halves = np.append(np.maximum(tried, algebraic), _FINEST / (100 if algebraic else 1))
     waves = 1j * np.pi * halves[:, None, None] * np.diag(1 / form.scales.lengths[form.space])
     pencils = np.zeros((count, _POINTS, *waves.shape[:2], max(weak.rates) + 1, weak.fields, weak.fields), complex)
     sizes = form.scales.field_scale[weak.symbols.distributed]
@@ -59,9 +65,13 @@ def growth_rates(
     fine, finest, span = found[:, :, -2], found[:, :, -1], form.scales.lengths[form.time]
     backward = ((finest > 3 * np.maximum(fine, 10 / span)) & (finest > 1e-6 * np.abs(shifts[:, :, -1]))).any(axis=2)
     if (backward.mean(axis=1) > 1 - _SHARE).any() and _is_significant(pencils, backward):
-        return np.full(len(times), np.inf)
-    local = np.where(backward, 0.0, np.maximum(found[:, :, : len(_WAVES)].max(axis=(2, 3)), 0.0))
-    return np.interp(np.arange(len(times)), some, np.quantile(local, _SHARE, axis=1))
+        return np.full(len(times), np.inf), 0.0
+    local = np.where(backward[..., None], 0.0, np.maximum(found[:, :, : len(tried)].max(axis=3), 0.0))
+    nearest = np.interp(np.arange(len(times)), some, np.arange(count)).round().astype(int)
+    gained = abs(1 / rates) @ np.quantile(local, _SHARE, axis=1)[nearest]
+    outgrows = tried is _PATTERNS and gained.max() > _OUTGROWS + gained[[0, 1, -1]].max()
+    pattern = tried[gained.argmax()] if outgrows else 0.0
+    return np.interp(np.arange(len(times)), some, np.quantile(local.max(axis=2), _SHARE, axis=1)), pattern
 
 
 def _natural_rates(pencils: np.ndarray) -> np.ndarray:

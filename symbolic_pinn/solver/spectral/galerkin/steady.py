@@ -11,6 +11,7 @@ import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.budget import Budget
+from symbolic_pinn.solver.spectral.galerkin import hidden
 from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
 from symbolic_pinn.solver.spectral.galerkin.discretiser import Discretiser
 from symbolic_pinn.solver.spectral.galerkin.newton import NO_TIME, Root, newton
@@ -159,7 +160,10 @@ class Steady:
         return np.maximum(_moments(system, y)[1], _LEAST_SCALE * self.form.scales.field_scale)
 
     def indicators(self, system: GalerkinSystem, y: np.ndarray, setting: ParameterValues, target: float) -> Indicators:
-        return system.indicators(NO_TIME, y[None, None], setting, target * self.scales(system, y), _POWER)
+        found = system.indicators(NO_TIME, y[None, None], setting, target * self.scales(system, y), _POWER)
+        found.squares += (np.minimum(hidden.in_space(system.operator, y, setting), 1.0) / target) ** 2
+        found.total = math.sqrt(found.squares.sum())
+        return found
 
     def _on(
         self, system: GalerkinSystem, y: np.ndarray, setting: ParameterValues, target: float, sensitivities: bool

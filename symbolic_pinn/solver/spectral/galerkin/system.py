@@ -79,9 +79,10 @@ class GalerkinSystem:
     def restarted(self, target: float) -> GalerkinSystem:
         start, weak = self._origin or self, self.weak
         width = fronts.width_for(weak, target) if weak.dimension == 1 and not (weak.linear and weak.parabolic) else 0.0
-        if width == start.operator.width:
-            return start
-        return self._new(GalerkinOperator(weak, start.space, width))
+        operator = self.discretiser.resolving(start.operator)
+        if width != operator.width:
+            operator = GalerkinOperator(weak, operator.space, width)
+        return start if operator is start.operator else self._new(operator)
 
     @classmethod
     def first(cls, discretiser: Discretiser, initial: InitialValues | None, setting: ParameterValues) -> GalerkinSystem:
@@ -227,7 +228,9 @@ class GalerkinSystem:
         setting: ParameterValues,
         gains: np.ndarray | None = None,
     ) -> np.ndarray:
-        return stability.growth_rates(self.operator, times, states, rates, setting, gains)
+        found, pattern = stability.growth_rates(self.operator, times, states, rates, setting, gains)
+        self.discretiser.pattern = max(self.discretiser.pattern, pattern)
+        return found
 
     def coefficients(self, y: np.ndarray) -> np.ndarray:
         operator, symbols = self.operator, self.weak.symbols

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.spectral.galerkin.discretiser import ENRICHMENT, Discretiser
+from symbolic_pinn.solver.spectral.galerkin.discretiser import ENRICHMENT, PER_HALF_WAVE, Discretiser
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.sampling import Inputs
 from symbolic_pinn.solver.spectral.scheme import Unsupported
@@ -69,6 +69,10 @@ class TensorDiscretiser(Discretiser):
         return self._of_degrees(
             np.maximum(2 * round(2 - 1.5 * math.log10(self.tol)), _PER_FEATURE / narrowest).tolist()
         )
+
+    def resolving(self, operator: Any) -> TensorOperator:
+        degrees, least = [axis.degree for axis in operator.space.axes], PER_HALF_WAVE * self.pattern
+        return operator if min(degrees) >= least else self._of_degrees([max(each, least) for each in degrees])
 
     def enriched(self, operator: Any) -> TensorOperator:
         return self._of_degrees([axis.degree + ENRICHMENT * axis.stride for axis in operator.space.axes], checking=True)

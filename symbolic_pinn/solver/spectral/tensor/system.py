@@ -49,7 +49,8 @@ class TensorSystem(GalerkinSystem):
         return _SeparableJacobian(self.operator)
 
     def restarted(self, target: float) -> GalerkinSystem:
-        return self
+        operator = self.discretiser.resolving(self.operator)
+        return self if operator is self.operator else self._new(operator)
 
     def initial(self, time: float, setting: ParameterValues, sensitivities: bool) -> State:
         initial, weak, order = self._initial, self.weak, self.weak.order

@@ -6,12 +6,14 @@ The extrema of a series show a level that only touches a bound between two sampl
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.optimize import brentq
 
+from symbolic_pinn.solver.spectral.hidden import Stretches, may_hide
 from symbolic_pinn.symbolic.features import bands
 
 _DEGREE = 32
@@ -72,14 +74,9 @@ class Series:
             return float(high)
         return brentq(lambda share: float(function(share)) - bound, low, high, xtol=1e-17)
 
-    def clear_share(self, row: int, function: bands.Watched, stretches: Sequence[tuple[float, float]]) -> float:
+    def clear_share(self, row: int, function: bands.Watched, stretches: Stretches) -> float:
         """The share of the step in which a function's argument passes no feature that is too narrow for the stages."""
-
-        def hides(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-            if not stretches:
-                return bands.hides(function, low, high)
-            return np.any([(low < b) & (high > a) & (high - low > 2 * (b - a)) for a, b in stretches], axis=0)
-
+        hides = partial(may_hide, function, stretches)
         values = self.samples[row]
         if not (np.abs(values) < _HUGE).all():  # as the logarithm of a field that starts at 0
             shares, along = SHARES, None

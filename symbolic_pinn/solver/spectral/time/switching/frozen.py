@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import sympy
 
 from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.ir.surfaces import Surfaces, sliding_equations
 from symbolic_pinn.solver.kernels import Kernel, ParameterValues, Values
+from symbolic_pinn.solver.spectral.hidden import narrow_functions
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
 from symbolic_pinn.solver.spectral.time.stages import Stages
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 from symbolic_pinn.symbolic.expr.program import Program
-from symbolic_pinn.symbolic.features import bands
-from symbolic_pinn.symbolic.features.leaves import sections
-from symbolic_pinn.symbolic.model import Field, Table
+from symbolic_pinn.symbolic.model import Field
 
 
 class Switches:
@@ -39,20 +37,9 @@ class Switches:
         levels = [surface.level for surface in self.surfaces]
         nodes = [step.node for step in Program(self.equations).steps if step.operands and jets_in(step.node)]
         nodes += [step.node for step in Program(levels).steps if step.operands]
-        self.narrow = list(dict.fromkeys(found for node in nodes for found in self._watched(node)))
+        self.narrow = list(dict.fromkeys(each for node in nodes for each in narrow_functions(node, form.functions)))
         self.kernel = Kernel(form, [*levels, *(function.argument for function, _ in self.narrow)])
         self._systems: dict[tuple[int, ...], FrozenSystem] = {}
-
-    def _watched(self, node: sympy.Basic) -> Iterator[tuple[bands.Watched, tuple[tuple[float, float], ...]]]:
-        """A function that may change fast, and for a table the stretches of its argument where it does."""
-        table = self.system.form.functions[node.index] if hasattr(node, "arguments") else None
-        function = bands.watched(node)
-        if function and not (function.profile == "pole" and function.argument.has(sympy.exp, sympy.cosh)):
-            yield function, ()  # under a pole, the exponential itself is watched
-        for slot, knots, lines in sections(node, table) if isinstance(table, Table) and table.kind != "step" else ():
-            if len(knots) > 2 and jets_in(argument := node.arguments[slot]):
-                stretches = bands.steep_stretches(knots, abs(np.diff(lines, axis=0)).max(axis=1))
-                yield from [(bands.Watched(argument, "table"), tuple(map(tuple, stretches)))] * bool(len(stretches))
 
     def frozen(self, modes: Values, sliding: tuple[int, ...]) -> FrozenSystem:
         """The system that reads its modes from a mapping, which the caller may go on changing."""
