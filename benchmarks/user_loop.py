@@ -6,6 +6,7 @@ usage: python benchmarks/user_loop.py [--threads N] [--cpu-time] [--memory] [--o
 import argparse
 import multiprocessing
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -109,8 +110,7 @@ def seconds(ways: tuple[Way, Way], clock: Callable[[], float], rounds: int = 2) 
             values.append(value.detach())
         # Torch's own layer norm has wrong derivatives from the third on, so there the hand-written value is off.
         if (values[0] - values[1]).norm() > 1e-3 * values[0].norm():
-            print("<!-- the next row's values differ in one case -->")
-            return [statistics.median(taken) for taken in times]
+            print("the two ways' values differ in the next row", file=sys.stderr)
     return [statistics.median(taken) for taken in times]
 
 

@@ -49,7 +49,8 @@ class Ansatz:
 
     @classmethod
     def restore(cls, stored: Mapping[str, Any]) -> Ansatz:
-        return cls(**{k: tuple(map(tuple, v)) if isinstance(v, list) else v for k, v in stored.items()})
+        values: dict[str, Any] = {k: tuple(map(tuple, v)) if isinstance(v, list) else v for k, v in stored.items()}
+        return cls(**values)
 
     def width(self, frame: Normalization) -> int:
         """The number of inputs."""

@@ -31,7 +31,7 @@ def crosses_narrow_band(
     whole |= {jet.symbol: (column.min(), column.max()) for jet, column in zip(jets, values.T, strict=True)}
     middle = {symbol: np.mean(extent) for symbol, extent in whole.items()}
     for jet in jets:
-        edges = np.linspace(*whole[jet.symbol], 2 * _BINS + 1)
+        edges = np.linspace(whole[jet.symbol][0], whole[jet.symbol][1], 2 * _BINS + 1)
         bins = {jet.symbol: (edges[:-2], edges[2:])}  # they overlap, so that a band lies wholly in one
         crossed: dict[tuple[frozenset[sympy.Expr], bool], np.ndarray] = {}
         for switch, found in zip(enclosure.switches, enclosure.switching(middle | bins), strict=True):

@@ -73,7 +73,8 @@ def default_network(
         return deep_network(frame, pieces, ansatz, [width] * 3, seed, first=first)
     sums = round(_GROWTH ** (2 * rung) * max(1.4, 300 / ansatz.width(frame)))
     net = deep_network(frame, pieces, ansatz, [sums, *[round(12 * growth)] * 2], seed)
-    del net.body[1]  # type: ignore[union-attr]
+    assert isinstance(net.body, nn.Sequential)
+    del net.body[1]
     return net
 
 

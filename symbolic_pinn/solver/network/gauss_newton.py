@@ -76,7 +76,7 @@ class GaussNewton(_Stepper):
                 gram, gradient, loss = normal_equations([(residuals, jacobian)])
         for _ in range(_TRIES if 0 < loss < math.inf else 0):
             if not (factor := DampedCholesky(gram, self.damping)).failed:
-                step = velocity = -(factor(residuals) @ jacobian if dual else factor(gradient))
+                step = velocity = -(factor(residuals) @ jacobian if dual and jacobian is not None else factor(gradient))
                 if jacobian is not None:
                     ahead = self._residuals_at(rows, origin + _PROBE * velocity)
                     bend = (((_joined(ahead) if dual else ahead) - residuals) / _PROBE - jacobian @ velocity) / _PROBE
@@ -115,8 +115,8 @@ class OutputNewton(_Stepper):
         loss, solve = self._by_qr(rows) if precise else self._by_gram(rows)
         for _ in range(_TRIES // 2 if 0 < loss < math.inf else 0):
             step, expected = solve(self.damping)
-            for length in (1.0, 0.5, 0.2) if step is not None else ():
-                if (reached := self._loss_at(rows, origin + length * step)) < loss:
+            for length in (1.0, 0.5, 0.2):
+                if step is not None and (reached := self._loss_at(rows, origin + length * step)) < loss:
                     damped, self.damping = self.damping, self.damping / 1000 if length == 1 else self.damping
                     self.damping *= self.damping > 10 * _ROUND_OFF
                     exact = length == 1 and not damped and reached < 1.1 * expected + 1e-14 * loss

@@ -23,6 +23,7 @@ from symbolic_pinn.lowering.host import on_host
 from symbolic_pinn.lowering.network import frame_of
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.network.analysis import order_along
+from symbolic_pinn.solver.network.ansatz import AnsatzNetwork
 from symbolic_pinn.solver.network.assessment import Assessment, ErrorEquation
 from symbolic_pinn.solver.network.deep import DeepTraining, Progress
 from symbolic_pinn.solver.network.jacobian import block_rows
@@ -160,9 +161,9 @@ class March:
         return before / 1.5 < error < 0.7 * self.tightness * self.task.tol
 
     def _deep(self, task: TrainingProblem) -> Generator[float, None, Attempt | bool]:
-        start = None
-        if self.nets and not self.nets[-1].ansatz.faces and self.nets[-1].ansatz.time is None:  # type: ignore
-            start = copy.deepcopy(self.nets[-1])
+        start, last = None, self.nets[-1] if self.nets else None
+        if isinstance(last, AnsatzNetwork) and not last.ansatz.faces and last.ansatz.time is None:
+            start = copy.deepcopy(last)
             start.frame = task.frame
         training, before = DeepTraining(task, start), math.inf
         for progress in training:

@@ -99,7 +99,7 @@ class TrainedNetwork:
         result = np.zeros((len(points), len(jets)))
         columns = [column for column, jet in enumerate(jets) if varies(self.model, jet)]
         for passes, rows, some in self._parts(points) if columns else ():
-            result[np.ix_(rows, columns)] = passes.jets(some, [jets[column] for column in columns]).numpy()
+            result[rows[:, None], columns] = passes.jets(some, [jets[column] for column in columns]).numpy()
         return result
 
     @torch.no_grad()

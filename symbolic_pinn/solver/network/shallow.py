@@ -10,6 +10,7 @@ import itertools
 import math
 from collections.abc import Generator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +23,6 @@ from symbolic_pinn.networks.activations import Sine
 from symbolic_pinn.networks.field import FieldNetwork
 from symbolic_pinn.solver.network.assessment import ErrorEquation
 from symbolic_pinn.solver.network.gauss_newton import OutputNewton
-from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.jacobian import Columns, block_rows
 from symbolic_pinn.solver.network.problem import Candidate, TrainingProblem
 from symbolic_pinn.solver.network.rows import Rows
@@ -69,7 +69,7 @@ class ShallowLadder:
         frequencies = net.body[0].weight[::2].cpu().numpy()  # type: ignore[index, union-attr]
         return list(map(tuple, np.rint(frequencies / self._spacing).astype(int).tolist()))
 
-    def _network(self, waves: Sequence[Wave], like: nn.Module | None = None, bias: bool = True) -> FieldNetwork:
+    def _network(self, waves: Sequence[Wave], like: Any = None, bias: bool = True) -> FieldNetwork:
         """A sine and a cosine of each wave, with the output weights that `like` has for them."""
         task, outputs = self.task, len(self.task.model.fields) * self.task.pieces.count
         first = nn.Linear(len(self._spacing), 2 * len(waves), device="meta")
@@ -78,7 +78,7 @@ class ShallowLadder:
         first.weight, first.bias = (nn.Parameter(torch.from_numpy(a), False) for a in (frequencies, phases))
         weight, level = np.zeros((outputs, len(waves), 2)), np.zeros(outputs)
         if like is not None:
-            old, rows = like.body[2], {wave: row for row, wave in enumerate(self._waves_of(like))}  # type: ignore
+            old, rows = like.body[2], {wave: row for row, wave in enumerate(self._waves_of(like))}
             pairs = np.array([(new, rows[wave]) for new, wave in enumerate(waves) if wave in rows])
             weight[:, pairs[:, 0]] = old.weight.detach().cpu().numpy().reshape(outputs, -1, 2)[:, pairs[:, 1]]
             level = old.bias.detach().cpu().numpy().copy()
@@ -175,7 +175,7 @@ class ShallowLadder:
         self.reach, old = self._grown(axes), self.iterate
         self._fresh = not error < _HOPELESS and not self.task.targets
         net = self._network(self._waves(self.reach), None if self._fresh else old.net)
-        self.iterate: Trainable = self.task.iterate_of(net) if self._fresh else self.task.successor(net, old)
+        self.iterate = self.task.iterate_of(net) if self._fresh else self.task.successor(net, old)
 
 
 def shallow(task: TrainingProblem, start: nn.Module | None = None) -> Generator[float | Candidate, None, None]:
