@@ -56,7 +56,7 @@ class Assessment(NamedTuple):
     fit: Fit | None = None
     response: np.ndarray | None = None
     variations: np.ndarray | None = None
-    unseen: bool = False  # the fields cross a band of values that the points may have missed
+    unseen: str = ""  # what no network's points or features could see
 
 
 class Inverse:
@@ -88,6 +88,7 @@ class ErrorEquation:
         self.readings = [sheet for sheet in rows.sheets if sheet.is_data]
         self.laws = Rows.of([sheet for sheet in rows.sheets if not sheet.is_data], 0 * rows.prior)
         self.physics = self.whole = self.data = self._normal(self.laws)
+        self.band = 0.0  # the fields' standard error at fixed unknowns, relative to their spread
         self.fitted = bool(iterate.layout.size or iterate.model.observations)
         if self.fitted:
             self.data = self._normal(Rows(self.readings, rows.prior, 0))
@@ -193,6 +194,10 @@ class ErrorEquation:
         moves = along[:weights]
         if observations and (iterate.extras or not iterate.model.determined):
             draws = self._draws(inverse, len(table) - max(absorbed, 0.0) - layout.size)
+            still = (0,) * len(iterate.model.coordinates)
+            for field, spread in enumerate(self.spreads):
+                changes = self.field_rows(Jet(field, still), self.points) @ draws[:weights]
+                self.band = max(self.band, float(changes.square().sum(1).mean().sqrt()) / spread)
             moves, variations = (
                 torch.cat([moves, draws[:weights]], 1),
                 on_host(draws[weights:]) if iterate.extras else None,

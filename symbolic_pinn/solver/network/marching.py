@@ -82,6 +82,7 @@ class March:
         self.start, self.stop = form.coordinates[time].low, form.coordinates[time].high
         self.edges, self.nets, self.rates = [self.start], list[nn.Module](), dict[sympy.Expr, float]()
         self.samples = list[tuple[float, Tensor]]()  # each window's share of the span, and values of the fields in it
+        self.settled = True  # whether no stiff switch lies within the inherited error
         self.past: _Past | None = None
         self.reach: Reach | None = None
         self.refused = math.inf  # the error of a longer window from the same start
@@ -143,7 +144,7 @@ class March:
             error, others = candidate.assessment.error, [axis for axis in range(len(reach)) if axis != self.time]
             if candidate.assessment.unseen:
                 return False
-            if candidate.converged or self._will_do(error, min(before, self.refused)):
+            if candidate.converged or self._will_do(candidate.assessment, min(before, self.refused)):
                 self.refused = math.inf
                 return candidate, equation
             before = error
@@ -156,9 +157,9 @@ class March:
                 return True
         return False
 
-    def _will_do(self, error: float, before: float) -> bool:
+    def _will_do(self, found: Assessment, before: float) -> bool:
         """An error that refinement hardly lowers, as from a rough start, may take most of the tolerance."""
-        return before / 1.5 < error < 0.7 * self.tightness * self.task.tol
+        return found.settled and before / 1.5 < found.error < 0.7 * self.tightness * self.task.tol
 
     def _deep(self, task: TrainingProblem) -> Generator[float, None, Attempt | bool]:
         start, last = None, self.nets[-1] if self.nets else None
@@ -171,7 +172,7 @@ class March:
                 yield progress or 0.0
             elif progress.assessment.unseen:
                 return False
-            elif progress.converged or self._will_do(progress.assessment.error, before):
+            elif progress.converged or self._will_do(progress.assessment, before):
                 return progress, training.equation
             else:
                 before = progress.assessment.error
@@ -211,6 +212,7 @@ class March:
             self.spreads = np.maximum(self.spreads, equation.spreads * math.sqrt((stop - start) / span))
             if (error := math.sqrt((squares / equation.spreads**2).max())) >= worst.error:
                 worst = candidate.assessment._replace(error=error, loose=False)
+            self.settled &= not task.hazards(equation).grazes(error, equation.spreads)
             self.past = _Past(equation.iterate.passes, equation, inherited + equation.drift)
             equation.iterate.passes.keeping = False
             self.edges.append(stop)
@@ -227,8 +229,13 @@ class March:
         variance = sum(share * ((values - mean) ** 2).mean(axis=0) for share, values in samples)
         errors = np.sqrt(self.squares) / np.maximum(np.sqrt(variance), self.spreads)
         error = float(errors.max()) if np.isfinite(errors).all() else math.inf
-        net, found = WindowedNetwork(self.nets, self.edges, self.time), worst._replace(error=error, settled=True)
-        return Candidate(net, self.task.first_parameters, {}, [], found, error <= self.task.tol and self.task.sure)
+        net, found = (
+            WindowedNetwork(self.nets, self.edges, self.time),
+            worst._replace(error=error, settled=self.settled),
+        )
+        return Candidate(
+            net, self.task.first_parameters, {}, [], found, error <= self.task.tol and self.settled and self.task.sure
+        )
 
 
 def marching(task: TrainingProblem, deep: bool) -> Progress:
@@ -239,5 +246,7 @@ def marching(task: TrainingProblem, deep: bool) -> Progress:
         for progress in March(task, deep, tightness):
             error = progress.assessment.error if isinstance(progress, Candidate) else error
             yield progress
-        if (tightness := tightness * max(0.3 * task.tol / error, 1e-4)) * task.tol < 1e-13 or error == math.inf:
+        if (
+            tightness := tightness * (max(0.3 * task.tol / error, 1e-4) if error > task.tol else 0.01)
+        ) * task.tol < 1e-13 or error == math.inf:
             return

@@ -30,8 +30,8 @@ from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.network import analysis, choices
 from symbolic_pinn.solver.network.ansatz import AnsatzNetwork, covers, given_value
 from symbolic_pinn.solver.network.assessment import Assessment, ErrorEquation
-from symbolic_pinn.solver.network.bands import crosses_narrow_band
 from symbolic_pinn.solver.network.budget import WorkBudget, cost_of_step
+from symbolic_pinn.solver.network.hazards import Hazards
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.passes import Passes
 from symbolic_pinn.solver.network.pool import PointPool
@@ -46,6 +46,7 @@ from symbolic_pinn.symbolic.model import Place, UserFunction
 
 _JUDGED_WEIGHTS = 5000  # the most weights of the iterate's own that serve as features in judging it
 _MOST_BOXES = 200  # narrow features of one constraint that get points of their own
+_BAND_GROWTH = 1.3  # as a wide layer doubles
 _INNER_POINTS = 2**14  # of a nonlocal term in one block
 
 
@@ -81,6 +82,7 @@ class TrainingProblem:
         if not self.weighting.roots():
             raise UsageError("every term has weight 0", fix="give at least one of them a weight above 0")
         self.targets: dict[Constraint, Callable[[Tensor], Tensor]] = {}
+        self._bands: dict[int, float] = {}  # by the number of weights
         self.held = False  # whether the unknowns are held at trial values
         self.least_spreads: np.ndarray | float = 0.0
         self.form, self.newest = model, list[Trainable]()  # the whole problem, and the last iterate of it in any fork
@@ -255,13 +257,26 @@ class TrainingProblem:
         found = equation.assess(self.tol, self.least_spreads, self.held)
         iterate.passes.keeping = keeping
         steady = found.fit is None or self.weighting.learn(found.fit)
-        if found.error <= self.tol and crosses_narrow_band(
-            self.model, self.layout.scalars(p), lambda jets: on_host(iterate.passes.jets(points, jets))
-        ):
-            found = found._replace(unseen=True)
+        if found.error <= self.request.tol:
+            found = self._doubted(found, iterate, equation)
         converged = found.error <= self.tol and not found.unseen and found.settled and steady and self.sure
         nets = [] if found.response is None else [tangent.net for tangent in tangents]
         return Candidate(iterate.net, p, self.modules_of(iterate), nets, found, converged), equation
+
+    def hazards(self, equation: ErrorEquation) -> Hazards:
+        iterate, points = equation.iterate, equation.points
+        setting = ParameterValues(iterate.model, self.layout, iterate.parameters())
+        return Hazards(self.model, setting, on_host(points), lambda jets: on_host(iterate.passes.jets(points, jets)))
+
+    def _doubted(self, found: Assessment, iterate: Trainable, equation: ErrorEquation) -> Assessment:
+        """What may be wrong though the estimate is small. A wide layer's band must have stopped growing with it."""
+        hazards = self.hazards(equation)
+        size = len(iterate.vector)
+        before = self._bands[max(smaller)] if (smaller := [n for n in self._bands if 2 * n <= size]) else 0.0
+        self._bands = {**self._bands, size: equation.band}
+        growing = choices.is_shallow(iterate.net) and equation.band > _BAND_GROWTH * before + 1e-3 * self.tol
+        settled = found.settled and not growing and not hazards.grazes(found.error, equation.spreads)
+        return found._replace(unseen=hazards.obstacle(), settled=settled)
 
     def fields_of(self, candidate: Candidate) -> TrainedNetwork:
         net, p, modules, tangents, found, _ = candidate

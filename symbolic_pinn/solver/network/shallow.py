@@ -187,6 +187,7 @@ def shallow(task: TrainingProblem, start: nn.Module | None = None) -> Generator[
         candidate, _ = ladder.judge()
         yield candidate
         # A fit whose fields are resolved may only need the weights that judging has just learnt.
-        again = again + 1 if candidate.assessment.error <= task.tol and again < 3 else 0
+        again = again + 1 if candidate.assessment.error <= task.tol and again < 2 else 0
         if not again:
-            ladder.grow(candidate.assessment.error, ladder.wanted)
+            resolved = candidate.assessment.error <= task.tol  # then it is the band that needs more, along any axis
+            ladder.grow(candidate.assessment.error, range(len(ladder.reach)) if resolved else ladder.wanted)

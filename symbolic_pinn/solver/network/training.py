@@ -140,7 +140,7 @@ class _Training:
 
     def _offer(self, candidate: Candidate) -> None:
         task, request, found, p = self.task, self.request, candidate.assessment, candidate.parameters
-        self.unseen = found.unseen or (found.error <= request.tol and not task.sure)
+        self.unseen = bool(found.unseen) or (found.error <= request.tol and not task.sure)
         if self.best and not (candidate.converged or self.unseen or found.error <= self.best.error_estimate):
             return
         fields = task.fields_of(candidate)
@@ -158,7 +158,7 @@ class _Training:
         if not self.task.sure:
             return "not converged: the problem has a feature too long and thin for the points to follow."
         if found.unseen:
-            return "not converged: a term acts in too narrow a band of a field's values for a network's points to see."
+            return f"not converged: {found.unseen}."
         if found.error <= tol:
             return "not converged: the estimates have not settled."
         name = model.fields[found.field].name

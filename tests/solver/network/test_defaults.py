@@ -84,6 +84,10 @@ def test_a_short_pulse_is_met_by_windows_in_time(tmp_path):
     ("text", "exact"),
     [
         ("t in [0, 2]\nu' = 100*(t - 1)*u\nu(0) = 1", lambda t: exp(50 * t * (t - 2))),  # regrows from 2e-22
+        (
+            "t in [0, 6]\nu'' = -u - (1e6*(u - 0.995) if u > 0.995 else 0)\nu(0) = 0\nu'(0) = 1",  # a stop
+            lambda t: sin(t + (t > np.arcsin(0.995)) * (pi - 2 * np.arcsin(0.995) - pi / 1000)),
+        ),
         ("t in [0, 30]\nu' = u*(1 - u)\nu(0) = 1e-9", lambda t: 1 / (1 + 1e9 * exp(-t))),
         (
             "x in [0, 1]\n-u_xx = 1e4*exp(-((x - 0.37)/1e-4)^2)/sqrt(pi)\nu = 0 on boundary",
@@ -126,6 +130,15 @@ def test_conditions_are_built_in_only_where_that_is_safe(conditions, faces):
 def test_a_narrow_band_of_a_field_s_values_is_not_passed_over(capacity, converges):
     solution = spn.compile(f"t in [0, 1]\nc = 1 + ({capacity})\nc*u' = 1\nu(0) = 0").solve(method="network")
     assert solution.converged == converges
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_diffusion_run_backwards_is_not_called_converged(sign):
+    text = (
+        f"x in [0, 1]\nt in [0, 0.1]\nfield u, q\nu_t = q_x\nq = {sign}*u_x\nu = sin(pi*x) at t = 0\nu = 0 on boundary"
+    )
+    solution = spn.compile(text).solve(method="network", tol=3e-2)
+    assert solution.converged == (sign > 0) and ("backwards" in solution.message) == (sign < 0)
 
 
 def test_an_event_is_refused():

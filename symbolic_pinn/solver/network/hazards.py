@@ -1,0 +1,128 @@
+"""Ways in which a small residual, confirmed by further features, can still belong to a wrong solution."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import sympy
+from scipy import linalg
+
+from symbolic_pinn.ir.form import Form
+from symbolic_pinn.solver.kernels import ParameterValues, site_values
+from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic.expr import nodes
+from symbolic_pinn.symbolic.expr.atoms import Jet
+from symbolic_pinn.symbolic.expr.calculus import partial_derivative
+from symbolic_pinn.symbolic.expr.program import Program
+from symbolic_pinn.symbolic.features.enclosure import Enclosure
+
+_BINS = 60  # a band that is wider than one of these holds some of a thousand points
+_MARGIN = 10.0  # how far beyond its sampled range a field may truly go, in estimated errors
+_STIFF = 5.0  # how much more an equation may change within that margin than over all the other values
+_WAVES = (200, 400, 800)  # half-waves across the domain, far finer than any network here resolves
+_SITES = 8
+
+
+class Hazards:
+    """Tests on an iterate. `read` gives the (N, jets) values of some jets at `points`, which fill the domain."""
+
+    def __init__(
+        self, form: Form, setting: ParameterValues, points: np.ndarray, read: Callable[[list[Jet]], np.ndarray]
+    ) -> None:
+        self.form, self.setting, self.points, self._read = form, setting, points, read
+        exprs = [expr for block in form.of_kind("equation", "boundary") for expr in block.residuals]
+        self.jets = sorted({jet for expr in exprs for jet in nodes.jets(expr) if not jet.pinned})
+        self.enclosure = Enclosure(exprs, form.functions)
+
+    @cached_property
+    def _values(self) -> dict[sympy.Basic, np.ndarray]:
+        return {jet.symbol: column for jet, column in zip(self.jets, self._read(self.jets).T, strict=True)}
+
+    @cached_property
+    def _middle(self) -> dict[sympy.Basic, float]:
+        middle = {c.symbol: c.middle for c in self.form.coordinates} | self.setting.scalars
+        return middle | {symbol: (column.min() + column.max()) / 2 for symbol, column in self._values.items()}
+
+    def obstacle(self) -> str:
+        """Why no network's verdict could be trusted here, if that is so."""
+        if self.jets and self._crosses_narrow_band():
+            return "a term acts in too narrow a band of a field's values for a network's points to see"
+        if self.jets and self._is_ill_posed():
+            return "the finest details grow fastest, as in diffusion run backwards, and no network holds them"
+        return ""
+
+    def _crosses_narrow_band(self) -> bool:
+        """Whether the fields pass through values at which alone a term acts, as latent heat does."""
+        enclosure = self.enclosure
+        for jet in self.jets if enclosure.switches or np.any(enclosure.hiding({})) else ():
+            edges = np.linspace(self._values[jet.symbol].min(), self._values[jet.symbol].max(), 2 * _BINS + 1)
+            bins = {**self._middle, jet.symbol: (edges[:-2], edges[2:])}  # they overlap, so a band lies wholly in one
+            crossed: dict[tuple[frozenset[sympy.Expr], bool], np.ndarray] = {}
+            for switch, found in zip(enclosure.switches, enclosure.switching(bins), strict=True):
+                if jet.symbol in switch.level.free_symbols and switch.order < 2:
+                    crossed[frozenset([switch.level, -switch.level]), switch.order == 0] = found
+            levels = {level: found for (level, _), found in crossed.items()}
+            jumps = sum(found for (_, jump), found in crossed.items() if jump)
+            if np.any((sum(levels.values()) > 1) & (jumps > 0)) or np.any(enclosure.hiding(bins)):
+                return True
+        return False
+
+    def grazes(self, error: float, spreads: np.ndarray) -> bool:
+        """Whether a stiff term, such as an end stop, sets in within this relative error of a field's extreme."""
+        levels = {symbol for switch in self.enclosure.switches for symbol in switch.level.free_symbols}
+        for jet in (jet for jet in self.jets if jet.symbol in levels):
+            column = self._values[jet.symbol]
+            spread = column.std() if any(jet.orders) else spreads[jet.field]
+            ends, margin = np.array([column.min(), column.max()]), _MARGIN * error * spread
+            near = {**self._middle, jet.symbol: (ends - margin, ends + margin)}
+            switching = sum(self.enclosure.switching(near)) > 0
+            ranges = {symbol: (each.min(), each.max()) for symbol, each in self._values.items()}
+            within = {**self._middle, **ranges, jet.symbol: (ends[0] + margin, max(ends[1] - margin, ends[0] + margin))}
+            for (low, high), (least, most) in zip(self.enclosure(near), self.enclosure(within), strict=True):
+                if np.any(switching & np.isfinite(high - low) & (high - low > _STIFF * (most - least))):
+                    return True
+        return False
+
+    def _is_ill_posed(self) -> bool:
+        """Whether the growth rate of a plane wave rises as a power of its wavenumber (Hadamard's test)."""
+        form, time = self.form, self.form.time
+        exprs = [expr for block in form.of_kind("equation") for expr in block.residuals]
+        starts = [block for block in form.of_kind("initial") if time in dict(block.place.pinned)]
+        if time is None or len(exprs) != len(form.fields) or not (form.determined and starts):
+            return False
+        if any(dict(block.place.pinned)[time] != form.low[time] for block in starts):
+            return False
+        terms = [(row, jet) for row, expr in enumerate(exprs) for jet in nodes.jets(expr) if not jet.pinned]
+        program = Program([partial_derivative(exprs[row], jet.symbol) for row, jet in terms])
+        known = site_values(form, self.points, places.region_of(form, self.points), None)
+        known |= self.setting.scalars | self._values
+        if any(symbol not in known for symbol in program.inputs):
+            return False
+        with np.errstate(all="ignore"):
+            slopes = np.array([np.broadcast_to(s, len(self.points)) for s in program(known, self.setting.functions)])
+            for axis in form.space:
+                sites = slopes[:, :: len(self.points) // _SITES + 1].T
+                rates = np.array([[self._growth(terms, site, axis, n) for n in _WAVES] for site in sites])
+                first, second = (rates[:, 1:] / rates[:, :-1]).T
+                if ((rates[:, 0] > 1) & (first > 1.3) & (abs(second / first - 1) < 0.2)).mean() > 0.3:
+                    return True
+        return False
+
+    def _growth(self, terms: list[tuple[int, Jet]], slopes: np.ndarray, axis: int, waves: int) -> float:
+        """The largest growth rate, times the time span, of a wave along one axis."""
+        form, time, count = self.form, self.form.time or 0, len(self.form.fields)
+        order, lengths = max(jet.orders[time] for _, jet in terms), form.high - form.low
+        symbol = np.zeros((order + 1, count, count), complex)
+        for (row, jet), slope in zip(terms, slopes, strict=True):
+            if sum(jet.orders) == jet.orders[time] + jet.orders[axis]:
+                factor = (1j * np.pi * waves / lengths[axis]) ** jet.orders[axis] / lengths[time] ** jet.orders[time]
+                symbol[jet.orders[time], row, jet.field] += slope * factor * form.scales.field_scale[jet.field]
+        if not order or not np.isfinite(symbol).all():
+            return 0.0
+        symbol /= np.abs(symbol).max(axis=(0, 2), keepdims=True) + 1e-300
+        left, right = np.eye(order * count, k=count, dtype=complex), np.eye(order * count, dtype=complex)
+        left[-count:], right[-count:, -count:] = -np.hstack(list(symbol[:-1])), symbol[-1]  # the companion pencil
+        roots = linalg.eigvals(left, right)
+        return float(roots.real[(abs(roots) < 1e13) & (roots.real > 1e-3 * abs(roots))].max(initial=0.0))
