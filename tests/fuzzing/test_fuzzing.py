@@ -49,7 +49,7 @@ RULES = {
     "EIGENVALUE": ["eigenvalue a", "eigenvalue a(p); parameter p in <LIST>", "eigenvalue a(p); parameter p in {1, 2}"],
     "END": ["1", "inf", "inf", "-inf", "a", "v", "1 + t", "<GIVEN>", "<E>"],
     "DOMAIN": [
-        *["x in [0, 1]; y in [0, 1]; t in [0, 1]"] * 8,
+        *["x in [0, 1]; y in [0, 1]; t in [0, 1]"] * 14,
         "x in [<END>, <END>]; y in [0, 1]; t in [0, 1]",
         "x in [0, <END>]; y in [0, 1]; t in [0, 1]",
         "x in [0, 1] periodic; y in [-1, <NUMBER>]; t in [0, 1]",
@@ -75,7 +75,7 @@ RULES = {
         "unknown k(x), f(u); U = (u, v)",
     ],
     "EQUATION": [
-        "u_t = <E>; v_t = <E>",
+        *["u_t = <E>; v_t = <E>"] * 4,
         "u_t = div(<GIVEN>*grad(u)) + <E>; v_t = u",
         "u_tt + (k*u_xx)_xx = <E>*delta(<COORDINATE> - <NUMBER>); v_t = 1",
         "min(u_t - u_xx, u - <E>) = 0; v_t = max(<E>, <E>)",
