@@ -25,12 +25,10 @@ def terms_of(weak: WeakForm) -> HiddenTerms:
     return HiddenTerms(weak.form, weak.stated.exprs)
 
 
-def in_space(operator: GalerkinOperator, y: np.ndarray, setting: ParameterValues) -> np.ndarray | float:
+def in_space(operator: GalerkinOperator, y: np.ndarray, setting: ParameterValues) -> np.ndarray:
     """Each element's part of what a steady state hides, as a share of the equations' size."""
-    if not (terms := terms_of(operator.weak)):
-        return 0.0
     inside, bound = operator.space.inside, _bound(operator, np.zeros(1), y[None, None], setting)
-    return terms.missed_in_space(setting, bound, inside.weights, inside.elements)
+    return terms_of(operator.weak).missed_in_space(setting, bound, inside.weights, inside.elements)
 
 
 class WatchfulIntegrator(PastIntegrator):

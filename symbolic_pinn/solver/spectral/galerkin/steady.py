@@ -161,8 +161,11 @@ class Steady:
 
     def indicators(self, system: GalerkinSystem, y: np.ndarray, setting: ParameterValues, target: float) -> Indicators:
         found = system.indicators(NO_TIME, y[None, None], setting, target * self.scales(system, y), _POWER)
-        found.squares += (np.minimum(hidden.in_space(system.operator, y, setting), 1.0) / target) ** 2
-        found.total = math.sqrt(found.squares.sum())
+        if hidden.terms_of(system.weak):
+            if not isinstance(found, Indicators):  # only local refinement can close in on a band
+                raise Unsupported
+            found.squares += (np.minimum(hidden.in_space(system.operator, y, setting), 1.0) / target) ** 2
+            found.total = math.sqrt(found.squares.sum())
         return found
 
     def _on(
