@@ -161,8 +161,10 @@ def require_no_stepping(form: Form, with_data: bool) -> None:
 
 def at_start(form: Form, expr: sympy.Expr) -> sympy.Expr:
     """An expression at the first instant. Memories are empty, and a fractional derivative is as free as a whole one."""
+    if not isinstance(form, ChannelForm):
+        return expr
     replacements = {}
-    for jet in (jet for jet in jets_in(expr) if jet.past and isinstance(form, ChannelForm)):
+    for jet in (jet for jet in jets_in(expr) if jet.past):
         present = form.channels[jet.past - 1].kernel is None or jet.orders[form.time or 0]
         replacements[jet.symbol] = jet._replace(past=0).symbol if present else S.Zero
     return expr.xreplace(replacements)

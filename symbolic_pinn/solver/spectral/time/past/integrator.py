@@ -102,8 +102,8 @@ class PastIntegrator(Integrator):
         if np.ptp(lags := times - moments) <= 8 * np.spacing(np.abs(times).max() + abs(lags[0])):  # a constant delay
             start, length = self.time - lags[0], (times[-2] - self.time) / self.tableau.nodes[-2]
             first = bisect.bisect(breaks, (start + near * length + 64 * math.ulp(abs(start) + lags[0]), math.inf))
-            shares = (((time - start) / length, order) for time, order in breaks[first : first + _TOGETHER])
-            return [(share, order) for share, order in shares if share <= 1 + near]
+            soon = (((time - start) / length, order) for time, order in breaks[first : first + _TOGETHER])
+            return [(share, order) for share, order in soon if share <= 1 + near]
         origin, count = moments[-1], self.tableau.stages + 1
         modes, shares = self.tableau.stages_to_modes @ (moments - origin), near + _GRID
         values = origin + dense.values_at(shares, count) @ modes

@@ -184,7 +184,7 @@ class Memory:
         stage, step = stages[rule.owners], steps[rule.owners]
         table = dense.values_at((oldest[stage, step, None] - rule.lags) / lengths[step, None], count)
         weights = np.zeros((len(rows), *nearest.shape, count))
-        np.add.at(weights, (slice(None), stage, step), np.einsum("rpq,pqm->rpm", rows * rule.weights, table))
+        np.add.at(np.moveaxis(weights, 0, 2), (stage, step), np.einsum("rpq,pqm->prm", rows * rule.weights, table))
         tails = lags.remainder(least, ends[:, 0], ends[:, 1]) * (low == 0)
         weights[:, stages, steps] += tails[..., None] * dense.values_at(oldest[stages, steps] / lengths[steps], count)
         return weights

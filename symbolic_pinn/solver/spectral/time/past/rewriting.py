@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import sympy
 from sympy import S
@@ -59,7 +59,7 @@ class _Rewriter:
             blocks.append(Block("equation", (Jet(index, still).symbol - self(operand),), name=added[-1].name))
         sizes = [form.scales.size(operand) for operand in self.operands]
         parts = {field.name: getattr(form, field.name) for field in fields(Form)}
-        changed = {"blocks": tuple(blocks), "events": tuple(events), "integrals": tuple(integrals)}
+        changed: dict[str, Any] = {"blocks": tuple(blocks), "events": tuple(events), "integrals": tuple(integrals)}
         changed |= {"fields": (*form.fields, *added), "scales": form.scales.extended(sizes)}
         return ChannelForm(**(parts | changed), channels=tuple(self.channels), original=form)
 

@@ -16,6 +16,7 @@ from symbolic_pinn.ir.surfaces import PileUp
 from symbolic_pinn.solver.spectral.budget import SECOND
 from symbolic_pinn.solver.spectral.time import dense
 from symbolic_pinn.solver.spectral.time.integrate import Integrator
+from symbolic_pinn.solver.spectral.time.ode import OdeSystem
 from symbolic_pinn.solver.spectral.time.past.integrator import PastIntegrator
 from symbolic_pinn.solver.spectral.time.stages import Stages
 from symbolic_pinn.solver.spectral.time.switching.crossings import SHARES, Series
@@ -47,6 +48,7 @@ class Crossing(NamedTuple):
 
 class SwitchingIntegrator(PastIntegrator):
     def _begin(self) -> None:
+        assert isinstance(self.system, OdeSystem)
         self.modes = Modes(switches_of(self.system), self.setting, self.time)
         self._crossing: Crossing | None = None
         self._pending: Instant | None = None  # the last switch, until the rates after it are known
