@@ -44,7 +44,8 @@ def initial_state(
     ]
     if any(weak.rates[field] for field in open_):
         _constrain(jacobian, times, state, setting, open_)
-    return State(*(None if each is None else each[: weak.order + 1] for each in state))
+    rows, moved = weak.order + 1, state.sensitivities
+    return State(state.values[:rows], None if moved is None else moved[:rows])
 
 
 def kicked_state(
