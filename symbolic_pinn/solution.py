@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import numbers
 import os
@@ -168,6 +169,9 @@ def solve(
     request.start = _start(model, checkpoint, resume)
     with ExitStack() as cleanup:
         cleanup.enter_context(processes.sharing(distributed))
+        if not gc.get_freeze_count():  # a full collection over torch's and SymPy's objects outlasts a small solve
+            gc.freeze()
+            cleanup.callback(gc.unfreeze)
         if processes.size() > 1:
             processes.require_agreement(facts_of(model, request))
         observers = _observers(progress, cleanup)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -12,12 +13,14 @@ from symbolic_pinn.solver.spectral.space.mesh import Cutter, snapped
 
 _NEXT_DEGREE = 0.4  # the weight of the second highest degree, since by symmetry the highest alone may vanish
 # What two more degrees leave of an element's indicator, as a multiple of its decay over the last two, and in range.
-_LEFT, _LEFT_RANGE = 2.5, (0.3, 1.5)
+_LEFT, _LEFT_RANGE = 2.5, (0.15, 1.5)
 _WIDESPREAD = 0.45  # the share of the domain that is flagged when a higher degree beats more elements
-_SLOW = 0.2  # the decay over two degrees, above which an element may hold a singularity
+_SLOW = 0.15  # the decay over two degrees, above which an element may hold a singularity
+_SLOWEST = 0.65
 _ALSO = 0.3  # an axis is cut too if it has this share of the worst axis's indicator
-_LEANS = 0.6  # how one-sided the unresolved part must be for a cut off the middle
+_LEANS = 0.7  # how one-sided the unresolved part must be for a cut off the middle
 _NEAR = 0.22  # and where that cut lies, as in a geometric mesh
+_LAYER_GAIN, _MOST_LAYERS = 3.0, 4  # by how much a layer of it lowers the error, and how many are cut at once
 _SMALLEST = 1e-11  # an element's size, relative to its position
 
 
@@ -26,7 +29,7 @@ class Indicators:
 
     `squares` is each element's part of the squared error, as a multiple of what is allowed. An element counts with
     its share of the domain to the `power`: 1 gives the L2 norm, and less allows for errors that spread. No
-    element counts with less than `floor`.
+    element counts with less than `floor`. `total` is the error expected after enrichment, `unresolved` that before.
     """
 
     def __init__(
@@ -61,8 +64,11 @@ class Indicators:
         top, before = ((self._energy * (self._depth // 2 == n)).sum(axis=(1, 2)) for n in (0, 1))
         self._decay = np.sqrt(top / (before + 1e-300))
         left = np.clip(_LEFT * self._decay, *_LEFT_RANGE) ** 2
+        if weak.form.time is None:  # the sum of the geometric series, since grading towards a singularity is cheap
+            left /= (1 - np.minimum(self._decay, _SLOWEST)) ** 2
         self._local = self._tails.sum(axis=2) + self._defects
-        self.squares = (self._local * weights).sum(axis=1) * left
+        own = (self._local * weights).sum(axis=1)
+        self.squares, self.unresolved = own * left, math.sqrt(own.sum())
         self.total = math.sqrt(self.squares.sum())
 
     def _face_part(self, times: np.ndarray, states: np.ndarray, inputs: Inputs, allowed: np.ndarray) -> np.ndarray:
@@ -75,13 +81,35 @@ class Indicators:
                 squares[field] += (defect**2).mean(axis=0) * lengths ** (2 * sum(orders)) / allowed[field] ** 2
         return squares * (traces.weights * lengths / space.volumes[traces.elements])
 
-    def _leanings(self) -> np.ndarray:
-        """(elements, axes): 1 or -1 where the defects gather at the high or low end, as at a corner or in a layer."""
+    @cached_property
+    def leanings(self) -> np.ndarray:
+        """(elements, axes): 1 or -1 where the trouble lies at the high or low end, as at a corner or in a layer."""
+        correlations, centres = self._correlations(), self._centres()
+        sides = np.where(np.abs(correlations) > _LEANS, correlations, centres * (np.abs(centres) > _LEANS))
+        return np.sign(sides) * (~self.space.elements.cut & (self._decay > _SLOW))[:, None]
+
+    def _centres(self) -> np.ndarray:
+        """Where the defects gather, from -1 to 1 along each axis."""
         space, traces, mass = self.space, self.space.traces, self._on_faces.sum(axis=0)
         local = (traces.points - space.elements.low[traces.elements]) * space.stretch[traces.elements] - 1
         moments = np.array([np.bincount(traces.elements, mass * column, space.count) for column in local.T]).T
-        centres = moments / (self._defects.sum(axis=1, keepdims=True) + 1e-300)
-        return np.sign(centres) * (np.abs(centres) > _LEANS) * (~space.elements.cut & (self._decay > _SLOW))[:, None]
+        return moments / (self._defects.sum(axis=1, keepdims=True) + 1e-300)
+
+    def _correlations(self) -> np.ndarray:
+        """Of the highest coefficients with those a degree below: trouble at an end makes them keep or flip signs."""
+        space, modes = self.space, self.space.basis.modes
+        index = np.zeros(modes.max(axis=0) + 1, dtype=int)
+        index[*modes.T] = np.arange(len(modes))
+        correlations = np.zeros((space.count, modes.shape[1]))
+        for axis, step in enumerate(np.eye(modes.shape[1], dtype=int)):
+            chosen = np.flatnonzero(modes[:, axis] > 1)
+            upper = self._scaled[..., chosen] * (self._depth[..., chosen] <= 1)
+            lower = self._scaled[..., index[*(modes[chosen] - step).T]] * (self._depth[..., chosen] <= 1)
+            both, first, second = (
+                np.einsum("sefm,sefm->e", *pair) for pair in ((upper, lower), (upper,) * 2, (lower,) * 2)
+            )
+            correlations[:, axis] = both / (np.sqrt(first * second) + 1e-300)
+        return correlations
 
     def flagged(self, goal: float) -> np.ndarray:
         """The fewest elements without which the total would be below `goal` (Dörfler, 1996)."""
@@ -91,14 +119,19 @@ class Indicators:
         return chosen
 
     def widespread(self, flagged: np.ndarray) -> bool:
-        return bool(self.shares[flagged].sum() > _WIDESPREAD)
+        """Whether the error is all over the domain, and not at singularities that large elements happen to touch."""
+        singular = self.squares[self.leanings.any(axis=1)].sum() > self.total**2 / 2 and self.space.count > 1
+        return bool(self.shares[flagged].sum() > _WIDESPREAD and not singular)
 
     def decay(self, flagged: np.ndarray) -> float:
         """The factor by which two more degrees are expected to lower the total."""
         return math.sqrt(np.average(np.minimum(self._decay[flagged], 1.0) ** 2, weights=self.squares[flagged]))
 
-    def cutters(self, flagged: np.ndarray, knots: list[np.ndarray]) -> dict[int, Cutter]:
-        """How to cut the flagged elements' cells: along the axes on which their modes have not decayed."""
+    def cutters(self, flagged: np.ndarray, knots: list[np.ndarray], ahead: bool) -> dict[int, Cutter]:
+        """How to cut the flagged elements' cells: along the axes on which their modes have not decayed.
+
+        With `ahead`, an element at a singularity is graded towards it by several layers at once.
+        """
         elements, mesh, modes = self.space.elements, self.space.elements.mesh, self.space.basis.modes
         parts = modes**2 / np.maximum((modes**2).sum(axis=1, keepdims=True), 1)
         along, sizes = (
@@ -110,7 +143,8 @@ class Indicators:
             mesh.high - mesh.low
         )
         wanted = flagged[:, None] & (along > _ALSO**2 * along.max(axis=1, keepdims=True))
-        sides = self._leanings()
+        sides = self.leanings
+        layers = np.clip(np.log(self.squares + 1e-300) / math.log(_LAYER_GAIN**2), 1, _MOST_LAYERS if ahead else 1)
         return {
             int(elements.cell[element]): _cutter(
                 mesh.lows[elements.cell[element]],
@@ -118,23 +152,32 @@ class Indicators:
                 np.flatnonzero(wanted[element]),
                 sides[element],
                 knots,
+                round(layers[element]) if sides[element][wanted[element]].all() else 1,
             )
             for element in np.argsort(self.squares)
             if wanted[element].any()
         }
 
 
-def _cutter(low: np.ndarray, high: np.ndarray, axes: np.ndarray, sides: np.ndarray, knots: list[np.ndarray]) -> Cutter:
+def _cutter(
+    low: np.ndarray, high: np.ndarray, axes: np.ndarray, sides: np.ndarray, knots: list[np.ndarray], layers: int
+) -> Cutter:
+    """Cuts a cell once along each of the axes, and its part at the `sides` again, to that many `layers`."""
+    parts, cuts = [(low, high)], []
+    for _ in range(layers):
+        (bottom, top), shares = parts[-1], np.where(sides, _NEAR, 0.5)
+        wanted, slack = bottom + (top - bottom) * (0.5 + sides * (0.5 - shares)), (top - bottom) * shares / 2
+        cuts.append({axis: snapped(wanted[axis], slack[axis], knots[axis]) for axis in axes})
+        parts.append((bottom.copy(), top.copy()))
+        for axis, position in cuts[-1].items():
+            parts[-1][int(sides[axis] < 0)][axis] = position
+
     def cutter(bottom: np.ndarray, top: np.ndarray) -> tuple[int, float, bool] | None:
-        whole = [axis for axis in axes if bottom[axis] == low[axis] and top[axis] == high[axis]]
-        if not whole:
-            return None
-        axis = max(whole, key=lambda axis: high[axis] - low[axis])
-        size, share = high[axis] - low[axis], _NEAR if sides[axis] else 0.5
-        return (
-            axis,
-            snapped(low[axis] + size * (0.5 + sides[axis] * (0.5 - share)), size * share / 2, knots[axis]),
-            False,
-        )
+        for (start, end), positions in zip(parts, cuts, strict=False):
+            whole = [axis for axis in axes if bottom[axis] == start[axis] and top[axis] == end[axis]]
+            if whole and (bottom >= start).all() and (top <= end).all():
+                axis = max(whole, key=lambda axis: end[axis] - start[axis])
+                return axis, positions[axis], False
+        return None
 
     return cutter

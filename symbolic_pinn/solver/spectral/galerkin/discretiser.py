@@ -25,7 +25,8 @@ _HIGHEST_ALONE = 16  # for one field on one solid element, which has no faces wi
 _SMOOTH = 0.35  # the decay over two degrees, below which raising them pays
 _MOST_ENTRIES = 1.6e8  # of a matrix and its factors, which keeps a solve under 2 GB
 _CHEAP = 1200  # unknowns, up to which a solve costs little more than its set-up
-_GOAL = 0.4  # a refinement aims at this share of the allowed error, so that the next is some way off
+# A refinement aims at this share of the allowed error: in time, so that the next is some way off.
+_GOAL_IN_TIME, _GOAL_STEADY = 0.4, 0.7
 
 
 class Discretiser:
@@ -42,6 +43,7 @@ class Discretiser:
         first = {1: 5 + 1.2 * digits, 2: 2 + digits, 3: 2 + 0.7 * digits}[weak.dimension]
         self._degree = (degree or min(round(first), 16)) + max(order - 2, 0)
         self._held = degree is not None and weak.form.time is not None
+        self._goal = _GOAL_STEADY if weak.form.time is None else _GOAL_IN_TIME
         self._knots: list[np.ndarray] = []
 
     def first(self, setting: ParameterValues) -> GalerkinOperator:
@@ -91,13 +93,13 @@ class Discretiser:
 
         `coarser` is the mesh to cut, if it is not the operator's own. With `front`, a travelling one is expected.
         """
-        space, flagged = operator.space, indicators.flagged(_GOAL)
+        space, flagged = operator.space, indicators.flagged(self._goal)
         if not flagged.any():
             return None
         raised = space.degree if self._held else self._raised(space, indicators, flagged)
         if raised > space.degree and self._fits(space.count, raised):
             return self.operator(space.elements, raised, space.loads, operator.width)
-        cutters = indicators.cutters(flagged, self._knots)
+        cutters = indicators.cutters(flagged, self._knots, self.weak.form.time is None)
         if front and len(space.elements.mesh) == space.count:
             cutters |= fronts.ahead(space.elements.mesh, flagged)
         if not cutters:
@@ -128,7 +130,7 @@ class Discretiser:
         # In a curved solid, cuts cannot follow a layer along the surface, and polynomials can.
         if not indicators.widespread(flagged) or (decay > _SMOOTH and not (dimension == 3 and len(space.cut))):
             return space.degree
-        needed = 2 * math.ceil(math.log(_GOAL / indicators.total) / math.log(min(decay, _SMOOTH)))
+        needed = 2 * math.ceil(math.log(self._goal / indicators.total) / math.log(min(decay, _SMOOTH)))
         degree = min(space.degree + min(needed, 12 // dimension), highest)
         if space.count * self.weak.fields * math.comb(degree + dimension, dimension) <= _CHEAP:
             return degree

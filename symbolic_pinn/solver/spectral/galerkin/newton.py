@@ -50,7 +50,7 @@ def newton(
     for count in range(_MOST_JACOBIANS):
         if count or solve is None:
             solve = None  # frees the old factors first
-            solve = system.jacobian(NO_TIME, y[None, None], setting).factorise(0.0)
+            solve = system.jacobian(NO_TIME, y[None, None], setting).preconditioner()
             budget.spent += system.factor_sizes[0] / 2
         step, size = correct(y)
         if size <= 1:

@@ -35,7 +35,7 @@ _SENSITIVITY, _MOST_ITERATIONS = 1e-5, 20
 
 @dataclass(frozen=True, eq=False)
 class Equilibrium:
-    """A steady solution. `response` is the size of the answer to a fixed, smooth load."""
+    """A steady solution. `response` is the size of the answer to a fixed, smooth load; see `Indicators` too."""
 
     system: GalerkinSystem
     setting: ParameterValues
@@ -45,6 +45,7 @@ class Equilibrium:
     sensitivities: np.ndarray | None = None
     trouble: str = ""
     reach: float = 1.0
+    unresolved: float = math.inf
 
     @property
     def losses(self) -> Mapping[str, float]:
@@ -103,7 +104,7 @@ class Steady:
             root = self.root(system, y, setting, _NEWTON * target * self.scales(system, y), root.solve)
         if not root.settled:
             return self._failed(system, setting, y)
-        self._last = self._finished(system, setting, root, score, sensitivities)
+        self._last = self._finished(system, setting, root, found, target, sensitivities)
         return self._last
 
     def enriched(self, coarse: Equilibrium, target: float, sensitivities: bool = False) -> Equilibrium | None:
@@ -138,7 +139,7 @@ class Steady:
         mean, deviation = _moments(system, fine.y)
         sizes = np.maximum(np.abs(mean), _LEAST_SCALE * self.form.scales.field_scale)
         gaps = relative_gaps(np.sqrt(unknowns.totals(squares)), deviation, sizes)
-        error, worst = finer_error(gaps.max(), coarse.score, fine.score), int(gaps.argmax())
+        error, worst = finer_error(gaps.max(), coarse.unresolved, fine.unresolved), int(gaps.argmax())
         return ErrorEstimate(
             error, error / tol, self.form.fields[worst].name, system.largest(squares * unknowns.share)[worst]
         )
@@ -174,9 +175,8 @@ class Steady:
         root = self.root(system, y, setting, _NEWTON * target * self.scales(system, y))
         if not root.settled:
             return self._failed(system, setting, y)
-        return self._finished(
-            system, setting, root, target * self.indicators(system, root.y, setting, target).total, sensitivities
-        )
+        found = self.indicators(system, root.y, setting, target)
+        return self._finished(system, setting, root, found, target, sensitivities)
 
     def _failed(self, system: GalerkinSystem, setting: ParameterValues, y: np.ndarray) -> Equilibrium:
         if not (self.budget.trial and self._last) and not self.budget.exhausted:
@@ -184,7 +184,13 @@ class Steady:
         return Equilibrium(system, setting, y, math.inf, math.nan, trouble="Newton's method did not settle", reach=0.0)
 
     def _finished(
-        self, system: GalerkinSystem, setting: ParameterValues, root: Root, score: float, sensitivities: bool
+        self,
+        system: GalerkinSystem,
+        setting: ParameterValues,
+        root: Root,
+        found: Indicators,
+        target: float,
+        sensitivities: bool,
     ) -> Equilibrium:
         unknowns, space = system.unknowns, system.space
         waves = np.random.default_rng(0).uniform(-3, 3, (system.weak.dimension, system.weak.fields))
@@ -194,7 +200,9 @@ class Steady:
         load[: system.operator.distributed] = (tested * (space.mode_degrees <= 2)).ravel()
         response = float(np.linalg.norm(np.sqrt(unknowns.totals(root.solve(load) ** 2)) / self.form.scales.field_scale))
         moved = self._sensitivities(system, setting, root) if sensitivities else None
-        return Equilibrium(system, setting, root.y, score, response, moved)
+        return Equilibrium(
+            system, setting, root.y, target * found.total, response, moved, unresolved=target * found.unresolved
+        )
 
     def _sensitivities(self, system: GalerkinSystem, setting: ParameterValues, root: Root) -> np.ndarray:
         unknowns, tangent = system.unknowns, system.tangent(NO_TIME, root.y[None, None], setting)
@@ -204,7 +212,7 @@ class Steady:
             * setting.layout.sizes(setting.parameters)[:, None]
         )
         moved, mixing = np.zeros_like(weights), Anderson(weights)
-        for _ in range(1 if system.linear else _MOST_ITERATIONS):
+        for _ in range(_MOST_ITERATIONS):
             correction = -root.solve(tangent(moved[None, :, None])[:, 0])
             moved += mixing(correction)
             if np.linalg.norm(correction * weights) <= _SENSITIVITY * np.linalg.norm(moved * weights):

@@ -11,6 +11,8 @@ from symbolic_pinn.solver.spectral.linalg.banded import BandedLU, BandLayout
 from symbolic_pinn.solver.spectral.linalg.dense import DenseLU
 from symbolic_pinn.solver.spectral.linalg.dissection import Dissection, FrontalLU
 
+_LARGE = 1e9  # operations of a factorisation, above which single precision pays for its test
+_INEXACT = 0.25  # the relative error of a solver with which an iteration still converges fast
 _BANDED = 2  # blocks beside the diagonal, up to which a band is the better form
 
 
@@ -108,16 +110,35 @@ class Pencil:
 
     def factorise(self, shift: complex) -> Callable[[np.ndarray], np.ndarray]:
         """The solver for right-hand sides along the last axis."""
+        return self._solver(shift, single=False)
+
+    def preconditioner(self) -> Callable[[np.ndarray], np.ndarray]:
+        """A solver with J_0 that is good enough to iterate with: a large one has factors in single precision."""
+        if not self.pattern.band and self.pattern.work(self.width)[0] > _LARGE:
+            solve = self._solver(0.0, single=True)
+            smooth = solve(self.times(0, self.sizes * np.random.default_rng(0).normal(size=len(self.sizes))) + 1.0)
+            with np.errstate(all="ignore"):
+                missed = np.linalg.norm((solve(self.times(0, smooth)) - smooth) / self.sizes)
+                if missed < _INEXACT * np.linalg.norm(smooth / self.sizes):
+                    return solve
+            del solve  # frees the factors first
+        return self.factorise(0.0)
+
+    def _solver(self, shift: complex, single: bool) -> Callable[[np.ndarray], np.ndarray]:
         pattern = self.pattern
-        blocks = self.blocks[0].astype(type(shift))
-        for order, each in enumerate(self.blocks[1:], 1):
+        blocks = self.blocks[0] if single else self.blocks[0].astype(type(shift))
+        for order, each in enumerate(self.blocks[1:] if shift else (), 1):
             blocks[: len(each)] += shift**order * each
         weights = 1 / (np.abs(blocks[: pattern.count]) @ self.sizes[: self.width] + 1e-300)
-        blocks *= weights[pattern.rows, :, None]
+        scaled = np.empty(blocks.shape, np.float32) if single else blocks
+        blocks = np.multiply(blocks, weights[pattern.rows, :, None], out=scaled)
         inner = BandedLU(pattern.band, blocks) if pattern.band else FrontalLU(pattern.dissection(self.width), blocks)
 
         def solve(sides: np.ndarray) -> np.ndarray:
-            return inner(sides.reshape(-1, *weights.shape) * weights).reshape(sides.shape)
+            weighted = sides.reshape(-1, *weights.shape) * weights
+            if single:
+                return inner(weighted.astype(np.float32)).reshape(sides.shape).astype(float)
+            return inner(weighted).reshape(sides.shape)
 
         return self._bordered(solve, shift) if len(self.columns[0]) else solve
 

@@ -56,6 +56,9 @@ class SeparablePencil:
         sums = self.basis.values + (shifts[:, None] ** np.arange(len(self._masses)) @ self._masses)[..., None]
         return np.reciprocal(sums, out=sums).reshape(len(shifts), -1)
 
+    def preconditioner(self) -> Callable[[np.ndarray], np.ndarray]:
+        return self.factorise(0.0)
+
     def factorise(self, shift: float) -> Callable[[np.ndarray], np.ndarray]:
         inverse = self.inverses(np.array([shift]))[0]
         return lambda sides: self.basis.solve(sides, lambda parts: parts * inverse)

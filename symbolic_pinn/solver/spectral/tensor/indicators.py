@@ -39,7 +39,7 @@ class AxisIndicators:
         squares = bands[:, 0] + _NEXT_BAND**2 * bands[:, 1] + misfits @ allowed**-2
         squares *= np.clip(_LEFT * self.decays, *_LEFT_RANGE) ** 2
         self.errors = np.sqrt(np.maximum(squares, np.nan_to_num(missed + self._within(length)) @ allowed**-2))
-        self.total = math.hypot(*self.errors)
+        self.total = self.unresolved = math.hypot(*self.errors)
 
     def _on_walls(self) -> tuple[np.ndarray, np.ndarray]:
         """(axes, fields) mean squares of the layers that the misfits stand for, and that missed data would cause."""
