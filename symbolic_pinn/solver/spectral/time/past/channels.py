@@ -106,7 +106,7 @@ class ChannelForm(Form):
 def _jumps(form: Form) -> bool:
     """Whether a field with a history may jump: before the start, at it, or at an impulse."""
     stated = [expr for block in form.of_kind("initial") for expr in block.residuals]
-    start = {form.coordinates[form.time or 0].symbol: rounded(form.low[form.time])}
+    start = {form.coordinates[form.time or 0].symbol: rounded(form.coordinates[form.time or 0].low)}
     for expr in stated:
         past = {jet.symbol: history_of(form, jet) for jet in jets_in(expr) if form.fields[jet.field].history}
         if past and expr.xreplace(past).xreplace(start) != 0:
