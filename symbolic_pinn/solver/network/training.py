@@ -36,9 +36,15 @@ _BEHIND = 6.0  # how much dearer work is for the others while one leads
 
 
 class _Way:
-    """A way of training. `handicap` is the work that the others do before it begins."""
+    """A way of training. `handicap` is the work that the others do before it begins.
 
-    def __init__(self, run: Callable[[], Iterable[float | Candidate | None]], handicap: float) -> None:
+    An `unsuited` one, as sines are for a singular solution, never leads and always counts as stagnant.
+    """
+
+    def __init__(
+        self, run: Callable[[], Iterable[float | Candidate | None]], handicap: float, unsuited: bool = False
+    ) -> None:
+        self.unsuited = unsuited
         self.handicap, self.spent, self.next_cost = handicap, 0.0, 0.0
         self.advanced = 0.0  # the work spent when it last finished a window
         self.errors: list[tuple[float, float]] = []  # the work spent, and the error then
@@ -49,14 +55,14 @@ class _Way:
         """The least so far, if that has halved since a third of the work was spent."""
         least = min((error for _, error in self.errors), default=math.inf)
         earlier = min((error for spent, error in self.errors if spent <= self.spent / 3), default=math.inf)
-        return least if least < earlier / 2 else math.inf
+        return least if least < earlier / 2 and not self.unsuited else math.inf
 
     def claim(self, leader: _Way) -> float:
         """The way with the least of this goes next."""
         if self.spent + self.next_cost < 2 * self.advanced:
             return (self.handicap + self.spent) * _ADVANCING
         price = _BEHIND if leader is not self and leader.error < _LEADING else 1.0
-        stagnant = len(self.errors) > 2 and self.error == math.inf
+        stagnant = self.unsuited or (len(self.errors) > 2 and self.error == math.inf)
         return (self.handicap + self.spent + self.next_cost) * max(price, _STAGNANT if stagnant else 1.0)
 
 
@@ -67,13 +73,16 @@ def _ways(task: TrainingProblem) -> Iterator[_Way]:
     wide, deep = (net, None) if net is not None and is_shallow(net) else (None, net)
     settings = (request.network, request.optimizer, request.steps, request.points)
     free = all(setting is None for setting in settings) and not task.has_trained_functions
+    singular = bool(task.clashes or len(task.corners))
     if free and len(model.coordinates) <= MOST_AXES:
-        yield _Way(lambda: shallow(task.fork(), wide), 0.0 if deep is None else SECOND)
+        yield _Way(lambda: shallow(task.fork(), wide), 0.0 if deep is None else SECOND, singular)
     functions = dict(start.functions) if start else None
     yield _Way(lambda: DeepTraining(task.fork(), deep, functions), 0.2 * SECOND * (free and deep is None))
     if free and can_march(model):
         if len(model.coordinates) <= MOST_AXES:
-            yield _Way(lambda: marching(task.fork(), False), (0.1 if len(model.coordinates) == 1 else 1.0) * SECOND)
+            yield _Way(
+                lambda: marching(task.fork(), False), (0.1 if len(model.coordinates) == 1 else 1.0) * SECOND, singular
+            )
         yield _Way(lambda: marching(task.fork(), True), 2 * SECOND)
 
 
