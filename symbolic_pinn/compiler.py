@@ -94,14 +94,10 @@ def _model(text: str, file: str, options: Options, sources: Sources, functions: 
     fields = declarations.read_hints(scope)
 
     finish = Canonicalizer(scope)
-    finished = {
-        "equations": tuple(map(finish.term, equations)),
-        "conditions": tuple(map(finish.term, conditions)),
-        "observations": tuple(map(finish.observation, observations)),
-        "continuous": tuple(finish.expression(quantity, None) for quantity in continuous),
-        "loads": tuple(map(finish.load, loads)),
-        "events": tuple(read_events(scope, finish.expression)),
-    }
+    final_equations, final_conditions = (tuple(map(finish.term, terms)) for terms in (equations, conditions))
+    final_observations = tuple(map(finish.observation, observations))
+    final_continuous = tuple(finish.expression(quantity, None) for quantity in continuous)
+    final_loads, events = tuple(map(finish.load, loads)), tuple(read_events(scope, finish.expression))
     fields = histories.read_histories(scope, fields, finish.expression)
     finish.unknowns.update(
         name for c in scope.coordinates for end in filter(None, c.ends) for name in scope.unknowns_in(end)
@@ -121,7 +117,12 @@ def _model(text: str, file: str, options: Options, sources: Sources, functions: 
         vectors=declarations.named_vectors(scope),
         fixed=tuple((known.coordinates.index(name), value) for name, value in known.fixed.items()),
         scope=scope,
-        **finished,
+        equations=final_equations,
+        conditions=final_conditions,
+        observations=final_observations,
+        continuous=final_continuous,
+        loads=final_loads,
+        events=events,
     )
     model = with_spectrum(model)
     model = windows.sized(model) if model.mapped else model
@@ -135,8 +136,8 @@ def quantity(model: Model, text: str) -> Quantity:
     if model.variants:
         variants = tuple(quantity(cast(Model, variant), text) for variant in model.variants)
         differ = any(each.components != variants[0].components for each in variants)
-        axes = {*variants[0].axes, *(axis for axis, _ in model.variants[0].fixed if differ)}
-        return replace(variants[0], axes=tuple(sorted(axes)), variants=variants)
+        varying = {*variants[0].axes, *(axis for axis, _ in model.variants[0].fixed if differ)}
+        return replace(variants[0], axes=tuple(sorted(varying)), variants=variants)
     scope: Scope = model.scope.fork()
     expand = Expander(scope)
     node = read_derivatives(parse_expression(text), scope.names.coordinates, expand)

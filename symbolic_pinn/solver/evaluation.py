@@ -179,8 +179,8 @@ class Reader:
         if moving := [axis for axis in free if found.moves_along(axis)]:
             pins = (tuple(sorted([*pinned, *((axis, float(at[axis])) for axis in moving)])) for at in times)
             fixed = (replace(integral, place=replace(integral.place, pinned=own)) for own in pins)
-            totals = [self._over(domain, each, at[None], width) for each, at in zip(fixed, times, strict=True)]
-            return np.concatenate(totals)[back.ravel()]
+            parts = [self._over(domain, each, at[None], width) for each, at in zip(fixed, times, strict=True)]
+            return np.concatenate(parts)[back.ravel()]
         features = [found(self.setting.scalars, self.setting.given), *self._sources]
         totals = np.zeros((len(times), width))
         open_, order, pieces = np.arange(len(times)), 8 if len(self.model.space) <= 3 else 4, 1

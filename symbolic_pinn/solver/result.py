@@ -18,13 +18,15 @@ if TYPE_CHECKING:
     from symbolic_pinn.inference import Fit, ParameterVector
 
 
-class SolvedFields(Protocol):
+class Evaluable(Protocol):
+    def jets(self, points: np.ndarray, jets: Sequence[Jet]) -> np.ndarray:
+        """(N, jets) values of unpinned derivatives."""
+
+
+class SolvedFields(Evaluable, Protocol):
     """The solved fields. `kind` names the representation in saved files: "galerkin", "cells" or "deep"."""
 
     kind: str
-
-    def jets(self, points: np.ndarray, jets: Sequence[Jet]) -> np.ndarray:
-        """(N, jets) values of unpinned derivatives."""
 
     def sensitivities(self, points: np.ndarray, jets: Sequence[Jet]) -> np.ndarray:
         """(N, jets, parameters) derivatives of the same with respect to the fitted parameters."""

@@ -62,7 +62,7 @@ class KernelShape:
         """The limits and, in order between them, the kinks, each with its `strength`."""
         low, high = self.entry.low, self.entry.high
         first, last = self.values(low), self.values(high)
-        inner = []
+        inner: list[tuple[sympy.Expr, float | None, bool]] = []
         for kink in sorted(self.kinks, key=lambda kink: (not kink.has(self.c.symbol), self.values(kink).mean())):
             at = self.values(kink)
             # Kinks that move with the point keep their order among themselves, and so do those that rest.

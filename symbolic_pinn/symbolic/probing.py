@@ -14,7 +14,7 @@ from symbolic_pinn.symbolic.expr.atoms import REGION, normal
 from symbolic_pinn.symbolic.expr.program import Function, Program
 from symbolic_pinn.symbolic.features.finder import FeatureFinder, tests_of
 from symbolic_pinn.symbolic.features.found import shares
-from symbolic_pinn.symbolic.model import Model, Place
+from symbolic_pinn.symbolic.model import Context, Model, Place
 from symbolic_pinn.symbolic.tables import known_functions
 
 POINTS = 128
@@ -22,7 +22,7 @@ _SLIVER = 1e-5  # of the domain: a narrower gap between two tests is left for ro
 _MOST_BOXES = 64
 
 # Sampling a shape takes longer than all the checks together, so the passes over one model share their samples.
-_SAMPLED: "WeakKeyDictionary[Model, dict[Place, Sites]]" = WeakKeyDictionary()
+_SAMPLED: "WeakKeyDictionary[Context, dict[Place, Sites]]" = WeakKeyDictionary()
 
 
 def scatter(name: str, count: int) -> np.ndarray:
@@ -34,7 +34,7 @@ def scatter(name: str, count: int) -> np.ndarray:
 class Sites:
     """Points of one place, with normals where it has them."""
 
-    def __init__(self, model: Model, points: np.ndarray, normals: np.ndarray | None = None) -> None:
+    def __init__(self, model: Context, points: np.ndarray, normals: np.ndarray | None = None) -> None:
         self.points, self.normals = points, normals
         self.values: dict[sympy.Basic, Any] = {c.symbol: points[:, axis] for axis, c in enumerate(model.coordinates)}
         if normals is not None:
@@ -48,7 +48,7 @@ class Sites:
 class Probe:
     """Samples a model's places and runs expressions there. A bare equation gets the unit box."""
 
-    def __init__(self, model: Model, functions: Sequence[Function | None] | None = None) -> None:
+    def __init__(self, model: Context, functions: Sequence[Function | None] | None = None) -> None:
         self.model = model
         self.low = np.nan_to_num(model.low, nan=0.0)
         self.high = np.nan_to_num(model.high, nan=1.0)
@@ -63,7 +63,8 @@ class Probe:
     def thorough(self, place: Place) -> Sites:
         """The sites, and some in each narrow part that the tests of the model's places mark off."""
         model, sites = self.model, self.sites(place)
-        tests = [test for term in (*model.equations, *model.conditions) for test in tests_of(term.place)]
+        terms = (*model.equations, *model.conditions) if isinstance(model, Model) else ()
+        tests = [test for term in terms for test in tests_of(term.place)]
         if not tests or model.variants:
             return sites
         found, rng = FeatureFinder(model, tests, place)(), np.random.default_rng(0)

@@ -95,8 +95,10 @@ class Builder:
         shared = [unknowns[-1]]
         for unknown in reversed(unknowns[:-1]):
             if not (unknown.guess or unknown.low or unknown.high):
-                own = {"span": unknown.span, "name": unknown.name, "parameters": unknown.parameters}
-                unknown = replace(shared[-1], **own, unit=shared[-1].unit if unknown.unit is None else unknown.unit)
+                unit = shared[-1].unit if unknown.unit is None else unknown.unit
+                unknown = replace(
+                    shared[-1], span=unknown.span, name=unknown.name, parameters=unknown.parameters, unit=unit
+                )
             shared.append(unknown)
         return [*reversed(shared)]
 

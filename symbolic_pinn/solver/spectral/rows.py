@@ -122,13 +122,11 @@ def _facets(
             # A coefficient may jump at a load too, so each side reads it from just within.
             c = model.coordinates[axis]
             inward = (3e-11 * (c.high - c.low) + 3e-14 * max(-c.low, c.high)) * np.eye(statement.dimension)[axis]
-            sides = [
+            near, far = (
                 side._replace(points=side.points + sign * inward) for side, sign in zip(sides, (-1, 1), strict=True)
-            ]
-            jumps = [Part(kernel, sides[0], -1.0 * on) for kernel, on in zip(statement.jumps, present, strict=True)]
-            yield _block(
-                "facet", Part(statement.interface, sides[1]), Part(statement.interface, sides[0], -1.0), *jumps
             )
+            jumps = [Part(kernel, near, -1.0 * on) for kernel, on in zip(statement.jumps, present, strict=True)]
+            yield _block("facet", Part(statement.interface, far), Part(statement.interface, near, -1.0), *jumps)
     if model.regions:
         near, far = sampler.interfaces(elements, basis)
         free = np.ones(len(near.points), dtype=bool)

@@ -26,9 +26,9 @@ def with_implied_bounds(unknowns: Sequence[Unknown]) -> tuple[Unknown, ...]:
         return tuple(unknowns)
     found = {unknown.name: unknown for unknown in unknowns}
     pairs = [(u.above, u.name) for u in unknowns if u.above] + [(u.name, u.below) for u in unknowns if u.below]
-    for small, large in pairs * len(order):
-        found[large] = replace(found[large], low=max(found[small].low, found[large].low))
-        found[small] = replace(found[small], high=min(found[small].high, found[large].high))
+    for lower, upper in pairs * len(order):
+        found[upper] = replace(found[upper], low=max(found[lower].low, found[upper].low))
+        found[lower] = replace(found[lower], high=min(found[lower].high, found[upper].high))
     for names in pairs:
         small, large = (found[name] for name in names)
         guesses = [u.guess for u in (small, large) if u.guess is not None]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import sympy
@@ -76,7 +77,7 @@ class ModeSelector:
             rows = np.argsort(numbers, kind="stable")
         found = []
         for run in np.split(rows, np.flatnonzero(np.diff(numbers[rows])) + 1):
-            own = observation.take(run).mapped(lambda expr, run=run: self(expr, int(numbers[run[0]])))
+            own = observation.take(run).mapped(partial(self, number=int(numbers[run[0]])))
             found.append(replace(own, points=self.merged(own.points)))
         return found
 

@@ -83,7 +83,7 @@ def _perron_root(gains: np.ndarray) -> float:
     for _ in range(2 * _DENSE):
         vector = np.bincount(rows, gains[rows, columns] * vector[columns], len(gains))
         growth.append(vector.max())
-        vector /= growth[-1] or 1.0
+        vector = vector / (growth[-1] or 1.0)
     return float(np.exp(np.log(growth[_DENSE:]).mean()))
 
 

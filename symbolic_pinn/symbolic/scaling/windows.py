@@ -289,9 +289,13 @@ def _with_guesses(model: Model, marked: Mapping[int, tuple[float, float]]) -> Mo
                     low, high = (
                         (low, high) if unknown.guess is None or not low < unknown.guess < high else (c.high, c.low)
                     )
-                    bound = {"low": max(unknown.low, high)} if side else {"high": min(unknown.high, low)}
+                    least, most = (
+                        (max(unknown.low, high), unknown.high) if side else (unknown.low, min(unknown.high, low))
+                    )
                     inside = unknown.guess is None and unknown.low < at < unknown.high
-                    unknowns[index] = replace(unknown, **bound, guess=float(at) if inside else unknown.guess)
+                    unknowns[index] = replace(
+                        unknown, low=least, high=most, guess=float(at) if inside else unknown.guess
+                    )
             for jet in jets(end) if end is not None and end.is_Symbol else ():
                 if fields[jet.field].guess is None:
                     fields[jet.field] = replace(fields[jet.field], guess=rounded(at))

@@ -109,7 +109,7 @@ def coarsened(operator: GalerkinOperator, y: np.ndarray, allowed: np.ndarray, fl
 def ahead(mesh: Mesh, flagged: np.ndarray) -> dict[int, Cutter]:
     """Cuts for flagged elements that a front enters from a much smaller one: a run of elements of about that size."""
     sizes = np.concatenate([[np.inf], (mesh.highs - mesh.lows)[:, 0], [np.inf]])
-    cutters = {}
+    cutters: dict[int, Cutter] = {}
     for cell in np.flatnonzero(flagged & (sizes[1:-1] > _ENTERED * np.minimum(sizes[:-2], sizes[2:]))).tolist():
         rising = sizes[cell] <= sizes[cell + 2]
         depths = min(sizes[cell], sizes[cell + 2]) * np.cumsum(_WIDENING ** np.arange(1, _RUN + 1))

@@ -71,12 +71,12 @@ class Geometry(Collocator):
         kinds = np.concatenate([kinds, kinds, np.full(len(index) - 2 * count, BOUNDARY)])
         side = np.where((index >= count) & (index < 2 * count), -1.0, 1.0)
         loads = np.zeros((len(positions), len(index)), dtype=bool)
-        for row, axis, position in zip(loads, self._load_axes, positions, strict=True):
-            if axis is not None:
-                reach = 1e-10 * (self.model.high - self.model.low)[axis] + 1e-14 * abs(position)
+        for row, along, position in zip(loads, self._load_axes, positions, strict=True):
+            if along is not None:
+                reach = 1e-10 * (self.model.high - self.model.low)[along] + 1e-14 * abs(position)
                 row[:] = (
-                    (abs(nodes.points[:, axis] - position) <= reach)
-                    & (abs(nodes.normals[:, axis]) > 0.5)
+                    (abs(nodes.points[:, along] - position) <= reach)
+                    & (abs(nodes.normals[:, along]) > 0.5)
                     & (kinds != BOUNDARY)
                 )
                 side[row], kinds[row] = np.sign(nodes.normals[row, axis]), TRANSMISSION

@@ -15,7 +15,7 @@ from symbolic_pinn.solver.spectral.galerkin.geometry import BOUNDARY, TRANSMISSI
 from symbolic_pinn.solver.spectral.galerkin.integrand import Integrand
 from symbolic_pinn.solver.spectral.galerkin.sampling import Components, Inputs, Remembered, Sample
 from symbolic_pinn.solver.spectral.galerkin.space import Space
-from symbolic_pinn.solver.spectral.galerkin.structure import Lumped
+from symbolic_pinn.solver.spectral.galerkin.structure import Line, Lumped
 from symbolic_pinn.solver.spectral.galerkin.tables import BasisTable
 from symbolic_pinn.solver.spectral.galerkin.traces import (
     BoundaryConditions,
@@ -112,7 +112,7 @@ class GalerkinOperator:
         ]
 
     def inputs(self, times: np.ndarray, setting: ParameterValues) -> Inputs:
-        values = {**setting.scalars, VISCOSITY: self.width and self.width * self.weak.speed(setting)}
+        values: Values = {**setting.scalars, VISCOSITY: self.width and self.width * self.weak.speed(setting)}
         if self.form.time is not None:
             values[self.form.coordinates[self.form.time].symbol] = times[:, None]
         return Inputs(values, setting.functions, setting)
@@ -191,8 +191,8 @@ class GalerkinOperator:
             table = space.table(CollocationPoints(point, owner, np.ones(1), normals, np.zeros(1, int)))
             return Rule(table, site_of(weak, space, point, owner, normals), np.ones(1))
         table = space.traces if place.boundary or pins else space.inside
-        normals = None if table is space.inside else full_points(weak, table.normals)
-        chosen = places.selects(self.form, place, full_points(weak, table.points), normals)
+        outward = None if table is space.inside else full_points(weak, table.normals)
+        chosen = places.selects(self.form, place, full_points(weak, table.points), outward)
         chosen &= True if table is space.inside else space.kind == BOUNDARY
         if pins and not chosen.any():
             raise Unsupported
@@ -206,7 +206,9 @@ class GalerkinOperator:
         wanted = Components([*weak.operator.components, *weak.boundary.components])
         for index, time in enumerate(times[:, None]):
             sample = Sample(space, weak.fields, states[:, index, None], self.inputs(time, setting), wanted)
-            parts = [(weak.operator, self.site, space.inside, slice(None), True, weak.structure.equations)]
+            parts: list[tuple[Integrand, Values, BasisTable, slice | np.ndarray, bool | np.ndarray, list[Line]]] = [
+                (weak.operator, self.site, space.inside, slice(None), True, weak.structure.equations)
+            ]
             for each in self.conditions:
                 if isinstance(each, BoundaryConditions):
                     parts.append(

@@ -43,7 +43,7 @@ def _reference_derivative(basis: Basis, orders: Orders) -> np.ndarray:
         (derivative_matrix(basis.degrees[0], n) / norms)[np.ix_(m, m)]
         for n, m in zip(orders, basis.modes.T, strict=True)
     )
-    return math.prod(factors, start=np.ones(1))
+    return math.prod(factors, start=np.ones((1, 1)))
 
 
 class Orthonormal(NamedTuple):
@@ -68,7 +68,7 @@ class Space:
         inside = inside._replace(group=inside.elements)
         self.volumes = np.bincount(inside.elements, inside.weights, self.count)
         self.cut = np.flatnonzero(elements.cut)
-        self._bases = [self._orthonormal(element, inside) for element in self.cut]
+        self._bases = [self._orthonormal(element, inside) for element in self.cut.tolist()]
         self._position = np.cumsum(elements.cut) - 1
         self.degrees = np.full(self.count, self.degree)
         self.degrees[self.cut] = [each.degree for each in self._bases]
@@ -222,7 +222,9 @@ class Space:
             )
             along = (own.mT * weights * ((high - low) * self.stretch[mine] / 2)[..., None, None]) @ theirs
             pairs = enumerate(zip(self.basis.modes.T, other.basis.modes.T, strict=True))
-            matrices = math.prod((along[:, axis, new[:, None], old] for axis, (new, old) in pairs), start=np.ones(1))
+            matrices = math.prod(
+                (along[:, axis, new[:, None], old] for axis, (new, old) in pairs), start=np.ones((1, 1))
+            )
         starts = np.flatnonzero(np.diff(mine, prepend=-1))
 
         def transfer(coefficients: np.ndarray) -> np.ndarray:

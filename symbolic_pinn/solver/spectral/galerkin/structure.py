@@ -68,7 +68,8 @@ def structure_of(form: Form) -> Structure:
     terms = [term for term in nonlocal_terms(form, stated) if term.symbol not in measures]
     symbols = Symbols(form, [term.symbol for term in terms])
     partial = [field for field in form.fields if 0 < len(set(field.axes) & set(form.space)) < len(form.space)]
-    timeless = form.time is not None and any(form.time not in each.axes for each in (*form.fields, *terms))
+    axes = [field.axes for field in form.fields] + [term.axes for term in terms]
+    timeless = form.time is not None and any(form.time not in own for own in axes)
     if (
         partial
         or timeless

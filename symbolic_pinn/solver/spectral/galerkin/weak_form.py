@@ -227,9 +227,9 @@ class WeakForm:
 
     def _penalties(self) -> Iterator[tuple[FaceTerm, sympy.Expr]]:
         evens: dict[tuple[int, int, int], set[int]] = defaultdict(set)
-        for row, (field, rate, orders) in self._coefficients:
-            if any(orders) and sum(orders) % 2 == 0:
-                evens[row, field, rate].add(sum(orders))
+        for row, (field, rate, by_axis) in self._coefficients:
+            if any(by_axis) and sum(by_axis) % 2 == 0:
+                evens[row, field, rate].add(sum(by_axis))
         for key, orders in evens.items():
             top = (-1) ** (max(orders) // 2) * self._principal(*key, max(orders))
             if key == (key[0], key[0], 0) and any(row == key[0] and any(test) for row, test in self.volume_tests):

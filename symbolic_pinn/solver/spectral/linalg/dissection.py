@@ -95,7 +95,8 @@ class FrontalLU:
         self._plan, width = plan, plan.width
         factorise, self._solve = lapack.get_lapack_funcs(("getrf", "getrs"), dtype=blocks.dtype)
         multiply = blas.get_blas_funcs("gemm", dtype=blocks.dtype)
-        self._factors, updates = [], {}
+        self._factors = []
+        updates: dict[int, np.ndarray] = {}
         for index, front in enumerate(plan.fronts):
             sizes = (len(front.own), len(front.rest))
             # Each part is kept transposed, which is the column-major order that LAPACK works on in place.

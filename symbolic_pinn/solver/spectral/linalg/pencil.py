@@ -104,9 +104,8 @@ class Pencil:
     def weighted(self, factors: np.ndarray) -> Pencil:
         """With each J_k times its factor, so that a shift of 1 gives that combination."""
         blocks = [factor * each for factor, each in zip(factors, self.blocks, strict=True)]
-        return Pencil(
-            self.pattern, blocks, *(factors[:, None, None] * each for each in (self.columns, self.rows)), self.sizes
-        )
+        columns, rows = (factors[:, None, None] * each for each in (self.columns, self.rows))
+        return Pencil(self.pattern, blocks, columns, rows, self.sizes)
 
     def factorise(self, shift: complex) -> Callable[[np.ndarray], np.ndarray]:
         """The solver for right-hand sides along the last axis."""

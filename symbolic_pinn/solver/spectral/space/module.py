@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from symbolic_pinn.errors import UsageError
-from symbolic_pinn.solver.result import SolvedFields
+from symbolic_pinn.solver.result import Evaluable
 from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.model import Context
 
@@ -15,7 +15,7 @@ from symbolic_pinn.symbolic.model import Context
 class FieldsModule(torch.nn.Module):
     """From (N, coordinates) to (N, fields)."""
 
-    def __init__(self, model: Context, fields: SolvedFields) -> None:
+    def __init__(self, model: Context, fields: Evaluable) -> None:
         super().__init__()
         self.model, self.fields = model, fields
 

@@ -120,9 +120,8 @@ class RealShift:
     def __call__(self, residual: np.ndarray) -> np.ndarray:
         self._uses += 1
         first = self._factors(residual)
-        return first + self._factors(
-            sum(self._pencil.times(k, mixing @ first) for k, mixing in enumerate(self._mixing, 1))
-        )
+        terms = (self._pencil.times(k, mixing @ first) for k, mixing in enumerate(self._mixing, 1))
+        return first + self._factors(sum(terms, np.zeros_like(first)))
 
     def for_length(self, length: float) -> StageSolver | None:
         if math.isclose(length, self._length, rel_tol=_SAME):

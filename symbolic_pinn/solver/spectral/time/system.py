@@ -87,9 +87,11 @@ class SemiDiscrete(Protocol):
     linear: bool
     constant: bool
     hold: float
-    work: float
     least_ratio: float
     forgets: bool
+
+    @property
+    def work(self) -> float: ...
 
     def restarted(self, target: float) -> SemiDiscrete:
         """The system that another run to this target begins with."""
