@@ -154,6 +154,18 @@ def test_what_does_not_suit_one_element_goes_to_the_general_mesh(text, monkeypat
     assert error(found) < 1e-3
 
 
+@pytest.mark.parametrize("rate", [1e3, 1e9])
+def test_a_fast_exchange_does_not_freeze_the_slow_diffusion(rate):
+    found = solve(
+        SQUARE + f"k = {rate}; s = cos(pi*x)*cos(pi*y); b = 0.09*pi^2; c = b^2/(k + sqrt(k^2 + b^2))\n"
+        "g = s*exp((c - 0.11*pi^2)*t); u = s at t = 0; v = s*(1 + (b + c)/k) at t = 0\n"
+        "u_t = 0.1*laplace(u) - k*(u - v); v_t = 0.01*laplace(v) + k*(u - v)\n"
+        "dn(u) = 0 on boundary; dn(v) = 0 on boundary"
+    )
+    assert found.converged
+    assert error(found) < 1e-4
+
+
 @pytest.mark.parametrize("periodic", [False, True])
 @pytest.mark.parametrize("mirrored", [False, True])
 def test_an_axis_is_orthonormal_and_converts_to_legendre(periodic, mirrored):

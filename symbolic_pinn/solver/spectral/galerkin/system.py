@@ -204,6 +204,9 @@ class GalerkinSystem:
             else np.minimum(_POINTWISE * sizes, np.maximum(_CARRIED * allowed, 1e-4 * sizes))
         )
 
+    def coarsened(self) -> tuple[GalerkinSystem, Transfer] | None:
+        return None
+
     def graded(
         self, time: float, state: np.ndarray, setting: ParameterValues
     ) -> tuple[GalerkinSystem, Transfer] | None:

@@ -15,6 +15,10 @@ from symbolic_pinn.solver.spectral.time.radau import Tableau
 _SYMMETRIC = 1e-9  # the relative asymmetry that is rounding
 _WORST_CONDITION = 1e10  # of the eigenvectors, which strong advection makes near parallel
 _EXACT_CONDITION = 1e4  # up to which a solve needs no iterative refinement
+_CONTRACTS = 0.8  # the factor on the error in one iteration, up to which a preconditioner is trusted
+_MOST_SLOPE = (
+    30.0  # times the inertia; the tableau's eigenvalues are near 6, so no correction is over 6 times too small
+)
 
 Transforms = list[list[np.ndarray | None]]
 
@@ -46,10 +50,35 @@ class Eigenbasis:
 
 
 class SeparablePencil:
-    """The sum of shift^k J_k, where a field's J_k is its entry of `masses[k]`, and J_0 has the axes' matrices too."""
+    """The sum of shift^k J_k, where a field's J_k is its entry of `masses[k]`, and J_0 has the axes' matrices too.
 
-    def __init__(self, basis: Eigenbasis, masses: np.ndarray) -> None:
-        self.basis, self._masses = basis, masses
+    `omitted` bounds the (fields, fields) pointwise slopes that it leaves to an iteration.
+    """
+
+    def __init__(self, basis: Eigenbasis, masses: np.ndarray, omitted: np.ndarray) -> None:
+        self.basis, self._masses, self._omitted = basis, masses, omitted
+
+    def _inertia(self, length: float) -> np.ndarray:
+        return abs(length) ** -np.arange(1.0, len(self._masses)) @ np.abs(self._masses[1:])
+
+    def stiffness(self, length: float) -> float:
+        """The omitted slopes over the inertia in a step of this length; 0 if the part that is kept outweighs them."""
+        if not self._omitted.any():
+            return 0.0
+        signs, inertia = np.sign(length ** -np.arange(1.0, len(self._masses)) @ self._masses[1:]), self._inertia(length)
+        least = ((self.basis.values.real + self._masses[0, :, None]) * signs[:, None]).min(axis=1).clip(min=0)
+        ratios = self._omitted / np.array([inertia + least, inertia])[..., None]
+        contraction, stiffness = np.abs(np.linalg.eigvals(ratios)).max(axis=1)
+        return float(stiffness) if contraction > _CONTRACTS else 0.0
+
+    def for_step(self, length: float) -> SeparablePencil:
+        """A stiff slope that the omitted ones may cancel is capped, or a slow mode would look converged at once."""
+        cap = _MOST_SLOPE * self._inertia(length)
+        if (np.abs(self._masses[0]) <= cap).all() or not self.stiffness(length):
+            return self
+        return SeparablePencil(
+            self.basis, np.vstack([self._masses[0].clip(-cap, cap), self._masses[1:]]), self._omitted
+        )
 
     def inverses(self, shifts: np.ndarray) -> np.ndarray:
         """(shifts, size) reciprocals of the eigenvalues."""

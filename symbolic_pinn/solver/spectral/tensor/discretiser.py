@@ -20,7 +20,9 @@ from symbolic_pinn.solver.spectral.tensor.structure import SeparableForm
 from symbolic_pinn.solver.spectral.tensor.terms import SeparableTerms
 
 _HIGHEST = 150, 400  # the degree past which local refinement is the better way: between walls, and if periodic
-_MOST_UNKNOWNS = 2.5e5  # which keeps a step of the check within a few hundred megabytes
+_MOST_UNKNOWNS = 3e5  # which keeps a step of the check within a few hundred megabytes
+_FILL = 0.85  # the share of them that a rise may aim at, before degrees are rounded up
+_DEAR, _LOWERED = 5000, 0.6  # the unknowns from which a lower degree repays its set-up, if it leaves this share
 _PER_FEATURE = 4.0  # the first degree, times the share of the axis that its narrowest feature spans
 _RISES = 1.2, 1.6  # the least and the largest factor on a degree
 _SLOWEST, _FASTEST = 0.7, 1e-3  # the range of decays over two bands that is extrapolated
@@ -86,7 +88,20 @@ class TensorDiscretiser(Discretiser):
         for axis, error, decay in zip(operator.space.axes, errors, np.clip(decays, _FASTEST, _SLOWEST), strict=True):
             rise = 2 * axis.stride * math.log(goal / max(error, goal)) / math.log(decay) / axis.degree
             degrees.append(axis.degree * (np.clip(1 + rise, *_RISES) if error > goal else 1))
-        return self._of_degrees(degrees)
+        # The limit on the size is tried before it is given up at.
+        present = np.array([axis.degree for axis in operator.space.axes])
+        factors = np.array(degrees) / present
+        excess = math.log(factors.prod() * operator.size / (_FILL * _MOST_UNKNOWNS)) / math.log(factors.prod())
+        return self._of_degrees(
+            (present * np.maximum(factors ** (1 - max(excess, 0)), 1 + 1e-9 * (factors > 1))).tolist()
+        )
+
+    def lowered(self, operator: TensorOperator, needed: Sequence[int]) -> TensorOperator | None:
+        """The operator with a band beyond the degrees that are needed, if that saves enough."""
+        axes = operator.space.axes
+        degrees = [min(n + axis.stride, axis.degree) for n, axis in zip(needed, axes, strict=True)]
+        share = math.prod((n + 1) / (axis.degree + 1) for n, axis in zip(degrees, axes, strict=True))
+        return self._of_degrees(degrees, checking=True) if share < _LOWERED and operator.size > _DEAR else None
 
     def _of_degrees(self, wanted: Sequence[float], checking: bool = False) -> TensorOperator:
         separable, axes = self.separable, []

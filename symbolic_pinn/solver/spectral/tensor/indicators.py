@@ -13,6 +13,7 @@ from symbolic_pinn.solver.spectral.tensor.terms import SeparableTerms
 _NEXT_BAND = 0.4  # the weight of the second highest band, since by symmetry the highest alone may vanish
 # What two more bands leave of an axis's indicator, as a multiple of its decay over the last two, and in range.
 _LEFT, _LEFT_RANGE = 2.5, (0.3, 1.5)
+_NEGLIGIBLE = 0.03  # of the allowed error
 
 
 class AxisIndicators:
@@ -21,6 +22,7 @@ class AxisIndicators:
     `errors` is each axis's part of the error, as a multiple of what is allowed, and `decays` the factor by which its
     modes fall over two bands. It counts the highest modes, the misfits of the conditions, and the response to what
     the modes miss of the pointwise terms and the boundary data, within a step of `length`.
+    Above its `needed` degree an axis's modes are negligible.
     """
 
     def __init__(
@@ -31,9 +33,11 @@ class AxisIndicators:
         energy = (allowed**-2 @ np.einsum("tfm,tfm->fm", own, own) / len(y)).reshape(space.shape)
         energy.flat[0] = 0.0
         others = [tuple(np.delete(np.arange(energy.ndim), index)) for index in range(energy.ndim)]
-        bands = np.array(
-            [np.bincount(axis.depths, energy.sum(rest), 4)[:4] for axis, rest in zip(space.axes, others, strict=True)]
-        )
+        lines = list(zip(space.axes, (energy.sum(rest) for rest in others), strict=True))
+        bands = np.array([np.bincount(axis.depths, line, 4)[:4] for axis, line in lines])
+        self.needed = [
+            int(axis.degrees[np.cumsum(line[::-1])[::-1] > _NEGLIGIBLE**2].max(initial=0)) for axis, line in lines
+        ]
         self.decays = np.sqrt(bands[:, :2].sum(axis=1) / (bands[:, 2:].sum(axis=1) + 1e-300))
         misfits, missed = self._on_walls()
         squares = bands[:, 0] + _NEXT_BAND**2 * bands[:, 1] + misfits @ allowed**-2

@@ -24,6 +24,8 @@ from symbolic_pinn.solver.spectral.time.system import StageSolver, State
 
 _CALLS, _PER_UNKNOWN, _PER_PRODUCT = 5e6, 2e3, 40.0  # the work of an iteration
 _MOST_STORED = 6e7  # coefficients in one run, which keeps it, its check and their output under 2 GB
+_FEWEST_STEPS = 20  # that any method takes
+_STIFF = {1: 30.0, 2: 450.0, 3: 4500.0}  # 15, which an iteration copes with, times the general mesh's cost for a step
 _ROUNDING = 1e-13  # of an initial value
 _SMOOTH = 0.1  # the decay over two bands that is expected of initial values
 
@@ -37,6 +39,8 @@ class TensorSystem(GalerkinSystem):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.hold, self._stored = 1.0, 0
+        self._needed: list[int] | None = None
+        self._pencil: SeparablePencil | None = None
         self._missed = np.zeros(self.weak.dimension)  # of the initial values, as a multiple of the tolerance
         self._shaken: tuple[ParameterValues | None, np.ndarray, list[SeparableTerms]] = (None, np.zeros(0), [])
 
@@ -49,8 +53,13 @@ class TensorSystem(GalerkinSystem):
         return _SeparableJacobian(self.operator)
 
     def restarted(self, target: float) -> GalerkinSystem:
-        operator = self.discretiser.resolving(self.operator)
-        return self if operator is self.operator else self._new(operator)
+        start = self._origin or self
+        operator = self.discretiser.resolving(start.operator)
+        return start if operator is start.operator else self._new(operator)
+
+    @cached_property
+    def _enriched(self) -> GalerkinSystem:
+        return self._new(self.discretiser.enriched((self._origin or self).operator))
 
     def initial(self, time: float, setting: ParameterValues, sensitivities: bool) -> State:
         initial, weak, order = self._initial, self.weak, self.weak.order
@@ -76,11 +85,11 @@ class TensorSystem(GalerkinSystem):
         """Initial values are resolved to a share of their own spread, since a faint ripple may grow."""
         if math.hypot(*self._missed) <= 1:
             return None
-        return self._finer(self.discretiser.raised(self.operator, self._missed, np.full_like(self._missed, _SMOOTH)))
+        return self._moved(self.discretiser.raised(self.operator, self._missed, np.full_like(self._missed, _SMOOTH)))
 
-    def _finer(self, operator: TensorOperator) -> tuple[GalerkinSystem, Transfer]:
+    def _moved(self, operator: TensorOperator, lowered: bool = False) -> tuple[GalerkinSystem, Transfer]:
         system = TensorSystem(self.discretiser, operator, self._initial)
-        system._stored = self._stored
+        system._stored, system._origin = self._stored, self._origin or (self if lowered else None)
         return system, system.transfer_from(self)
 
     def transfer_from(self, other: GalerkinSystem) -> Transfer:
@@ -94,8 +103,8 @@ class TensorSystem(GalerkinSystem):
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, tableau: Tableau, length: float
     ) -> StageSolver:
         middle = slice(tableau.stages // 2, tableau.stages // 2 + 1)
-        pencil = self.jacobian(times[middle], jets[:, middle], setting)
-        return SeparableStages(pencil, tableau, length, self.operator.separable.exact)
+        self._pencil = pencil = self.jacobian(times[middle], jets[:, middle], setting)
+        return SeparableStages(pencil.for_step(length), tableau, length, self.operator.separable.exact)
 
     def tangent(
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues
@@ -124,12 +133,28 @@ class TensorSystem(GalerkinSystem):
     ) -> tuple[float, tuple[GalerkinSystem, Transfer] | None]:
         some = [len(times) // 2, len(times) - 1]
         found = AxisIndicators(self.operator.terms(setting), times[some], jets[0, some], allowed, float(np.ptp(times)))
-        if found.total > 1 and adapt:
-            return found.total, self._finer(self.discretiser.finer(self.operator, found))
+        if found.total > 1 and (adapt or self._origin):
+            return found.total, self._moved(self.discretiser.finer(self.operator, found))
+        self._needed = found.needed if self.operator.terms(setting).relaxes else None
         self._stored += (len(times) + 1) * self.weak.fields * len(self.partition.modes)
-        if self._stored > _MOST_STORED:
+        if self._stored > _MOST_STORED or self._is_stiff(jets[:, -1], math.copysign(1.0, times[-1] - times[0])):
             raise Unsupported
         return found.total, None
+
+    def coarsened(self) -> tuple[GalerkinSystem, Transfer] | None:
+        """A start that clashes with the walls needs a high degree only until its layers have spread."""
+        lower = self._needed and self.discretiser.lowered(self.operator, self._needed)
+        return self._moved(lower, lowered=True) if lower else None
+
+    def _is_stiff(self, state: np.ndarray, sign: float) -> bool:
+        """Whether the iteration needs steps so much shorter than accuracy does that an exact Jacobian would pay."""
+        if self._pencil is None or self.operator.separable.exact:
+            return False
+        spread, rates = np.linalg.norm(state[:2].reshape(2, self.weak.fields, -1)[..., 1:], axis=2)
+        pace = np.nanmax(
+            rates / spread, initial=_FEWEST_STEPS / self.form.scales.lengths[self.form.time], where=spread > 0
+        )
+        return bool(self._pencil.stiffness(sign / pace) ** (1 / self.weak.order) > _STIFF[self.weak.dimension])
 
     def pointwise_error(self, modes: np.ndarray, allowed: np.ndarray) -> float:
         return 0.0
@@ -140,5 +165,4 @@ class _SeparableJacobian:
         self.operator = operator
 
     def __call__(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues) -> SeparablePencil:
-        terms = self.operator.terms(setting)
-        return SeparablePencil(terms.eigenbasis, terms.diagonal(time, state[0]))
+        return self.operator.terms(setting).pencil(time, state[0])

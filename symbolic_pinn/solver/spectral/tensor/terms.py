@@ -10,7 +10,7 @@ import numpy as np
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.galerkin.integrand import Integrand
 from symbolic_pinn.solver.spectral.scheme import Unsupported
-from symbolic_pinn.solver.spectral.tensor.diagonalisation import Eigenbasis
+from symbolic_pinn.solver.spectral.tensor.diagonalisation import Eigenbasis, SeparablePencil
 from symbolic_pinn.solver.spectral.tensor.space import GridTable, TensorSpace, along, along_axes
 from symbolic_pinn.solver.spectral.tensor.structure import FaceCondition, SeparableForm
 
@@ -50,6 +50,7 @@ class SeparableTerms:
         self._loaded = [wall for wall in self.walls if wall.condition.data]
         given = [wall.condition.data for wall in self._loaded] + [weak.volume] * (not weak.volume.components)
         self._steady = all(each.steady for each in given if each)
+        self.relaxes = self._steady and separable.exact and weak.parabolic  # so that no new detail ever arises
         self._load: tuple[bytes | None, np.ndarray | None] = (None, None)
 
     def _wall(self, face: FaceCondition, value: float, slope: float) -> Wall:
@@ -124,12 +125,14 @@ class SeparableTerms:
             total += given
         return total.reshape(len(times), -1)
 
-    def diagonal(self, time: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """(orders + 1, fields): each field's own masses, with its other terms' mean slope at a (1, size) state."""
-        found, volume = np.diagonal(self.masses, axis1=1, axis2=2).copy(), self.weak.volume
-        if volume.components:
-            means = self.evaluate(volume.derivatives, self.space.inside, time, y)[0] @ self.space.inside.shares
-            for (index, c, _), mean in zip(volume.partials, means, strict=True):
-                if c.field == self.separable.rows[index] and not any(c.orders) and np.isfinite(mean):
-                    found[0, c.field] += mean
-        return found
+    def pencil(self, time: np.ndarray, y: np.ndarray) -> SeparablePencil:
+        """The separable part of the Jacobian at a (1, size) state, with each field's mean slope by its own value."""
+        masses, volume, grid = np.diagonal(self.masses, axis1=1, axis2=2).copy(), self.weak.volume, self.space.inside
+        omitted = np.abs(self.masses[0] - np.diag(masses[0]))
+        slopes = self.evaluate(volume.derivatives, grid, time, y)[0] if volume.components else ()
+        for (index, c, _), values in zip(volume.partials, slopes, strict=True):
+            if not any(c.orders) and np.isfinite(mean := values @ grid.shares):
+                row = self.separable.rows[index]
+                masses[0, row] += (kept := mean * (row == c.field))
+                omitted[row, c.field] += np.abs(values - kept).max()
+        return SeparablePencil(self.eigenbasis, masses, omitted)

@@ -157,6 +157,8 @@ class Integrator:
         self.length = length if 0.9 < factor < system.hold else length * factor
         self.length = max(self.length, length * _STRETCH) if cut_short else self.length
         self._accept(end, jets, modes, size)
+        if self.time != self.schedule.end and (coarser := self.system.coarsened()):
+            self._switch(*coarser)
         if self.time == self._stops[-1]:
             self._stops.pop()
             self._arrive()

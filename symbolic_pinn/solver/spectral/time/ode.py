@@ -59,6 +59,9 @@ class OdeSystem:
     def pointwise_error(self, modes: np.ndarray, allowed: np.ndarray) -> float:
         return 0.0
 
+    def coarsened(self) -> None:
+        return None
+
     def graded(self, time: float, state: np.ndarray, setting: ParameterValues) -> None:
         return None
 

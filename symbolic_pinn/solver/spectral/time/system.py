@@ -105,6 +105,9 @@ class SemiDiscrete(Protocol):
     def mollified(self, time: float, state: np.ndarray, setting: ParameterValues) -> np.ndarray:
         """The state with its jumps in space smoothed out, where the equations need that."""
 
+    def coarsened(self) -> Finer | None:
+        """A cheaper system for the steps after the one that `refined` last judged, if this one is now wasteful."""
+
     def enriched(self) -> SemiDiscrete:
         """The same elements with a higher degree."""
 
