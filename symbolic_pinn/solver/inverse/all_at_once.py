@@ -16,16 +16,16 @@ import numpy as np
 from symbolic_pinn import inference
 from symbolic_pinn.solver.inverse.predictions import Predictor, drift, noise_of
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.spectral.adaptivity import adapt, refined
-from symbolic_pinn.solver.spectral.discretisation import Discretisation
-from symbolic_pinn.solver.spectral.guess import balanced, first_guess
+from symbolic_pinn.solver.spectral.least_squares.adaptivity import adapt, refined
+from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretisation
+from symbolic_pinn.solver.spectral.least_squares.guess import balanced, first_guess
+from symbolic_pinn.solver.spectral.least_squares.newton import Newton
+from symbolic_pinn.solver.spectral.least_squares.options import NewtonOptions, Solved
+from symbolic_pinn.solver.spectral.least_squares.refinement import Marks
+from symbolic_pinn.solver.spectral.least_squares.trajectory import Trajectory
 from symbolic_pinn.solver.spectral.linalg.multifrontal import Factor
-from symbolic_pinn.solver.spectral.newton import Newton
-from symbolic_pinn.solver.spectral.options import NewtonOptions, Solved
-from symbolic_pinn.solver.spectral.refinement import Marks
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.mesh import Mesh
-from symbolic_pinn.solver.spectral.trajectory import Trajectory
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 
 _STEEPEST = 3.0  # the prior's slope of a field, as a multiple of its typical one

@@ -14,13 +14,13 @@ from symbolic_pinn.solver.inverse.bands import with_open_modes
 from symbolic_pinn.solver.inverse.predictions import Predictor, drift, noise_of
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.result import SolveResult
-from symbolic_pinn.solver.spectral.discretisation import Discretisation
-from symbolic_pinn.solver.spectral.forward import enriched
-from symbolic_pinn.solver.spectral.least_squares import LeastSquares
-from symbolic_pinn.solver.spectral.newton import Newton
+from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretisation
+from symbolic_pinn.solver.spectral.least_squares.forward import enriched
+from symbolic_pinn.solver.spectral.least_squares.newton import Newton
+from symbolic_pinn.solver.spectral.least_squares.scheme import LeastSquares
+from symbolic_pinn.solver.spectral.least_squares.trajectory import Trajectory, finished
 from symbolic_pinn.solver.spectral.scheme import Pair
 from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
-from symbolic_pinn.solver.spectral.trajectory import Trajectory, finished
 from symbolic_pinn.solver.spectral.verdict import converge
 
 

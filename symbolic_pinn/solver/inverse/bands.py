@@ -15,8 +15,8 @@ from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.inverse.all_at_once import AllAtOnce
 from symbolic_pinn.solver.inverse.predictions import drift
 from symbolic_pinn.solver.result import SolveResult
-from symbolic_pinn.solver.spectral.newton import Newton
-from symbolic_pinn.solver.spectral.options import NewtonOptions
+from symbolic_pinn.solver.spectral.least_squares.newton import Newton
+from symbolic_pinn.solver.spectral.least_squares.options import NewtonOptions
 from symbolic_pinn.solver.spectral.space.fields import SpectralFields
 from symbolic_pinn.solver.spectral.space.mesh import Mesh
 

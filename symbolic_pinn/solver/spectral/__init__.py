@@ -1,4 +1,4 @@
-"""The default network: frozen Legendre features on an adaptive tree of cells, with only the output layer solved for."""
+"""The spectral-element solver: Galerkin in space and Radau in time, or else least squares over all coordinates."""
 
 from symbolic_pinn.solver.spectral.space.fields import SpectralFields
 

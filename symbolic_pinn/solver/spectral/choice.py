@@ -13,14 +13,15 @@ from symbolic_pinn.ir.obstacles import obstacles_of, penalised
 from symbolic_pinn.solver.result import SolveResult
 from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
 from symbolic_pinn.solver.spectral.budget import Budget
-from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.galerkin.discretiser import Discretiser
 from symbolic_pinn.solver.spectral.galerkin.steady import Steady
 from symbolic_pinn.solver.spectral.galerkin.system import GalerkinSystem
 from symbolic_pinn.solver.spectral.galerkin.weak_form import WeakForm
 from symbolic_pinn.solver.spectral.kernels.fields import kernels_of
 from symbolic_pinn.solver.spectral.kernels.system import with_kernels
-from symbolic_pinn.solver.spectral.least_squares import LeastSquares
+from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretisation
+from symbolic_pinn.solver.spectral.least_squares.scheme import LeastSquares
+from symbolic_pinn.solver.spectral.least_squares.statement import Statement
 from symbolic_pinn.solver.spectral.modes.scheme import LowestModes
 from symbolic_pinn.solver.spectral.modes.shapes import one_mode
 from symbolic_pinn.solver.spectral.obstacles.boundary import BoundaryContact
@@ -28,7 +29,6 @@ from symbolic_pinn.solver.spectral.obstacles.newton import ContactStages, Steady
 from symbolic_pinn.solver.spectral.obstacles.system import ContactSystem, without_obstacles
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
 from symbolic_pinn.solver.spectral.space.fields import SpectralFields
-from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.solver.spectral.tensor.discretiser import TensorDiscretiser
 from symbolic_pinn.solver.spectral.tensor.system import TensorSystem
 from symbolic_pinn.solver.spectral.time.evolution import Evolution

@@ -23,11 +23,11 @@ from symbolic_pinn.solver.kernels import ParameterValues, given_functions
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
 from symbolic_pinn.solver.spectral.budget import Budget
 from symbolic_pinn.solver.spectral.choice import schemes, with_best_scheme
-from symbolic_pinn.solver.spectral.discretisation import Discretisation
+from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretisation
+from symbolic_pinn.solver.spectral.least_squares.statement import Statement
 from symbolic_pinn.solver.spectral.linalg.threads import one_thread
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
 from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
-from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.solver.spectral.time.past.channels import remembers
 from symbolic_pinn.solver.spectral.undefined import Undefined
 from symbolic_pinn.solver.spectral.verdict import solve_forward

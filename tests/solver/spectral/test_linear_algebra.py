@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from symbolic_pinn import compiler
 from symbolic_pinn.ir.build import build
 from symbolic_pinn.solver.result import SolveOptions
-from symbolic_pinn.solver.spectral.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.driver import Driver
-from symbolic_pinn.solver.spectral.guess import first_guess
-from symbolic_pinn.solver.spectral.iterate import Iterate
+from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretisation
+from symbolic_pinn.solver.spectral.least_squares.guess import first_guess
+from symbolic_pinn.solver.spectral.least_squares.iterate import Iterate
+from symbolic_pinn.solver.spectral.least_squares.options import NewtonOptions
+from symbolic_pinn.solver.spectral.least_squares.statement import Statement
 from symbolic_pinn.solver.spectral.linalg.cholesky import GramFactor
 from symbolic_pinn.solver.spectral.linalg.multifrontal import EliminationTree, Factor
-from symbolic_pinn.solver.spectral.options import NewtonOptions
 from symbolic_pinn.solver.spectral.space.basis import BasisValues, basis_of
-from symbolic_pinn.solver.spectral.statement import Statement
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
 

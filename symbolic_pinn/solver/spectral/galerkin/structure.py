@@ -12,14 +12,12 @@ import sympy
 from symbolic_pinn.errors import Span
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.nonlocal_terms import PointValue, SpaceIntegral, nonlocal_terms
-from symbolic_pinn.solver.kernels import site_values
 from symbolic_pinn.solver.spectral.galerkin.integrand import Symbols
+from symbolic_pinn.solver.spectral.measures import is_measure, measure
 from symbolic_pinn.solver.spectral.scheme import Unsupported
-from symbolic_pinn.solver.spectral.statement import is_measure
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.algebra import choose
 from symbolic_pinn.symbolic.expr.atoms import Jet
-from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Place
 
 _PROBES = 32  # points that tell whether a pinned place lies on the boundary
@@ -108,13 +106,8 @@ def structure_of(form: Form) -> Structure:
 
 def _measures(form: Form) -> dict[sympy.Symbol, sympy.Expr]:
     """The values of integrals that hold no field, such as the volume under a mean."""
-    found, space = {}, {form.coordinates[axis].symbol for axis in form.space}
-    for term in form.nonlocal_terms:
-        if isinstance(term, SpaceIntegral) and term.operand.free_symbols <= space and is_measure(term.operand):
-            rule = places.spatial_rule(form, term.place, 16, 2)
-            values = Program([term.operand])(site_values(form, rule.points, 0, None))[0]
-            found[term.symbol] = sympy.Rational(float((rule.weights * values).sum()))
-    return found
+    integrals = (term for term in form.nonlocal_terms if isinstance(term, SpaceIntegral))
+    return {t.symbol: measure(form, t.operand, t.place) for t in integrals if is_measure(form, t.operand)}
 
 
 def _whole(equations: Sequence[Line]) -> list[Line]:

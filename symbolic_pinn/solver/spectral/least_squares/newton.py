@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.spectral import indicators
-from symbolic_pinn.solver.spectral.iterate import Iterate
+from symbolic_pinn.solver.spectral.least_squares import indicators
+from symbolic_pinn.solver.spectral.least_squares.iterate import Iterate
+from symbolic_pinn.solver.spectral.least_squares.options import Solved
 from symbolic_pinn.solver.spectral.linalg.cholesky import GramFactor
-from symbolic_pinn.solver.spectral.options import Solved
 from symbolic_pinn.solver.spectral.undefined import Undefined
 
 

@@ -9,16 +9,16 @@ from functools import cached_property
 import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.spectral import rows
-from symbolic_pinn.solver.spectral.assembly import Assembly
 from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
 from symbolic_pinn.solver.spectral.budget import Budget
+from symbolic_pinn.solver.spectral.least_squares import rows
+from symbolic_pinn.solver.spectral.least_squares.assembly import Assembly
+from symbolic_pinn.solver.spectral.least_squares.design import Design
+from symbolic_pinn.solver.spectral.least_squares.statement import Statement
 from symbolic_pinn.solver.spectral.space.basis import Basis, basis_of
 from symbolic_pinn.solver.spectral.space.collocation import Collocator
-from symbolic_pinn.solver.spectral.space.design import Design
 from symbolic_pinn.solver.spectral.space.fields import Elements, Slab, SpectralFields
 from symbolic_pinn.solver.spectral.space.mesh import Mesh
-from symbolic_pinn.solver.spectral.statement import Statement
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Place
 

@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from symbolic_pinn.solver.spectral.adaptivity import Bounds, adapt
-from symbolic_pinn.solver.spectral.discretisation import Discretisation
-from symbolic_pinn.solver.spectral.guess import first_guess
-from symbolic_pinn.solver.spectral.options import NewtonOptions, Solved
-from symbolic_pinn.solver.spectral.refinement import Marks, tails
+from symbolic_pinn.solver.spectral.least_squares.adaptivity import Bounds, adapt
+from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretisation
+from symbolic_pinn.solver.spectral.least_squares.guess import first_guess
+from symbolic_pinn.solver.spectral.least_squares.options import NewtonOptions, Solved
+from symbolic_pinn.solver.spectral.least_squares.refinement import Marks, tails
+from symbolic_pinn.solver.spectral.least_squares.trajectory import Trajectory, after, light, stuck
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.fields import Slab
 from symbolic_pinn.solver.spectral.space.mesh import Mesh, snapped
-from symbolic_pinn.solver.spectral.trajectory import Trajectory, after, light, stuck
 from symbolic_pinn.solver.spectral.undefined import Undefined
 
 _ROOM = 256  # cells in a slab of a linear ODE; any other slab is one cell long

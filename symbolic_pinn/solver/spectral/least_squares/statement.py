@@ -15,10 +15,10 @@ from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.blocks import Block
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.nonlocal_terms import NonlocalTerm, PointValue, SpaceIntegral, nonlocal_terms
-from symbolic_pinn.solver.kernels import Kernel, site_values
+from symbolic_pinn.solver.kernels import Kernel
 from symbolic_pinn.solver.spectral.hidden import HiddenTerms
+from symbolic_pinn.solver.spectral.measures import is_measure, measure
 from symbolic_pinn.solver.spectral.time.past.channels import require_no_stepping
-from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import Jet, jets_in
 from symbolic_pinn.symbolic.model import Place
 
@@ -40,14 +40,6 @@ class Total:
     field: int
     integrand: Kernel
     place: Place
-
-
-def is_measure(expr: sympy.Expr) -> bool:
-    """Whether an integrand is smooth enough to be summed once and for all, as the volume under a mean is."""
-    return all(
-        node.is_Atom or node.is_Mul or isinstance(node, sympy.sin) or (node.is_Pow and node.exp == 2)
-        for node in sympy.preorder_traversal(expr)
-    )
 
 
 class Statement:
@@ -99,12 +91,8 @@ class Statement:
                 "of first or even order in space, and its conditions alone must fix the fields",
                 fix='make each missing condition an unknown, or pass method="network"',
             )
-        elif operand.free_symbols <= {self.model.coordinates[a].symbol for a in self.model.space} and is_measure(
-            operand
-        ):
-            rule = places.spatial_rule(self.model, place, 16, 2)
-            values = self.kernel([operand]).program(site_values(self.model, rule.points, 0, None))[0]
-            self._stand_ins[entry.symbol] = sympy.Rational(float((rule.weights * values).sum()))
+        elif is_measure(self.model, operand):
+            self._stand_ins[entry.symbol] = measure(self.model, operand, place)
         else:
             self.added.append((entry.operand, place))
             self.totals.append(Total(self._add_field(entry.symbol, entry.axes), self.kernel([operand]), place))

@@ -10,12 +10,12 @@ import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral import scheme
-from symbolic_pinn.solver.spectral.discretisation import Discretisation
-from symbolic_pinn.solver.spectral.forward import enriched, solve_fields
-from symbolic_pinn.solver.spectral.options import NewtonOptions, Spread
+from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretisation
+from symbolic_pinn.solver.spectral.least_squares.forward import enriched, solve_fields
+from symbolic_pinn.solver.spectral.least_squares.options import NewtonOptions, Spread
+from symbolic_pinn.solver.spectral.least_squares.trajectory import Trajectory
 from symbolic_pinn.solver.spectral.scheme import ErrorEstimate, Pair, relative_gaps
 from symbolic_pinn.solver.spectral.space.fields import Slab
-from symbolic_pinn.solver.spectral.trajectory import Trajectory
 from symbolic_pinn.symbolic.model import Place
 
 _SINGULAR = 1e10  # the inverse of a least singular value that is zero but for rounding

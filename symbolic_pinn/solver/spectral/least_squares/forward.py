@@ -8,16 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from symbolic_pinn.solver.spectral.adaptivity import adapt
-from symbolic_pinn.solver.spectral.discretisation import Discretisation
-from symbolic_pinn.solver.spectral.guess import first_guess
-from symbolic_pinn.solver.spectral.marching import marched
-from symbolic_pinn.solver.spectral.newton import Newton
-from symbolic_pinn.solver.spectral.options import NewtonOptions, Solved
+from symbolic_pinn.solver.spectral.least_squares.adaptivity import adapt
+from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretisation
+from symbolic_pinn.solver.spectral.least_squares.guess import first_guess
+from symbolic_pinn.solver.spectral.least_squares.marching import marched
+from symbolic_pinn.solver.spectral.least_squares.newton import Newton
+from symbolic_pinn.solver.spectral.least_squares.options import NewtonOptions, Solved
+from symbolic_pinn.solver.spectral.least_squares.trajectory import Trajectory, after, finished, light
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.fields import Slab
 from symbolic_pinn.solver.spectral.space.mesh import Mesh
-from symbolic_pinn.solver.spectral.trajectory import Trajectory, after, finished, light
 from symbolic_pinn.solver.spectral.undefined import Undefined
 
 _STRETCH = 1000.0  # how many times smaller the domain starts in a continuation

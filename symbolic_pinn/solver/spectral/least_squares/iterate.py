@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from symbolic_pinn.solver.spectral.assembly import Linearisation, PartAtPoints
-from symbolic_pinn.solver.spectral.discretisation import Discretisation
+from symbolic_pinn.solver.spectral.least_squares.assembly import Linearisation, PartAtPoints
+from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretisation
+from symbolic_pinn.solver.spectral.least_squares.options import NewtonOptions
 from symbolic_pinn.solver.spectral.linalg.cholesky import GramFactor
 from symbolic_pinn.solver.spectral.linalg.multifrontal import Factor
-from symbolic_pinn.solver.spectral.options import NewtonOptions
 from symbolic_pinn.solver.spectral.space.fields import Slab
 
 _LARGE = 1e8  # operations of a factorisation, above which normal equations pay

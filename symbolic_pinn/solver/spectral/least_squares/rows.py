@@ -11,10 +11,10 @@ import numpy as np
 
 from symbolic_pinn.errors import Span
 from symbolic_pinn.solver.kernels import Kernel
+from symbolic_pinn.solver.spectral.least_squares.statement import Requirement, Statement, Total
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.collocation import CollocationPoints, Collocator
 from symbolic_pinn.solver.spectral.space.fields import Elements
-from symbolic_pinn.solver.spectral.statement import Requirement, Statement, Total
 from symbolic_pinn.symbolic.model import Context
 
 

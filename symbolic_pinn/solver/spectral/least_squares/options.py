@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.spectral.discretisation import Stage
+from symbolic_pinn.solver.spectral.least_squares.discretisation import Stage
 from symbolic_pinn.solver.spectral.space.fields import Slab
 from symbolic_pinn.solver.spectral.undefined import Undefined
 
@@ -72,7 +72,7 @@ class Solved:
     smooth: bool  # whether every step was taken whole
     undefined: Undefined | None = None  # the first non-finite value that a trial step met
 
-    # See hazards.py.
+    # See indicators.py.
     slack: float = 0.0
     leak: float = 0.0
     backward: bool = False

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symbolic_pinn.solver.spectral.discretisation import Discretisation
-from symbolic_pinn.solver.spectral.newton import Newton
-from symbolic_pinn.solver.spectral.options import NewtonOptions, Solved
-from symbolic_pinn.solver.spectral.refinement import Marks
+from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretisation
+from symbolic_pinn.solver.spectral.least_squares.newton import Newton
+from symbolic_pinn.solver.spectral.least_squares.options import NewtonOptions, Solved
+from symbolic_pinn.solver.spectral.least_squares.refinement import Marks
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.fields import Slab
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from symbolic_pinn.solver.evaluation import Reader
 from symbolic_pinn.solver.kernels import ParameterValues, site_values
-from symbolic_pinn.solver.spectral.discretisation import Discretisation
-from symbolic_pinn.solver.spectral.iterate import Iterate, rest_state
-from symbolic_pinn.solver.spectral.newton import Newton
-from symbolic_pinn.solver.spectral.options import NewtonOptions
+from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretisation
+from symbolic_pinn.solver.spectral.least_squares.iterate import Iterate, rest_state
+from symbolic_pinn.solver.spectral.least_squares.newton import Newton
+from symbolic_pinn.solver.spectral.least_squares.options import NewtonOptions
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
 from symbolic_pinn.solver.spectral.space.mesh import Mesh
