@@ -10,6 +10,7 @@ REQUIREMENTS = {
     "scimba": [["torch==2.13.0"], ["scimba==1.4.1", "jax"]],
     "jinns": [["jinns==1.10.2"]],
     "deepxde": [["torch==2.13.0"], ["deepxde==1.15.0"]],
+    "general": [["ngsolve==6.2.2608", "py-pde==0.59.0", "casadi", "lmfit", "scipy"]],
 }
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "symbolic-pinn" / "peers"
 
