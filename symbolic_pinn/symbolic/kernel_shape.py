@@ -17,7 +17,7 @@ from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.nodes import find
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Context, LineIntegral
-from symbolic_pinn.symbolic.probing import Probe, Sites
+from symbolic_pinn.symbolic.probing import SiteEvaluator, Sites
 
 DISTANCE = sympy.Symbol("@d", real=True)
 _SAMPLES = 17
@@ -33,7 +33,7 @@ class KernelShape:
         self.context, self.entry, self.c = context, entry, context.coordinates[entry.axis]
         low, high = np.nan_to_num(context.low, nan=0.0), np.nan_to_num(context.high, nan=1.0)
         share = (np.arange(_SAMPLES) + 0.37) / _SAMPLES
-        self._probe, self._sites = Probe(context), Sites(context, low + (high - low) * share[:, None])
+        self._probe, self._sites = SiteEvaluator(context), Sites(context, low + (high - low) * share[:, None])
         self._length = high[entry.axis] - low[entry.axis]
 
     def values(self, expr: sympy.Expr, distance: float = 0.0) -> np.ndarray:

@@ -22,7 +22,7 @@ _SLIVER = 1e-5  # of the domain: a narrower gap between two tests is left for ro
 _MOST_BOXES = 64
 
 # Sampling a shape takes longer than all the checks together, so the passes over one model share their samples.
-_SAMPLED: "WeakKeyDictionary[Context, dict[Place, Sites]]" = WeakKeyDictionary()
+_SAMPLED: "WeakKeyDictionary[Model, dict[Place, Sites]]" = WeakKeyDictionary()
 
 
 def scatter(name: str, count: int) -> np.ndarray:
@@ -45,14 +45,32 @@ class Sites:
         return len(self.points)
 
 
-class Probe:
-    """Samples a model's places and runs expressions there. A bare equation gets the unit box."""
+class SiteEvaluator:
+    """Runs expressions at sites, with stand-ins for what is not known yet."""
 
     def __init__(self, model: Context, functions: Sequence[Function | None] | None = None) -> None:
+        self._functions = [f or _arbitrary for f in functions or known_functions(model)]
+
+    def run(self, program: Program, sites: Sites, given: Mapping[sympy.Basic, Any] | None = None) -> np.ndarray:
+        """One row for each expression. Symbols without a value take arbitrary positive ones, alike at every point."""
+        values = {**sites.values, **(given or {})}
+        for symbol in program.inputs:
+            if symbol not in values:
+                values[symbol] = np.float64(0.5 + zlib.crc32(symbol.name.encode()) / 2**33)
+        rows = np.empty((len(program.outputs), len(sites)))
+        for row, result in zip(rows, program(values, self._functions), strict=True):
+            row[:] = result
+        return rows
+
+
+class Probe(SiteEvaluator):
+    """Samples a model's places and runs expressions there. A bare equation gets the unit box."""
+
+    def __init__(self, model: Model, functions: Sequence[Function | None] | None = None) -> None:
+        super().__init__(model, functions)
         self.model = model
         self.low = np.nan_to_num(model.low, nan=0.0)
         self.high = np.nan_to_num(model.high, nan=1.0)
-        self._functions = [f or _arbitrary for f in functions or known_functions(model)]
         self._sites = _SAMPLED.setdefault(model, {})
 
     def sites(self, place: Place) -> Sites:
@@ -63,8 +81,7 @@ class Probe:
     def thorough(self, place: Place) -> Sites:
         """The sites, and some in each narrow part that the tests of the model's places mark off."""
         model, sites = self.model, self.sites(place)
-        terms = (*model.equations, *model.conditions) if isinstance(model, Model) else ()
-        tests = [test for term in terms for test in tests_of(term.place)]
+        tests = [test for term in (*model.equations, *model.conditions) for test in tests_of(term.place)]
         if not tests or model.variants:
             return sites
         found, rng = FeatureFinder(model, tests, place)(), np.random.default_rng(0)
@@ -84,17 +101,6 @@ class Probe:
         for axis, value in place.pinned:
             points[:, axis] = value
         return Sites(model, points)
-
-    def run(self, program: Program, sites: Sites, given: Mapping[sympy.Basic, Any] | None = None) -> np.ndarray:
-        """One row for each expression. Symbols without a value take arbitrary positive ones, alike at every point."""
-        values = {**sites.values, **(given or {})}
-        for symbol in program.inputs:
-            if symbol not in values:
-                values[symbol] = np.float64(0.5 + zlib.crc32(symbol.name.encode()) / 2**33)
-        rows = np.empty((len(program.outputs), len(sites)))
-        for row, result in zip(rows, program(values, self._functions), strict=True):
-            row[:] = result
-        return rows
 
 
 def _arbitrary(orders: Sequence[int], *arguments: Any) -> np.float64:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues, Values
+from symbolic_pinn.solver.spectral.galerkin.fluxes import PENALTY
 from symbolic_pinn.solver.spectral.galerkin.geometry import BOUNDARY, TRANSMISSION, in_space
 from symbolic_pinn.solver.spectral.galerkin.integrand import Integrand
 from symbolic_pinn.solver.spectral.galerkin.sampling import Components, Inputs, Remembered, Sample
@@ -25,7 +26,7 @@ from symbolic_pinn.solver.spectral.galerkin.traces import (
     full_points,
     site_of,
 )
-from symbolic_pinn.solver.spectral.galerkin.weak_form import PENALTY, VISCOSITY, WeakForm
+from symbolic_pinn.solver.spectral.galerkin.weak_form import VISCOSITY, WeakForm
 from symbolic_pinn.solver.spectral.scheme import Unsupported
 from symbolic_pinn.solver.spectral.space.collocation import CollocationPoints
 from symbolic_pinn.solver.spectral.time.system import Unknowns

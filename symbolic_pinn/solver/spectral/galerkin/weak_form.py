@@ -1,19 +1,10 @@
-"""The weak form, derived from the equations by Green's formula.
-
-Each equation is tested on each element as it stands. Integrating its linearisation by parts and back again adds a
-term on the element's boundary for every derivative that a field lacks there beside its numerical trace: the mean of
-both sides within the domain, and on the boundary the nearest value that meets the conditions. This is the
-weighted-residual form of discontinuous Galerkin methods (Brezzi, Cockburn, Marini and Süli, 2006). Even orders get
-the symmetric interior penalty (Arnold, 1982), and odd ones Rusanov's dissipation, so a divergence is conserved.
-"""
+"""The weak form, derived from the equations: their terms within the elements, on faces and on the boundary."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cached_property
-from itertools import combinations_with_replacement, permutations, product
-from typing import NamedTuple
+from itertools import product
 
 import numpy as np
 import sympy
@@ -21,35 +12,23 @@ from sympy import S
 
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.kernels import ParameterValues, site_values
+from symbolic_pinn.solver.spectral.galerkin.coefficients import Coefficients, sign_of
+from symbolic_pinn.solver.spectral.galerkin.fluxes import HIGHEST_ORDER, FaceTerm, green, penalties, upwinding
 from symbolic_pinn.solver.spectral.galerkin.integrand import Component, Integrand, Orders
 from symbolic_pinn.solver.spectral.galerkin.structure import Line, jet_symbol, structure_of
 from symbolic_pinn.solver.spectral.scheme import Unsupported
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr import atoms
-from symbolic_pinn.symbolic.expr.algebra import apply, power
+from symbolic_pinn.symbolic.expr.algebra import apply
 from symbolic_pinn.symbolic.expr.calculus import total_derivative
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Place
 
-PENALTY = sympy.Symbol("@penalty", real=True)  # the constant of the element's inverse trace inequality, per length
 VISCOSITY = sympy.Symbol("@viscosity", real=True)  # the vanishing diffusivity that spreads a shock
 _SAFETY, _MIXED_SAFETY = (
     1,
     4,
 )  # on the penalty, for a Laplacian and for mixed derivatives; more would stiffen a pressure
-_HIGHEST_ORDER = 6
-
-
-class FaceTerm(NamedTuple):
-    """`coefficient` times the defect of `component`, against the derivative `test` of an equation's test function.
-
-    A `shared` coefficient is averaged over the two sides of a face.
-    """
-
-    equation: int
-    test: Orders
-    component: Component
-    shared: bool
 
 
 class WeakForm:
@@ -64,17 +43,17 @@ class WeakForm:
         self.dimension, self.fields = len(form.space), len(symbols.distributed)
         self._coordinates = [coordinate.symbol for coordinate in form.coordinates]
         self.stated = self.operator = Integrand(symbols, [form.volume * line.expr for line in self.structure.equations])
-        self._coefficients = {(row, component): expr for row, component, expr in self.operator.partials}
+        self._linear = Coefficients(self.operator)
         self.conditions = list(self.structure.conditions)
         self.viscous, self._speeds = self._forms_shocks(), Program([])
         self._fastest: tuple[ParameterValues | None, float] = (None, 0.0)
         if self.viscous:
             self._add_viscosity()
-        self._coefficients = {(row, component): expr for row, component, expr in self.operator.partials}
-        if max(sum(component.orders) for _, component in self._coefficients) > _HIGHEST_ORDER:
+        self._linear = Coefficients(self.operator)
+        if max(sum(component.orders) for _, component in self._linear.table) > HIGHEST_ORDER:
             raise Unsupported
-        self.cauchy = sorted({(c.field, c.rate, q) for _, c in self._coefficients for q in range(sum(c.orders))})
-        plain = all(sum(c.orders) == max(c.orders) <= 2 for _, c in self._coefficients)
+        self.cauchy = sorted({(c.field, c.rate, q) for _, c in self._linear.table for q in range(sum(c.orders))})
+        plain = all(sum(c.orders) == max(c.orders) <= 2 for _, c in self._linear.table)
         self.safety = _SAFETY if plain else _MIXED_SAFETY
         self._split_volume()
         self._gather_faces()
@@ -115,7 +94,7 @@ class WeakForm:
         """Whether each field but a multiplier has a derivative of even order along every axis, and none higher."""
 
         def has_even_order(field: int) -> bool:
-            own = [c.orders for row, c in self._coefficients if row == c.field == field]
+            own = [c.orders for row, c in self._linear.table if row == c.field == field]
             top = max(map(sum, own), default=0)
             return (
                 top > 0
@@ -152,132 +131,31 @@ class WeakForm:
         }
         self.uniform = [
             (row, component)
-            for (row, component), expr in self._coefficients.items()
+            for (row, component), expr in self._linear.table.items()
             if varying.isdisjoint(expr.free_symbols)
             and not self.symbols.has_unknowns(expr)
             and self.operator.components[component] not in switched
         ]
-        self.uniform_coefficients = Integrand(self.symbols, [self._coefficients[key] for key in self.uniform])
+        self.uniform_coefficients = Integrand(self.symbols, [self._linear.table[key] for key in self.uniform])
         zeros: list[dict[sympy.Symbol, sympy.Expr]] = [{} for _ in range(self.fields)]
         for row, component in self.uniform:
             zeros[row][self.operator.components[component]] = S.Zero
-        rest = {(row, self._orders(())): self.operator.exprs[row].xreplace(zero) for row, zero in enumerate(zeros)}
+        rest = {
+            (row, self._linear.orders(())): self.operator.exprs[row].xreplace(zero) for row, zero in enumerate(zeros)
+        }
         rest = {test: expr for test, expr in rest.items() if expr != 0} | self._degenerate()
         self.volume_tests, self.volume = list(rest), Integrand(self.symbols, list(rest.values()))
 
     def _gather_faces(self) -> None:
         parts: dict[FaceTerm, list[sympy.Expr]] = defaultdict(list)
-        for term, expr in (*self._green(), *self._penalties(), *self._upwinding()):
+        for term, expr in (
+            *green(self._linear),
+            *penalties(self._linear, self.safety, self.volume_tests),
+            *upwinding(self._linear, self.structure.multipliers),
+        ):
             parts[term].append(expr)
         sums = {term: total for term, exprs in parts.items() if (total := sympy.Add(*exprs)) != 0}
         self.face_terms, self.face = list(sums), Integrand(self.symbols, list(sums.values()))
-
-    def _normal(self, axis: int) -> sympy.Symbol:
-        return atoms.normal(self.form.space[axis])
-
-    def _orders(self, axes: tuple[int, ...]) -> Orders:
-        return tuple(axes.count(axis) for axis in range(self.dimension))
-
-    def _along(self, expr: sympy.Expr, axis: int) -> sympy.Expr:
-        """The derivative along an axis of space, over which scalars do not vary."""
-        found = total_derivative(expr, self.form.space[axis], self._coordinates)
-        jets = [
-            jet
-            for jet in atoms.jets_in(found)
-            if jet.field in self.symbols.lumped and jet.orders[self.form.space[axis]]
-        ]
-        return found.xreplace({jet.symbol: S.Zero for jet in jets}) if jets else found
-
-    def _green(self) -> Iterator[tuple[FaceTerm, sympy.Expr]]:
-        """Moves one derivative after another from the field to the test function, in every order alike."""
-        for (row, component), coefficient in self._coefficients.items():
-            axes = tuple(axis for axis, order in enumerate(component.orders) for _ in range(order))
-            sequences = sorted(set(permutations(axes)))
-            for sequence in sequences:
-                tests: dict[tuple[int, ...], sympy.Expr] = {(): coefficient / len(sequences)}
-                for position, axis in enumerate(sequence, 1):
-                    defect = component._replace(orders=self._orders(sequence[position:]))
-                    for moved, expr in tests.items():
-                        yield FaceTerm(row, self._orders(moved), defect, False), self._normal(axis) * expr
-                    if position < len(sequence):
-                        following: dict[tuple[int, ...], sympy.Expr] = defaultdict(lambda: S.Zero)
-                        for moved, expr in tests.items():
-                            following[moved] -= self._along(expr, axis)
-                            following[tuple(sorted((*moved, axis)))] -= expr
-                        tests = {moved: expr for moved, expr in following.items() if expr != 0}
-
-    def _principal(self, row: int, field: int, rate: int, order: int) -> sympy.Expr:
-        """The coefficient of the derivative of this order along the normal."""
-        return sympy.Add(
-            *(
-                self._coefficients[key] * sympy.Mul(*map(self._normal, axes))
-                for axes in combinations_with_replacement(range(self.dimension), order)
-                if (key := (row, Component(field, rate, self._orders(axes)))) in self._coefficients
-            )
-        )
-
-    def _on_jumps(
-        self, row: int, field: int, rate: int, order: int, size: sympy.Expr
-    ) -> Iterator[tuple[FaceTerm, sympy.Expr]]:
-        """Penalises the jumps of the derivatives below half of an order. A jump is minus twice a defect."""
-        for lower in range((order + 1) // 2):
-            for axes in combinations_with_replacement(range(self.dimension), lower):
-                term = FaceTerm(row, self._orders(axes), Component(field, rate, self._orders(axes)), True)
-                yield term, -2 * size * PENALTY ** (order - 2 * lower - 1)
-
-    def _penalties(self) -> Iterator[tuple[FaceTerm, sympy.Expr]]:
-        evens: dict[tuple[int, int, int], set[int]] = defaultdict(set)
-        for row, (field, rate, by_axis) in self._coefficients:
-            if any(by_axis) and sum(by_axis) % 2 == 0:
-                evens[row, field, rate].add(sum(by_axis))
-        for key, orders in evens.items():
-            top = (-1) ** (max(orders) // 2) * self._principal(*key, max(orders))
-            if key == (key[0], key[0], 0) and any(row == key[0] and any(test) for row, test in self.volume_tests):
-                top = _sign(self._mass(key[0], key[0])) * _abs(top)
-            for order in sorted(orders):
-                size = top if order == max(orders) else _sign(top) * _abs(self._principal(*key, order))
-                yield from self._on_jumps(*key, order, self.safety * size)
-
-    def _mass(self, row: int, field: int) -> sympy.Expr:
-        return self._coefficients.get((row, Component(field, 1, (0,) * self.dimension)), S.Zero)
-
-    def _is_first_order(self, field: int) -> bool:
-        return self._mass(field, field) != 0 and not any(
-            c.field == field and self.symbols.order(c.rate) > 1 for _, c in self._coefficients
-        )
-
-    def _speed(self, field: int) -> sympy.Expr:
-        """A bound on the speeds of the waves that carry a field, which no change of the fields' units alters."""
-        squares = [
-            _abs(coupling / (self._mass(field, field) * self._mass(other, other)))
-            for other in range(self.fields)
-            if other != field and self._is_first_order(other)
-            if (coupling := self._principal(field, other, 0, 1) * self._principal(other, field, 0, 1)) != 0
-        ]
-        own = self._principal(field, field, 0, 1) / self._mass(field, field)
-        return power(sympy.Add(own**2, *squares), S.Half) if squares else _abs(own)
-
-    def _upwinding(self) -> Iterator[tuple[FaceTerm, sympy.Expr]]:
-        speeds = {field: self._speed(field) for field in range(self.fields) if self._is_first_order(field)}
-        for row in range(self.fields):
-            if row not in speeds:
-                if (diffusion := self._principal(row, row, 0, 2)) != 0 and not any(
-                    self.structure.symbols.rate(j) for j in atoms.jets_in(self.operator.exprs[row])
-                ):
-                    yield from self._on_jumps(
-                        row, row, 0, 1, -_sign(diffusion) * _abs(self._principal(row, row, 0, 1)) / 2
-                    )
-                continue
-            for field, speed in speeds.items():
-                yield from self._on_jumps(row, field, 0, 1, self._mass(row, field) * speed / 2)
-            for order in range(3, _HIGHEST_ORDER, 2):
-                if (dispersion := self._principal(row, row, 0, order)) != 0:
-                    yield from self._on_jumps(row, row, 0, order, _sign(self._mass(row, row)) * _abs(dispersion) / 2)
-            for flux in range(self.fields):  # diffusion written as a first-order system
-                law = self._coefficients.get((flux, Component(flux, 0, (0,) * self.dimension)))
-                if law is not None and flux not in speeds and flux not in self.structure.multipliers:
-                    coupling = self._principal(row, flux, 0, 1) * self._principal(flux, row, 0, 1)
-                    yield from self._on_jumps(row, row, 0, 2, _sign(self._mass(row, row)) * _abs(coupling / law))
 
     def _forms_shocks(self) -> bool:
         """Whether the equations are a nonlinear first-order system on a line, whose solution may not stay smooth."""
@@ -295,12 +173,14 @@ class WeakForm:
     def _add_viscosity(self) -> None:
         """Diffuses the conserved quantities, which selects the entropy solution."""
         slopes = [jet_symbol(self.symbols, field, 0, (1,)) for field in range(self.fields)]
-        moving = [field for field in range(self.fields) if self._speed(field) != 0]
-        self._speeds = Program([self._speed(field).xreplace({self._normal(0): S.One}) for field in moving])
+        moving = [field for field in range(self.fields) if self._linear.speed(field) != 0]
+        self._speeds = Program(
+            [self._linear.speed(field).xreplace({self._linear.normal(0): S.One}) for field in moving]
+        )
         exprs = list(self.operator.exprs)
         for row in moving:
-            gradient = sympy.Add(*(self._mass(row, field) * slope for field, slope in enumerate(slopes)))
-            exprs[row] -= VISCOSITY * self._along(gradient, 0)
+            gradient = sympy.Add(*(self._linear.mass(row, field) * slope for field, slope in enumerate(slopes)))
+            exprs[row] -= VISCOSITY * self._linear.along(gradient, 0)
         self.operator = Integrand(self.symbols, exprs)
         if not self.form.coordinates[self.form.space[0]].periodic:
             self.conditions += [Line(slopes[field], Place(boundary=True)) for field in moving]
@@ -328,12 +208,12 @@ class WeakForm:
         """
         fluxes = {}
         for row, axis in product(range(self.fields), range(self.dimension)):
-            value, slope = (jet_symbol(self.symbols, row, 0, self._orders((axis,) * order)) for order in (0, 1))
-            diffusion = self._coefficients.get((row, Component(row, 0, self._orders((axis, axis)))), S.Zero)
-            mass = self._mass(row, row)
+            value, slope = (jet_symbol(self.symbols, row, 0, self._linear.orders((axis,) * order)) for order in (0, 1))
+            diffusion = self._linear.table.get((row, Component(row, 0, self._linear.orders((axis, axis)))), S.Zero)
+            mass = self._linear.mass(row, row)
             if value in diffusion.free_symbols and mass != 0 and diffusion.xreplace({value: S.Zero}) == 0:
-                excess = apply(sympy.Max, _sign(mass) * diffusion, S.Zero)
-                fluxes[row, self._orders((axis,))] = 2 * _sign(mass) * excess * slope
+                excess = apply(sympy.Max, sign_of(mass) * diffusion, S.Zero)
+                fluxes[row, self._linear.orders((axis,))] = 2 * sign_of(mass) * excess * slope
         return fluxes
 
     def _boundary(self) -> tuple[Integrand, list[int]]:
@@ -365,11 +245,3 @@ class WeakForm:
 
 def _tests(place: Place) -> list[sympy.Basic]:
     return [place.where, *(test for other in place.without for test in _tests(other))]
-
-
-def _abs(expr: sympy.Expr) -> sympy.Expr:
-    return abs(expr) if expr.is_Number else apply(sympy.Abs, expr)
-
-
-def _sign(expr: sympy.Expr) -> sympy.Expr:
-    return sympy.sign(expr) if expr.is_Number else apply(sympy.sign, expr)

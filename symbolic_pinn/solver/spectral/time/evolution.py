@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from itertools import groupby
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.kernels import ParameterValues
@@ -17,15 +15,15 @@ from symbolic_pinn.solver.spectral import scheme
 from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
 from symbolic_pinn.solver.spectral.budget import SECOND, Budget
 from symbolic_pinn.solver.spectral.scheme import ErrorEstimate, Pair, far_apart, finer_error, relative_gaps
-from symbolic_pinn.solver.spectral.space.basis import gauss
-from symbolic_pinn.solver.spectral.space.solution import GalerkinFields
 from symbolic_pinn.solver.spectral.time.amplification import Disturbance, amplified, phases_of
+from symbolic_pinn.solver.spectral.time.comparison import differences
 from symbolic_pinn.solver.spectral.time.control import Accuracy
-from symbolic_pinn.solver.spectral.time.integrate import Integrator, Schedule, Step
+from symbolic_pinn.solver.spectral.time.integrate import Integrator, Schedule
 from symbolic_pinn.solver.spectral.time.kinds import integrator_for
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
 from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm
 from symbolic_pinn.solver.spectral.time.radau import radau
+from symbolic_pinn.solver.spectral.time.run import Run
 from symbolic_pinn.solver.spectral.time.system import SemiDiscrete
 
 _FINER = 8.0  # how much tighter the check's time steps are
@@ -41,76 +39,7 @@ _CHAOTIC = 15.0  # the logarithm of an amplification that a missed tolerance is 
 _TIGHT, _DEAR = 1e-9, 1.0 * SECOND  # the target, or the work, from which on it is
 _SEEDED = 3e-3  # runs that grew from their own rounding errors differ by more, though maybe by less than tol
 _LOST_TRACK = 0.3  # the relative difference of two runs that have nothing more in common
-_SLIVER = 1e-4  # the share of the span up to which two runs' jumps are taken for the same
 _LOST = 1e-10  # a field that has fallen to this share of its peak was no longer followed
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """A finished integration, as an approximation."""
-
-    integrator: Integrator
-
-    @property
-    def setting(self) -> ParameterValues:
-        return self.integrator.setting
-
-    @property
-    def steps(self) -> list[Step]:
-        return self.integrator.steps
-
-    @property
-    def trouble(self) -> str:
-        return self.integrator.trouble
-
-    @property
-    def reach(self) -> float:
-        return min(self.integrator.reach, 1 - 1e-16 * bool(self.trouble))
-
-    @property
-    def losses(self) -> Mapping[str, float]:
-        return {"pde": self.score**2}
-
-    def fields(self) -> GalerkinFields:
-        return self._fields
-
-    @cached_property
-    def _fields(self) -> GalerkinFields:
-        return self.integrator.fields()
-
-    @cached_property
-    def shares(self) -> np.ndarray:
-        """Each step's share of the span."""
-        return np.array([abs(step.end - step.start) for step in self.steps]) / self.integrator.span
-
-    @cached_property
-    def score(self) -> float:
-        return math.sqrt(self.shares @ np.array([step.error for step in self.steps]) ** 2)
-
-    @cached_property
-    def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each field's mean and standard deviation."""
-        means, squares = [], []
-        for step in self.steps:
-            unknowns = step.system.unknowns
-            means.append(mean := unknowns.totals(unknowns.unit * step.modes[0]))
-            about = (step.modes[0] - mean[unknowns.field] * unknowns.unit) ** 2 + (step.modes[1:] ** 2).sum(axis=0)
-            squares.append(unknowns.totals(about))
-        mean = self.shares @ means
-        return mean, np.sqrt(self.shares @ (np.array(squares) + (np.array(means) - mean) ** 2))
-
-    @cached_property
-    def growth(self) -> np.ndarray:
-        """The logarithm of the factor by which a perturbation may grow in each step."""
-        found, done = [], 0
-        for _, members in groupby(self.steps, key=lambda step: id(step.system)):
-            steps = list(members)
-            starts, ends = np.array([step[:2] for step in steps]).T
-            tableau, states = self.integrator.tableau, np.stack([step.middle for step in steps], axis=1)
-            times = starts + tableau.nodes[tableau.stages // 2] * (ends - starts)
-            own, done = slice(done, done + len(steps)), done + len(steps)
-            found.append(self.integrator.growth(own, times, states, 1 / (ends - starts)) * abs(ends - starts))
-        return np.concatenate(found)
 
 
 class Evolution:
@@ -224,7 +153,7 @@ class Evolution:
         imbalance = [max(step.system.imbalance(step.modes[0]) for step in run.steps[-3:]) for run in (coarse, fine)]
         if imbalance[1] > max(tol, 0.7 * imbalance[0]):
             return ErrorEstimate(math.inf, 30.0, flaw=scheme.UNBALANCED)
-        squares, point, times, local = self._differences(coarse, fine)
+        squares, point, times, local = differences(self.form, self.axis, self.start, self.end, coarse, fine)
         mean, deviation = fine.moments
         sizes = np.maximum(np.abs(mean), 1e-2 * self.form.scales.field_scale * (self._noise(fine) > deviation))
         gaps = relative_gaps(np.sqrt(squares), deviation, sizes + 1e-300)[: len(fine.setting.model.fields)]
@@ -342,40 +271,3 @@ class Evolution:
             if load.axis == self.axis and abs(nearest - time) <= 1e-9 * abs(self.end - self.start):
                 impulses.setdefault(nearest, []).append(index)
         return Schedule(self.axis, self.start, self.end, breaks, knots, impulses)
-
-    def _differences(self, coarse: Run, fine: Run) -> tuple[np.ndarray, ...]:
-        """Each field's mean squared difference, and a point near which it is largest; then its course in time."""
-        sign, (nodes, weights) = math.copysign(1.0, self.end - self.start), gauss(fine.integrator.tableau.stages + 1)
-        course = []
-        edges = sign * np.unique([sign * step.end for step in (*coarse.steps, *fine.steps)] + [sign * self.start])
-        transfer = lru_cache(maxsize=1)(lambda new, old: new.transfer_from(old))
-        middles = sign * (edges[1:] + edges[:-1]) / 2
-        indices = [np.searchsorted([sign * step.end for step in run.steps], middles) for run in (coarse, fine)]
-        times = edges[:-1, None] + (nodes + 1) / 2 * np.diff(edges)[:, None]
-        tables = []
-        for run, index in zip((coarse, fine), indices, strict=True):
-            starts, ends = np.array([step[:2] for step in run.steps])[index].T[..., None]
-            degree = run.integrator.tableau.stages
-            tables.append(
-                legendre.legvander(2 * (times - starts) / (ends - starts) - 1, degree)
-                * np.sqrt(2 * np.arange(degree + 1) + 1)
-            )
-        totals, largest = np.zeros((2, len(self.form.fields)))
-        points = np.zeros((len(self.form.fields), len(self.form.coordinates)))
-        shares = np.abs(np.diff(edges)) / abs(self.end - self.start)
-        # Between the two runs' times for one jump, the error counts as the jump times that share of the span.
-        early, late = (np.isin(edges, run.integrator.jumps) for run in (coarse, fine))
-        slivers = (early[:-1] & late[1:] | late[:-1] & early[1:]) & (shares < _SLIVER) & ~(early & late)[1:]
-        for part, share in enumerate(np.where(slivers, shares**2 * max(slivers.sum(), 1), shares)):
-            poor, rich = coarse.steps[indices[0][part]], fine.steps[indices[1][part]]
-            carried = transfer(rich.system, poor.system)(poor.modes)
-            squares = share * weights @ (tables[0][part] @ carried - tables[1][part] @ rich.modes) ** 2
-            totals += (own := rich.system.unknowns.totals(squares))
-            course.append(own / shares[part])
-            if (worse := own > largest).any():
-                largest[worse], points[worse, self.axis] = own[worse], sign * middles[part]
-                if not self._ode:
-                    points[np.ix_(worse, self.form.space)] = rich.system.largest(squares * rich.system.unknowns.share)[
-                        worse
-                    ]
-        return totals, points, edges[:-1], np.array(course)
