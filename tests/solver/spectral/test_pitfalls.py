@@ -92,3 +92,13 @@ def test_a_band_is_seen_on_a_plate_too(check):
     text = "x in [0, 1]; y in [0, 1]; t in [0, 1]; dn(u) = 0 on boundary; u = 0 at t = 0"
     text += "; u_t = laplace(u) + (0.02 if abs(u - 0.37) < 0.004 else 1)"
     check(text, tol=1e-2, u=lambda x, y, t: np.interp(t, [0, 0.366, 0.766, 1.766], [0, 0.366, 0.374, 1.374]))
+
+
+@pytest.mark.parametrize(("family", "seed", "number"), [("slender", 1, 1), ("backward diffusion", 2, 0)])
+def test_a_generated_problem_gets_the_right_reason(monkeypatch, family, seed, number):
+    """A strip whose sag dwarfs its expected size, and an ill-posed system that could be refined without end."""
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    generated = importlib.import_module("generated")
+    score = generated.score(generated.draw(family, seed, number), max_time=None)
+    assert score.converged if score.well_posed else "backwards" in score.message
+    assert not score.false

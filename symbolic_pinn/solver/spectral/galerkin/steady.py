@@ -83,6 +83,8 @@ class Steady:
         for _ in range(_MOST_MESHES):
             accuracy = min(max(target, score / 100), max(target, _ROUGH))
             root = self.root(system, y, setting, _NEWTON * accuracy * self.scales(system, y))
+            if system.linear and not root.settled:  # a field far above its guessed scale has more rounding error too
+                root = self.root(system, root.y, setting, _NEWTON * accuracy * self.scales(system, root.y), root.solve)
             failures += not root.settled
             if (
                 failures > _FAILURES

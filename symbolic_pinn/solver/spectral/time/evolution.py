@@ -32,6 +32,7 @@ _RUNAWAY = 1e9  # a trial in a fit is dropped once a field is this many times it
 _MISJUDGED = 4.0  # a run is repeated if a field's scale was overestimated this many times
 _ODE_RUN = 8 * SECOND  # the work after which an ODE is given up, without max_time
 _SETTLING = 1 / 16  # of the span
+_SWOLLEN, _FEW = 8, 200  # a system that grows by this factor, from at least so many unknowns, may be ill-posed
 _REPORTS = 0.2  # seconds between reports of progress
 _UNJUDGED = 1e6  # times a field's scale, so that its error steers nothing
 _GRADED = 0.02  # on the check's first step, since more stages do little for a fractional power of the time
@@ -146,7 +147,7 @@ class Evolution:
     def estimate(self, pair: Pair) -> ErrorEstimate:
         """The gap is the coarse run's error, and the fine run's is smaller by about the ratio of their indicators."""
         coarse, fine, tol = pair.coarse, pair.fine, self.budget.request.tol
-        if coarse.integrator.final:
+        if coarse.integrator.final and (self._ode or np.isfinite(coarse.growth).all()):
             return ErrorEstimate(math.inf, math.inf, flaw=f"{coarse.trouble}.", final=True)
         if not (np.isfinite(coarse.growth).all() and np.isfinite(fine.growth).all()):
             return ErrorEstimate(math.inf, math.inf, flaw=scheme.BACKWARD, final=True)
@@ -236,10 +237,16 @@ class Evolution:
         budget, request = self.budget, self.budget.request
         limit = budget.spent + _ODE_RUN if self._ode and request.max_time is None else math.inf
         ceiling, reported = _RUNAWAY * accuracy.scales if budget.trial else math.inf, request.seconds
+        vetted = max(len(system.unknowns.field), _FEW)
 
         def proceed(integrator: Integrator, work: float) -> bool:
-            nonlocal reported
+            nonlocal reported, vetted
             budget.spent += work
+            if len(integrator.system.unknowns.field) > _SWOLLEN * vetted and integrator.steps:
+                vetted = len(integrator.system.unknowns.field)
+                if not np.isfinite(Run(integrator).growth).all():
+                    integrator.final = True
+                    return False
             if request.seconds > reported + _REPORTS and not budget.trial:
                 reported = request.seconds
                 budget.note(integrator.fields, setting)
