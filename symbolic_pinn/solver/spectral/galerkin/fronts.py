@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
@@ -20,8 +21,10 @@ from symbolic_pinn.solver.spectral.space.mesh import Cutter, Mesh, grow
 _JUMP = 0.02  # of a field's scale: a smaller defect is left to refinement
 _RESOLVED = 0.1  # and so is one that is not this far above the element's highest modes
 _GRADING, _LAYER = 4.0, 40.0  # the ratio of neighbouring elements in a layer, and its extent in widths
+_DIFFUSED, _CARRIED = 0.05, 1.5  # the width as a share of the domain, over the target and over its square
 _NARROWEST = 1e-9  # of the domain
 _ENTERED, _RUN, _WIDENING = 3.0, 7, 1.04  # a ratio of sizes that marks a front, and the elements laid ahead of it
+_AT_A_POINT = 0.3  # the weight of a misfit at one point, beside that of a mode
 _CALM, _PASSES = 0.02, 4  # of the allowed error: what an element's highest modes may be after a merge; rounds of merges
 
 
@@ -37,7 +40,7 @@ class Jump(NamedTuple):
 def width_for(weak: WeakForm, target: float) -> float:
     """Diffusion forgets a mollified jump but for its mass. A wave keeps it, and its L2 error is the width's root."""
     length = float(weak.form.scales.lengths[weak.form.space[0]])
-    return length * max(0.05 * target if weak.parabolic else 1.5 * target**2, _NARROWEST)
+    return length * max(_DIFFUSED * target if weak.parabolic else _CARRIED * target**2, _NARROWEST)
 
 
 def jumps_in(operator: GalerkinOperator, time: float, state: np.ndarray, setting: ParameterValues) -> list[Jump]:
@@ -89,6 +92,8 @@ def coarsened(operator: GalerkinOperator, y: np.ndarray, allowed: np.ndarray, fl
     space, mesh, local = operator.space, operator.space.elements.mesh, operator.space.basis.rule((0,))[0][:, 0]
     own = y[:, : operator.distributed].reshape(-1, *operator.shape) / allowed[operator.weak.symbols.distributed, None]
     edges, kept = np.append(mesh.lows, mesh.high), mesh.table[mesh.table[:, 4] > 0, 1]
+    old_points, norms = space.inside.points[:, 0], np.sqrt(2 * np.arange(space.degree + 1) + 1)
+    old_values = np.stack([space.inside.values(own[:, :, field]) for field in range(own.shape[2])], axis=2)
     for turn in range(_PASSES):
         inner = np.arange(1 + turn % 2, len(edges) - 1, 2)
         inner = inner[~np.isin(edges[inner], kept)]
@@ -97,8 +102,16 @@ def coarsened(operator: GalerkinOperator, y: np.ndarray, allowed: np.ndarray, fl
         owners = np.searchsorted(mesh.lows[:, 0], points[:, 0], side="right") - 1
         values = np.vecdot(own[:, owners], space.elements.features(space.basis, points, owners).matrix((0,))[:, None])
         values = values.reshape(len(y), len(inner), len(local), own.shape[2])
-        tails = ((values.mT @ space.basis.projector[:, -2:]) ** 2).sum(axis=(2, 3)).max(axis=0)
-        edges = np.delete(edges, inner[tails * np.maximum(size / space.volumes.sum(), floor) < _CALM**2])
+        merged = values.mT @ space.basis.projector
+        squares = (merged[..., -2:] ** 2).sum(axis=(2, 3)).max(axis=0)
+        # A front's foot in a small element may lie between the points of the merged one, so look at the old points.
+        pair = np.searchsorted(low, old_points) - 1
+        within = np.flatnonzero((pair >= 0) & (old_points < np.append(low + size, 0.0)[pair]))
+        pair = pair[within]
+        table = legendre.legvander(2 * (old_points[within] - low[pair]) / size[pair] - 1, space.degree) * norms
+        misfits = np.vecdot(merged[:, pair], table[:, None]) - old_values[:, within]
+        np.maximum.at(squares, pair, (_AT_A_POINT**2 * misfits**2).sum(axis=2).max(axis=0))
+        edges = np.delete(edges, inner[squares * np.maximum(size / space.volumes.sum(), floor) < _CALM**2])
 
     def cutter(low: np.ndarray, high: np.ndarray) -> tuple[int, float, bool] | None:
         return (0, cut[1], cut[1] in kept) if (cut := _middle_of(edges, low, high)) else None

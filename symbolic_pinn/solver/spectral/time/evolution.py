@@ -27,6 +27,7 @@ from symbolic_pinn.solver.spectral.time.run import Run
 from symbolic_pinn.solver.spectral.time.system import SemiDiscrete
 
 _FINER = 8.0  # how much tighter the check's time steps are
+_FRONT_AIM = 2.1  # on the factor that tightens the target
 _GROWS = 3.0  # the logarithm of an amplification at which small values start to matter
 _RUNAWAY = 1e9  # a trial in a fit is dropped once a field is this many times its expected scale
 _MISJUDGED = 4.0  # a run is repeated if a field's scale was overestimated this many times
@@ -139,8 +140,10 @@ class Evolution:
     def tightened(self, target: float, coarse: Run, factor: float) -> float:
         system = coarse.integrator.system
         if system.least_ratio and system is not system.restarted(target) and self._checked:
-            # A front's cost grows with the square of the target, so the check itself is the next coarse run.
-            self._promoted = self._checked
+            # A front's error goes with the target and its cost with the inverse square, so aim with little margin.
+            if _FRONT_AIM * factor < 0.5:
+                return target * _FRONT_AIM * factor
+            self._promoted = self._checked  # it is the coarse run of half the target
             return target / 2
         return min(target, 3 * coarse.score) * max(factor, 1e-4 if self._ode else 0.02)
 
