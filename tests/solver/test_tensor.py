@@ -80,6 +80,12 @@ CASES = {
             + "laplace(u) = 0; u = g on boundary",
         }.items()
     },
+    "faint load in step with a wave": "x in [0, 1] periodic; t in [0, 5]\n"
+    + "g = sin(2*pi*(x - t)) + 2e-4*t*cos(60*pi*(x - t)); u_t + u_x = g_t + g_x",
+    "faint resonance": "x in [0, 1] periodic; t in [0, 2]; w = 60*pi; u_t = g_t at t = 0\n"
+    + "g = sin(2*pi*x)*cos(2*pi*t) + 5e-4*t*sin(w*t)*cos(w*x); u_tt - u_xx = g_tt - g_xx",
+    "faint load for long": "x in [0, 1] periodic; t in [0, 20]\n"
+    + "g = sin(2*pi*x)*cos(10*t) + 5e-5*t*cos(60*pi*x); u_t - 1e-9*u_xx = g_t - 1e-9*g_xx",
     "harmonics": RING + "s = cos(10*pi*x); g = s/sqrt(1 + 0.2*t*s^2); u_t = 1e-12*u_xx - 0.1*u^3",
 }
 
@@ -154,7 +160,7 @@ def test_what_does_not_suit_one_element_goes_to_the_general_mesh(text, monkeypat
     assert error(found) < 1e-3
 
 
-@pytest.mark.parametrize("rate", [1e3, 1e9])
+@pytest.mark.parametrize("rate", [1e2, 1e9])
 def test_a_fast_exchange_does_not_freeze_the_slow_diffusion(rate):
     found = solve(
         SQUARE + f"k = {rate}; s = cos(pi*x)*cos(pi*y); b = 0.09*pi^2; c = b^2/(k + sqrt(k^2 + b^2))\n"

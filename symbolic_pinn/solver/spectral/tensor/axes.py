@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy.special import spherical_jn
+from scipy.special import roots_legendre
 
 from symbolic_pinn.solver.spectral.space.basis import derivative_matrix, gauss
 
@@ -101,19 +101,23 @@ class FourierAxis(LegendreAxis):
 
     def derivative(self, order: int) -> np.ndarray:
         waves, turns, _ = self._waves
-        return np.equal.outer(waves, waves) * waves**order * _cosine(turns + order - turns[:, None])
+        cosines = np.array([1.0, 0.0, -1.0, 0.0])[(turns + order - turns[:, None]) % 4]
+        return np.equal.outer(waves, waves) * waves**order * cosines
 
     def legendre_degrees(self, digits: float) -> np.ndarray:
-        wave = self._waves[0][-1]
-        return LegendreAxis._degrees(math.ceil(wave + _EXCESS * (digits**2 * wave) ** (1 / 3)), self.mirrored)
+        return LegendreAxis._degrees(math.ceil(_bandwidth(self._waves[0], digits)[-1]), self.mirrored)
 
     def to_legendre(self, digits: float) -> np.ndarray:
-        (waves, turns, amplitudes), degrees = self._waves, self.legendre_degrees(digits)[:, None]
-        return amplitudes * np.sqrt(2 * degrees + 1.0) * _cosine(degrees + turns) * spherical_jn(degrees, waves)
+        degrees = self.legendre_degrees(digits)
+        nodes, weights = roots_legendre(degrees[-1] + 2)
+        polynomials = legendre.legvander(nodes, degrees[-1])[:, degrees] * np.sqrt(2 * degrees + 1.0)
+        matrix = (polynomials.T * weights / 2) @ self._values(nodes, 0)
+        # Beyond a mode's own bandwidth are only rounding errors, which derivatives would magnify.
+        return matrix * (degrees[:, None] <= _bandwidth(self._waves[0], np.finfo(float).precision + 1))
 
 
-def _cosine(quarter_turns: np.ndarray) -> np.ndarray:
-    return np.array([1.0, 0.0, -1.0, 0.0])[quarter_turns % 4]
+def _bandwidth(waves: np.ndarray, digits: float) -> np.ndarray:
+    return waves + _EXCESS * (digits**2 * waves) ** (1 / 3)
 
 
 @lru_cache(maxsize=32)

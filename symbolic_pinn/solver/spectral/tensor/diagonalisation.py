@@ -35,6 +35,7 @@ class Eigenbasis:
         condition = max(math.prod(each[3] for each in own) for own in found)
         if not condition < _WORST_CONDITION:
             raise Unsupported
+        self._modal = all(matrix is None for own in self._backward for matrix in own)
         self.exact = condition < _EXACT_CONDITION
 
     def solve(self, sides: np.ndarray, divide: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -43,7 +44,7 @@ class Eigenbasis:
         return self._transformed(parts if np.iscomplexobj(forward) else parts.real.copy(), self._backward).real
 
     def _transformed(self, array: np.ndarray, matrices: Transforms) -> np.ndarray:
-        if all(matrix is None for own in matrices for matrix in own):
+        if self._modal:
             return array
         parts = [along_axes(array.reshape(-1, *self._shape)[:, field], own) for field, own in enumerate(matrices)]
         return (np.stack(parts, axis=1) if len(parts) > 1 else parts[0]).reshape(array.shape)
@@ -114,11 +115,15 @@ class SeparableStages:
         return SeparableStages(self._pencil, self._tableau, length, True) if self.exact else None
 
 
+def is_diagonal(matrix: np.ndarray) -> bool:
+    return bool(np.count_nonzero(matrix) == np.count_nonzero(np.diagonal(matrix)))
+
+
 def _eigen(matrix: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None, np.ndarray, float]:
     """The matrices to and from the eigenvectors, unless those are the modes; the eigenvalues; and the condition."""
     if not np.isfinite(matrix).all():
         raise Unsupported
-    if np.count_nonzero(matrix) == np.count_nonzero(np.diagonal(matrix)):
+    if is_diagonal(matrix):
         return None, None, np.diagonal(matrix), 1.0
     if np.abs(matrix - matrix.T).max() <= _SYMMETRIC * np.abs(matrix).max():
         values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)

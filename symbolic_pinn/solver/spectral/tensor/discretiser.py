@@ -23,8 +23,9 @@ _HIGHEST = 150, 400  # the degree past which local refinement is the better way:
 _MOST_UNKNOWNS = 3e5  # which keeps a step of the check within a few hundred megabytes
 _FILL = 0.85  # the share of them that a rise may aim at, before degrees are rounded up
 _DEAR, _LOWERED = 5000, 0.6  # the unknowns from which a lower degree repays its set-up, if it leaves this share
+_PER_HALF_PERIOD = 1.25  # degrees for each half wave of a pattern, which a Fourier series holds exactly from 1 on
 _PER_FEATURE = 4.0  # the first degree, times the share of the axis that its narrowest feature spans
-_RISES = 1.2, 1.6  # the least and the largest factor on a degree
+_RISES = 1.1, 1.6  # the least and the largest factor on a degree
 _SLOWEST, _FASTEST = 0.7, 1e-3  # the range of decays over two bands that is extrapolated
 _GOAL = 0.6  # of the allowed error
 _SPARE_DIGITS = 2  # beyond the tolerance, in the Legendre series of the highest Fourier mode
@@ -73,8 +74,9 @@ class TensorDiscretiser(Discretiser):
         )
 
     def resolving(self, operator: Any) -> TensorOperator:
-        degrees, least = [axis.degree for axis in operator.space.axes], PER_HALF_WAVE * self.pattern
-        return operator if min(degrees) >= least else self._of_degrees([max(each, least) for each in degrees])
+        degrees = [axis.degree for axis in operator.space.axes]
+        wanted = np.maximum(degrees, self.pattern * np.where(self.separable.periodic, _PER_HALF_PERIOD, PER_HALF_WAVE))
+        return operator if (wanted <= degrees).all() else self._of_degrees(wanted.tolist())
 
     def enriched(self, operator: Any) -> TensorOperator:
         return self._of_degrees([axis.degree + ENRICHMENT * axis.stride for axis in operator.space.axes], checking=True)

@@ -9,11 +9,14 @@ import numpy as np
 
 from symbolic_pinn.solver.spectral.tensor.space import along
 from symbolic_pinn.solver.spectral.tensor.terms import SeparableTerms
+from symbolic_pinn.solver.spectral.time.radau import radau
 
 _NEXT_BAND = 0.4  # the weight of the second highest band, since by symmetry the highest alone may vanish
 # What two more bands leave of an axis's indicator, as a multiple of its decay over the last two, and in range.
 _LEFT, _LEFT_RANGE = 2.5, (0.3, 1.5)
 _NEGLIGIBLE = 0.03  # of the allowed error
+_MOST_STEPS = 1e3  # over which an error is taken to add up, so that a singular load is passed in the end
+_DAMPING = 4.0  # half of Radau's error in one step of an oscillation, over its extrapolated Legendre coefficient
 
 
 class AxisIndicators:
@@ -21,13 +24,11 @@ class AxisIndicators:
 
     `errors` is each axis's part of the error, as a multiple of what is allowed, and `decays` the factor by which its
     modes fall over two bands. It counts the highest modes, the misfits of the conditions, and the response to what
-    the modes miss of the pointwise terms and the boundary data, within a step of `length`.
+    the modes miss of the pointwise terms and the boundary data.
     Above its `needed` degree an axis's modes are negligible.
     """
 
-    def __init__(
-        self, terms: SeparableTerms, times: np.ndarray, y: np.ndarray, allowed: np.ndarray, length: float
-    ) -> None:
+    def __init__(self, terms: SeparableTerms, times: np.ndarray, y: np.ndarray, allowed: np.ndarray) -> None:
         self._terms, self._times, self._y, space = terms, times, y, terms.space
         own = y.reshape(len(y), -1, space.modes)
         energy = (allowed**-2 @ np.einsum("tfm,tfm->fm", own, own) / len(y)).reshape(space.shape)
@@ -42,7 +43,7 @@ class AxisIndicators:
         misfits, missed = self._on_walls()
         squares = bands[:, 0] + _NEXT_BAND**2 * bands[:, 1] + misfits @ allowed**-2
         squares *= np.clip(_LEFT * self.decays, *_LEFT_RANGE) ** 2
-        self.errors = np.sqrt(np.maximum(squares, np.nan_to_num(missed + self._within(length)) @ allowed**-2))
+        self.errors = np.sqrt(np.maximum(squares, np.nan_to_num(missed + self._within()) @ allowed**-2))
         self.total = self.unresolved = math.hypot(*self.errors)
 
     def _on_walls(self) -> tuple[np.ndarray, np.ndarray]:
@@ -65,14 +66,45 @@ class AxisIndicators:
             misfits[face.axis, face.field] += count * np.vdot(misfit, misfit) / len(own) * depth / size**2
         return misfits, missed
 
-    def _within(self, length: float) -> np.ndarray:
+    def _within(self) -> np.ndarray:
         """(axes, fields) mean squares of the response to the missed terms, were they just beyond the highest mode."""
         terms, space, rows = self._terms, self._terms.space, self._terms.separable.rows
         squares = np.zeros((len(space.axes), terms.weak.fields))
         if rows:
             lacking = space.unresolved(partial(terms.evaluate, terms.weak.volume, times=self._times, y=self._y))
-            waves = np.array([axis.degree + 1 for axis in space.axes]) * space.stretch[0]
-            stiffness = np.vecdot(np.abs(terms.factors), waves[:, None] ** np.arange(terms.factors.shape[2]))
-            inertia = length ** -np.arange(len(terms.masses)) @ np.abs(np.diagonal(terms.masses, axis1=1, axis2=2))
-            squares[:, rows] = lacking.mean(axis=1) / (stiffness.T + inertia)[:, rows] ** 2
+            squares[:, rows] = lacking.mean(axis=1) / self._resistance()[:, rows] ** 2
         return squares
+
+    def _resistance(self) -> np.ndarray:
+        """(axes, fields): the least load for a unit response. A load may keep step with a wave for the whole span."""
+        terms, space, form = self._terms, self._terms.space, self._terms.weak.form
+        waves = np.array([axis.degree + 1 for axis in space.axes]) * space.stretch[0]
+        even = np.arange(0, terms.factors.shape[2], 2)
+        stiffness = np.vecdot(np.abs(terms.factors[..., even]), waves[:, None] ** even).T
+        if form.time is None:
+            return stiffness
+        span, masses = form.scales.lengths[form.time], np.abs(np.diagonal(terms.masses, axis1=1, axis2=2))
+        orders = np.array(terms.weak.rates)
+        inertia = masses[orders, np.arange(len(orders))]
+        frequency = (stiffness / inertia) ** (1 / orders) + 1 / span
+        return np.where(orders == 1, stiffness, 0.0) + inertia * frequency ** (orders - 1) / span
+
+
+def resonance(terms: SeparableTerms, allowed: np.ndarray) -> float:
+    """What a load that the last step's stages undersample may pump up over the span, as a multiple of what is allowed.
+
+    A step over many periods damps the response to it, so the state itself shows nothing.
+    """
+    if terms.sampled is None:
+        return 0.0
+    (times, load), form, rows = terms.sampled, terms.weak.form, terms.separable.rows
+    stages, length = len(times), np.ptp(times)
+    squares = (radau(stages).stages_to_modes[-5:-1] @ load.reshape(stages, -1)) ** 2
+    top, before = squares[2:].sum(axis=0), squares[:2].sum(axis=0)
+    steps = min(form.scales.lengths[form.time] / length, _MOST_STEPS)
+    # The method's order is twice the stages, so the decay is extrapolated that far. Each step damps the response anew.
+    lost = (_DAMPING * steps) ** 2 * top * np.minimum(top / (before + 1e-300), 1.0) ** (stages / 2)
+    missed = np.minimum(lost, top + before).reshape(len(rows), -1).sum(axis=1)
+    orders = np.array(terms.weak.rates)[rows]
+    inertia = np.abs(terms.masses[orders, rows, rows]) * (stages / length) ** (orders - 1)
+    return float((np.sqrt(missed) * steps * length / inertia / allowed[rows]).max())

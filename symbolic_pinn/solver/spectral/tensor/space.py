@@ -22,6 +22,8 @@ from symbolic_pinn.solver.spectral.tensor.axes import LegendreAxis, Rule1D
 
 def along(array: np.ndarray, matrix: np.ndarray, axis: int) -> np.ndarray:
     """A (states, n1, n2, ...) array with an (m, n) matrix applied along one axis of space."""
+    if array.ndim == 2:
+        return array @ matrix.T
     shape, inner = array.shape, math.prod(array.shape[axis + 2 :])
     found = (
         array.reshape(-1, shape[axis + 1]) @ matrix.T

@@ -16,14 +16,14 @@ from symbolic_pinn.solver.spectral.galerkin.traces import full_points
 from symbolic_pinn.solver.spectral.scheme import Unsupported
 from symbolic_pinn.solver.spectral.tensor.diagonalisation import SeparablePencil, SeparableStages
 from symbolic_pinn.solver.spectral.tensor.discretiser import TensorDiscretiser, TensorOperator
-from symbolic_pinn.solver.spectral.tensor.indicators import AxisIndicators
+from symbolic_pinn.solver.spectral.tensor.indicators import AxisIndicators, resonance
 from symbolic_pinn.solver.spectral.tensor.space import GridTable, TensorSpace
 from symbolic_pinn.solver.spectral.tensor.terms import SeparableTerms
 from symbolic_pinn.solver.spectral.time.radau import Tableau
 from symbolic_pinn.solver.spectral.time.system import StageSolver, State
 
 _CALLS, _PER_UNKNOWN, _PER_PRODUCT = 5e6, 2e3, 40.0  # the work of an iteration
-_MOST_STORED = 6e7  # coefficients in one run, which keeps it, its check and their output under 2 GB
+_MOST_STORED = 1.7e8  # numbers in the steps and the output of a run, which keeps a solve under 2 GB
 _FEWEST_STEPS = 20  # that any method takes
 _STIFF = {1: 30.0, 2: 450.0, 3: 4500.0}  # 15, which an iteration copes with, times the general mesh's cost for a step
 _ROUNDING = 1e-13  # of an initial value
@@ -40,6 +40,7 @@ class TensorSystem(GalerkinSystem):
         super().__init__(*arguments)
         self.hold, self._stored = 1.0, 0
         self._needed: list[int] | None = None
+        self._setting: ParameterValues | None = None
         self._pencil: SeparablePencil | None = None
         self._missed = np.zeros(self.weak.dimension)  # of the initial values, as a multiple of the tolerance
         self._shaken: tuple[ParameterValues | None, np.ndarray, list[SeparableTerms]] = (None, np.zeros(0), [])
@@ -97,6 +98,7 @@ class TensorSystem(GalerkinSystem):
         return lambda y: carry(y.reshape(*y.shape[:-1], self.weak.fields, -1)).reshape(*y.shape[:-1], -1)
 
     def residual(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> np.ndarray:
+        self._setting = setting
         return self.operator.terms(setting).residual(times, jets)
 
     def stage_solver(
@@ -126,17 +128,17 @@ class TensorSystem(GalerkinSystem):
     def indicators(
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, *_: Any, **__: Any
     ) -> Any:
-        return AxisIndicators(self.operator.terms(setting), times, jets[0], allowed, math.inf)
+        return AxisIndicators(self.operator.terms(setting), times, jets[0], allowed)
 
     def refined(
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, adapt: bool
     ) -> tuple[float, tuple[GalerkinSystem, Transfer] | None]:
         some = [len(times) // 2, len(times) - 1]
-        found = AxisIndicators(self.operator.terms(setting), times[some], jets[0, some], allowed, float(np.ptp(times)))
+        found = AxisIndicators(self.operator.terms(setting), times[some], jets[0, some], allowed)
         if found.total > 1 and (adapt or self._origin):
             return found.total, self._moved(self.discretiser.finer(self.operator, found))
         self._needed = found.needed if self.operator.terms(setting).relaxes else None
-        self._stored += (len(times) + 1) * self.weak.fields * len(self.partition.modes)
+        self._stored += (len(times) + 1) * (2 * self.operator.size + self.weak.fields * len(self.partition.modes))
         if self._stored > _MOST_STORED or self._is_stiff(jets[:, -1], math.copysign(1.0, times[-1] - times[0])):
             raise Unsupported
         return found.total, None
@@ -157,7 +159,7 @@ class TensorSystem(GalerkinSystem):
         return bool(self._pencil.stiffness(sign / pace) ** (1 / self.weak.order) > _STIFF[self.weak.dimension])
 
     def pointwise_error(self, modes: np.ndarray, allowed: np.ndarray) -> float:
-        return 0.0
+        return resonance(self.operator.terms(self._setting), allowed) if self._setting else 0.0
 
 
 class _SeparableJacobian:

@@ -10,7 +10,7 @@ import numpy as np
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.galerkin.integrand import Integrand
 from symbolic_pinn.solver.spectral.scheme import Unsupported
-from symbolic_pinn.solver.spectral.tensor.diagonalisation import Eigenbasis, SeparablePencil
+from symbolic_pinn.solver.spectral.tensor.diagonalisation import Eigenbasis, SeparablePencil, is_diagonal
 from symbolic_pinn.solver.spectral.tensor.space import GridTable, TensorSpace, along, along_axes
 from symbolic_pinn.solver.spectral.tensor.structure import FaceCondition, SeparableForm
 
@@ -51,6 +51,10 @@ class SeparableTerms:
         given = [wall.condition.data for wall in self._loaded] + [weak.volume] * (not weak.volume.components)
         self._steady = all(each.steady for each in given if each)
         self.relaxes = self._steady and separable.exact and weak.parabolic  # so that no new detail ever arises
+        self._rows = slice(None) if len(separable.rows) == weak.fields else separable.rows  # a slice adds in place
+        oscillates = weak.order > 1 or self.factors[..., 1::2].any() or weak.fields > 1
+        self._resonates = oscillates and not weak.volume.steady
+        self.sampled: tuple[np.ndarray, np.ndarray] | None = None  # the last times and values of such a load
         self._load: tuple[bytes | None, np.ndarray | None] = (None, None)
 
     def _wall(self, face: FaceCondition, value: float, slope: float) -> Wall:
@@ -73,9 +77,9 @@ class SeparableTerms:
         self, integrand: Integrand, grid: GridTable, times: np.ndarray, y: np.ndarray | None = None
     ) -> np.ndarray:
         """(times, expressions, points), for (times, size) states if the expressions read the fields."""
-        form, values = self.weak.form, {**grid.site, **self.setting.scalars}
-        if form.time is not None:
-            values[form.coordinates[form.time].symbol] = times[:, None]
+        values = {**grid.site, **self.setting.scalars}
+        if not integrand.steady:
+            values[self.weak.form.coordinates[self.weak.form.time or 0].symbol] = times[:, None]
         for (field, _, orders), symbol in integrand.components.items():
             assert y is not None
             values[symbol] = grid.values(y.reshape(len(y), self.weak.fields, -1)[:, field], orders)
@@ -97,7 +101,9 @@ class SeparableTerms:
     def _pointwise(self, times: np.ndarray, y: np.ndarray | None) -> np.ndarray:
         grid = self.space.inside
         values = self.evaluate(self.weak.volume, grid, times, y).reshape(-1, *grid.shape)
-        return along_axes(values, grid.projectors).reshape(len(times), -1, *self.space.shape)
+        found = along_axes(values, grid.projectors).reshape(len(times), -1, *self.space.shape)
+        self.sampled = (times, found) if self._resonates else None
+        return found
 
     def _given(self, times: np.ndarray) -> np.ndarray | None:
         """The terms that are free of the fields, which a step's iterations share."""
@@ -111,16 +117,30 @@ class SeparableTerms:
             self._load = key, load
         return self._load[1]
 
+    @cached_property
+    def _parts(self) -> tuple[np.ndarray, list[tuple[int, int]], list[tuple[int, int, float]]]:
+        """The uniform terms: each row's (size,) diagonal, the (field, axis) of full matrices, and the couplings."""
+        own, full = np.diagonal(self.masses, axis1=1, axis2=2), []
+        diagonal = np.multiply.outer(own, np.ones(self.space.shape))
+        for field, axis in np.ndindex(self.separable.orders.shape):
+            if is_diagonal(matrix := self.matrices[field][axis]):
+                np.moveaxis(diagonal[0, field], axis, -1)[...] += np.diagonal(matrix)
+            else:
+                full.append((field, axis))
+        couplings = [(i, j, self.masses[0, i, j]) for i, j in np.argwhere(self.masses[0]).tolist() if i != j]
+        return diagonal.reshape(len(own), -1), full, couplings
+
     def residual(self, times: np.ndarray, jets: np.ndarray) -> np.ndarray:
         """(times, size) for jets (orders + 1, times, size)."""
-        own = jets.reshape(len(jets), len(times), self.weak.fields, *self.space.shape)
-        total = np.zeros(own.shape[1:])
-        for rate, row, field in np.argwhere(self.masses).tolist():
-            total[:, row] += self.masses[rate, row, field] * own[rate, :, field]
-        for field, axis in np.argwhere(self.separable.orders).tolist():
-            total[:, field] += along(own[0, :, field], self.matrices[field][axis], axis)
+        diagonal, full, couplings = self._parts
+        y = jets[0].reshape(len(times), self.weak.fields, *self.space.shape)
+        total = np.einsum("ks,kts->ts", diagonal, jets).reshape(y.shape)
+        for field, axis in full:
+            total[:, field] += along(y[:, field], self.matrices[field][axis], axis)
+        for row, field, factor in couplings:
+            total[:, row] += factor * y[:, field]
         if self.weak.volume.components:
-            total[:, self.separable.rows] += self._pointwise(times, jets[0])
+            total[:, self._rows] += self._pointwise(times, jets[0])
         if (given := self._given(times)) is not None:
             total += given
         return total.reshape(len(times), -1)
