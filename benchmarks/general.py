@@ -133,7 +133,9 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", default=names, metavar="ROW", help=f"any of {', '.join(names)}")
     parser.add_argument("--python", help="a Python that has ngsolve, casadi, lmfit, scipy and py-pde already")
     parser.add_argument("--dedalus", help="a Python that has Dedalus 3")
-    parser.add_argument("--without", nargs="+", default=[], choices=["pypde", "casadi"], help="peers to leave out")
+    parser.add_argument(
+        "--without", action="append", default=[], choices=["pypde", "casadi"], help="a peer to leave out"
+    )
     parser.add_argument("--size", type=int, help="measure our solver on the first row here, at this size; prints JSON")
     parser.add_argument("--docs", action="store_true", help="write the tables into the manual too")
     options = parser.parse_args()
