@@ -85,7 +85,7 @@ class SeparableForm:
         )
         # A derivative among the other terms would need an upwind flux at a wall, and a diffusion that outweighs it.
         mild = all(
-            not c.rate and (not any(c.orders) or (all(self.periodic) and 2 * sum(c.orders) <= self.orders[row].min()))
+            not c.rate and (not any(c.orders) or (all(self.periodic) and sum(c.orders) == 1 < self.orders[row].min()))
             for index, c, _ in weak.volume.partials
             for row, _ in [weak.volume_tests[index]]
         )

@@ -151,8 +151,17 @@ class SeparableTerms:
         omitted = np.abs(self.masses[0] - np.diag(masses[0]))
         slopes = self.evaluate(volume.derivatives, grid, time, y)[0] if volume.components else ()
         for (index, c, _), values in zip(volume.partials, slopes, strict=True):
-            if not any(c.orders) and np.isfinite(mean := values @ grid.shares):
-                row = self.separable.rows[index]
-                masses[0, row] += (kept := mean * (row == c.field))
-                omitted[row, c.field] += np.abs(values - kept).max()
+            row, order = self.separable.rows[index], sum(c.orders)
+            if np.isfinite(mean := values @ grid.shares):
+                masses[0, row] += (kept := mean * (row == c.field and not order))
+                slope = np.abs(values - kept).max()
+                omitted[row, c.field] += slope * (self._crossover(row, slope, order) ** order if order else 1.0)
         return SeparablePencil(self.eigenbasis, masses, omitted)
+
+    def _crossover(self, row: int, slope: float, order: int) -> float:
+        """The wavenumber beyond which an equation's highest derivatives outweigh a term of lower order."""
+        tops = self.separable.orders[row]
+        leading = np.abs(self.factors[row, np.arange(len(tops)), tops])
+        return float(
+            np.minimum((slope / leading) ** (1 / (tops - order)), self.space.degree * self.space.stretch).max()
+        )
