@@ -39,7 +39,9 @@ class FormFeatures:
         """Those of the equations, the conditions and their integrals, with a break at each load."""
         form = self.form
         if form not in self._finders:
-            self._finders[form] = [FeatureFinder(form, exprs, place) for place, exprs in self._by_place().items()]
+            self._finders[form] = [
+                FeatureFinder(form, exprs, place) for place, exprs in expressions_by_place(form).items()
+            ]
         extent = np.array([form.low, form.high])
         known = set(scalars or ())  # a load that moves with a parameter breaks no axis at one place
         loads = [load for load in form.loads if not form.parameters or load.position.free_symbols <= known]
@@ -47,14 +49,16 @@ class FormFeatures:
         at_loads = Features.of(extent, [(load.axis, np.array([at])) for load, at in zip(loads, positions, strict=True)])
         return Features.joined(extent, [at_loads, *(finder(scalars, functions) for finder in self._finders[form])])
 
-    def _by_place(self) -> dict[Place, list[sympy.Basic]]:
-        found: dict[Place, list[sympy.Basic]] = {}
-        for block in self.form.of_kind("equation", "boundary", "initial", "jump"):
-            place = Place() if block.kind == "jump" else block.place
-            found.setdefault(place, []).extend(block.residuals)
-        for term in nonlocal_terms(self.form, [expr for exprs in found.values() for expr in exprs]):
-            found.setdefault(term.place, []).append(term.operand)
-        return found
+
+def expressions_by_place(form: Form) -> dict[Place, list[sympy.Basic]]:
+    """The residuals of the equations and the conditions, and the operands of their integrals."""
+    found: dict[Place, list[sympy.Basic]] = {}
+    for block in form.of_kind("equation", "boundary", "initial", "jump"):
+        place = Place() if block.kind == "jump" else block.place
+        found.setdefault(place, []).extend(block.residuals)
+    for term in nonlocal_terms(form, [expr for exprs in found.values() for expr in exprs]):
+        found.setdefault(term.place, []).append(term.operand)
+    return found
 
 
 @lru_cache(maxsize=8)

@@ -112,8 +112,10 @@ class FamilyFields:
             cells, index = self.cells[experiment], np.zeros(len(rows), int)
             if len(cells) > 1:
                 inside = np.clip(points[rows], self.model.low, self.model.high)[:, self._ranged]
-                for number, (grid, _) in enumerate(cells):
-                    index[((inside >= grid.low) & (inside <= grid.high)).all(axis=1)] = number
+                sides, nearest = (self.model.high - self.model.low)[self._ranged], np.full(len(rows), np.inf)
+                for number, (grid, _) in enumerate(cells):  # they leave a gap of rounding's size at a break
+                    distance = (abs(inside - np.clip(inside, grid.low, grid.high)) / sides).sum(axis=1)
+                    index[distance <= nearest], nearest = number, np.fmin(nearest, distance)
             for number, own in groups(index):
                 yield rows[own], cells[number] if cells else None
 

@@ -16,6 +16,7 @@ from symbolic_pinn.solver.family.lockstep.solver import FEWEST
 from symbolic_pinn.solver.family.members import MemberUnknowns, Prediction, unpacked
 from symbolic_pinn.solver.family.refinement import Refinement
 from symbolic_pinn.solver.family.workers import Workers
+from symbolic_pinn.solver.kernels import ParameterValues, given_functions
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
 from symbolic_pinn.symbolic.families.members import Values
 from symbolic_pinn.symbolic.families.points import described
@@ -40,7 +41,12 @@ class ParameterSweep:
         self._ranged = sum(not c.values for c in form.members.parameters)
         shares = (_MEMBER, _MEMBER_AT_MOST) if self._ranged else (1.0,)
         self._tols, rng = tuple(share * request.tol for share in shares), np.random.default_rng(request.seed)
-        self._parts = [Refinement(form, v, _INTERPOLATION * request.tol, rng) for v in form.members.experiments]
+        setting = ParameterValues(
+            form, self.layout, fitted[1] if fitted else self.layout.start(), given_functions(form)
+        )
+        self._parts = [
+            Refinement(form, setting, v, _INTERPOLATION * request.tol, rng) for v in form.members.experiments
+        ]
         self.solved: dict[Values, Member] = {}
         self.predictions: dict[Values, Prediction | None] = {}
         self._numbers: dict[Values, int] = {}

@@ -64,8 +64,10 @@ def test_a_dependence_that_vanishes_at_the_first_nodes_is_found(solved):
     assert np.isclose(result.evaluate("y", t=1, a=0.5, b=1), 1.375)
 
 
-def test_a_jump_in_the_parameter_is_located_and_does_not_converge():
-    model = compiler.compile_model("t in [0, 1]; parameter k in [0, 1]; y' = -(1 if k < 0.3 else 2)*y; y(0) = 1")
+def test_a_jump_that_a_field_sets_is_located_and_does_not_converge():
+    model = compiler.compile_model(
+        "t in [0, 1]; parameter k in [0, 1]; y' = -(1 if z < 0.3 else 2)*y; z' = 0; y(0) = 1; z(0) = k"
+    )
     with pytest.warns(ConvergenceWarning, match=r"near k = 0\.(3|29999)"):
         assert not solution.solve(model).converged
 
@@ -134,3 +136,25 @@ def test_many_ranges_go_to_a_network(count, method):
     lines = "".join(f"parameter p{i} in [0, 1]; " for i in range(count))
     model = compiler.compile_model(lines + "t in [0, 1]; y' = -p0*y; y(0) = 1")
     assert solve._method(build(model), SolveOptions()) == method
+
+
+@pytest.mark.parametrize(
+    ("rate", "exact"),
+    [
+        ("5*exp(-((w - 37.3)/0.2)^2)", lambda w, t: 5 * exp(-(((w - 37.3) / 0.2) ** 2)) * t),
+        ("5*exp(-((w - 0.9)/0.2)^2)", lambda w, t: 5 * exp(-(((w - 0.9) / 0.2) ** 2)) * t),
+        ("(3 if 58 < w <= 59.5 else 0)", lambda w, t: 3 * ((w > 58) & (w <= 59.5)) * t),
+        ("3/cosh(w - 37 - t)^2", lambda w, t: 3 * (np.tanh(w - 37) - np.tanh(w - 37 - t))),
+    ],
+)
+def test_a_narrow_feature_of_a_range_is_resolved(solved, rate, exact):
+    result = solved(f"t in [0, 1]; parameter w in [0, 100]; y' = -(1 + {rate})*y; y(0) = 1", tol=1e-3)
+    w, t = np.arange(1001)[:, None] / 10, np.linspace(0, 1, 5)
+    assert np.allclose(result.evaluate("y", w=w, t=t), exp(-t - exact(w, t)), atol=2e-3)
+
+
+def test_a_band_of_the_field_that_few_members_reach_is_resolved(solved):
+    text = "t in [0, 1]; parameter a in [0, 100]; (1 + 2/cosh((T - 42)/0.2)^2)*T' = 1; T(0) = a"
+    a, levels = np.linspace(38, 46, 81), np.linspace(30, 50, 20001)
+    start, enthalpy = (each + 0.4 * np.tanh((each - 42) / 0.2) for each in (a, levels))
+    assert np.allclose(solved(text).evaluate("T", a=a, t=1.0), np.interp(start + 1, enthalpy, levels), atol=2e-3)
