@@ -27,6 +27,7 @@ from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretis
 from symbolic_pinn.solver.spectral.least_squares.statement import Statement
 from symbolic_pinn.solver.spectral.linalg.threads import one_thread
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
+from symbolic_pinn.solver.spectral.signs import preferring_positive
 from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
 from symbolic_pinn.solver.spectral.time.past.channels import remembers
 from symbolic_pinn.solver.spectral.undefined import Undefined
@@ -101,7 +102,10 @@ class Driver:
     def _solved(self) -> SolveResult:
         setting, start, search = self.setting, self.request.start, True
         if not self.model.observations and self.model.determined:
-            return with_best_scheme(self.model, self.budget, start, lambda scheme: solve_forward(scheme, setting))
+            solve = partial(
+                with_best_scheme, budget=self.budget, start=start, solve=partial(solve_forward, setting=setting)
+            )
+            return solve(self.model) if start else preferring_positive(self.model, self.budget, solve)
         if sum(len(each.values) for each in self.given.observations) > 2 * _FEW_READINGS and not start:
             start = Driver(_thinned(self.given), replace(self.request, keep=None), bool(self._missing)).solve()
             whole = Driver(self.given, replace(self.request, start=start))
