@@ -46,7 +46,7 @@ def first_cells(
     jumps = [node for node in nodes if any(not switch.order for switch in switches_of(node, form.functions))]
     pieces = []
     for slot, axis in enumerate(axes):
-        knots = found.knots[axis] if len(found.knots[axis]) <= _MOST_KNOTS else []
+        knots = found.knots[axis] if len(found.knots[axis]) <= _MOST_KNOTS else np.zeros(0)
         at = np.union1d(found.breaks[axis], knots)
         gaps = _GAP * np.maximum(abs(at), 0.0 if whole.logarithmic[slot] else whole.high[slot] - whole.low[slot])
         # The break itself is read from the nearer cell, which is the one whose branch it takes.
