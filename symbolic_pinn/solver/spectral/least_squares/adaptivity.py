@@ -15,6 +15,10 @@ from symbolic_pinn.solver.spectral.least_squares.refinement import Marks
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.fields import Slab
 
+_TO_BLAME = 0.7  # time's share of the score from which on the slab is shortened
+_LEAN = 2.0  # on that share above three dimensions, where more slabs cost far less than a higher degree
+_ITS_TURN = 0.05  # the share that suffices once a costly refinement in space has not helped
+
 
 class _Try(NamedTuple):
     score: float
@@ -28,12 +32,11 @@ class _Try(NamedTuple):
 class Bounds:
     """The limits of a slab in a march along `axis`.
 
-    It may be cut along that axis while it has fewer than `room` cells. `rejected` is the misfit of a longer try.
+    It may be cut along that axis while it has fewer than `room` cells.
     """
 
     axis: int
     room: int
-    rejected: float
 
 
 def adapt(
@@ -46,7 +49,7 @@ def adapt(
 ) -> tuple[Solved, bool]:
     """The last solution found, and whether it fell short because the slab is too long."""
     tries: list[_Try] = []
-    lean = 2.0 if disc.statement.dimension > 3 else 1.0  # there, more slabs cost far less than more features
+    lean = _LEAN if disc.statement.dimension > 3 else 1.0
     while True:
         solved = Newton(disc, guess, task).run()
         tries.append(
@@ -56,7 +59,7 @@ def adapt(
             return solved, False
         marks = Marks(disc, solved, task.target)
         frozen = bounds.axis if bounds and len(guess.elements) >= bounds.room else None
-        if bounds and frozen is not None and _too_long(tries, marks.share(frozen) * lean, bounds.rejected):
+        if frozen is not None and _too_long(tries, marks.share(frozen) * lean):
             return solved, True
         if _futile(tries, patience):
             return solved, False
@@ -68,16 +71,16 @@ def adapt(
         guess, task = finer, replace(task, scales=solved.scales, setting=solved.setting)
 
 
-def _too_long(tries: list[_Try], share: float, rejected: float) -> bool:
+def _too_long(tries: list[_Try], share: float) -> bool:
     """Whether time is to blame, by its `share` of the score. Where one remedy has not helped, the other gets a turn."""
     now = tries[-1]
     if not now.settled:
         return True
     if len(tries) == 1:
-        return share > 0.7 * now.score and now.misfit < 0.4 * rejected
+        return share > _TO_BLAME * now.score
     grown = now.size > 1.4 * tries[-2].size and (now.elements > 12 or now.size > 400 * now.elements)
     dear = grown and now.misfit > 0.45 * tries[-2].misfit
-    return share > (0.05 if dear else 0.7) * now.score
+    return share > (_ITS_TURN if dear else _TO_BLAME) * now.score
 
 
 def _futile(tries: list[_Try], patience: int) -> bool:

@@ -289,9 +289,7 @@ class Assembly:
         squares = np.bincount(self.row_group, residual[: self.plain_rows] ** 2) * group_weights**2
         kinds = {str(kind): float(squares[self.group_kind == kind].mean()) for kind in set(self.group_kind.tolist())}
         squares[self.soft] = 0.0
-        if (
-            self.basis.dimension == 1 and not self.statement.march
-        ):  # a kink tilts the whole line, however small its cells
+        if self.basis.dimension == 1 and not self.statement.march:  # a kink tilts the whole line, however small a cell
             squares *= np.where(self.group_kind == "facet", np.maximum(0.01 * self._thinness, 1.0) ** 2, 1.0)
         shares = (
             self._entry_share / np.maximum(np.bincount(self._entry_group, self._entry_share), 1e-300)[self._entry_group]

@@ -148,10 +148,6 @@ class Discretisation:
         digits, dimension = -math.log10(tol), self.statement.dimension
         degree = {1: 10 + digits, 2: 5 + digits, 3: 3.6 + 0.7 * digits}.get(dimension, 3)
         extra = np.maximum(self.statement.orders.max(axis=0) - 2, 0)
-        if self.statement.march and dimension == 3:  # short slabs cost less than the features that they save
-            extra[self.statement.march[0]] -= (
-                min(2, max(round(degree) - 5, 0)) if self.statement.orders[:, self.statement.march[0]].max() < 2 else 0
-            )
         return basis_of(tuple((min(max(round(degree), 3), 20) + extra).tolist()))
 
     def first_mesh(self, low: np.ndarray, high: np.ndarray, breaks: list[np.ndarray]) -> Mesh:

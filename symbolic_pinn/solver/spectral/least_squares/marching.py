@@ -1,4 +1,4 @@
-"""An initial-value problem, solved one slab after another."""
+"""An initial-value problem with no weak form, solved one slab of space and time after another."""
 
 from __future__ import annotations
 
@@ -39,22 +39,6 @@ def marched(disc: Discretisation, task: NewtonOptions, basis: Basis, hints: Sequ
     return run
 
 
-class _Backoff:
-    """Merging cells that the next slab only cuts again is waste, so each such time doubles the wait."""
-
-    def __init__(self) -> None:
-        self._before, self._pause, self._wait = math.inf, 0, 0
-
-    def due(self, cells: int) -> bool:
-        if self._before < math.inf:
-            self._wait = self._pause = min(2 * self._pause + 1, 15) if cells >= self._before else 0
-        self._before, self._wait = math.inf, self._wait - 1
-        return self._wait < 0
-
-    def done(self, before: int, after: int) -> None:
-        self._before = before if after < before else math.inf
-
-
 class _March:
     """Each slab is as long as one cell's features can follow, and starts from the state that the last one left."""
 
@@ -69,8 +53,6 @@ class _March:
         self.hints = {self._ends(slab)[0]: slab for slab in hints}
         self.position, self.length = self.first, abs(self.last - self.first)
         self.mesh: Mesh | None = None
-        self.rejected, self.retry = math.inf, 0.0
-        self.merging = _Backoff()
         self.parts: list[Solved] = []
 
     def _ends(self, slab: Slab) -> tuple[float, float]:
@@ -105,11 +87,7 @@ class _March:
     def _attempt(self) -> tuple[Solved, bool]:
         guess = self.hints.pop(self.position, None) or self._guess()
         self.length = abs(self._ends(guess)[1] - self.position)
-        solved, too_long = adapt(self.disc, guess, self.task, self.knots, Bounds(self.axis, self.room, self.rejected))
-        # Where it took more cells, not a shorter slab, to mend a rejected try, that length deserves another.
-        mended = len(solved.slab.elements) > len(guess.elements) and self.rejected < math.inf
-        self.retry = self.length if too_long else self.retry * mended
-        self.rejected = float(solved.misfits.max()) if too_long and solved.settled else math.inf
+        solved, too_long = adapt(self.disc, guess, self.task, self.knots, Bounds(self.axis, self.room))
         return solved, too_long or self._outgrown(solved)
 
     def _outgrown(self, solved: Solved) -> bool:
@@ -160,9 +138,7 @@ class _March:
         self.parts.append(light(solved))
         self.task, self.position = after(self.task, solved), self._ends(solved.slab)[1]
         self.mesh, self.basis = solved.slab.elements.mesh, solved.slab.basis
-        if (
-            self.disc.statement.dimension > 2
-        ):  # accuracy is cheap in a slab with few cells, so it leaves more to the others
+        if self.disc.statement.dimension > 2:  # accuracy is cheap in a slab with few cells, and spares the others
             share = len(self.mesh) / max(len(part.slab.elements.mesh) for part in self.parts)
             self.task = replace(self.task, target=self.target * max(0.2, math.sqrt(share)))
         self.disc.note(self._so_far, solved.setting)
@@ -171,10 +147,8 @@ class _March:
         own = Marks(self.disc, solved, self.task.target).share(self.axis)
         ideal = (0.3 * self.task.target / max(own, 1e-300)) ** (1 / self.basis.degrees[self.axis])
         self.length *= min(max(ideal, 0.8) * (1.15 if grow else 1.0), 4.0 if grow else 2.0) if self.room == 1 else 2.0
-        self.length = max(self.length, min(self.retry, 3 * self.length))
-        if self.room == 1 and self.merging.due(len(self.mesh)):
+        if self.room == 1:
             self.mesh = self._coarsened(solved)
-            self.merging.done(len(solved.slab.elements.mesh), len(self.mesh))
         fraction = (self.position - self.first) / (self.last - self.first)
         self.disc.request.report("marching", fraction=fraction, losses=solved.losses)
 

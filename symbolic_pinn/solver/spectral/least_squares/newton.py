@@ -21,7 +21,6 @@ class Newton(Iterate):
 
     def run(self) -> Solved:
         gains: list[float] = []
-        size = 0.0
         for _ in range(self.task.steps):
             self.state = self.linearised()
             self.residual, start, local = self.state.residual, self.weights, self.local
@@ -30,9 +29,8 @@ class Newton(Iterate):
             step, slopes, cost = response[..., -1], response[..., :-1], self._cost(self.residual, self.setting)
             change = self._parameter_step(self.factor.root) if self.task.free else np.zeros(slopes.shape[-1])
             settled = self._advance(step + slopes @ change, change)
-            moved, last, size = self.stage.norm(self.weights - start, local), size, self.stage.norm(step, local)
-            shrinking = moved > 0.09 * size and size < 0.8 * last and not (self.damping or self.task.free)
-            gains.append(min(self._cost(self.residual, self.setting) / max(cost, 1e-300), 0.8 if shrinking else 1.0))
+            moved = self.stage.norm(self.weights - start, local)
+            gains.append(self._cost(self.residual, self.setting) / max(cost, 1e-300))
             self.measure()
             self.weigh(self.state)
             # Rows were weighed, and slopes taken, at the start of the step.
@@ -103,7 +101,7 @@ class Newton(Iterate):
         if small or (self.task.enough and gain < self.task.enough and self.damping < 1e-5):
             self._accept(*self._trial(self.weights + step, self._moved(change)), (2 if small else 1) * cost)
             return True
-        share = next((share for share in (1, 0.5, 0.25, 0.1, 0.02) if self._take(share, step, change, cost, size)), 0)
+        share = next((share for share in (1, 0.5, 0.25, 0.1, 0.02) if self._take(share, step, change, cost)), 0)
         if not share and self._negligible(size):
             return True
         damped, self.smooth = bool(self.damping), self.smooth and share == 1
@@ -118,7 +116,7 @@ class Newton(Iterate):
         # Corrections hold the parameters fixed, so they cannot tell that those have settled.
         return share == 1 and self._polish(size) and not self.task.free
 
-    def _take(self, share: float, step: np.ndarray, change: np.ndarray, cost: float, size: float) -> bool:
+    def _take(self, share: float, step: np.ndarray, change: np.ndarray, cost: float) -> bool:
         weights, residual, setting = self._trial(self.weights + share * step, self._moved(share * change))
         if self._accept(weights, residual, setting, cost * (1 + 1e-9)):
             return True
@@ -126,19 +124,15 @@ class Newton(Iterate):
             return False
         # The second-order correction of geodesic acceleration (Transtrum and Sethna, 2012).
         bend = self._correction(residual - (1 - share) * self.residual)
-        # Heavy rows can veto a good step, so also take one that shrinks the next (Deuflhard, 2004).
-        nearer = self.stage.norm(bend + (1 - share) * step, self.local) < (1 - share / 3) * size
-        if nearer := nearer and not (self.task.free or self.damping):
-            self.weights, self.residual, cost = weights, residual, self._cost(residual, setting)
         # Weak readings make a narrow, curved valley, and one correction does not reach its floor.
         for _ in range(1 if self.task.trust is None else 5):
             last, (weights, residual, _) = self._cost(residual, setting), self._trial(weights + bend, setting)
             if self._accept(weights, residual, setting, cost):
                 return True
-            if nearer or not self._cost(residual, setting) < 0.7 * last:
+            if not self._cost(residual, setting) < 0.7 * last:
                 break
             bend = self._correction(residual - (1 - share) * self.residual)
-        return nearer
+        return False
 
     def _moved(self, change: np.ndarray) -> ParameterValues:
         return (

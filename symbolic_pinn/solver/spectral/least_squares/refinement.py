@@ -13,6 +13,8 @@ from symbolic_pinn.solver.spectral.space.basis import Basis, gauss
 from symbolic_pinn.solver.spectral.space.fields import Slab
 from symbolic_pinn.solver.spectral.space.mesh import Cutter, Mesh, snapped
 
+_MARKED = 0.15  # of the largest blame, from which on an element is cut
+
 
 def tails(slab: Slab, local: np.ndarray) -> np.ndarray:
     """(elements, axes): the scaled size of the highest features, shared out by their degree along each axis."""
@@ -61,7 +63,7 @@ class Marks:
             * solved.importance
         )
         self.scores = solved.misfits * solved.importance
-        self.flagged = (blame >= 0.15 * blame.max()) & (self.scores > 0.5 * target / math.sqrt(len(cut)))
+        self.flagged = (blame >= _MARKED * blame.max()) & (self.scores > 0.5 * target / math.sqrt(len(cut)))
         self.flagged[self.scores.argmax()] = True
         # Each derivative that the equations take along an axis magnifies what is missing there.
         self.tails[~cut] *= 2.0 ** disc.statement.orders.max(axis=0)
