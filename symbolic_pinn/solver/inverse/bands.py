@@ -21,9 +21,12 @@ from symbolic_pinn.solver.spectral.space.fields import SpectralFields
 from symbolic_pinn.solver.spectral.space.mesh import Mesh
 
 # The largest share of an axis that a cell may span, by dimension: anywhere, and across a face that lacks its condition.
-_SHARES = {1: (1 / 4, 1 / 16), 2: (1 / 2, 1 / 8), 3: (1 / 2, 1 / 4)}
+_SHARES = {1: (1 / 4, 1 / 16), 2: (1 / 2, 1 / 16), 3: (1 / 2, 1 / 4)}
 _ALONG = 2  # along such a face, in two dimensions, cells are this many times longer than across it
+_COARSER = (1, 2)  # factors on the cells at such a face, tried in turn until they are affordable
 _BIASED = 0.5  # standard errors by which an estimate moves on the finer cells, at which those are taken to be right
+# A lower data weight locks the cells: a mode that they resolve only roughly then costs more than the readings can pay.
+_LEAST_WEIGHT = 8e-3
 _NOTED = 0.1  # of the fields' spread
 
 
@@ -31,10 +34,12 @@ def with_open_modes(joint: AllAtOnce, task: NewtonOptions, result: SolveResult) 
     disc, fit = joint.disc, result.fit
     assert fit and isinstance(result.fields, SpectralFields)
     (slab,), tol = result.fields.slabs, disc.request.tol
-    elements = disc.sampler.elements(_finer(disc.model, slab.elements.mesh))
-    if not disc.affordable(elements, slab.basis):
-        elements = slab.elements
+    tried = (disc.sampler.elements(_finer(disc.model, slab.elements.mesh, factor)) for factor in _COARSER)
+    elements = next((each for each in tried if disc.affordable(each, slab.basis)), slab.elements)
     estimate = slab.onto(elements, slab.basis)
+    if joint.data_weight < _LEAST_WEIGHT:
+        joint.data_weight = _LEAST_WEIGHT
+        task = replace(joint.task(task.setting, task.target), scales=task.scales)
     task = replace(task, setting=task.setting.at(result.parameters), steps=6)
     solved = Newton(disc, estimate, task).run()
     finer = joint.summary(solved, task)
@@ -52,11 +57,11 @@ def with_open_modes(joint: AllAtOnce, task: NewtonOptions, result: SolveResult) 
     return replace(result, fields=fields, parameters=parameters, fit=replace(finer, notes=[*finer.notes, *notes]))
 
 
-def _finer(form: Form, mesh: Mesh) -> Mesh:
+def _finer(form: Form, mesh: Mesh, factor: int) -> Mesh:
     if len(mesh.low) not in _SHARES:
         return mesh
     lengths, (anywhere, across) = mesh.high - mesh.low, _SHARES[len(mesh.low)]
-    faces = _open_faces(form)
+    faces, across = _open_faces(form), factor * across
 
     def halving(low: np.ndarray, high: np.ndarray) -> tuple[int, float, bool] | None:
         most = np.full(len(low), anywhere)

@@ -167,6 +167,19 @@ def test_bands_cover_what_decayed_before_the_first_reading(solve):
         assert solved.converged and stderr.max() < widest
 
 
+def test_bands_cover_a_start_with_jumps_that_early_readings_see(solve):
+    def strip(x, t):
+        n = np.arange(1, 400)[:, None] * pi
+        return (2 / n * (np.cos(0.3 * n) - np.cos(0.6 * n)) * sin(n * x) * exp(-0.1 * n**2 * t)).sum(0)
+
+    x, t = np.random.default_rng(0).random((150, 2)).T
+    text = 'x in [0, 1]; t in [0, 1]; u_t = k*u_xx; u = 0 on boundary; data "readings.csv"'
+    solved = solve(text, {"x": x, "t": t, "u": np.random.default_rng(2).normal(strip(x, t), 0.01)})
+    x, t = (axis.ravel() for axis in np.meshgrid(np.linspace(0.05, 0.95, 10), np.linspace(0.01, 0.43, 7)))
+    covered = abs(solved.evaluate("u", x=x, t=t) - strip(x, t)) < 1.96 * solved.stderr("u", x=x, t=t)
+    assert solved.converged and covered.mean() > 0.9
+
+
 def test_readings_do_not_excuse_diffusion_that_runs_backwards(solve):
     x, t = np.random.default_rng(3).random((2, 100))
     text = 'x in [0, 1]; t in [0, 1]; u_t = -0.1*u_xx; u = sin(pi*x) at t = 0; u = 0 at x = 0; data "readings.csv"'
