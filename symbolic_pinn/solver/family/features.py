@@ -57,7 +57,8 @@ def first_cells(
         pieces.append(list(zip([whole.low[slot], *starts], [*stops, whole.high[slot]], strict=True)))
     # A layer at an end of a range has a node in it already.
     inner = (found.boxes[:, 0] > found.extent[0]) & (found.boxes[:, 1] < found.extent[1])
-    boxes = found.boxes[(inner & (shares(found.boxes, found.extent) < 1)).any(axis=1)]
+    narrow = shares(found.boxes, found.extent) < 1
+    boxes = found.boxes[(inner & narrow).any(axis=1) | (narrow.sum(axis=1) > 1)]
     peaks = replace(found, extent=found.extent[:, axes], breaks=(), knots=(), boxes=boxes[:, :, axes])
     cells = (cell for piece in itertools.product(*pieces) for cell in peaks.cells(*np.array(piece).T))
     return [SparseGrid(low, high, whole.logarithmic) for low, high in cells], found.complete

@@ -69,7 +69,7 @@ class Refinement:
         )
         known = {**setting.scalars, **{c.symbol: v for c, v in zip(coordinates, experiment, strict=True) if c.values}}
         cells, self._complete = first_cells(form, whole, axes, known, setting.given) if axes else ([whole], True)
-        self._suspects = Suspects(form, axes, known)
+        self._suspects, self._sides = Suspects(form, axes, known), high - low
         self.patches = self._first = [self._fresh(cell) for cell in cells]
         self._solved: MutableMapping[Values, Member] = {}
         self._known: dict[bytes, dict[Levels, list[Values]]] = {}  # the nodes of each box
@@ -149,9 +149,11 @@ class Refinement:
         missed = [float((self._misses(patch.grid, [self._values(at)]) / scales).max()) for at in checks]
         patch.error = max(patch.error, *missed)
         patch.failed = [at for at, miss in zip(checks, missed, strict=True) if miss > self.target]
-        for (axis, _), miss in zip(patch.features, missed, strict=False):
-            if miss > _UNSEEN * self.target:
-                return self._halved(patch, axis)
+        if unseen := [
+            axis for (axis, _), miss in zip(patch.features, missed, strict=False) if miss > _UNSEEN * self.target
+        ]:
+            sides = (patch.grid.high - patch.grid.low) / self._sides
+            return self._halved(patch, max(unseen, key=sides.__getitem__))
         return self._refined(patch, self._frontier(patch)) if patch.failed else [patch]
 
     def _converged(self, members: list[Values]) -> bool:

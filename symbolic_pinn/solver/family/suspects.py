@@ -50,23 +50,30 @@ class Suspects:
                 points[:, axis] = value
             own = [Jet(jet.field, jet.orders[: points.shape[1]]) for jet in features.jets]
             values = np.array([m.fields.jets(points, own) if own else points[:, :0] for m in members])
+            ranges = partial(self._ranges, grid, features.jets, points, values)
             for axis in range(size):
                 for others in dict.fromkeys([(0.0,) * (size - 1), *itertools.product((-1.0, 1.0), repeat=size - 1)]):
-                    line = partial(_on_line, grid, axis, others)
-                    ranges = partial(self._ranges, grid, line, features.jets, points, values)
-                    found += [(axis, at) for at in line(np.unique(features.along(ranges)))]
+                    start = np.insert(others, axis, 0.0)
+                    for position in np.unique(features.along(partial(ranges, start, axis))):
+                        local = _on_line(start, axis, np.array([position]))[0]
+                        # A line may only graze a spot, so a coordinate search moves on to its middle.
+                        for other in (other for other in range(size) if other != axis):
+                            crossing = features.along(partial(ranges, local, other))
+                            local[other] = crossing[0] if crossing else local[other]
+                        found.append((axis, grid.at(local)))
         return found
 
     def _ranges(
         self,
         grid: SparseGrid,
-        line: Callable[[np.ndarray], np.ndarray],
         jets: Sequence[Jet],
         points: np.ndarray,
         values: np.ndarray,
+        through: np.ndarray,
+        axis: int,
         positions: np.ndarray,
     ) -> Ranges:
-        at, ones = line(positions), np.ones(len(positions))
+        at, ones = grid.at(_on_line(through, axis, positions)), np.ones(len(positions))
         fields = np.tensordot(grid.weights(at, [0] * at.shape[1]), values, 1)
         ranges: dict[sympy.Basic, Any] = dict(self._known)
         ranges |= {
@@ -78,8 +85,8 @@ class Suspects:
         }
 
 
-def _on_line(grid: SparseGrid, axis: int, others: tuple[float, ...], positions: np.ndarray) -> np.ndarray:
-    return grid.at(np.insert(np.tile(others, (len(positions), 1)), axis, positions, axis=1))
+def _on_line(through: np.ndarray, axis: int, positions: np.ndarray) -> np.ndarray:
+    return np.where(np.arange(len(through)) == axis, positions[:, None], through)
 
 
 class ReachedFeatures:

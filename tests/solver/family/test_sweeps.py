@@ -158,3 +158,14 @@ def test_a_band_of_the_field_that_few_members_reach_is_resolved(solved):
     a, levels = np.linspace(38, 46, 81), np.linspace(30, 50, 20001)
     start, enthalpy = (each + 0.4 * np.tanh((each - 42) / 0.2) for each in (a, levels))
     assert np.allclose(solved(text).evaluate("T", a=a, t=1.0), np.interp(start + 1, enthalpy, levels), atol=2e-3)
+
+
+def test_a_spot_in_the_plane_of_two_ranges_is_resolved(solved):
+    ranges, spot = "parameter a in [0, 10]; parameter b in [0, 10]", "exp(-((a - 3.7)^2 + (b - 6.1)^2)/0.09)"
+    result, (a, b) = (
+        solved(f"t in [0, 1]; {ranges}; y' = 1 + {spot}; y(0) = 0", tol=1e-2),
+        uniform((3, 4.4), (5.4, 6.8)),
+    )
+    assert np.allclose(
+        result.evaluate("y", t=1, a=a, b=b), 1 + exp(-((a - 3.7) ** 2 + (b - 6.1) ** 2) / 0.09), atol=0.01
+    )
