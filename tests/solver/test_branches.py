@@ -46,3 +46,12 @@ def test_saturating_uptake_leaves_no_negative_concentration(rate, integral):
     result = solution.solve(compiler.compile_model(f"x in [0, 1]; c'' = 20*{rate}; c(0) = 1; c'(1) = 0"))
     assert result.converged
     assert np.isclose(result.evaluate("c'", x=0.0), -np.sqrt(40 * integral), rtol=1e-3)  # the first integral
+
+
+def test_saturating_uptake_is_fitted_to_a_profile():
+    text, x = "x in [0, 1]; c'' = V*c/(0.02 + c); c(0) = 1; c'(1) = 0", np.linspace(0.02, 0.98, 25)
+    exact = solution.solve(compiler.compile_model(f"V = 20; {text}")).evaluate("c", x=x)
+    readings = {"x": x, "c": np.random.default_rng(0).normal(exact, 0.003)}
+    fitted = solution.solve(compiler.compile_model(f"unknown V > 0; {text}", data=readings))
+    assert fitted.converged and fitted.unknowns["V"].value == pytest.approx(20, rel=0.02)
+    assert np.allclose(fitted.predict().evaluate("c", x=x), exact, atol=0.003)

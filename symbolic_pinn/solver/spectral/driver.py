@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -102,10 +102,7 @@ class Driver:
     def _solved(self) -> SolveResult:
         setting, start, search = self.setting, self.request.start, True
         if not self.model.observations and self.model.determined:
-            solve = partial(
-                with_best_scheme, budget=self.budget, start=start, solve=partial(solve_forward, setting=setting)
-            )
-            return solve(self.model) if start else preferring_positive(self.model, self.budget, solve)
+            return self._with_best_scheme(start, lambda scheme: solve_forward(scheme, setting))
         if sum(len(each.values) for each in self.given.observations) > 2 * _FEW_READINGS and not start:
             start = Driver(_thinned(self.given), replace(self.request, keep=None), bool(self._missing)).solve()
             whole = Driver(self.given, replace(self.request, start=start))
@@ -124,7 +121,11 @@ class Driver:
         if not model.determined:
             return solve_joint(self._all_at_once(), setting, self._slabs() if start else ())
         further = partial(self._further_starts, setting) if search else None
-        return with_best_scheme(model, self.budget, start, lambda s: ReducedFit(s, setting, further).solve())
+        return self._with_best_scheme(start, lambda scheme: ReducedFit(scheme, setting, further).solve())
+
+    def _with_best_scheme(self, start: SolveResult | None, solve: Callable[[Scheme], SolveResult]) -> SolveResult:
+        attempt = partial(with_best_scheme, budget=self.budget, start=start, solve=solve)
+        return attempt(self.model) if start else preferring_positive(self.model, self.budget, attempt)
 
     def _further_starts(self, setting: ParameterValues) -> Iterator[np.ndarray]:
         """Starts that the problem's structure suggests, for when the guess leads to no good fit."""
@@ -169,7 +170,7 @@ class Driver:
             return with_shifts(scheme, self.setting, solve_forward(scheme, self.setting, self.setting.layout.size > 0))
 
         with _quietly():
-            return with_best_scheme(self.model, self.budget, None, solve)
+            return self._with_best_scheme(None, solve)
 
 
 @contextmanager

@@ -163,9 +163,9 @@ def test_a_band_of_the_field_that_few_members_reach_is_resolved(solved):
 def test_a_spot_in_the_plane_of_two_ranges_is_resolved(solved):
     ranges, spot = "parameter a in [0, 10]; parameter b in [0, 10]", "exp(-((a - 3.7)^2 + (b - 6.1)^2)/0.09)"
     result, (a, b) = (
-        solved(f"t in [0, 1]; {ranges}; y' = 1 + {spot}; y(0) = 0", tol=1e-2),
+        solved(f"t in [0, 1]; {ranges}; y' = 1 + {spot}; y(0) = 0", tol=1e-3),
         uniform((3, 4.4), (5.4, 6.8)),
     )
     assert np.allclose(
-        result.evaluate("y", t=1, a=a, b=b), 1 + exp(-((a - 3.7) ** 2 + (b - 6.1) ** 2) / 0.09), atol=0.01
+        result.evaluate("y", t=1, a=a, b=b), 1 + exp(-((a - 3.7) ** 2 + (b - 6.1) ** 2) / 0.09), atol=2e-3
     )
