@@ -22,6 +22,9 @@ def terms_at(model, term, found):
         jet.symbol: sympy.diff(model.fields[jet.field].exact, *zip(symbols, jet.orders, strict=True))
         for jet in atoms.jets_in(term.residual)
     }
+    exact = {
+        jet: value.replace(sympy.DiracDelta, lambda *_: 0) for jet, value in exact.items()
+    }  # no point is on a kink
     values = dict(zip(symbols, found.points.T, strict=True)) | {atoms.REGION: places.region_of(model, found.points)}
     return np.array(np.broadcast_arrays(*Program([s.subs(exact) for s in sympy.Add.make_args(term.residual)])(values)))
 

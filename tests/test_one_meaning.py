@@ -79,6 +79,10 @@ def test_a_feature(name):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.pde")), ids=lambda path: path.stem)
 def test_an_example(path):
+    if path.stem in ("bouncing_ball", "thermostat"):  # no function meets an event or a sliding switch
+        with pytest.raises(spn.UsageError, match="a loss cannot hold"):
+            check(spn.compile_file(path), 1e-3)
+        return
     check(spn.compile_file(path), 1e-2 if path.stem in ("cylinder_flow", "vortex_decay") else 1e-3)
 
 
@@ -88,4 +92,4 @@ def test_a_generated_problem(index, monkeypatch):
     manufactured = importlib.import_module("manufactured")
     assert len(manufactured.KINDS) == GENERATED
     draws = (manufactured.generate(seed, index)[1] for seed in range(100))
-    check(spn.compile(next(draft for draft in draws if draft.feature == "smooth").text()), 1e-3)
+    check(spn.compile(next(draft for draft in draws if draft.feature == "smooth").text()), 1e-4)

@@ -34,6 +34,7 @@ _KINKED: tuple[str, ...] = (
 _KINKED += ("Elu", "Celu", "Softshrink", "Fmax", "Fmin", "Sort", "GridSampler", "CudnnGridSampler")
 _PIECEWISE = ("Where", "Sign", "Floor", "Ceil", "Round", "MaskedFill")
 _CORNERS = ("ReLU", "leaky ReLU", "abs", "clamp")  # linear on either side, so a linear layer cannot smooth them
+_NEARBY = 0.01  # of the extent of the points
 _VISITS = WeakIdKeyDictionary()  # for a network's first weight: how often it has been used, in each form
 
 
@@ -86,11 +87,19 @@ def refuse_random_or_mixing(net: Any) -> None:
 def refuse_dependence_on_others(function: Callable[[Tensor], Tensor], points: Tensor, output: Tensor) -> None:
     """A test by experiment: each half of the points must keep its output when the other half moves."""
     points, output, half = points.detach(), output.detach(), len(points) // 2
-    allowed = 1000 * torch.finfo(output.dtype).eps * output.nan_to_num(0, 0, 0).abs().amax(-2, keepdim=True)
+
+    def rounding(values: Tensor) -> Tensor:
+        return 1000 * torch.finfo(output.dtype).eps * values.nan_to_num(0, 0, 0).abs().amax(-2, keepdim=True)
+
+    allowed = rounding(output)
     for kept in (slice(half), slice(half, None)) if half else ():
         moved = points[kept][:1].repeat(len(points), 1)
         moved[kept] = points[kept]
-        if ((function(moved) - output)[..., kept, :].abs() > allowed).any():
+        if not ((change := (function(moved) - output)[..., kept, :].abs()) > allowed).any():
+            continue
+        # A field that vanishes at all these points, as on a wall, still has the rounding errors of its size nearby.
+        allowed = allowed.maximum(rounding(function(points + _NEARBY * (points.amax(0) - points.amin(0)).max())))
+        if (change > allowed).any():
             raise is_random() if ((function(points) - output).abs() > allowed).any() else mixes_points()
 
 

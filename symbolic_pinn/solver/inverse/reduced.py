@@ -41,7 +41,7 @@ class ForwardModel:
     def solve(self, parameters: np.ndarray, target: float) -> Approximation:
         if self._last and self._last[1] <= target and np.array_equal(parameters, self._last[0].setting.parameters):
             return self._last[0]
-        run = self.scheme.solve(self.setting.at(parameters), target, sensitivities=True)
+        run = self.scheme.solve(self.setting.at(parameters), target, sensitivities=len(parameters) > 0)
         if run.reach == 1:
             self._last = run, target
         return run
@@ -128,7 +128,7 @@ class ReducedFit:
         if scheme.budget.exhausted and self._best and np.array_equal(self._best.setting.parameters, fit.parameters):
             return Pair(self._best, None, fit)
         coarse = forward.solve(fit.parameters, target)
-        if (fine := scheme.enriched(coarse, target, sensitivities=True)) is None:
+        if (fine := scheme.enriched(coarse, target, sensitivities=self.setting.layout.size > 0)) is None:
             return Pair(coarse, None, fit)
         runs = {fit.parameters.tobytes(): fine}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -23,6 +24,8 @@ _MARGIN = 10.0  # how far beyond its sampled range a field may truly go, in esti
 _STIFF = 5.0  # how much more an equation may change within that margin than over all the other values
 _WAVES = (200, 400, 800)  # half-waves across the domain, far finer than any network here resolves
 _SITES = 8
+_MOMENTS, _MOST_GROWTH = 16, 100.0  # times at which growth rates are taken, and the largest logarithm of their effect
+LINEAR = 0.3  # the relative change of a field up to which its equations count as linear
 
 
 class Hazards:
@@ -85,23 +88,49 @@ class Hazards:
                     return True
         return False
 
-    def _is_ill_posed(self) -> bool:
-        """Whether the growth rate of a plane wave rises as a power of its wavenumber (Hadamard's test)."""
+    def amplified(self, error: float) -> float:
+        """A relative error after the growth that nonlinear equations allow it, as where a field decays and regrows.
+
+        Past `LINEAR` the linearised error equation no longer holds, so neither does its estimate.
+        """
+        if not self._linearised or not self._linearised[2] or (time := self.form.time) is None:
+            return error
+        (terms, slopes, _), times = self._linearised, self.points[:, time]
+        groups = np.array_split(np.argsort(times), min(_MOMENTS, len(times)))
+        with np.errstate(all="ignore"):
+            rates = [
+                np.median([self._growth(terms, site, None, 0) for site in slopes[:, some[:: len(some) // 3 + 1]].T])
+                for some in groups
+            ]
+        share = np.ptp(times) / (self.form.high[time] - self.form.low[time])
+        return error * math.exp(min(float(np.mean(rates) * share), _MOST_GROWTH))
+
+    @cached_property
+    def _linearised(self) -> tuple[list[tuple[int, Jet]], np.ndarray, bool] | None:
+        """An initial-value problem's (equation, jet) terms, their slopes at the points, and whether it is nonlinear."""
         form, time = self.form, self.form.time
         exprs = [expr for block in form.of_kind("equation") for expr in block.residuals]
         starts = [block for block in form.of_kind("initial") if time in dict(block.place.pinned)]
-        if time is None or len(exprs) != len(form.fields) or not (form.determined and starts):
-            return False
+        if time is None or len(exprs) != len(form.fields) or not (self.jets and form.determined and starts):
+            return None
         if any(dict(block.place.pinned)[time] != form.low[time] for block in starts):
-            return False
+            return None
         terms = [(row, jet) for row, expr in enumerate(exprs) for jet in nodes.jets(expr) if not jet.pinned]
         program = Program([partial_derivative(exprs[row], jet.symbol) for row, jet in terms])
         known = site_values(form, self.points, places.region_of(form, self.points), None)
         known |= self.setting.scalars | self._values
         if any(symbol not in known for symbol in program.inputs):
-            return False
+            return None
         with np.errstate(all="ignore"):
             slopes = np.array([np.broadcast_to(s, len(self.points)) for s in program(known, self.setting.functions)])
+        return terms, slopes, any(symbol in self._values for symbol in program.inputs)
+
+    def _is_ill_posed(self) -> bool:
+        """Whether the growth rate of a plane wave rises as a power of its wavenumber (Hadamard's test)."""
+        if not self._linearised:
+            return False
+        form, (terms, slopes, _) = self.form, self._linearised
+        with np.errstate(all="ignore"):
             for axis in form.space:
                 sites = slopes[:, :: len(self.points) // _SITES + 1].T
                 rates = np.array([[self._growth(terms, site, axis, n) for n in _WAVES] for site in sites])
@@ -110,14 +139,15 @@ class Hazards:
                     return True
         return False
 
-    def _growth(self, terms: list[tuple[int, Jet]], slopes: np.ndarray, axis: int, waves: int) -> float:
-        """The largest growth rate, times the time span, of a wave along one axis."""
+    def _growth(self, terms: list[tuple[int, Jet]], slopes: np.ndarray, axis: int | None, waves: int) -> float:
+        """The largest growth rate, times the time span, of a wave along one axis, or of a uniform change."""
         form, time, count = self.form, self.form.time or 0, len(self.form.fields)
         order, lengths = max(jet.orders[time] for _, jet in terms), form.high - form.low
         symbol = np.zeros((order + 1, count, count), complex)
         for (row, jet), slope in zip(terms, slopes, strict=True):
-            if sum(jet.orders) == jet.orders[time] + jet.orders[axis]:
-                factor = (1j * np.pi * waves / lengths[axis]) ** jet.orders[axis] / lengths[time] ** jet.orders[time]
+            along = 0 if axis is None else jet.orders[axis]
+            if sum(jet.orders) == jet.orders[time] + along:
+                factor = (1j * np.pi * waves / lengths[axis or 0]) ** along / lengths[time] ** jet.orders[time]
                 symbol[jet.orders[time], row, jet.field] += slope * factor * form.scales.field_scale[jet.field]
         if not order or not np.isfinite(symbol).all():
             return 0.0

@@ -26,6 +26,7 @@ from symbolic_pinn.solver.network.analysis import order_along
 from symbolic_pinn.solver.network.ansatz import AnsatzNetwork
 from symbolic_pinn.solver.network.assessment import Assessment, ErrorEquation
 from symbolic_pinn.solver.network.deep import DeepTraining, Progress
+from symbolic_pinn.solver.network.hazards import LINEAR
 from symbolic_pinn.solver.network.jacobian import block_rows
 from symbolic_pinn.solver.network.passes import Passes
 from symbolic_pinn.solver.network.problem import Candidate, TrainingProblem
@@ -82,7 +83,7 @@ class March:
         self.start, self.stop = form.coordinates[time].low, form.coordinates[time].high
         self.edges, self.nets, self.rates = [self.start], list[nn.Module](), dict[sympy.Expr, float]()
         self.samples = list[tuple[float, Tensor]]()  # each window's share of the span, and values of the fields in it
-        self.settled = True  # whether no stiff switch lies within the inherited error
+        self.settled = True  # whether no stiff switch or nonlinear growth lies within the inherited error
         self.past: _Past | None = None
         self.reach: Reach | None = None
         self.refused = math.inf  # the error of a longer window from the same start
@@ -192,7 +193,7 @@ class March:
     def __iter__(self) -> Progress:
         span, cuts = self.stop - self.start, [*self.task.features.cuts(self.time), self.stop]
         length, solve = _FIRST * span, self._deep if self.deep else self._shallow
-        worst = Assessment(0.0)
+        worst, amplified = Assessment(0.0), 0.0
         while (start := self.edges[-1]) < self.stop:
             stop = float(next(cut for cut in cuts if cut > start))
             if (windows := math.ceil((stop - start) / length - 0.1)) > 1:
@@ -212,7 +213,9 @@ class March:
             self.spreads = np.maximum(self.spreads, equation.spreads * math.sqrt((stop - start) / span))
             if (error := math.sqrt((squares / equation.spreads**2).max())) >= worst.error:
                 worst = candidate.assessment._replace(error=error, loose=False)
-            self.settled &= not task.hazards(equation).grazes(error, equation.spreads)
+            hazards = task.hazards(equation)
+            amplified = hazards.amplified(max(amplified, error))
+            self.settled &= not hazards.grazes(error, equation.spreads) and amplified <= max(LINEAR, worst.error)
             self.past = _Past(equation.iterate.passes, equation, inherited + equation.drift)
             equation.iterate.passes.keeping = False
             self.edges.append(stop)

@@ -31,7 +31,7 @@ from symbolic_pinn.solver.network import analysis, choices
 from symbolic_pinn.solver.network.ansatz import AnsatzNetwork, covers, given_value
 from symbolic_pinn.solver.network.assessment import Assessment, ErrorEquation
 from symbolic_pinn.solver.network.budget import WorkBudget, cost_of_step
-from symbolic_pinn.solver.network.hazards import Hazards
+from symbolic_pinn.solver.network.hazards import LINEAR, Hazards
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.passes import Passes
 from symbolic_pinn.solver.network.pool import PointPool
@@ -276,6 +276,7 @@ class TrainingProblem:
         self._bands = {**self._bands, size: equation.band}
         growing = choices.is_shallow(iterate.net) and equation.band > _BAND_GROWTH * before + 1e-3 * self.tol
         settled = found.settled and not growing and not hazards.grazes(found.error, equation.spreads)
+        settled = settled and hazards.amplified(found.error) <= max(LINEAR, found.error)
         return found._replace(unseen=hazards.obstacle(), settled=settled)
 
     def fields_of(self, candidate: Candidate) -> TrainedNetwork:

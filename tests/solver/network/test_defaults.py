@@ -1,5 +1,7 @@
 """`method="network"` with no settings, against closed forms."""
 
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -192,3 +194,11 @@ def test_the_band_holds_what_the_readings_leave_open():
     assert solution.stderr("u", t=0) == pytest.approx(
         solution.outcome.fit.noise["u"] / np.linalg.norm(exp(-T)), rel=0.25
     )
+
+
+def test_a_population_that_decays_and_regrows_is_right_or_not_converged():
+    text = "t in [0, 1]\nu' = 40*(-1 if t < 0.4 else 1)*u*(1 - u)\nu(0) = 0.5"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", spn.ConvergenceWarning)
+        solution = spn.compile(text).solve(method="network", tol=1e-2, max_time=2)
+    assert not solution.converged or true_error(solution, lambda t: 1 / (1 + exp(16 - 40 * abs(t - 0.4)))) < 3e-2
