@@ -18,14 +18,7 @@ def row(path: Path, tol: float, max_time: float) -> list[str]:
         seconds = clock()
     true = f"{max(solution.errors.values()):.0e}" if solution.errors else ""
     verdict = "yes" if solution.converged else "no"
-    return [
-        path.stem,
-        duration(seconds),
-        verdict,
-        f"{solution.error_estimate:.0e}",
-        true,
-        solution.outcome.fields.kind,
-    ]
+    return [path.stem, duration(seconds), verdict, f"{solution.error_estimate:.0e}", true]
 
 
 def main() -> None:
@@ -35,7 +28,7 @@ def main() -> None:
     parser.add_argument("--max-time", type=float, default=60, help="seconds for each example")
     parser.add_argument("--docs", action="store_true", help="write the table into the manual too")
     options = parser.parse_args()
-    header = ["example", f"time to tol={options.tol:g}", "converged", "estimated error", "true error", "network"]
+    header = ["example", f"time to tol={options.tol:g}", "converged", "estimated error", "true error"]
     text = f"{table(header, (row(path, options.tol, options.max_time) for path in options.files))}\n\n{machine()}"
     print(text)
     if options.docs:
