@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
 
-from symbolic_pinn import grammar, limits
+from symbolic_pinn import limits
 from symbolic_pinn.errors import LimitError, Span
 from symbolic_pinn.syntax import mistakes
 from symbolic_pinn.syntax.builder import Builder
@@ -39,7 +40,7 @@ class _Statements(PostLex):
 @cache
 def build_parser(**options: Any) -> Lark:
     """The LALR tables take longer to build than most problems to solve, so they are kept beside the bytecode."""
-    folder = Path(grammar.__file__).parent
+    folder = Path(str(resources.files("symbolic_pinn.grammar")))
     with suppress(OSError):
         (folder / "__pycache__").mkdir(exist_ok=True)
     return Lark(
