@@ -92,4 +92,5 @@ def test_a_generated_problem(index, monkeypatch):
     manufactured = importlib.import_module("manufactured")
     assert len(manufactured.KINDS) == GENERATED
     draws = (manufactured.generate(seed, index)[1] for seed in range(100))
-    check(spn.compile(next(draft for draft in draws if draft.feature == "smooth").text()), 1e-4)
+    text = next(draft for draft in draws if draft.feature == "smooth").text()
+    check(spn.compile(text), 1e-6 if "u_xxyy" in text else 1e-4)  # a weak solution's fourth derivatives lag

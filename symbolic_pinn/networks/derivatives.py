@@ -15,7 +15,7 @@ from symbolic_pinn.networks.automatic import Nested, NestedBatch, SoundLayerNorm
 from symbolic_pinn.networks.calling import argument_axes, as_fields, check_width, unwrapped
 from symbolic_pinn.networks.channels import Channel, ChannelPlan, Derivative
 from symbolic_pinn.networks.field import Piecewise
-from symbolic_pinn.networks.inspection import Suspects
+from symbolic_pinn.networks.inspection import Irregularities
 from symbolic_pinn.networks.propagation import Propagation, is_transformed
 from symbolic_pinn.networks.smoothness import kinked, refuse_jumps
 from symbolic_pinn.networks.tracing import ACROSS_POINTS, NoRule, fused, trace, uncompiled
@@ -110,7 +110,7 @@ class Derivatives:
 
     def _differentiated(
         self, points: Tensor, plan: ChannelPlan, slots: Slots, pieces: Tensor | None
-    ) -> tuple[list[Tensor], Suspects]:
+    ) -> tuple[list[Tensor], Irregularities]:
         try:
             propagation = self.traced(points, plan, pieces)
         except NoRule as reason:
@@ -122,7 +122,7 @@ class Derivatives:
                 return self._by_autograd(points, plan, slots, pieces)
             if mixing:  # a transform allows no experiment
                 raise inspection.mixes_points()
-            return self._by_transforms(points, plan, slots, pieces), Suspects()
+            return self._by_transforms(points, plan, slots, pieces), Irregularities()
 
     def _by_transforms(self, points: Tensor, plan: ChannelPlan, slots: Slots, pieces: Tensor | None) -> list[Tensor]:
         def read(field: int, derivative: Derivative) -> Tensor:
@@ -132,7 +132,7 @@ class Derivatives:
 
     def _by_autograd(
         self, points: Tensor, plan: ChannelPlan, slots: Slots, pieces: Tensor | None
-    ) -> tuple[list[Tensor], Suspects]:
+    ) -> tuple[list[Tensor], Irregularities]:
         if torch.is_inference_mode_enabled():
             raise UsageError(
                 "this network's derivatives need autograd", fix="use torch.no_grad(), not inference_mode()"
@@ -165,7 +165,7 @@ class Derivatives:
         """Without a wrapper that would tell other processes of each call."""
         return self if unwrapped(self.net) is self.net else Derivatives(self.net.module, self.coordinates, self.fields)
 
-    def _refuse_jumps(self, points: Tensor, plan: ChannelPlan, suspects: Suspects) -> None:
+    def _refuse_jumps(self, points: Tensor, plan: ChannelPlan, suspects: Irregularities) -> None:
         if suspects.due(plan):
             try:
                 tested = not is_transformed() and refuse_jumps(

@@ -38,7 +38,7 @@ _NEARBY = 0.01  # of the extent of the points
 _VISITS = WeakIdKeyDictionary()  # for a network's first weight: how often it has been used, in each form
 
 
-class Suspects(NamedTuple):
+class Irregularities(NamedTuple):
     """What in a network may not be smooth. `certain` says that a kink reaches the output through a linear layer."""
 
     kinks: tuple[str, ...] = ()
@@ -103,10 +103,10 @@ def refuse_dependence_on_others(function: Callable[[Tensor], Tensor], points: Te
             raise is_random() if ((function(points) - output).abs() > allowed).any() else mixes_points()
 
 
-def traced_suspects(nodes: Sequence[TracedNode], in_pieces: bool) -> Suspects:
+def traced_suspects(nodes: Sequence[TracedNode], in_pieces: bool) -> Irregularities:
     """A switch at a fixed place is the user's own piecewise definition. `in_pieces` allows a kink there too."""
     if not any(node.kink for node in nodes):
-        return Suspects()
+        return Irregularities()
     learned, bare, kinks, certain, weight = set[TracedNode](), set[TracedNode](), [], False, None
     for node in nodes:
         trained = [
@@ -126,10 +126,10 @@ def traced_suspects(nodes: Sequence[TracedNode], in_pieces: bool) -> Suspects:
         ):
             bare.add(node)
     form = tuple(getattr(node, "name", type(node)) for node in nodes)
-    return Suspects(tuple(dict.fromkeys(kinks)), certain, "", weight, form)
+    return Irregularities(tuple(dict.fromkeys(kinks)), certain, "", weight, form)
 
 
-def recorded_suspects(output: Tensor, inputs: Sequence[Tensor], in_pieces: bool = False) -> Suspects:
+def recorded_suspects(output: Tensor, inputs: Sequence[Tensor], in_pieces: bool = False) -> Irregularities:
     """The same from autograd's graph. An output that does not come from the inputs is refused."""
     starts = {tensor.grad_fn for tensor in inputs}
     reaches: dict[Any, bool] = {None: False}  # whether a node depends on the inputs
@@ -158,7 +158,7 @@ def recorded_suspects(output: Tensor, inputs: Sequence[Tensor], in_pieces: bool 
             "the network's output is cut off from its input, so every derivative would be zero",
             fix="compute it with torch operations, without detach(), no_grad() or NumPy",
         )
-    return Suspects(tuple(dict.fromkeys(kinks)), False, custom, weight, tuple(names))
+    return Irregularities(tuple(dict.fromkeys(kinks)), False, custom, weight, tuple(names))
 
 
 def refuse_once_differentiable(gradient: Tensor, name: str) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.networks.channels import ChannelPlan, Derivative, lower_derivatives, single
-from symbolic_pinn.networks.inspection import Suspects, not_twice_differentiable
+from symbolic_pinn.networks.inspection import Irregularities, not_twice_differentiable
 
 _LINES = 12
 _INTERVALS = 32
@@ -57,7 +57,7 @@ def _defects(read: Reader, points: Tensor, axis: int, lower: list[Derivative]) -
 
 
 @torch.no_grad()
-def refuse_jumps(read: Reader, points: Tensor, plan: ChannelPlan, suspects: Suspects, names: list[str]) -> bool:
+def refuse_jumps(read: Reader, points: Tensor, plan: ChannelPlan, suspects: Irregularities, names: list[str]) -> bool:
     """Raises if a derivative jumps between the points. Returns whether there was any stretch to test."""
     points = points.detach()
     axes = [a for a in range(points.shape[1]) if _continuous_along(plan, a) and points[:, a].diff().any()]
@@ -79,7 +79,7 @@ def refuse_jumps(read: Reader, points: Tensor, plan: ChannelPlan, suspects: Susp
     return bool(axes)
 
 
-def kinked(plan: ChannelPlan, suspects: Suspects, consequence: str = "whose slope jumps") -> UsageError:
+def kinked(plan: ChannelPlan, suspects: Irregularities, consequence: str = "whose slope jumps") -> UsageError:
     return UsageError(
         f"the equation has a derivative of order {plan.order}, but the network has "
         f"{' and '.join(suspects.kinks) or suspects.custom}, {consequence}",
