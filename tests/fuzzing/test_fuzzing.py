@@ -3,15 +3,11 @@
 For a long run: python tests/fuzzing/test_fuzzing.py COUNT [FIRST_SEED]
 """
 
-import faulthandler
 import random
 import re
 import sys
-import tempfile
 import time
-import traceback
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
@@ -207,20 +203,7 @@ def test_a_material_whose_test_is_always_true(tmp_path):
     assert outcome(text, tmp_path) in ("compiled", "CompileError")
 
 
-def main(count, first=0):
-    counts = Counter()
-    with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / "a.csv").write_text(READINGS)
-        for seed in range(first, first + count):
-            faulthandler.dump_traceback_later(60, exit=True)
-            try:
-                counts[outcome(case(seed), folder)] += 1
-            except Exception:
-                counts["failed"] += 1
-                print(f"--- seed {seed}\n{case(seed)}\n{traceback.format_exc(limit=-4)}", flush=True)
-    print(dict(counts))
-    return int(counts["failed"] > 0)
-
-
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    from long_run import main
+
+    sys.exit(main(case, outcome, READINGS, *map(int, sys.argv[1:])))

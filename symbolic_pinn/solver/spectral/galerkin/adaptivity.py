@@ -46,9 +46,7 @@ class Indicators:
         space, allowed = self.space, allowed[weak.symbols.distributed]
         self._scaled = states[0, :, : operator.distributed].reshape(-1, *operator.shape) / allowed[:, None]
         self._energy = (self._scaled**2).mean(axis=0)
-        self._depth = (
-            (operator.active * space.mode_degrees).max(axis=2, keepdims=True) - space.mode_degrees
-        ) // space.stride
+        self._depth = (operator.active * space.mode_degrees).max(axis=2, keepdims=True) - space.mode_degrees
         self._tails = (
             self._energy
             * np.where(self._depth == 0, 1.0, _NEXT_DEGREE**2 * (self._depth == 1))

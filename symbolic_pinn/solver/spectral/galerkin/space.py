@@ -57,8 +57,6 @@ class Orthonormal(NamedTuple):
 class Space:
     """Coefficients are (..., elements, modes), and their squares add up to a function's mean square on an element."""
 
-    stride = 1  # degrees to a band of modes, in judging their decay
-
     def __init__(self, geometry: Geometry, elements: Elements, basis: Basis, loads: list[float]) -> None:
         self.geometry, self.elements, self.basis, self.loads = geometry, elements, basis, loads
         self.count, self.modes, self.degree = len(elements), basis.size, basis.degrees[0]

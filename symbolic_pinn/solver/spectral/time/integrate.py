@@ -118,7 +118,7 @@ class Integrator:
             length = min(length, self.disturbance.longest(self.time, schedule.sign, self.tableau.stages))
         if left <= _STRETCH * length:
             return stop
-        end = self.time + schedule.sign * (length if self.system.hold > 2 else min(length, left / 2))
+        end = self.time + schedule.sign * min(length, left / 2)
         if len(schedule.knots):
             shares = (schedule.knots - self.time) / (end - self.time)
             if len(near := np.flatnonzero((shares > 1 - _SNAP) & (shares <= _STRETCH))):

@@ -115,7 +115,6 @@ class RealShift:
         self._mixing = [
             np.linalg.matrix_power(mirrored, k) - shift**k * identity for k in range(1, self._pencil.order + 1)
         ]
-        self._exact: Diagonalised | None = None
 
     def __call__(self, residual: np.ndarray) -> np.ndarray:
         self._uses += 1
