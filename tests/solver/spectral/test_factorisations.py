@@ -31,7 +31,7 @@ def neighbours(rng, layout, count):
 )
 def test_a_pencil_multiplies_and_solves_as_its_dense_matrix(seed, layout, count, width, border, shift):
     rng, inner = np.random.default_rng(seed), count * width
-    pattern = BlockPattern(count, *neighbours(rng, layout, count), rng.integers(0, 5, count - 1))
+    pattern = BlockPattern(count, *neighbours(rng, layout, count))
     blocks = [rng.normal(size=(each, width, width)) for each in (pattern.blocks, count)]
     blocks[0][:count] += 6 * width**0.5 * np.eye(width)
     columns, rows = rng.normal(size=(2, border, inner + border)), rng.normal(size=(2, border, inner))

@@ -31,7 +31,7 @@ class Jacobian:
         space, traces = self.space, self.space.traces
         firsts = np.concatenate([np.arange(b.rows.start, b.rows.stop, b.values.shape[1]) for b in traces.buckets])
         self._across = np.searchsorted(firsts, space.opposite[firsts], side="right") - 1  # each group's opposite
-        self.pattern = BlockPattern(space.count, traces.owners, traces.owners[self._across], space.elements.depths)
+        self.pattern = BlockPattern(space.count, traces.owners, traces.owners[self._across])
         self._tables: dict[tuple[int, int, Orders], np.ndarray] = {}
 
     @cached_property

@@ -9,7 +9,8 @@ import numpy as np
 
 from symbolic_pinn.solver.spectral.linalg.banded import BandedLU, BandLayout
 from symbolic_pinn.solver.spectral.linalg.dense import DenseLU
-from symbolic_pinn.solver.spectral.linalg.dissection import Dissection, FrontalLU
+from symbolic_pinn.solver.spectral.linalg.frontal import FrontalLU
+from symbolic_pinn.solver.spectral.linalg.ordering import Ordering
 
 _LARGE = 1e9  # operations of a factorisation, above which single precision pays for its test
 _INEXACT = 0.25  # the relative error of a solver with which an iteration still converges fast
@@ -19,15 +20,15 @@ _BANDED = 2  # blocks beside the diagonal, up to which a band is the better form
 class BlockPattern:
     """Block i joins the elements `rows[i]` and `columns[i]`; the diagonal comes first.
 
-    `slots` is the block of each of the given pairs. `depths` are the elements' own.
+    `slots` is the block of each of the given pairs.
     """
 
-    def __init__(self, count: int, first: np.ndarray, second: np.ndarray, depths: np.ndarray) -> None:
+    def __init__(self, count: int, first: np.ndarray, second: np.ndarray) -> None:
         keys = np.append(np.arange(count), np.where(first == second, first, count + first * count + second))
         keys, slots = np.unique(keys, return_inverse=True)
-        self.count, self.blocks, self.slots, self.depths = count, len(keys), slots[count:], depths
+        self.count, self.blocks, self.slots = count, len(keys), slots[count:]
         self.rows, self.columns = (np.append(np.arange(count), each) for each in np.divmod(keys[count:] - count, count))
-        self._dissections: dict[int, Dissection] = {}
+        self._orderings: dict[int, Ordering] = {}
 
     @cached_property
     def band(self) -> BandLayout | None:
@@ -38,10 +39,10 @@ class BlockPattern:
                 return BandLayout(position, self.rows, self.columns)
         return None
 
-    def dissection(self, width: int) -> Dissection:
-        if width not in self._dissections:
-            self._dissections[width] = Dissection(self.rows, self.columns, self.depths, width)
-        return self._dissections[width]
+    def ordering(self, width: int) -> Ordering:
+        if width not in self._orderings:
+            self._orderings[width] = Ordering(self.rows, self.columns, width)
+        return self._orderings[width]
 
     def work(self, width: int) -> tuple[float, float]:
         """The operations of a real factorisation, and the entries of its factors."""
@@ -49,7 +50,7 @@ class BlockPattern:
             return 4.0 * self.count * width**3 * (self.band.reach + 1) ** 2, 3.0 * self.count * width**2 * (
                 self.band.reach + 1
             )
-        return self.dissection(width).work, self.dissection(width).entries
+        return self.ordering(width).work, self.ordering(width).entries
 
 
 class Pencil:
@@ -131,7 +132,7 @@ class Pencil:
         weights = 1 / (np.abs(blocks[: pattern.count]) @ self.sizes[: self.width] + 1e-300)
         scaled = np.empty(blocks.shape, np.float32) if single else blocks
         blocks = np.multiply(blocks, weights[pattern.rows, :, None], out=scaled)
-        inner = BandedLU(pattern.band, blocks) if pattern.band else FrontalLU(pattern.dissection(self.width), blocks)
+        inner = BandedLU(pattern.band, blocks) if pattern.band else FrontalLU(pattern.ordering(self.width), blocks)
 
         def solve(sides: np.ndarray) -> np.ndarray:
             weighted = sides.reshape(-1, *weights.shape) * weights
