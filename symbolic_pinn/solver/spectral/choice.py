@@ -29,6 +29,7 @@ from symbolic_pinn.solver.spectral.obstacles.newton import ContactStages, Steady
 from symbolic_pinn.solver.spectral.obstacles.system import ContactSystem, without_obstacles
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
 from symbolic_pinn.solver.spectral.space.fields import SpectralFields
+from symbolic_pinn.solver.spectral.symmetry.rotation import radial
 from symbolic_pinn.solver.spectral.tensor.discretiser import TensorDiscretiser
 from symbolic_pinn.solver.spectral.tensor.system import TensorSystem
 from symbolic_pinn.solver.spectral.time.evolution import Evolution
@@ -58,7 +59,7 @@ def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Ite
     if form.spectrum:
         yield _lowest_modes(form, budget)
         return
-    stepped = with_channels(form) if remembers(form) and not looks_ahead(form) else form
+    stepped = with_channels(form) if remembers(form) and not looks_ahead(form) else radial(form)
     if (time := _start_of_ode(stepped)) is not None:
         stepped = penalised(stepped, rounded(_STIFFNESS / budget.request.tol)) if obstacles_of(stepped) else stepped
         system = OdeSystem(stepped, stepped.of_kind("boundary", "initial"))
@@ -68,7 +69,7 @@ def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Ite
             yield from (_method_of_lines(each, budget, time) for each in _discretisers(stepped, budget))
     elif form.time is None and (1 if kernels_of(form) or obstacles_of(form) else 2) <= len(form.space) <= 3:
         with suppress(Unsupported):
-            yield from (_steady(form, each, budget) for each in _discretisers(form, budget))
+            yield from (_steady(stepped, each, budget) for each in _discretisers(stepped, budget))
     slabs = start.fields.slabs if start and isinstance(start.fields, SpectralFields) else ()
     scheme = BoundaryContact if len(form.space) > 1 and obstacles_of(form) else LeastSquares
     yield scheme(Discretisation(Statement(form), budget), slabs, start.parameters if start else None)

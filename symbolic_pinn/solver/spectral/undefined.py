@@ -20,7 +20,7 @@ class Undefined(NonFiniteError):
 
 
 def point_text(model: Context, point: np.ndarray) -> str:
-    return location(model, point, range(len(point)))
+    return location(model, point, [axis for axis in range(len(point)) if axis not in model.parameters])
 
 
 def undefined_in(

@@ -39,7 +39,7 @@ def galerkin(even_mesh):
     def make(driver, cells, degree):
         discretiser = Discretiser(WeakForm(driver.model), Breakpoints(driver.model), 1e-4)
         domain = discretiser.geometry.model
-        elements = discretiser.geometry.elements(even_mesh(domain.low, domain.high, cells))
+        elements = discretiser.geometry.elements(even_mesh(discretiser.geometry.low, domain.high, cells))
         return GalerkinSystem(discretiser, discretiser.operator(elements, degree, []))
 
     return make

@@ -46,7 +46,7 @@ def test_the_jacobian_is_the_residuals_derivative(prepare, galerkin, text):
     [
         f"{RING}; u_t + (u^2/2)_x = 0.1*u_xx; u = sin(2*pi*x) at t = 0",
         f"{RING}; u_t + u*u_x + u_xxx = 0; u = sin(2*pi*x) at t = 0",
-        "(x, y) in disk((0, 0), 1); t in [0, 1]; u_t = laplace(u); dn(u) = 0 on boundary; u = x at t = 0",
+        "(x, y) in disk((0, 0), 1); t in [0, 1]; u_t = laplace(u); dn(u) = 0 on boundary; u = 1 + x at t = 0",
     ],
 )
 def test_a_divergence_adds_up_to_nothing_even_for_a_rough_state(prepare, galerkin, text):

@@ -38,7 +38,11 @@ class Discretiser:
         self, weak: WeakForm, breakpoints: Breakpoints, tol: float, system: Any = None, degree: int | None = None
     ) -> None:
         self.system = system
-        self.weak, self.breakpoints, self.geometry = weak, breakpoints, Geometry(weak.form)
+        self.weak, self.breakpoints, self.geometry = (
+            weak,
+            breakpoints,
+            Geometry(weak.form, weak.dimension > 1 and system is None),
+        )
         digits, order = -math.log10(tol), max(q for _, _, q in [(0, 0, 0), *weak.cauchy]) + 1
         first = {1: 5 + 1.2 * digits, 2: 2 + digits, 3: 2 + 0.7 * digits}[weak.dimension]
         self._degree = (degree or min(round(first), 16)) + max(order - 2, 0)
@@ -50,6 +54,8 @@ class Discretiser:
         breaks, knots = ([each[axis] for axis in self.weak.form.space] for each in self.breakpoints.at(setting))
         self._knots, domain = knots, self.geometry.model
         form = self.weak.form
+        for axis in np.flatnonzero(self.geometry.powers):  # so that a radius weights each element about evenly
+            breaks[axis] = np.union1d(breaks[axis], domain.high[axis] / 2)
         features = self.breakpoints.features.without(form.time)
 
         def around(low: np.ndarray, high: np.ndarray) -> tuple[int, float] | None:
@@ -57,7 +63,7 @@ class Discretiser:
             box[:, form.space] = low, high
             return (form.space.index(cut[0]), cut[1]) if (cut := features.cut(*box)) else None
 
-        elements = self.geometry.elements(self.geometry.first_mesh(domain.low, domain.high, breaks, around))
+        elements = self.geometry.elements(self.geometry.first_mesh(self.geometry.low, domain.high, breaks, around))
         return self.operator(elements, self._degree, self.breakpoints.loads(setting))
 
     def operator(self, elements: Elements, degree: int, loads: list[float], width: float = 0.0) -> GalerkinOperator:

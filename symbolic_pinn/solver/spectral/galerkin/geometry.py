@@ -6,11 +6,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import sympy
 
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.collocation import CollocationPoints, Collocator, joined_points
 from symbolic_pinn.solver.spectral.space.fields import Elements
+from symbolic_pinn.solver.spectral.space.folding import Folding
+from symbolic_pinn.solver.spectral.symmetry.mirrors import mirrors_of
+from symbolic_pinn.solver.spectral.symmetry.rotation import RadialForm
 from symbolic_pinn.symbolic.model import Context, Place
 
 INNER, BOUNDARY, TRANSMISSION = range(3)  # the kinds of face; fields may kink across the last
@@ -20,7 +24,8 @@ class Faces(NamedTuple):
     """Points on every element's boundary, with outward normals. A face between elements has its points twice.
 
     `opposite` is the index of the same point on the other side, or its own. `side` is 1 on the first side, else -1.
-    `loads` is (loads, points): which loads act at each point.
+    `loads` is (loads, points): which loads act at each point. `mirrored` is the same for the mirrors, on which an
+    element is its own neighbour.
     """
 
     nodes: CollocationPoints
@@ -28,15 +33,28 @@ class Faces(NamedTuple):
     kind: np.ndarray
     side: np.ndarray
     loads: np.ndarray
+    mirrored: np.ndarray
 
 
 class Geometry(Collocator):
-    """Rules that integrate products of polynomials, over the axes of space alone."""
+    """Rules that integrate products of polynomials, over the axes of space alone.
 
-    def __init__(self, form: Form) -> None:
+    With `folded`, meshes begin at `low`, on the form's mirrors.
+    """
+
+    def __init__(self, form: Form, folded: bool = False) -> None:
         coordinates = tuple(form.coordinates[axis] for axis in form.space)
         super().__init__(Context(coordinates=coordinates, shape=form.shape, regions=form.regions), exact=True)
         self._load_axes = [form.space.index(load.axis) if load.axis in form.space else None for load in form.loads]
+        mirrors = [m for m in mirrors_of(form) if not form.coordinates[m.axis].periodic] if folded else []
+        self.folding = Folding(form.rotation if isinstance(form, RadialForm) else None, tuple(mirrors))
+        self._mirrors, self.low = [(form.space.index(m.axis), m.centre) for m in mirrors], self.model.low
+        for column, centre in self._mirrors:
+            self.low[column] = centre
+        # Distances from an axis stand for rings and spheres, whose sizes weight the error.
+        self.powers = np.array(
+            [sympy.degree(form.volume, c.symbol) if self.folding.rotation else 0 for c in coordinates], int
+        )
         self.bases: dict[tuple[Any, ...], Any] = {}  # the orthonormal bases of cut elements, which outlive a mesh
 
     def _ask(self, question: str, region: int, low: np.ndarray, high: np.ndarray, *order: int) -> Any:
@@ -63,12 +81,16 @@ class Geometry(Collocator):
             pairs.append((*self.interfaces(elements, basis), TRANSMISSION))
         closed = all(coordinate.periodic for coordinate in self.model.coordinates) and not self.materials
         outer = [] if closed else [self.on(elements, basis, Place(boundary=True))]
+        mirrors = [self.flat(elements, basis, [pin]) for pin in self._mirrors]
         far = [second._replace(normals=-first.normals) for first, second, _ in pairs]
-        nodes = joined_points([*(first for first, _, _ in pairs), *far, *outer], renumber=True)
+        nodes = joined_points([*(first for first, _, _ in pairs), *far, *outer, *mirrors], renumber=True)
         kinds = np.concatenate([np.zeros(0, int), *(np.full(len(first.points), kind) for first, _, kind in pairs)])
         count, index = len(kinds), np.arange(len(nodes.points))
         opposite = np.concatenate([index[count : 2 * count], index[:count], index[2 * count :]])
         kinds = np.concatenate([kinds, kinds, np.full(len(index) - 2 * count, BOUNDARY)])
+        ends = len(index) - np.cumsum([0, *(len(each.points) for each in mirrors[::-1])])[::-1, None]
+        mirrored = (index >= ends[:-1]) & (index < ends[1:])
+        kinds[mirrored.any(axis=0)] = INNER
         side = np.where((index >= count) & (index < 2 * count), -1.0, 1.0)
         loads = np.zeros((len(positions), len(index)), dtype=bool)
         for row, along, position in zip(loads, self._load_axes, positions, strict=True):
@@ -80,7 +102,7 @@ class Geometry(Collocator):
                     & (kinds != BOUNDARY)
                 )
                 side[row], kinds[row] = np.sign(nodes.normals[row, axis]), TRANSMISSION
-        return Faces(nodes, opposite, kinds, side, loads)
+        return Faces(nodes, opposite, kinds, side, loads, mirrored)
 
 
 def in_space(form: Form, place: Place) -> Place:

@@ -89,7 +89,8 @@ class Jacobian:
         coefficients = operator.face(sample, jets)[:, 0]
         half = (self.space.kind == INNER) / 2
         by_defect: list[dict[tuple[Component, bool], np.ndarray]] = [
-            {(c, False): -half, (c, True): half.copy()} for c in operator.defects
+            {(c, False): -half, (c, True): half * signs}
+            for c, signs in zip(operator.defects, operator.reflected, strict=True)
         ]
         for conditions in operator.conditions:
             for component, other, rows in conditions.linearised(sample, jets, time):

@@ -65,6 +65,13 @@ class GalerkinOperator:
         self.term_tests = [self.tests.index((term.test, term.equation)) for term in weak.face_terms]
         self._to_tests = np.equal.outer(np.arange(len(self.tests)), self.term_tests).astype(float)
         self._to_rows = np.equal.outer(np.arange(weak.fields), [row for row, _ in weak.uniform]).astype(float)
+        self.reflected = np.ones(
+            (len(self.defects), traces.size if space.mirrored.any() else 1)
+        )  # the neighbours' signs
+        for (axis, _, signs), on in zip(space.partition.folding.mirrors, space.mirrored, strict=True):
+            column = self.form.space.index(axis)
+            for row, (field, _, orders) in zip(self.reflected, self.defects, strict=True):
+                row[np.flatnonzero(on)] = signs[field] * (-1) ** orders[column]
         self.conditions: list[Conditions] = []
         if len(weak.boundary) and (space.kind == BOUNDARY).any():
             self.conditions.append(BoundaryConditions(weak, space, self.defects))
@@ -87,11 +94,14 @@ class GalerkinOperator:
             extra = [0] * (len(weak.lumped) - len(scalars))
             return np.append(np.broadcast_to(values, self.shape), np.array([*scalars, *extra], dtype=values.dtype))
 
+        even = np.ones(weak.fields)  # an odd field has no mean
+        for mirror in space.partition.folding.mirrors:
+            even *= np.greater(mirror.signs, 0)
         return Unknowns(
             field=spread(np.array(symbols.distributed)[:, None], symbols.lumped),
             order=spread(np.array(weak.rates)[:, None], weak.scalar_rates),
-            share=spread(space.volumes[:, None, None] / space.volumes.sum(), [1.0] * len(symbols.lumped)),
-            unit=spread(1.0 * (space.mode_degrees == 0), [1.0] * len(symbols.lumped)),
+            share=spread(space.shares[:, None, None], [1.0] * len(symbols.lumped)),
+            unit=spread(np.outer(even, space.mode_degrees == 0), [1.0] * len(symbols.lumped)),
         )
 
     @cached_property
@@ -165,7 +175,8 @@ class GalerkinOperator:
         """The jets on the faces, and the (defects, *batch, points) differences of their numerical traces from them."""
         values = sample.at(self.space.traces, self.on_faces)
         jets, own = dict(zip(self.on_faces, values, strict=True)), values[: len(self.defects)]
-        defects = (own[..., self.space.opposite] - own) / 2
+        signs = np.expand_dims(self.reflected, tuple(range(1, own.ndim - 1)))
+        defects = (signs * own[..., self.space.opposite] - own) / 2
         for conditions in self.conditions:
             defects[..., conditions.rows] = conditions.defects(sample, jets, times)
         return jets, defects

@@ -60,11 +60,16 @@ class Space:
     def __init__(self, geometry: Geometry, elements: Elements, basis: Basis, loads: list[float]) -> None:
         self.geometry, self.elements, self.basis, self.loads = geometry, elements, basis, loads
         self.count, self.modes, self.degree = len(elements), basis.size, basis.degrees[0]
-        self.partition, self.stretch = Partition(elements, basis.modes), 2 / (elements.high - elements.low)
+        self.partition, self.stretch = (
+            Partition(elements, basis.modes, geometry.folding),
+            2 / (elements.high - elements.low),
+        )
         self.mode_degrees = basis.modes.sum(axis=1)
         inside = geometry.on(elements, basis, Place())
         inside = inside._replace(group=inside.elements)
         self.volumes = np.bincount(inside.elements, inside.weights, self.count)
+        sizes = np.bincount(inside.elements, inside.weights * (inside.points**geometry.powers).prod(axis=1), self.count)
+        self.shares = sizes / sizes.sum()
         self.cut = np.flatnonzero(elements.cut)
         self._bases = [self._orthonormal(element, inside) for element in self.cut.tolist()]
         self._position = np.cumsum(elements.cut) - 1
@@ -80,7 +85,7 @@ class Space:
         position = np.empty(len(faces.opposite), dtype=int)
         position[traces.source[traces.real]] = np.flatnonzero(traces.real)
         self.opposite = position[faces.opposite[traces.source]]
-        self.kind, self.side, self.loaded = (each[..., traces.source] for each in faces[2:])
+        self.kind, self.side, self.loaded, self.mirrored = (each[..., traces.source] for each in faces[2:])
 
     def table(self, nodes: CollocationPoints) -> BasisTable:
         return BasisTable(nodes, self.count, self._values_at)

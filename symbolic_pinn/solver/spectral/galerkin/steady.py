@@ -17,6 +17,7 @@ from symbolic_pinn.solver.spectral.galerkin.discretiser import Discretiser
 from symbolic_pinn.solver.spectral.galerkin.newton import NO_TIME, Root, newton
 from symbolic_pinn.solver.spectral.galerkin.projection import project
 from symbolic_pinn.solver.spectral.galerkin.system import GalerkinSystem
+from symbolic_pinn.solver.spectral.galerkin.traces import full_points
 from symbolic_pinn.solver.spectral.linalg.anderson import Anderson
 from symbolic_pinn.solver.spectral.scheme import ErrorEstimate, Pair, Unsupported, far_apart, finer_error, relative_gaps
 from symbolic_pinn.solver.spectral.space.solution import GalerkinFields, Segment
@@ -142,9 +143,8 @@ class Steady:
         sizes = np.maximum(np.abs(mean), _LEAST_SCALE * self.form.scales.field_scale)
         gaps = relative_gaps(np.sqrt(unknowns.totals(squares)), deviation, sizes)
         error, worst = finer_error(gaps.max(), coarse.unresolved, fine.unresolved), int(gaps.argmax())
-        return ErrorEstimate(
-            error, error / tol, self.form.fields[worst].name, system.largest(squares * unknowns.share)[worst]
-        )
+        points = full_points(system.weak, system.largest(squares * unknowns.share))
+        return ErrorEstimate(error, error / tol, self.form.fields[worst].name, points[worst])
 
     def root(
         self, system: GalerkinSystem, y: np.ndarray, setting: ParameterValues, tolerance: np.ndarray, solve: Any = None
@@ -196,7 +196,7 @@ class Steady:
     ) -> Equilibrium:
         unknowns, space = system.unknowns, system.space
         waves = np.random.default_rng(0).uniform(-3, 3, (system.weak.dimension, system.weak.fields))
-        phases = (space.inside.points / self.form.scales.lengths @ waves).T
+        phases = (space.inside.points / self.form.scales.lengths[self.form.space] @ waves).T
         load = np.zeros_like(root.y)
         tested = space.inside.tested(np.cos(phases + 1) * space.inside.weights).swapaxes(0, 1) * system.operator.active
         load[: system.operator.distributed] = (tested * (space.mode_degrees <= 2)).ravel()

@@ -23,8 +23,10 @@ Jets = dict[Component, np.ndarray]
 
 
 def full_points(weak: WeakForm, columns: np.ndarray, time: float = 0.0) -> np.ndarray:
-    """Points or normals over space, with a column for time."""
-    return columns if weak.form.time is None else np.insert(columns, weak.form.time, time, axis=1)
+    """Points or normals over space, with a column for every coordinate."""
+    full = np.full((len(columns), len(weak.form.coordinates)), time)
+    full[:, weak.form.space] = columns
+    return full
 
 
 def site_of(weak: WeakForm, space: Space, points: np.ndarray, owners: np.ndarray, normals: np.ndarray | None) -> Values:

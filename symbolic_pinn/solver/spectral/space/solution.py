@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from symbolic_pinn.solver.spectral.space.basis import Basis, BasisValues, basis_of
 from symbolic_pinn.solver.spectral.space.fields import Elements, joined, split, wrapped
+from symbolic_pinn.solver.spectral.space.folding import Folding
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.model import Context
 
 _ENTRIES = 2**21  # of the tables that are formed at a time
+_AT_CENTRE = 1e-2  # of the innermost element: nearer than this, a quotient by the radius would magnify errors
 _CALL = 6000  # the entries that could be gathered in the time of one more matrix product
 
 
@@ -25,6 +27,7 @@ class Partition:
 
     elements: Elements | None
     modes: np.ndarray
+    folding: Folding = field(default_factory=Folding)
 
     @classmethod
     def none(cls) -> Partition:
@@ -55,7 +58,8 @@ class GalerkinFields:
 
     def __init__(self, model: Context, axis: int | None, segments: Sequence[Segment]) -> None:
         self.model, self.axis, self.segments = model, axis, segments
-        self._space = [other for other in range(len(model.coordinates)) if other != axis]
+        self._folding = segments[0].partition.folding
+        self._space = [other for other in range(len(model.coordinates)) if other not in (axis, *self._folding.dropped)]
         self._sign = 1.0 if segments[0].times[-1] > segments[0].times[0] else -1.0
 
     def jets(self, points: np.ndarray, jets: Sequence[Jet]) -> np.ndarray:
@@ -71,15 +75,29 @@ class GalerkinFields:
         return FieldsModule(self.model, self)
 
     def _read(self, points: np.ndarray, jets: Sequence[Jet], tables: Sequence[np.ndarray]) -> np.ndarray:
-        result = np.zeros((len(points), len(jets), tables[0].shape[-1]))
-        if not result.size:
-            return result
+        if not len(points) * len(jets) * tables[0].shape[-1]:
+            return np.zeros((len(points), len(jets), tables[0].shape[-1]))
         points = wrapped(self.model, points)
+        solved = partial(self._solved, tables, places.region_of(self.model, points))
+        return self._folding.unfolded(solved, self._near_centre)(points, jets)
+
+    @cached_property
+    def _near_centre(self) -> float:
+        if not (rotation := self._folding.rotation):
+            return 0.0
+        meshes = (segment.partition.elements for segment in self.segments)
+        return _AT_CENTRE * min(each.high[:, self._space.index(rotation.axes[0])].min() for each in meshes if each)
+
+    def _solved(
+        self, tables: Sequence[np.ndarray], regions: np.ndarray, points: np.ndarray, jets: Sequence[Jet]
+    ) -> np.ndarray:
+        """At points of the part that was solved."""
+        result = np.zeros((len(points), len(jets), tables[0].shape[-1]))
         times = np.zeros(len(points)) if self.axis is None else points[:, self.axis]
         for index, rows in self._by_segment(times):
             segment, table = self.segments[index], tables[index]
             steps = np.searchsorted(self._sign * segment.times[1:-1], self._sign * times[rows], side="right")
-            owners = self._owners(segment.partition, points[rows])
+            owners = self._owners(segment.partition, points[rows], regions[rows])
             order = np.argsort(steps * table.shape[2] + owners, kind="stable")
             for start in range(0, len(order), chunk := max(256, _ENTRIES // (table.shape[4] + table[0, :, 0, 0].size))):
                 some = order[start : start + chunk]
@@ -93,10 +111,10 @@ class GalerkinFields:
         edges = np.searchsorted(index[order], np.arange(len(self.segments) + 1)).tolist()
         return ((i, order[edges[i] : edges[i + 1]]) for i in range(len(self.segments)) if edges[i + 1] > edges[i])
 
-    def _owners(self, partition: Partition, points: np.ndarray) -> np.ndarray:
+    def _owners(self, partition: Partition, points: np.ndarray, regions: np.ndarray) -> np.ndarray:
         if partition.elements is None:
             return np.zeros(len(points), dtype=int)
-        return partition.elements.find(points[:, self._space], places.region_of(self.model, points))
+        return partition.elements.find(points[:, self._space], regions)
 
     def _sorted(
         self,
@@ -150,13 +168,14 @@ class GalerkinFields:
                     "sensitivities": np.zeros((*segment.values.shape, 0)) if moved is None else moved,
                 }
             )
-        return joined(parts) | {"axis": np.array([-1 if self.axis is None else self.axis], dtype=np.int64)}
+        axis = np.array([-1 if self.axis is None else self.axis], dtype=np.int64)
+        return joined(parts) | self._folding.arrays() | {"axis": axis}
 
     @classmethod
     def restore(cls, model: Context, arrays: Mapping[str, np.ndarray]) -> GalerkinFields:
         segments = [
             Segment(
-                Partition(Elements.restore(part) if "cuts" in part else None, part["modes"]),
+                Partition(Elements.restore(part) if "cuts" in part else None, part["modes"], Folding.restore(arrays)),
                 part["times"],
                 part["values"],
                 part["sensitivities"] if part["sensitivities"].size else None,

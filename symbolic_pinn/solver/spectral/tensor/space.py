@@ -86,6 +86,7 @@ class TensorSpace(Space):
         self.weak, self.geometry, self.elements, self.axes, self._digits = weak, geometry, elements, axes, digits
         self.shape, self.degree = tuple(axis.size for axis in axes), max(axis.degree for axis in axes)
         self.count, self.modes, self.degrees = 1, math.prod(self.shape), np.array([self.degree])
+        self.shares = np.ones(1)
         self.mode_degrees = np.ravel(reduce(np.maximum.outer, [axis.degrees for axis in axes]))
         self.stretch, self.volumes = 2 / (elements.high - elements.low), (elements.high - elements.low).prod(axis=1)
         kept = np.meshgrid(*(axis.legendre_degrees(digits) for axis in axes), indexing="ij", copy=False)

@@ -13,6 +13,7 @@ from symbolic_pinn.solver.spectral.galerkin.integrand import Integrand
 from symbolic_pinn.solver.spectral.galerkin.traces import full_points
 from symbolic_pinn.solver.spectral.galerkin.weak_form import WeakForm
 from symbolic_pinn.solver.spectral.scheme import Unsupported
+from symbolic_pinn.solver.spectral.symmetry.mirrors import mirrors_of
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.nodes import facts
@@ -49,7 +50,8 @@ class SeparableForm:
         if not (self._is_smooth_box() and self._is_separable()):
             raise Unsupported
         stated = dict(self._stated())
-        self.mirrored = [form.time is not None and self._is_even(axis, stated) for axis in range(weak.dimension)]
+        even = {mirror.axis for mirror in mirrors_of(form) if min(mirror.signs) > 0}
+        self.mirrored = [axis in even for axis in form.space]
         self.faces = [
             face
             for (axis, end), exprs in stated.items()
@@ -130,23 +132,3 @@ class SeparableForm:
         if sorted(face.field for face in found) != np.flatnonzero(self.orders[:, axis]).tolist():
             raise Unsupported
         return found
-
-    def _is_even(self, axis: int, stated: dict[tuple[int, float], list[sympy.Expr]]) -> bool:
-        """Whether a reflection maps the problem's text onto itself, which then holds for its one solution too."""
-        form, coordinate = self.weak.form, self._coordinates[axis]
-        middle = (sympy.Float(coordinate.low) + sympy.Float(coordinate.high)) / 2
-
-        def seen(expr: sympy.Expr, sign: int) -> sympy.Expr:
-            flips = {jet.symbol: sign * jet.symbol for jet in atoms.jets_in(expr) if jet.orders[form.space[axis]] % 2}
-            return expr.xreplace({coordinate.symbol: middle + sign * coordinate.symbol, **flips})
-
-        def matches(exprs: list[sympy.Expr], images: list[sympy.Expr]) -> bool:
-            own = {seen(expr, 1) for expr in exprs}
-            return len(exprs) == len(images) and all(
-                (image := seen(expr, -1)) in own or -image in own for expr in images
-            )
-
-        within = [*self.weak.stated.exprs, *(expr for block in form.of_kind("initial") for expr in block.residuals)]
-        return all(matches([expr], [expr]) for expr in within) and all(
-            matches(exprs, stated[other, -end if other == axis else end]) for (other, end), exprs in stated.items()
-        )

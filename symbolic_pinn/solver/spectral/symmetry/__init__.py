@@ -1,0 +1,1 @@
+"""Symmetries that the text shows, and the smaller problem that each leaves."""
