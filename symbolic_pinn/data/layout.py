@@ -113,8 +113,6 @@ def _first_readings(rows: dict[int, list[str]], width: int, labelled: bool) -> i
 
 
 def _separator(lines: Sequence[str]) -> str:
-    from clevercsv import Detector
-
     # Only the separators are to be judged, so padding is dropped and what is plainly one value becomes a digit.
     body = [_skeleton(line) for line in lines[-_SAMPLE:]]
     body = [line for line in body if re.search(r"(?<![^\W\d])0(?![^\W\d])", line)] or body
@@ -128,6 +126,10 @@ def _separator(lines: Sequence[str]) -> str:
         offered = beside_values
     elif offered[:2] == [",", " "] and all(re.fullmatch(r"0(,0)?( 0(,0)?)+", line) for line in body[-3:]):
         offered = [" "]  # decimal commas
+    if len(offered) == 1:
+        return offered[0]
+    from clevercsv import Detector  # slower to import than most fits are to run
+
     sample = [line for line in body if offered[0] in line]
     dialect = Detector().detect("\n".join(sample), delimiters=offered)
     return dialect.delimiter if dialect and dialect.delimiter else offered[0]

@@ -45,18 +45,21 @@ def fit(
     search: bool = True,
     seed: int = 0,
     experiments: int = 1,
-    further: Iterable[np.ndarray] = (),
+    further: Iterable[Sequence[np.ndarray]] = (),
+    mirrors: bool = True,
     earlier: Fit | None = None,
 ) -> Fit:
     """The most likely parameters, with their statistics.
 
     `predict(p, rough)` returns each of each observation's `outputs` at its points, and their dense or sparse Jacobian,
     or None where it fails. Its relative error is about `tol`, or 1e-3 when `rough`, and it solves `experiments`
-    problems. The first start is the guess; `further` ones are drawn only while the fit is poor. Without `search`, the
-    best start is only refined; what an `earlier` fit found of other optima and of outliers is kept.
-    Right after each best
-    prediction so far, `report` is given its parameters, its misfit relative to the readings' spread, and a function
-    that summarises it. A fit that has expired ends at the last of these. Raises NonFiniteError if every call fails.
+    problems. The first start is the guess; `further` sets of them are drawn only while the fit is poor. `mirrors` says
+    whether other parameters might predict the same, as when two rates trade places. Without `search`, the best start
+    is only refined; what an `earlier` fit found of other optima and of outliers is kept.
+
+    Right after each best prediction so far, `report` is given its parameters, its misfit relative to the readings'
+    spread, and a function that summarises it. A fit that has expired ends at the last of these. Raises NonFiniteError
+    if every call fails.
     """
     readings = Readings.of(layout, observations, tol)
     starts = [layout.feasible(start) for start in starts] or [layout.start()]
@@ -64,7 +67,7 @@ def fit(
         return summarize(layout, observations, starts[0], np.zeros(0), np.zeros((0, layout.size)))
     record = _Record(readings, report)
     forward = Forward(predict, expired, record)
-    multistart = Multistart(forward, readings, experiments, seed)
+    multistart = Multistart(forward, readings, experiments, seed, mirrors)
     rough = multistart.run(starts, further) if search and layout.size else None
     point = None
     if not (rough and expired()):

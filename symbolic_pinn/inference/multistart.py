@@ -33,9 +33,9 @@ _FINE, _GOOD, _POOR = 0.01, 0.05, 0.5  # unexplained shares of the variance; rea
 class Multistart:
     """`optima` are the distinct ends of the descents, best first. `best` is the best point of all."""
 
-    def __init__(self, forward: Forward, readings: Readings, experiments: int, seed: int) -> None:
+    def __init__(self, forward: Forward, readings: Readings, experiments: int, seed: int, mirrors: bool) -> None:
         self.forward, self.readings, self.layout = forward, readings, readings.layout
-        self.plain = readings.least_squares()
+        self.plain, self._mirrors = readings.least_squares(), mirrors
         self.starts = Starts(self.layout, np.random.default_rng(seed))
         self._pde = self.layout.dimension > 1 or bool(self.layout.bases)  # or as dear as one
         self.dear = experiments * (_PDE if self._pde else 1)
@@ -44,15 +44,17 @@ class Multistart:
         self._last = 0  # the count of calls at which the search ends
         self._weights = search_weights(readings)
 
-    def run(self, starts: Sequence[np.ndarray], further: Iterable[np.ndarray]) -> Point | None:
+    def run(self, starts: Sequence[np.ndarray], further: Iterable[Sequence[np.ndarray]]) -> Point | None:
         """The first start is the user's guess. It is always descended from, and wins a tie."""
         points = [self._at(start) for start in starts]
         for point in [points[0], *sorted(filter(None, points[1:]), key=self._plain_cost)]:
             if point and not (self.optima and self._convincing() and self._plain_cost(point) > self._plain_cost(None)):
                 self._descend(point)
         more = iter(further)
-        while not (self._good() or self.forward.expired()) and (start := next(more, None)) is not None:
-            self._descend(self._at(start))
+        while not (self._good() or self.forward.expired()) and (some := next(more, None)) is not None:
+            for rank, point in enumerate(sorted(filter(None, map(self._at, some)), key=self._plain_cost)):
+                if not (rank and self._good()):
+                    self._descend(point)
         if self.best:
             self.starts.leave(self._noises(self.best))
         kinds = min(len(self.starts.axes), 8)
@@ -74,7 +76,8 @@ class Multistart:
             while self.best and self._unexplained() < 0.9 * scanned and not self._exact():
                 scanned = self._unexplained()
                 yield self._off_plateau(self.best)
-            if self.best and turn == 0 and len(starts.axes) > 1 and not self._pde:
+            unique = not self._mirrors and self._convincing()
+            if self.best and turn == 0 and len(starts.axes) > 1 and not (self._pde or unique):
                 yield self._by_exchange(self.best)
                 for sign in (-1, 1) * (self.dear == 1 and len(starts.axes) > 2 and len(self._rivals()) == 1):
                     yield self._across_fold(self.best, sign)

@@ -118,7 +118,8 @@ def plausible_weights(readings: Readings, point: Point, weights: Weights) -> lis
         if evidence.blank(strengths[block]):
             continue
         frequencies = layout.bases[index].frequencies[1:]
-        shapes = [kernel.deviations(frequencies) for kernel in _grid(frequencies)] + [1 / weights.prior[block]]
+        kernels = _grid(frequencies, 1 if len(frequencies) < 100 else 2)  # larger expansions are slower to score
+        shapes = [kernel.deviations(frequencies) for kernel in kernels] + [1 / weights.prior[block]]
         scores, amplitudes, factors = np.stack([evidence.scores(shape) for shape in shapes], axis=1)
         chances = np.cumsum(np.exp((scores.min() - scores) / (2 * _TEMPER)))
         picks = np.searchsorted(chances, (np.arange(_DRAWS) + 0.5) / _DRAWS * chances[-1])
@@ -200,11 +201,11 @@ def _best(evidence: _Evidence, frequencies: np.ndarray) -> tuple[float, np.ndarr
             tried[kernel] = float(scores.min()) + kernel.penalty, deviations * amplitudes[scores.argmin()]
         return tried[kernel][0]
 
-    return tried[_climb(min(_grid(frequencies), key=score), score)]
+    return tried[_climb(min(_grid(frequencies, 2), key=score), score)]
 
 
-def _grid(frequencies: np.ndarray) -> list[CovarianceKernel]:
-    stride = 1 if len(frequencies) < 100 else 2  # larger expansions are slower to score
+def _grid(frequencies: np.ndarray, stride: int) -> list[CovarianceKernel]:
+    """Every `stride`-th order and length."""
     lengths = [length for length in _LENGTHS[::-stride] if length * frequencies.max() > 2]  # shorter ones look alike
     return [CovarianceKernel(order, (each,) * frequencies.shape[1]) for order in _ORDERS[::stride] for each in lengths]
 

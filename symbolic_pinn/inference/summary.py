@@ -18,6 +18,7 @@ from symbolic_pinn.inference.likelihood import Point, Readings, Weights
 from symbolic_pinn.inference.noise import freedoms, reweigh
 from symbolic_pinn.inference.prior import plausible_weights, unresolved
 from symbolic_pinn.inference.result import Fit
+from symbolic_pinn.inference.roughness import with_local_roughness
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic.model import Observation
 
@@ -79,7 +80,8 @@ def conclude(
     misfits = [*glitches.values(), *misfit_notes(readings, point, left, glitches)]
     wanting = unresolved(point, weights, posterior, doubtful=bool(misfits))
     if layout.bases and settled:  # it is slow, and a fit that was stopped has no time left
-        posterior = posterior.averaged(point, plausible_weights(readings, point, weights))
+        root = posterior.averaged(point, plausible_weights(readings, point, weights)).root
+        posterior = replace(posterior, root=with_local_roughness(layout, point.p, weights.prior, posterior.root, root))
     fit = Fit(
         layout,
         point.p,

@@ -42,7 +42,7 @@ def instantaneous(context: Context, expr: sympy.Expr) -> sympy.Expr:
                 orders = tuple(0 if axis == context.time else order for axis, order in enumerate(jet.orders))
                 operand = jet._replace(orders=orders).symbol
             local[integral(index)] = operand / (_UNLIKE + index)
-    return expr.xreplace(local)
+    return substitute(expr, local.get) if local else expr  # type: ignore[no-any-return]
 
 
 def time_orders(model: Model) -> list[int]:

@@ -11,6 +11,7 @@ import numpy as np
 from symbolic_pinn import inference
 from symbolic_pinn.errors import NonFiniteError
 from symbolic_pinn.inference.optimize import ROUGH
+from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.inverse.predictions import Predictor, drift
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.result import NearbySolve, SolveResult
@@ -19,6 +20,7 @@ from symbolic_pinn.solver.spectral.scheme import Approximation, Pair, Scheme
 from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm
 from symbolic_pinn.solver.spectral.undefined import Undefined
 from symbolic_pinn.solver.spectral.verdict import converge
+from symbolic_pinn.symbolic.expr.atoms import jets_in
 
 _FIRST_CALL, _LEAST_CALL = 5 * SECOND, 0.15 * SECOND  # the work that a rough prediction may take
 _DEARER = 6  # or this many times that of the dearest so far
@@ -99,6 +101,15 @@ def with_shifts(scheme: Scheme, setting: ParameterValues, result: SolveResult) -
     return replace(result, shifted=ForwardModel(scheme, setting).shifted(solve(result.parameters), solve) or {})
 
 
+def _fully_observed(form: Form) -> bool:
+    """Whether the readings show the whole state of an autonomous ODE, and so leave only one right-hand side to fit."""
+    residuals = [expr for block in form.of_kind("equation") for expr in block.residuals]
+    if len(form.coordinates) > 1 or any(form.coordinates[0].symbol in expr.free_symbols for expr in residuals):
+        return False
+    seen = {jet.field for each in form.observations for jet in jets_in(each.expr) if len(jets_in(each.expr)) == 1}
+    return len(seen) == len(form.fields) and all(jet.orders[0] <= 1 for jet in jets_in(*residuals))
+
+
 class ReducedFit:
     """Fits on the adapted discretisation, then again on a richer one, until fields and estimates agree.
 
@@ -106,7 +117,7 @@ class ReducedFit:
     """
 
     def __init__(
-        self, scheme: Scheme, setting: ParameterValues, further: Callable[[], Iterable[np.ndarray]] | None
+        self, scheme: Scheme, setting: ParameterValues, further: Callable[[], Iterable[list[np.ndarray]]] | None
     ) -> None:
         self.scheme, self.setting, self.further = scheme, setting, further
         self.request, self.forward = scheme.budget.request, ForwardModel(scheme, setting)
@@ -167,6 +178,7 @@ class ReducedFit:
             report=self._report,
             search=further is not None,
             further=further() if further else (),
+            mirrors=not _fully_observed(self.scheme.form),
             earlier=earlier,
             seed=self.request.seed,
             experiments=_WITH_PAST if isinstance(self.scheme.form, ChannelForm) else 1,

@@ -127,15 +127,15 @@ class Driver:
         attempt = partial(with_best_scheme, budget=self.budget, start=start, solve=solve)
         return attempt(self.model) if start else preferring_positive(self.model, self.budget, attempt)
 
-    def _further_starts(self, setting: ParameterValues) -> Iterator[np.ndarray]:
+    def _further_starts(self, setting: ParameterValues) -> Iterator[list[np.ndarray]]:
         """Starts that the problem's structure suggests, for when the guess leads to no good fit."""
         model = self.model
         tuned = tuned_starts(model, setting)
-        yield from tuned
+        yield tuned
         if len(model.coordinates) == 1 and not (model.moving or model.nonlocal_terms or model.events):
             for parameters in (setting.parameters, *tuned):
                 with suppress(Undefined):
-                    yield first_estimate(self._all_at_once(), setting.at(parameters))
+                    yield [first_estimate(self._all_at_once(), setting.at(parameters))]
 
     def _all_at_once(self) -> Discretisation:
         return Discretisation(Statement(self.model, with_data=True), self.budget)

@@ -188,7 +188,11 @@ def oscillating_bessel(name: str) -> Rule:
     """
 
     def size(order: Any, start: Any) -> Any:
-        modulus = np.fmin(np.hypot(special("jv")(order, start), special("yv")(order, start)), math.inf)
+        where: Any = ...
+        if np.ndim(order) == 0 and np.ndim(start) == 1:  # these are slow, so nearby arguments share a lower one's bound
+            mantissa, exponent = np.frexp(start)
+            start, where = np.unique(np.ldexp(np.floor(64 * mantissa) / 64, exponent), return_inverse=True)
+        modulus = np.fmin(np.hypot(special("jv")(order, start), special("yv")(order, start)), math.inf)[where]
         return np.where((name == "jv") & ((order >= 0) | (order % 1 == 0)), np.minimum(modulus, 1.0), modulus)
 
     def rule(order: Interval, x: Interval) -> Interval:

@@ -18,6 +18,8 @@ from symbolic_pinn.symbolic.model import Table
 
 _PARTS = 32  # into which an interval that may hold a switch is cut, in each round
 _MOST_IDLE = 2**14  # parts, in all, that are kept for their bounds alone; beyond this, bounds do not help
+_SHORT = 1e-4  # of the axis: parts so short are taken to hold one jump of a level at most
+_MOST_BOUNDED = 2**18  # parts, in all, whose bounds are taken; later rounds only close in on what has been found
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,20 +92,29 @@ def crossings(
     An interval is cut for as long as its bounds allow a crossing, so two that are close together are both found.
     """
     low, high = np.array(ends, dtype=float)[:, None]
-    finest, idle = np.spacing(max(np.abs(ends))), 0
+    finest, idle, bounded = np.spacing(max(np.abs(ends))), 0, 0
+    outer = np.broadcast_to(level(np.append(low, high)), (1, 2))  # the level at both ends of each interval
     while len(low):
         edges = np.linspace(low, high, (_PARTS if len(low) < _MOST_IDLE // 8 else 2) + 1, axis=1)
-        values = np.broadcast_to(level(edges.ravel()), edges.size).reshape(edges.shape)
+        inner = np.broadcast_to(level(edges[:, 1:-1].ravel()), edges[:, 1:-1].size).reshape(len(low), -1)
+        values = np.column_stack([outer[:, 0], inner, outer[:, 1]])
         low, high, branches = edges[:, :-1].ravel(), edges[:, 1:].ravel(), switch.branch(values)
         defined = ~np.isnan(values)
         kept = ((branches[:, 1:] != branches[:, :-1]) & defined[:, 1:] & defined[:, :-1]).ravel()
-        _enforce_count(kept.sum())
+        _enforce_count(max(kept.sum(), _passed(branches) if high[0] - low[0] < _SHORT * np.ptp(ends) else 0))
         if high[0] - low[0] <= finest:
             return high[kept]
-        if idle <= _MOST_IDLE:
+        if idle <= _MOST_IDLE and (bounded := bounded + len(low)) <= _MOST_BOUNDED:
             least, most = bounds(low, high)
             possible = ~kept & (switch.branch(least) != switch.branch(most))
             idle += possible.sum()
             kept |= possible & (idle <= _MOST_IDLE)
         low, high = low[kept], high[kept]
+        outer = np.column_stack([values[:, :-1].ravel()[kept], values[:, 1:].ravel()[kept]])
     return low
+
+
+def _passed(branches: np.ndarray) -> float:
+    """The crossings between (intervals, edges) branches. Each interval's largest leap may be one jump of the level."""
+    leaps = np.nan_to_num(abs(np.diff(branches, axis=1).astype(float)), posinf=0.0)
+    return float(np.sort(leaps, axis=1)[:, :-1].sum())

@@ -194,7 +194,7 @@ def _far_values(state: StandIn, axis: int, side: int) -> dict[sympy.Symbol, floa
         there = term.place.boundary or (axis, (c.low, c.high)[side]) in term.place.pinned
         if there and len(own := jets(term.residual)) == 1:
             line = Linearized(state, term.residual, state.probe.sites(term.place))
-            if line.linear and len(line.sites):
+            if line.linear and line.jets and len(line.sites):
                 found[own[0].symbol] = float(np.mean(-line.forcing() / state.run(line.slopes, line.sites)[0]))
                 found[own[0].symbol] += 0.0 if any(own[0].orders) else state.shift[own[0].field]
     return found
