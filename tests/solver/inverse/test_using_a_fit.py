@@ -190,7 +190,7 @@ def test_readings_do_not_excuse_diffusion_that_runs_backwards(solve):
 def test_the_band_of_an_unknown_function_widens_at_a_jump(solve):
     x, layers = np.linspace(0, 1, 60), "x in [0, 1]; unknown k(x) > 0; (k*u_x)_x = 0; u(0) = 0; k*u_x = 1 at x = 1"
     u = np.minimum(x, 0.43) + np.maximum(x - 0.43, 0) / 2.5
-    solution = solve(layers, data={"x": x, "u": np.random.default_rng(1).normal(u, 0.003)})
+    solution = solve(f'{layers}; data "readings.csv"', {"x": x, "u": np.random.default_rng(1).normal(u, 0.003)})
     at = np.linspace(0.021, 0.981, 97)
     band = solution.stderr("k", x=at)
     assert (abs(solution.evaluate("k", x=at) - np.where(at < 0.43, 1, 2.5)) < 3 * band).all()
