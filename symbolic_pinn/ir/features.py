@@ -1,7 +1,7 @@
 """The switches and narrow features of a `Form`: of each block, and of the whole problem."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import sympy
@@ -25,29 +25,37 @@ class FormFeatures:
 
     def __init__(self, form: Form) -> None:
         self.form = form
-        self._finders: dict[object, list[FeatureFinder]] = {}
+        self._finders: dict[Block, FeatureFinder] = {}
 
     def of(
         self, block: Block, scalars: Scalars | None = None, functions: Sequence[Function | None] | None = None
     ) -> Features:
         """Those of a block's own expressions and of its place."""
         if block not in self._finders:
-            self._finders[block] = [FeatureFinder(self.form, block.residuals, block.place)]
-        return self._finders[block][0](scalars, functions)
+            self._finders[block] = FeatureFinder(self.form, block.residuals, block.place)
+        return self._finders[block](scalars, functions)
 
-    def __call__(self, scalars: Scalars | None = None, functions: Sequence[Function | None] | None = None) -> Features:
-        """Those of the equations, the conditions and their integrals, with a break at each load."""
+    def __call__(
+        self, scalars: Scalars | None = None, functions: Sequence[Function | None] | None = None, initial: bool = True
+    ) -> Features:
+        """Those of the equations, the conditions and their integrals, with a break at each load.
+
+        Without `initial`, those that hold at one time alone are left out.
+        """
         form = self.form
-        if form not in self._finders:
-            self._finders[form] = [
-                FeatureFinder(form, exprs, place) for place, exprs in expressions_by_place(form).items()
-            ]
+        finders = [finder for place, finder in self._by_place.items() if initial or form.time not in dict(place.pinned)]
         extent = np.array([form.low, form.high])
         known = set(scalars or ())  # a load that moves with a parameter breaks no axis at one place
         loads = [load for load in form.loads if not form.parameters or load.position.free_symbols <= known]
         positions = Program([load.position for load in loads])(scalars or {})
         at_loads = Features.of(extent, [(load.axis, np.array([at])) for load, at in zip(loads, positions, strict=True)])
-        return Features.joined(extent, [at_loads, *(finder(scalars, functions) for finder in self._finders[form])])
+        return Features.joined(extent, [at_loads, *(finder(scalars, functions) for finder in finders)])
+
+    @cached_property
+    def _by_place(self) -> dict[Place, FeatureFinder]:
+        return {
+            place: FeatureFinder(self.form, exprs, place) for place, exprs in expressions_by_place(self.form).items()
+        }
 
 
 def expressions_by_place(form: Form) -> dict[Place, list[sympy.Basic]]:

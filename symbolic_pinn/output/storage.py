@@ -183,9 +183,12 @@ def _network(kind: str, model: Model, arrays: Arrays) -> SolvedFields:
         from symbolic_pinn.solver.network import TrainedNetwork  # imports torch
 
         return TrainedNetwork.restore(model, arrays)
+    from symbolic_pinn.solver.spectral.line.fields import LineFields
     from symbolic_pinn.solver.spectral.space.fields import SpectralFields
     from symbolic_pinn.solver.spectral.space.solution import GalerkinFields
 
+    if kind == "line":
+        return LineFields.restore(model, arrays)
     return (GalerkinFields if kind == "galerkin" else SpectralFields).restore(model, arrays)
 
 

@@ -24,7 +24,7 @@ class Evaluable(Protocol):
 
 
 class SolvedFields(Evaluable, Protocol):
-    """The solved fields. `kind` names the representation in saved files: "galerkin", "cells" or "deep"."""
+    """The solved fields. `kind` names the representation in saved files: "galerkin", "line", "cells" or "deep"."""
 
     kind: str
 

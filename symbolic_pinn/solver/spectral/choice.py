@@ -22,6 +22,8 @@ from symbolic_pinn.solver.spectral.kernels.system import with_kernels
 from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.least_squares.scheme import LeastSquares
 from symbolic_pinn.solver.spectral.least_squares.statement import Statement
+from symbolic_pinn.solver.spectral.line.discretiser import LineDiscretiser
+from symbolic_pinn.solver.spectral.line.system import LineSystem
 from symbolic_pinn.solver.spectral.modes.scheme import LowestModes
 from symbolic_pinn.solver.spectral.modes.shapes import one_mode
 from symbolic_pinn.solver.spectral.obstacles.boundary import BoundaryContact
@@ -90,7 +92,10 @@ def _discretisers(form: Form, budget: Budget) -> Iterator[Discretiser]:
     general = _discretiser(form, budget)
     if general.system is None:
         with suppress(Unsupported):
-            yield TensorDiscretiser(general, budget.request.tol, TensorSystem)
+            if not general.weak.viscous:  # one element cannot hold a shock
+                yield TensorDiscretiser(general, budget.request.tol, TensorSystem)
+        if len(form.space) == 1 and form.time is not None:
+            yield LineDiscretiser(general, LineSystem)
     yield general
 
 

@@ -28,8 +28,8 @@ class Indicators:
     """For states (orders + 1, states, size) and an `allowed` error for each of the form's fields.
 
     `squares` is each element's part of the squared error, as a multiple of what is allowed. An element counts with
-    its share of the domain to the `power`: 1 gives the L2 norm, and less allows for errors that spread. No
-    element counts with less than `floor`. `total` is the error expected after enrichment, `unresolved` that before.
+    its share of the domain to the `power`: 1 gives the L2 norm, and less allows for errors that spread.
+    `total` is the error expected after enrichment, `unresolved` that before.
     """
 
     def __init__(
@@ -40,7 +40,6 @@ class Indicators:
         inputs: Inputs,
         allowed: np.ndarray,
         power: float,
-        floor: float = 0.0,
     ) -> None:
         self.operator, self.space, weak = operator, operator.space, operator.weak
         space, allowed = self.space, allowed[weak.symbols.distributed]
@@ -58,7 +57,6 @@ class Indicators:
         cells = np.prod((mesh.highs - mesh.lows) / (mesh.high - mesh.low), axis=1)[space.elements.cell]
         powers = np.where(np.isin(np.arange(weak.fields), weak.structure.multipliers), 1.0, power)
         weights = self.shares[:, None] * np.maximum(cells, self.shares)[:, None] ** (powers - 1)
-        weights = np.maximum(weights, floor)
         top, before = ((self._energy * (self._depth // 2 == n)).sum(axis=(1, 2)) for n in (0, 1))
         self._decay = np.sqrt(top / (before + 1e-300))
         left = np.clip(_LEFT * self._decay, *_LEFT_RANGE) ** 2

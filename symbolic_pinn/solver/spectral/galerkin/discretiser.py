@@ -9,14 +9,13 @@ import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
-from symbolic_pinn.solver.spectral.galerkin import fronts
 from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
 from symbolic_pinn.solver.spectral.galerkin.geometry import Geometry
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.space import Space, total_degree
 from symbolic_pinn.solver.spectral.galerkin.weak_form import WeakForm
 from symbolic_pinn.solver.spectral.space.fields import Elements
-from symbolic_pinn.solver.spectral.space.mesh import Mesh
+from symbolic_pinn.symbolic.features.found import Features
 
 ENRICHMENT = 2  # degrees, since a symmetric field may lack every other one
 PER_HALF_WAVE = 2.0  # degrees, at which a wave is held well enough to grow; fewer than pi/2 cannot hold it
@@ -52,11 +51,15 @@ class Discretiser:
 
     def first(self, setting: ParameterValues) -> GalerkinOperator:
         breaks, knots = ([each[axis] for axis in self.weak.form.space] for each in self.breakpoints.at(setting))
-        self._knots, domain = knots, self.geometry.model
-        form = self.weak.form
+        self._knots = knots
         for axis in np.flatnonzero(self.geometry.powers):  # so that a radius weights each element about evenly
-            breaks[axis] = np.union1d(breaks[axis], domain.high[axis] / 2)
-        features = self.breakpoints.features.without(form.time)
+            breaks[axis] = np.union1d(breaks[axis], self.geometry.model.high[axis] / 2)
+        return self.fitted(breaks, self.breakpoints.features, setting)
+
+    def fitted(self, breaks: list[np.ndarray], features: Features, setting: ParameterValues) -> GalerkinOperator:
+        """On the coarsest mesh that ends at the breaks and sees the features."""
+        form, domain = self.weak.form, self.geometry.model
+        features = features.without(form.time)
 
         def around(low: np.ndarray, high: np.ndarray) -> tuple[int, float] | None:
             box = np.array([form.low, form.high])
@@ -66,12 +69,12 @@ class Discretiser:
         elements = self.geometry.elements(self.geometry.first_mesh(self.geometry.low, domain.high, breaks, around))
         return self.operator(elements, self._degree, self.breakpoints.loads(setting))
 
-    def operator(self, elements: Elements, degree: int, loads: list[float], width: float = 0.0) -> GalerkinOperator:
+    def operator(self, elements: Elements, degree: int, loads: list[float]) -> GalerkinOperator:
         weak = self.weak
         # Products of three polynomials need half as many points again; in more dimensions part of that must do.
         extra = 2 if weak.linear else 1 + (degree + 1) // 2 if weak.dimension == 1 else 2 + degree // 5
         basis = total_degree(weak.dimension, degree, degree + extra - (weak.dimension == 3))
-        return GalerkinOperator(weak, Space(self.geometry, elements, basis, loads), width)
+        return GalerkinOperator(weak, Space(self.geometry, elements, basis, loads))
 
     def resolving(self, operator: GalerkinOperator) -> GalerkinOperator:
         """An operator that can hold the `pattern`, whose seed may be too faint for any indicator to see."""
@@ -86,34 +89,24 @@ class Discretiser:
         if count == len(mesh) or not self._fits(count, space.degree):
             return operator
         elements = self.geometry.elements(mesh.refined(dict.fromkeys(range(len(mesh)), halve)))
-        return self.operator(elements, space.degree, space.loads, operator.width)
+        return self.operator(elements, space.degree, space.loads)
 
     def enriched(self, operator: GalerkinOperator) -> GalerkinOperator:
         space = operator.space
-        return self.operator(space.elements, space.degree + ENRICHMENT, space.loads, operator.width / 4)
+        return self.operator(space.elements, space.degree + ENRICHMENT, space.loads)
 
-    def finer(
-        self, operator: GalerkinOperator, indicators: Indicators, coarser: Mesh | None = None, front: bool = False
-    ) -> GalerkinOperator | None:
-        """The operator of a higher degree or on more elements; None if there can be neither.
-
-        `coarser` is the mesh to cut, if it is not the operator's own. With `front`, a travelling one is expected.
-        """
+    def finer(self, operator: GalerkinOperator, indicators: Indicators) -> GalerkinOperator | None:
+        """The operator of a higher degree or on more elements; None if there can be neither."""
         space, flagged = operator.space, indicators.flagged(self._goal)
         if not flagged.any():
             return None
         raised = space.degree if self._held else self._raised(space, indicators, flagged)
         if raised > space.degree and self._fits(space.count, raised):
-            return self.operator(space.elements, raised, space.loads, operator.width)
+            return self.operator(space.elements, raised, space.loads)
         cutters = indicators.cutters(flagged, self._knots, self.weak.form.time is None)
-        if front and len(space.elements.mesh) == space.count:
-            cutters |= fronts.ahead(space.elements.mesh, flagged)
         if not cutters:
             return None
-        mesh = coarser or space.elements.mesh
-        centres = ((space.elements.mesh.lows + space.elements.mesh.highs) / 2)[list(cutters)]
-        mesh = mesh.refined(dict(zip(mesh.locate(centres).tolist(), cutters.values(), strict=True)))
-        elements = self.geometry.elements(mesh)
+        elements = self.geometry.elements(space.elements.mesh.refined(cutters))
         if self.weak.dimension == 3 and space.count == 1 and len(elements) > 4:
             return self.operator(elements, max(self._degree, space.degree * 3 // 4), space.loads)  # as fine, and more
         # A degree that was raised while that was cheap is wasted on the many small elements around a singularity.
@@ -125,7 +118,7 @@ class Discretiser:
         )
         if not self._fits(len(elements), degree):
             return None
-        return self.operator(elements, degree, space.loads, operator.width)
+        return self.operator(elements, degree, space.loads)
 
     def _raised(self, space: Space, indicators: Indicators, flagged: np.ndarray) -> int:
         """The next degree, where the error is everywhere and falls fast enough with it; else the present one."""

@@ -67,7 +67,7 @@ class Jacobian:
             blocks[0][: space.count, np.arange(width), np.arange(width)] += ~active
         for mean, _, coupling in operator.gauges:
             blocks[0][mean // width, mean % width, mean % width] += coupling
-        return Pencil(self.pattern, blocks, *self._border(sample, time, state, setting), self.sizes)
+        return Pencil(self.pattern, blocks, self._columns(sample, time, state), self._rows(sample, state), self.sizes)
 
     def _inside(self, sample: Sample) -> Factors:
         volume, inside = self.weak.volume, self.space.inside
@@ -149,12 +149,10 @@ class Jacobian:
                     blocks = (adding @ blocks.reshape(len(blocks), -1)).reshape(-1, *blocks.shape[1:])
                 data[rate][targets if adding is None else unique, equation, :, field] += blocks
 
-    def _border(
-        self, sample: Sample, time: np.ndarray, state: np.ndarray, setting: ParameterValues
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The (orders + 1, scalars, size) columns of the scalars, and their equations' rows over the other unknowns."""
+    def _columns(self, sample: Sample, time: np.ndarray, state: np.ndarray) -> np.ndarray:
+        """The (orders + 1, scalars, size) columns of the scalars."""
         operator, count = self.operator, len(self.weak.lumped)
-        columns, rows = np.zeros((len(state), count, operator.size)), np.zeros((len(state), count, *operator.shape))
+        columns = np.zeros((len(state), count, operator.size))
         if count:
             slots = [(rate, index) for index, top in enumerate(self.weak.scalar_rates) for rate in range(top + 1)]
             slots += self.weak.past_slots
@@ -167,10 +165,16 @@ class Jacobian:
                 shaken[rate, row, operator.distributed + index] += steps[-1]
             found = operator.residual(time, shaken, sample.inputs)
             columns[*np.transpose(slots)] = (found[1:] - found[0]) / np.array(steps)[:, None]
+        return columns
+
+    def _rows(self, sample: Sample, state: np.ndarray) -> np.ndarray:
+        """The scalars' equations' rows over the other unknowns."""
+        operator, count = self.operator, len(self.weak.lumped)
+        rows = np.zeros((len(state), count, *operator.shape))
         for index, (rule, integrand) in enumerate(zip(operator.rules, self.weak.lumped, strict=True)):
             jets = operator.jets(sample, rule.table, integrand.derivatives)
             values = sample.evaluate(integrand.derivatives, rule.site, jets, rule.table.size)[:, 0]
             for (_, c, _), factor in zip(integrand.partials, np.where(np.isfinite(values), values, 0.0), strict=True):
                 tested = rule.table.tested((factor * rule.weights)[None])
                 rows[c.rate, index, :, c.field] += self.space.differentiated(tested, c.orders, transposed=True)[0]
-        return columns, (rows * operator.active).reshape(len(state), count, operator.distributed)
+        return (rows * operator.active).reshape(len(state), count, operator.distributed)

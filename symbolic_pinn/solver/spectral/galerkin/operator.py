@@ -43,10 +43,10 @@ class Rule(NamedTuple):
 
 
 class GalerkinOperator:
-    """`width` is that of mollified jumps and of viscous shocks, on a line."""
+    width = 0.0  # of viscous shocks, which only a line of moving elements follows
 
-    def __init__(self, weak: WeakForm, space: Space, width: float = 0.0) -> None:
-        self.weak, self.space, self.width, self.form = weak, space, width, weak.form
+    def __init__(self, weak: WeakForm, space: Space) -> None:
+        self.weak, self.space, self.form = weak, space, weak.form
         self.shape = (space.count, weak.fields, space.modes)
         self.distributed = space.count * weak.fields * space.modes
         self.size = self.distributed + len(weak.lumped)

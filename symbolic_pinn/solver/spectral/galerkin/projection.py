@@ -71,12 +71,13 @@ def kicked_state(
 
 def _table_for(operator: GalerkinOperator, initial: InitialValues) -> BasisTable:
     """The space's own points, or a rule that is broken where an initial value jumps across the elements."""
-    space, form, mesh = operator.space, operator.form, operator.space.elements.mesh
+    space, form = operator.space, operator.form
     tests = [node for expr in initial.kernel.exprs for node in facts(expr).switches]
     tests += [block.place.where for block in initial.conditions]
     axes = {form.coordinates[axis].symbol for axis in form.space}
     if all(len(test.free_symbols & axes) < 2 for test in tests):
         return space.inside
+    mesh = space.elements.mesh
     boxes, place = np.stack([mesh.lows, mesh.highs], axis=1), Place(initial.conditions[0].place.pinned)
     choices = [choose([(sympy.S.One, test), (sympy.S.Zero, sympy.true)]) for test in tests[-len(initial.conditions) :]]
     rule = places.rule_on_cells(form, place, space.basis.order(0) + 2, list(boxes), [*initial.kernel.exprs, *choices])

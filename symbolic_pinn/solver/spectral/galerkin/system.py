@@ -9,29 +9,27 @@ import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.budget import SECOND
-from symbolic_pinn.solver.spectral.galerkin import fronts, projection, stability
+from symbolic_pinn.solver.spectral.galerkin import projection, stability
 from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
 from symbolic_pinn.solver.spectral.galerkin.discretiser import Discretiser
 from symbolic_pinn.solver.spectral.galerkin.jacobian import Jacobian
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.tangent import tangent_of
+from symbolic_pinn.solver.spectral.space.solution import Partition
 from symbolic_pinn.solver.spectral.time.initial import InitialValues
 from symbolic_pinn.solver.spectral.time.past.decoupled import Decoupled
 from symbolic_pinn.solver.spectral.time.radau import Tableau
 from symbolic_pinn.solver.spectral.time.stage_solvers import Diagonalised, RealShift
-from symbolic_pinn.solver.spectral.time.system import StageSolver, State
+from symbolic_pinn.solver.spectral.time.system import SemiDiscrete, StageSolver, State
 from symbolic_pinn.solver.spectral.undefined import Undefined
 
 _CALLS = 3e-4 * SECOND  # the work of the NumPy calls in one iteration
-_POINTWISE = 0.02  # of its scale: a nonlinear field's error in any one element on a line, however small that is
-_CARRIED = 4.0  # the same without diffusion, as a multiple of the L2 error that is allowed
-_CROWDED = 20  # elements on a line, above which they are merged behind a front
 _POWER = {1: 0.85}  # see Indicators; on a line, errors that spread are cheap to allow for
 
 Transfer = Callable[[np.ndarray], np.ndarray]
 
 
-class GalerkinSystem:
+class GalerkinSystem(SemiDiscrete):
     def __init__(
         self, discretiser: Discretiser, operator: GalerkinOperator, initial: InitialValues | None = None
     ) -> None:
@@ -42,11 +40,9 @@ class GalerkinSystem:
             operator.space,
             initial,
         )
-        self.form, self.unknowns, self.partition = operator.form, operator.unknowns, operator.space.partition
-        # Where a run has mollified a jump or merged elements, the next one begins again from the system before that.
+        self.form, self.unknowns = operator.form, operator.unknowns
+        # Where a run has made its space coarser, the next one begins again from the system before that.
         self._origin: GalerkinSystem | None = None
-        self._crowded = _CROWDED
-        self.least_ratio = 0.45 if operator.width and not self.weak.parabolic else 0.0
         self.linear, self.constant, self.forgets = self.weak.linear, self.weak.constant, self.weak.parabolic
         self.hold = 1.25 if self.weak.dimension == 1 else 1.0
 
@@ -59,30 +55,29 @@ class GalerkinSystem:
         """The operations of a real factorisation, and the entries of its factors."""
         return self.jacobian.pattern.work(self.weak.fields * self.space.modes)
 
+    @property
+    def partition(self) -> Partition:
+        return self.space.partition
+
+    @property
+    def points(self) -> int:
+        return self.space.inside.size + self.space.traces.size
+
     @cached_property
     def work(self) -> float:
-        points = self.space.inside.size + self.space.traces.size
         return (
             _CALLS
             + 60 * self.factor_sizes[1]
-            + points * (200 * len(self.weak.operator.program.steps) + 20 * self.space.modes)
+            + self.points * (200 * len(self.weak.operator.program.steps) + 20 * self.space.modes)
         )
 
-    def on(self, operator: GalerkinOperator, origin: GalerkinSystem | None = None) -> GalerkinSystem:
-        system = self._new(operator)
-        system._origin, system._crowded = self._origin or origin, self._crowded
-        return system
-
-    def _new(self, operator: GalerkinOperator) -> GalerkinSystem:
+    def on(self, operator: GalerkinOperator) -> GalerkinSystem:
         return (self.discretiser.system or GalerkinSystem)(self.discretiser, operator, self._initial)
 
     def restarted(self, target: float) -> GalerkinSystem:
-        start, weak = self._origin or self, self.weak
-        width = fronts.width_for(weak, target) if weak.dimension == 1 and not (weak.linear and weak.parabolic) else 0.0
+        start = self._origin or self
         operator = self.discretiser.resolving(start.operator)
-        if width != operator.width:
-            operator = GalerkinOperator(weak, operator.space, width)
-        return start if operator is start.operator else self._new(operator)
+        return start if operator is start.operator else self.on(operator)
 
     @classmethod
     def first(cls, discretiser: Discretiser, initial: InitialValues | None, setting: ParameterValues) -> GalerkinSystem:
@@ -93,10 +88,7 @@ class GalerkinSystem:
 
     @cached_property
     def _enriched(self) -> GalerkinSystem:
-        start = self._origin or self
-        system = self._new(self.discretiser.enriched(start.operator))
-        system._origin = system if self._origin or self.weak.viscous else None  # it must then find its own mesh
-        return system
+        return self.on(self.discretiser.enriched((self._origin or self).operator))
 
     def transfer_from(self, other: GalerkinSystem) -> Transfer:
         carry, old, new = self.space.transfer_from(other.space), other.operator, self.operator
@@ -150,78 +142,18 @@ class GalerkinSystem:
         return tangent_of(self.operator, times, jets, setting)
 
     def indicators(
-        self,
-        times: np.ndarray,
-        jets: np.ndarray,
-        setting: ParameterValues,
-        allowed: np.ndarray,
-        power: float,
-        floor: float = 0.0,
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, power: float
     ) -> Indicators:
-        return Indicators(self.operator, times, jets, self.operator.inputs(times, setting), allowed, power, floor)
+        return Indicators(self.operator, times, jets, self.operator.inputs(times, setting), allowed, power)
 
     def refined(
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, adapt: bool
     ) -> tuple[float, tuple[GalerkinSystem, Transfer] | None]:
-        some, line = [len(times) // 2, len(times) - 1], self.weak.dimension == 1
-        floor = (
-            float((allowed / self._pointwise(jets[0, -1], allowed)).max()) ** 2
-            if line and not (self.linear and (self.forgets or not self._origin))
-            else 0.0
-        )
-        found = self.indicators(
-            times[some], jets[:, some], setting, allowed, _POWER.get(self.weak.dimension, 1.0), floor
-        )
-        if found.total <= 1 or not (adapt or self._origin):
+        some = [len(times) // 2, len(times) - 1]
+        found = self.indicators(times[some], jets[:, some], setting, allowed, _POWER.get(self.weak.dimension, 1.0))
+        if found.total <= 1 or not adapt or (operator := self.discretiser.finer(self.operator, found)) is None:
             return found.total, None
-        # Merging waits until elements have piled up, so that those cut ahead of a front get time to be reached.
-        crowded = line and self._crowded < self.space.count == len(self.space.elements.mesh)
-        coarser = fronts.coarsened(self.operator, jets[0, [0, -1]], allowed, floor) if crowded else None
-        if (operator := self.discretiser.finer(self.operator, found, coarser, line and bool(self._origin))) is None:
-            return found.total, None
-        system = self.on(operator, self if crowded and coarser and len(coarser) < self.space.count else None)
-        system._crowded = max(_CROWDED, int(1.3 * system.space.count)) if crowded else self._crowded
-        return found.total, (system, system.transfer_from(self))
-
-    def pointwise_error(self, modes: np.ndarray, allowed: np.ndarray) -> float:
-        if self.forgets or not (self._origin or self.weak.viscous):
-            return 0.0
-        top = np.linalg.norm(modes[-1, : self.operator.distributed].reshape(self.operator.shape), axis=2).max(axis=0)
-        return float((top / self._pointwise(modes[0], allowed)[self.weak.symbols.distributed]).max())
-
-    def _pointwise(self, y: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-        """The error that each field may have in one element. What a wave carries along must be resolved throughout."""
-        sizes, means = (
-            self.form.scales.field_scale.copy(),
-            y[: self.operator.distributed].reshape(self.operator.shape)[..., 0],
-        )
-        sizes[self.weak.symbols.distributed] = np.maximum(
-            sizes[self.weak.symbols.distributed], np.ptp(means, axis=0) / 2
-        )
-        return (
-            _POINTWISE * sizes
-            if self.forgets
-            else np.minimum(_POINTWISE * sizes, np.maximum(_CARRIED * allowed, 1e-4 * sizes))
-        )
-
-    def coarsened(self) -> tuple[GalerkinSystem, Transfer] | None:
-        return None
-
-    def graded(
-        self, time: float, state: np.ndarray, setting: ParameterValues
-    ) -> tuple[GalerkinSystem, Transfer] | None:
-        if not self.operator.width or not (jumps := fronts.jumps_in(self.operator, time, state, setting)):
-            return None
-        if len(mesh := fronts.graded(self.operator, jumps)) == len(self.space.elements.mesh):
-            return None
-        elements, operator = self.discretiser.geometry.elements(mesh), self.operator
-        system = self.on(self.discretiser.operator(elements, self.space.degree, self.space.loads, operator.width), self)
-        return system, system.transfer_from(self)
-
-    def mollified(self, time: float, state: np.ndarray, setting: ParameterValues) -> np.ndarray:
-        if self.operator.width and (jumps := fronts.jumps_in(self.operator, time, state, setting)):
-            return np.vstack([state[0] + fronts.layers(self.operator, jumps), state[1:]])
-        return state
+        return found.total, (system := self.on(operator), system.transfer_from(self))
 
     def growth(
         self,

@@ -4,6 +4,7 @@ conditions there. For a value this gives Nitsche's method, and for a flux the na
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -60,15 +61,18 @@ class Conditions:
         ]
         fields, rates, orders = np.array(weak.cauchy, dtype=int).reshape(-1, 3).T
         duration = 1.0 if weak.form.time is None else scales.lengths[weak.form.time]
-        self._sizes = (
-            scales.field_scale[weak.symbols.distributed][fields]
-            / duration**rates
-            * (_PREFERENCE * space.penalty[rows, None]) ** orders
-        )
+        self._typical, self._orders = scales.field_scale[weak.symbols.distributed][fields] / duration**rates, orders
+        self._penalty = space.penalty[rows, None]
         self._values = Remembered(integrand, self.site, len(rows))
         self._partials = Remembered(integrand.derivatives, self.site, len(rows))
         self._penalised: list[tuple[int, int]] = []
         self._kept: tuple[object, object, np.ndarray] = (None, None, np.zeros(0))
+
+    def with_penalty(self, penalty: np.ndarray) -> Conditions:
+        """The same beside elements of other sizes."""
+        other = copy.copy(self)
+        other._penalty, other._kept = penalty[self.rows, None], (None, None, np.zeros(0))
+        return other
 
     def defects(self, sample: Sample, jets: Jets, times: np.ndarray) -> np.ndarray:
         """(defects, *batch, rows). `jets` are at all the traces."""
@@ -101,20 +105,21 @@ class Conditions:
         """(*batch, rows, defects, conditions): the defects of least weighted norm that undo a misfit."""
         if self._kept[0] is not partials or self._kept[1] is not active:
             batch = np.broadcast_shapes(partials.shape[1:], active.shape[1:])
-            matrix = np.zeros((*batch, len(self.integrand), self._sizes.shape[1]))
+            sizes = (self._typical * (_PREFERENCE * self._penalty) ** self._orders)[:, None]
+            matrix = np.zeros((*batch, len(self.integrand), len(self._orders)))
             for index, row, column, along in self._acting:
                 matrix[..., row, column] += np.where(
                     active[row] & np.isfinite(partials[index]), partials[index] * along, 0.0
                 )
             for value, slope in self._penalised:
-                matrix[..., value] += 2 * self.weak.safety * self.space.penalty[self.rows, None] * matrix[..., slope]
-            matrix *= self._sizes[:, None]
+                matrix[..., value] += 2 * self.weak.safety * self._penalty * matrix[..., slope]
+            matrix *= sizes
             lengths = np.sqrt((matrix**2).sum(axis=-1, keepdims=True))
             lengths[lengths == 0] = np.inf
             matrix /= lengths
             gram = matrix @ matrix.mT + np.eye(matrix.shape[-2]) * np.where(np.isinf(lengths), 1.0, _REGULAR)
             inverse = np.linalg.solve(gram, matrix) / lengths
-            self._kept = partials, active, -(self._spread * self._sizes[:, None]) @ inverse.mT
+            self._kept = partials, active, -(self._spread * sizes) @ inverse.mT
         return self._kept[2]
 
 

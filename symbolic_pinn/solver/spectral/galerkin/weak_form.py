@@ -56,7 +56,7 @@ class WeakForm:
         plain = all(sum(c.orders) == max(c.orders) <= 2 for _, c in self._linear.table)
         self.safety = _SAFETY if plain else _MIXED_SAFETY
         self._split_volume()
-        self._gather_faces()
+        self.face_terms, self.face = self.faces_of(self._linear)
         self.boundary, self.lowest_rates = self._boundary()
         self.continuous = Integrand(symbols, [expr.xreplace(self.structure.measures) for expr in form.continuous])
         self.jumps = [
@@ -146,16 +146,17 @@ class WeakForm:
         rest = {test: expr for test, expr in rest.items() if expr != 0} | self._degenerate()
         self.volume_tests, self.volume = list(rest), Integrand(self.symbols, list(rest.values()))
 
-    def _gather_faces(self) -> None:
+    def faces_of(self, linear: Coefficients) -> tuple[list[FaceTerm], Integrand]:
+        """The terms on faces, with their coefficients, for these equations or the same on a moving mesh."""
         parts: dict[FaceTerm, list[sympy.Expr]] = defaultdict(list)
         for term, expr in (
-            *green(self._linear),
-            *penalties(self._linear, self.safety, self.volume_tests),
-            *upwinding(self._linear, self.structure.multipliers),
+            *green(linear),
+            *penalties(linear, self.safety, self.volume_tests),
+            *upwinding(linear, self.structure.multipliers),
         ):
             parts[term].append(expr)
         sums = {term: total for term, exprs in parts.items() if (total := sympy.Add(*exprs)) != 0}
-        self.face_terms, self.face = list(sums), Integrand(self.symbols, list(sums.values()))
+        return list(sums), Integrand(self.symbols, list(sums.values()))
 
     def _forms_shocks(self) -> bool:
         """Whether the equations are a nonlinear first-order system on a line, whose solution may not stay smooth."""
@@ -183,7 +184,16 @@ class WeakForm:
             exprs[row] -= VISCOSITY * self._linear.along(gradient, 0)
         self.operator = Integrand(self.symbols, exprs)
         if not self.form.coordinates[self.form.space[0]].periodic:
-            self.conditions += [Line(slopes[field], Place(boundary=True)) for field in moving]
+            self.conditions += [Line(slopes[field], place) for field, place in self._left_open(moving).items()]
+
+    def _left_open(self, fields: list[int]) -> dict[int, Place]:
+        """The boundary at which no stated condition stands for each field, so that its viscosity needs one."""
+        taken: dict[int, list[Place]] = {field: [] for field in fields}
+        for line in self.conditions:
+            own = (c.field for c in self.symbols.components_in(line.expr) if c.field in taken)
+            if free := [field for field in own if line.place not in taken[field]]:
+                taken[free[-1]].append(line.place)
+        return {field: Place(boundary=True, without=tuple(stated)) for field, stated in taken.items()}
 
     def speed(self, setting: ParameterValues) -> float:
         """The speed of the fastest wave, over the fields' expected ranges."""

@@ -76,7 +76,7 @@ class ContactSystem(GalerkinSystem):
         self._wanted = Components(list(self.gaps.components))
         self._pencil: tuple[ParameterValues | None, Pencil | None] = None, None
 
-    def _new(self, operator: GalerkinOperator) -> ContactSystem:
+    def on(self, operator: GalerkinOperator) -> ContactSystem:
         system = ContactSystem(self.discretiser, operator, self._initial, *self._made)
         system.stiffness = self.stiffness
         return system

@@ -17,7 +17,7 @@ from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.model import Context
 
 _ENTRIES = 2**21  # of the tables that are formed at a time
-_AT_CENTRE = 1e-2  # of the innermost element: nearer than this, a quotient by the radius would magnify errors
+AT_CENTRE = 1e-2  # of the innermost element: nearer than this, a quotient by the radius would magnify errors
 _CALL = 6000  # the entries that could be gathered in the time of one more matrix product
 
 
@@ -86,7 +86,7 @@ class GalerkinFields:
         if not (rotation := self._folding.rotation):
             return 0.0
         meshes = (segment.partition.elements for segment in self.segments)
-        return _AT_CENTRE * min(each.high[:, self._space.index(rotation.axes[0])].min() for each in meshes if each)
+        return AT_CENTRE * min(each.high[:, self._space.index(rotation.axes[0])].min() for each in meshes if each)
 
     def _solved(
         self, tables: Sequence[np.ndarray], regions: np.ndarray, points: np.ndarray, jets: Sequence[Jet]

@@ -39,7 +39,7 @@ class TensorOperator(GalerkinOperator):
 
     def __init__(self, separable: SeparableForm, space: TensorSpace) -> None:
         self.separable, self.weak, self.space, self.form = separable, separable.weak, space, separable.weak.form
-        self.shape, self.width, self.conditions = (1, self.weak.fields, space.modes), 0.0, []
+        self.shape, self.conditions = (1, self.weak.fields, space.modes), []
         self.size = self.distributed = math.prod(self.shape)
         self.active, self.site = np.ones(self.shape, dtype=bool), space.inside.site
         self._terms: SeparableTerms | None = None
@@ -81,7 +81,7 @@ class TensorDiscretiser(Discretiser):
     def enriched(self, operator: Any) -> TensorOperator:
         return self._of_degrees([axis.degree + ENRICHMENT * axis.stride for axis in operator.space.axes], checking=True)
 
-    def finer(self, operator: Any, indicators: Any, *_: Any, **__: Any) -> TensorOperator:
+    def finer(self, operator: Any, indicators: Any) -> TensorOperator:
         return self.raised(operator, indicators.errors, indicators.decays)
 
     def raised(self, operator: TensorOperator, errors: np.ndarray, decays: np.ndarray) -> TensorOperator:

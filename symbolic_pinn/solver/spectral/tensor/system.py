@@ -53,15 +53,6 @@ class TensorSystem(GalerkinSystem):
     def jacobian(self) -> Any:
         return _SeparableJacobian(self.operator)
 
-    def restarted(self, target: float) -> GalerkinSystem:
-        start = self._origin or self
-        operator = self.discretiser.resolving(start.operator)
-        return start if operator is start.operator else self._new(operator)
-
-    @cached_property
-    def _enriched(self) -> GalerkinSystem:
-        return self._new(self.discretiser.enriched((self._origin or self).operator))
-
     def initial(self, time: float, setting: ParameterValues, sensitivities: bool) -> State:
         initial, weak, order = self._initial, self.weak, self.weak.order
         assert initial
@@ -143,7 +134,7 @@ class TensorSystem(GalerkinSystem):
             raise Unsupported
         return found.total, None
 
-    def coarsened(self) -> tuple[GalerkinSystem, Transfer] | None:
+    def following(self, time: float) -> tuple[GalerkinSystem, Transfer] | None:
         """A start that clashes with the walls needs a high degree only until its layers have spread."""
         lower = self._needed and self.discretiser.lowered(self.operator, self._needed)
         return self._moved(lower, lowered=True) if lower else None

@@ -20,7 +20,7 @@ def differences(form: Form, axis: int, start: float, end: float, coarse: Run, fi
     sign, (nodes, weights) = math.copysign(1.0, end - start), gauss(fine.integrator.tableau.stages + 1)
     course = []
     edges = sign * np.unique([sign * step.end for step in (*coarse.steps, *fine.steps)] + [sign * start])
-    transfer = lru_cache(maxsize=1)(lambda new, old: new.transfer_from(old))
+    gaps = lru_cache(maxsize=1)(lambda new, old: new.gaps_from(old))
     middles = sign * (edges[1:] + edges[:-1]) / 2
     indices = [np.searchsorted([sign * step.end for step in run.steps], middles) for run in (coarse, fine)]
     times = edges[:-1, None] + (nodes + 1) / 2 * np.diff(edges)[:, None]
@@ -40,12 +40,12 @@ def differences(form: Form, axis: int, start: float, end: float, coarse: Run, fi
     slivers = (early[:-1] & late[1:] | late[:-1] & early[1:]) & (shares < _SLIVER) & ~(early & late)[1:]
     for part, share in enumerate(np.where(slivers, shares**2 * max(slivers.sum(), 1), shares)):
         poor, rich = coarse.steps[indices[0][part]], fine.steps[indices[1][part]]
-        carried = transfer(rich.system, poor.system)(poor.modes)
-        squares = share * weights @ (tables[0][part] @ carried - tables[1][part] @ rich.modes) ** 2
-        totals += (own := rich.system.unknowns.totals(squares))
+        values = tables[1][part] @ rich.modes, tables[0][part] @ poor.modes
+        own, places = gaps(rich.system, poor.system)(times[part], share * weights, *values)
+        totals += own
         course.append(own / shares[part])
         if (worse := own > largest).any():
             largest[worse], points[worse, axis] = own[worse], sign * middles[part]
             if len(form.coordinates) > 1:
-                points[np.ix_(worse, form.space)] = rich.system.largest(squares * rich.system.unknowns.share)[worse]
+                points[np.ix_(worse, form.space)] = places[worse]
     return totals, points, edges[:-1], np.array(course)

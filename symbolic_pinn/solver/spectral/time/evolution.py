@@ -27,7 +27,6 @@ from symbolic_pinn.solver.spectral.time.run import Run
 from symbolic_pinn.solver.spectral.time.system import SemiDiscrete
 
 _FINER = 8.0  # how much tighter the check's time steps are
-_FRONT_AIM = 2.1  # on the factor that tightens the target
 _GROWS = 3.0  # the logarithm of an amplification at which small values start to matter
 _RUNAWAY = 1e9  # a trial in a fit is dropped once a field is this many times its expected scale
 _MISJUDGED = 4.0  # a run is repeated if a field's scale was overestimated this many times
@@ -67,8 +66,6 @@ class Evolution:
         self.end = high if start == low else low
         self._ode = len(form.coordinates) == 1
         self._last: Run | None = None
-        self._checked: Run | None = None
-        self._promoted: Run | None = None
         self._singular = isinstance(form, ChannelForm) and form.singular
 
     @property
@@ -80,9 +77,6 @@ class Evolution:
         return tol * (0.1 if self._ode else 0.8)
 
     def solve(self, setting: ParameterValues, target: float, sensitivities: bool = False) -> Run:
-        promoted, self._promoted = self._promoted, None
-        if promoted and promoted.setting is setting and not sensitivities:
-            return promoted
         last = (
             self._last
             if self._last and not far_apart(self._last.setting, setting, [] if self._ode else self.moving)
@@ -127,8 +121,7 @@ class Evolution:
             phases = phases_of(system, edges, [step.middle for step in coarse.steps], coarse.setting, stages)
             disturbance = Disturbance(bool(accuracy.growth), phases)
         fine = self._run(system, coarse.setting, accuracy, stages, sensitivities, coarse, disturbance)
-        self._checked = fine if fine.reach == 1 else None
-        return self._checked
+        return fine if fine.reach == 1 else None
 
     def moved(self, fine: Run, setting: ParameterValues, target: float) -> Run:
         before = fine.integrator
@@ -138,13 +131,8 @@ class Evolution:
         return self._run(system, setting, before.control.accuracy, before.tableau.stages, True, fine)
 
     def tightened(self, target: float, coarse: Run, factor: float) -> float:
-        system = coarse.integrator.system
-        if system.least_ratio and system is not system.restarted(target) and self._checked:
-            # A front's error goes with the target and its cost with the inverse square, so aim with little margin.
-            if _FRONT_AIM * factor < 0.5:
-                return target * _FRONT_AIM * factor
-            self._promoted = self._checked  # it is the coarse run of half the target
-            return target / 2
+        if coarse.integrator.system.least_ratio:  # the error is that of a front's width, which the score does not hold
+            return target * max(factor, 0.02)
         return min(target, 3 * coarse.score) * max(factor, 1e-4 if self._ode else 0.02)
 
     def estimate(self, pair: Pair) -> ErrorEstimate:

@@ -5,18 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.spectral.space.solution import GalerkinFields, Segment
+from symbolic_pinn.solver.result import SolvedFields
 from symbolic_pinn.solver.spectral.time.amplification import Disturbance
 from symbolic_pinn.solver.spectral.time.control import Accuracy, Controller
 from symbolic_pinn.solver.spectral.time.radau import Tableau
 from symbolic_pinn.solver.spectral.time.stages import Stages
-from symbolic_pinn.solver.spectral.time.system import SemiDiscrete, State
+from symbolic_pinn.solver.spectral.time.system import SemiDiscrete, State, Step
 from symbolic_pinn.solver.spectral.undefined import Undefined
 
 _FAILED = 0.25  # the factor on a step whose stage equations could not be solved
@@ -48,21 +47,6 @@ class Schedule:
         return math.copysign(1.0, self.end - self.start)
 
 
-class Step(NamedTuple):
-    """An accepted step. `modes` is (stages + 1, size), and `sensitivities` (parameters, stages + 1, size).
-
-    `middle` holds the jets at its middle stage, and `error` its estimate as a share of the fields' scales.
-    """
-
-    start: float
-    end: float
-    system: SemiDiscrete
-    modes: np.ndarray
-    sensitivities: np.ndarray | None
-    middle: np.ndarray
-    error: float
-
-
 class Integrator:
     """`proceed(integrator, new work)` is asked before each attempt at a step, and stops the run by returning False."""
 
@@ -81,7 +65,7 @@ class Integrator:
         self.system, self.setting, self.schedule, self.tableau = system, setting, schedule, tableau
         self.first_system = system
         self.span, self._proceed = abs(schedule.end - schedule.start), proceed
-        self.control = Controller(accuracy, tableau, self.span, derivatives=system.partition.elements is None)
+        self.control = Controller(accuracy, tableau, self.span, derivatives=len(system.form.coordinates) == 1)
         self.time = self._since = schedule.start
         self.length = min(first, self.span)
         self.state = system.initial(schedule.start, setting, sensitivities)
@@ -116,6 +100,7 @@ class Integrator:
         length, left = min(self.length, self.control.longest(self.time, schedule.sign)), abs(stop - self.time)
         if self.disturbance:
             length = min(length, self.disturbance.longest(self.time, schedule.sign, self.tableau.stages))
+        length = min(length, self.system.longest(schedule.sign))
         if left <= _STRETCH * length:
             return stop
         end = self.time + schedule.sign * min(length, left / 2)
@@ -151,14 +136,14 @@ class Integrator:
         if not self._admits(end, jets):
             return
         size = math.hypot(error, in_space) * float((allowed / control.scales).max())
-        factor = control.accepted(unknowns, modes, length, error)
+        factor = min(control.accepted(unknowns, modes, length, error), self.stages.headroom)
         self.stages.undefined = None
         cut_short = length < self.length / _STRETCH and factor >= 1
         self.length = length if 0.9 < factor < system.hold else length * factor
         self.length = max(self.length, length * _STRETCH) if cut_short else self.length
         self._accept(end, jets, modes, size)
-        if self.time != self.schedule.end and (coarser := self.system.coarsened()):
-            self._switch(*coarser)
+        if self.time != self.schedule.end and (following := self.system.following(end)):
+            self._switch(*following)
         if self.time == self._stops[-1]:
             self._stops.pop()
             self._arrive()
@@ -244,7 +229,7 @@ class Integrator:
         """The share of the span that is done."""
         return (self.time - self.schedule.start) / (self.schedule.end - self.schedule.start)
 
-    def fields(self) -> GalerkinFields:
+    def fields(self) -> SolvedFields:
         """The dense output. Past the last step the state is held, so that what was solved can be read."""
         steps = list(self.steps)
         if self.time != self.schedule.end:
@@ -252,15 +237,4 @@ class Integrator:
             values, moved = self.state
             held = None if moved is None else first * moved[0, :, None]
             steps.append(Step(self.time, self.schedule.end, self.system, first * values[0], held, values, math.inf))
-        count = len(self.setting.model.fields)  # the system may have further fields of its own
-        segments = [_segment(list(run), count) for _, run in groupby(steps, key=lambda step: id(step.system))]
-        return GalerkinFields(self.setting.model, self.schedule.axis, segments)
-
-
-def _segment(steps: list[Step], fields: int) -> Segment:
-    system, times = steps[0].system, np.array([steps[0].start, *(step.end for step in steps)])
-    values, sensitivities = system.coefficients(np.array([step.modes for step in steps])), None
-    if steps[0].sensitivities is not None:
-        sensitivities = np.moveaxis(system.coefficients(np.array([step.sensitivities for step in steps])), 1, -1)
-    kept = None if sensitivities is None else sensitivities[:, :, :, :fields]
-    return Segment(system.partition, times, values[:, :, :, :fields], kept)
+        return self.first_system.dense_output(steps, self.setting, self.schedule.axis)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from symbolic_pinn.solver.spectral.time.initial import InitialValues
 from symbolic_pinn.solver.spectral.time.past.channels import at_start, folded
 from symbolic_pinn.solver.spectral.time.radau import Tableau
 from symbolic_pinn.solver.spectral.time.stage_solvers import Coupled, Diagonalised
-from symbolic_pinn.solver.spectral.time.system import StageSolver, State, Unknowns, row_of
+from symbolic_pinn.solver.spectral.time.system import SemiDiscrete, StageSolver, State, Unknowns, row_of
 from symbolic_pinn.solver.spectral.undefined import Undefined, undefined_in
 from symbolic_pinn.symbolic.expr import atoms
 
@@ -27,11 +28,10 @@ _LEAST_SIZE = 1e-120
 _EIGEN_WORK = 3e6  # the cubes of the sizes of all eigenproblems for growth rates, in one run
 
 
-class OdeSystem:
+class OdeSystem(SemiDiscrete):
     """One unknown for each field. `conditions` all hold at the start of the form's only axis."""
 
     partition = Partition.none()
-    hold, least_ratio, forgets = 1.0, 0.0, False
 
     def __init__(self, form: Form, conditions: Sequence[Block]) -> None:
         equations, size = form.of_kind("equation"), len(form.fields)
@@ -51,34 +51,10 @@ class OdeSystem:
         plain = orders.all() and given == {(k, f) for f in range(size) for k in range(orders[f])}
         self._initial = InitialValues(form, 0, conditions, () if plain else [at_start(form, e) for e in kernel.exprs])
         self._ratios = form.scales.field_scale
-        self.work = _CALL * (_CALLS + 2 * len(kernel.program.steps))
 
-    def restarted(self, target: float) -> OdeSystem:
-        return self
-
-    def pointwise_error(self, modes: np.ndarray, allowed: np.ndarray) -> float:
-        return 0.0
-
-    def coarsened(self) -> None:
-        return None
-
-    def graded(self, time: float, state: np.ndarray, setting: ParameterValues) -> None:
-        return None
-
-    def mollified(self, time: float, state: np.ndarray, setting: ParameterValues) -> np.ndarray:
-        return state
-
-    def enriched(self) -> OdeSystem:
-        return self
-
-    def transfer_from(self, other: OdeSystem) -> Callable[[np.ndarray], np.ndarray]:
-        return lambda y: y
-
-    def imbalance(self, y: np.ndarray) -> float:
-        return 0.0
-
-    def largest(self, squares: np.ndarray) -> np.ndarray:
-        return np.zeros((len(squares), 0))
+    @cached_property
+    def work(self) -> float:
+        return _CALL * (_CALLS + 2 * len(self.kernel.program.steps))
 
     def initial(self, time: float, setting: ParameterValues, sensitivities: bool) -> State:
         values, moved = self._initial.at(np.array([[time]]), 0, self.order, setting, sensitivities)
@@ -127,11 +103,6 @@ class OdeSystem:
         pushes = 0.0 if own is None else np.where(np.isfinite(own), own, 0.0).T
         matrices = self.jacobians(times, jets, setting)
         return lambda moved: pushes + (matrices @ moved.transpose(0, 2, 3, 1)).sum(axis=0).transpose(2, 0, 1)
-
-    def refined(
-        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, adapt: bool
-    ) -> tuple[float, None]:
-        return 0.0, None
 
     def growth(
         self,

@@ -6,13 +6,16 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import pairwise
 
 import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.spectral.space.solution import GalerkinFields
-from symbolic_pinn.solver.spectral.time.integrate import Integrator, Step
+from symbolic_pinn.solver.result import SolvedFields
+from symbolic_pinn.solver.spectral.time.integrate import Integrator
+from symbolic_pinn.solver.spectral.time.system import Step
+
+_SAMPLED = 6  # of a run's systems, in which growth is measured where they are many
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +44,11 @@ class Run:
     def losses(self) -> Mapping[str, float]:
         return {"pde": self.score**2}
 
-    def fields(self) -> GalerkinFields:
+    def fields(self) -> SolvedFields:
         return self._fields
 
     @cached_property
-    def _fields(self) -> GalerkinFields:
+    def _fields(self) -> SolvedFields:
         return self.integrator.fields()
 
     @cached_property
@@ -72,12 +75,18 @@ class Run:
     @cached_property
     def growth(self) -> np.ndarray:
         """The logarithm of the factor by which a perturbation may grow in each step."""
-        found, done = [], 0
-        for _, members in groupby(self.steps, key=lambda step: id(step.system)):
-            steps = list(members)
-            starts, ends = np.array([step[:2] for step in steps]).T
-            tableau, states = self.integrator.tableau, np.stack([step.middle for step in steps], axis=1)
-            times = starts + tableau.nodes[tableau.stages // 2] * (ends - starts)
-            own, done = slice(done, done + len(steps)), done + len(steps)
-            found.append(self.integrator.growth(own, times, states, 1 / (ends - starts)) * abs(ends - starts))
-        return np.concatenate(found)
+        edges, tableau = np.array([step[:2] for step in self.steps]).T, self.integrator.tableau
+        lengths, changes = edges[1] - edges[0], [a.system is not b.system for a, b in pairwise(self.steps)]
+        times, rates = edges[0] + tableau.nodes[tableau.stages // 2] * lengths, np.full(len(lengths), np.nan)
+        groups = [slice(*pair) for pair in pairwise([0, *np.flatnonzero(changes) + 1, len(lengths)])]
+        if len(groups) > 2 * _SAMPLED:  # some evenly in number, and some evenly in time
+            ends = np.cumsum(self.shares)[[group.stop - 1 for group in groups]]
+            spread = (np.arange(_SAMPLED) + 0.5) / _SAMPLED
+            groups = [
+                groups[i] for i in np.union1d(ends.searchsorted(spread * ends[-1]), (spread * len(groups)).astype(int))
+            ]
+        for group in groups:
+            states = np.stack([step.middle for step in self.steps[group]], axis=1)
+            rates[group] = self.integrator.growth(group, times[group], states, 1 / lengths[group])
+        known = np.flatnonzero(~np.isnan(rates))
+        return rates[known[known.searchsorted(np.arange(len(rates))).clip(max=len(known) - 1)]] * abs(lengths)

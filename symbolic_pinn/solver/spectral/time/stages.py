@@ -17,6 +17,7 @@ _MOST_NEWTON = 9  # iterations with an exact solver; a shorter step is cheaper t
 _MOST_INEXACT = 30  # with an approximate one, which even a linear system needs several of
 _SMALL = 0.25  # of the tolerance: a first correction below this needs no second
 _STAGNANT = 30.0  # a correction that has stopped falling is rounding error if it is within this many tolerances
+_EASY = 0.3  # the contraction that steps are lengthened towards
 _ULP = 2 * np.finfo(float).eps
 _SENSITIVITY = 1e-5  # the relative accuracy of sensitivities, which only steer a fit and size its errors
 
@@ -28,12 +29,13 @@ class Stages:
         self.system, self.setting, self.tableau = system, setting, tableau
         self.order = int(system.unknowns.order.max())
         self.work = 0.0
+        self._rate = 0.0  # the mean contraction of the last iteration with a fresh, inexact Jacobian
         self.undefined: Undefined | None = None  # the last term that a trial found not finite
         self.restarted = True  # the state's highest derivatives are no guide to the next step
         self.guess: tuple[float, np.ndarray] | None = None  # the end and the jets of this step on a coarser system
         self._solver: StageSolver | None = None
         # A Jacobian is kept until the iterations beyond the fewest that it needed add up to the cost of a new one.
-        self._iterations, self._fewest, self._wasted = 0, 0, 0.0
+        self._iterations, self._fewest, self._wasted, self._contraction = 0, 0, 0.0, 0.0
 
     def solve(self, start: float, end: float, state: np.ndarray, tolerance: np.ndarray) -> np.ndarray | None:
         """The jets at the stages, to within each field's `tolerance`; None where the iteration fails."""
@@ -61,11 +63,16 @@ class Stages:
             ):
                 self._fewest = min(self._fewest, self._iterations) if solver else self._iterations
                 self._wasted = (self._wasted + self._iterations - self._fewest) if solver else 0.0
-                self.restarted = False
+                self.restarted, self._rate = False, 0.0 if solver or system.linear else self._contraction
                 return jets
             self._wasted, self.restarted = math.inf, True
         self.undefined = system.undefined(times, jets, setting) or self.undefined
         return None
+
+    @property
+    def headroom(self) -> float:
+        """The factor on the last step up to which its iteration is likely to converge still."""
+        return max(_EASY / self._rate, 1.0) if self._rate else math.inf
 
     def sensitivities(self, start: float, end: float, jets: np.ndarray, state: np.ndarray) -> np.ndarray:
         """The derivatives of a solved step's jets by the parameters, from those of the state before it."""
@@ -136,9 +143,10 @@ class Stages:
     def _verdict(self, sizes: list[float], most: int) -> bool | None:
         """Whether the iteration has converged or failed, by the contraction of its corrections; None if neither."""
         if len(sizes) == 1:
+            self._contraction = 0.0
             return True if sizes[0] < _SMALL and self.order < 2 else None
         rate = sizes[-1] / sizes[-2]
-        mean = (sizes[-1] / sizes[0]) ** (1 / (len(sizes) - 1))
+        mean = self._contraction = (sizes[-1] / sizes[0]) ** (1 / (len(sizes) - 1))
         if sizes[-1] * min(2 * max(rate, mean), 1.0) <= 1 or (rate > 0.5 and sizes[-1] < _STAGNANT):
             return True
         hopeless = len(sizes) > 3 and sizes[-1] * min(rate, mean, 1.0) ** (2 * (most - len(sizes))) > 1

@@ -5,15 +5,18 @@ Jets are arrays (orders + 1, ..., stages, size) of y and its time derivatives at
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.spectral.space.solution import Partition
+from symbolic_pinn.solver.result import SolvedFields
+from symbolic_pinn.solver.spectral.space.solution import GalerkinFields, Partition, Segment
 from symbolic_pinn.solver.spectral.time.radau import Tableau
 from symbolic_pinn.solver.spectral.undefined import Undefined
 from symbolic_pinn.symbolic.expr.atoms import Jet
@@ -70,7 +73,25 @@ class StageSolver(Protocol):
         """A solver for a step of this length from the same Jacobian, unless that is better taken afresh."""
 
 
+class Step(NamedTuple):
+    """An accepted step. `modes` is (stages + 1, size), and `sensitivities` (parameters, stages + 1, size).
+
+    `middle` holds the jets at its middle stage, and `error` its estimate as a share of the fields' scales.
+    """
+
+    start: float
+    end: float
+    system: SemiDiscrete
+    modes: np.ndarray
+    sensitivities: np.ndarray | None
+    middle: np.ndarray
+    error: float
+
+
 Finer = tuple["SemiDiscrete", Callable[[np.ndarray], np.ndarray]]
+# From times, their weights and two systems' (times, size) values: each field's mean squared difference, and a point of
+# space near which it is largest.
+Gaps = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class SemiDiscrete(Protocol):
@@ -78,47 +99,74 @@ class SemiDiscrete(Protocol):
 
     `hold` is the factor by which a step must grow to be worth a new factorisation, and `work` the operations of one
     iteration. The enriched system's error is at least `least_ratio` times this one's. One that `forgets` damps the
-    errors of small scales, as diffusion does.
+    errors of small scales, as diffusion does. The methods' defaults suit a system that never changes.
     """
 
     form: Form
     unknowns: Unknowns
-    partition: Partition
     linear: bool
     constant: bool
-    hold: float
-    least_ratio: float
-    forgets: bool
+    hold: float = 1.0
+    least_ratio: float = 0.0
+    forgets: bool = False
+
+    @property
+    def partition(self) -> Partition: ...
 
     @property
     def work(self) -> float: ...
 
     def restarted(self, target: float) -> SemiDiscrete:
         """The system that another run to this target begins with."""
+        return self
 
     def pointwise_error(self, modes: np.ndarray, allowed: np.ndarray) -> float:
         """The error in time in any one element, as a multiple of what a travelling front may have; else 0."""
+        return 0.0
+
+    def longest(self, sign: float) -> float:
+        """The longest step that the system is good for, when time runs in the direction `sign`."""
+        return math.inf
 
     def graded(self, time: float, state: np.ndarray, setting: ParameterValues) -> Finer | None:
         """A system that resolves the layers that `mollified` adds, if this one does not."""
+        return None
 
     def mollified(self, time: float, state: np.ndarray, setting: ParameterValues) -> np.ndarray:
         """The state with its jumps in space smoothed out, where the equations need that."""
+        return state
 
-    def coarsened(self) -> Finer | None:
-        """A cheaper system for the steps after the one that `refined` last judged, if this one is now wasteful."""
+    def following(self, time: float) -> Finer | None:
+        """A better system for the steps after the one that `refined` last judged, which ended at `time`."""
+        return None
 
     def enriched(self) -> SemiDiscrete:
         """The same elements with a higher degree."""
+        return self
 
     def transfer_from(self, other: Any) -> Callable[[np.ndarray], np.ndarray]:
         """The map from a coarser system's (..., size) vectors to this one's."""
+        return lambda y: y
+
+    def gaps_from(self, other: Any) -> Gaps:
+        """Compares this system's values with a coarser one's."""
+        transfer, unknowns = self.transfer_from(other), self.unknowns
+
+        def gaps(
+            _: np.ndarray, weights: np.ndarray, own: np.ndarray, theirs: np.ndarray
+        ) -> tuple[np.ndarray, np.ndarray]:
+            squares = weights @ (transfer(theirs) - own) ** 2
+            return unknowns.totals(squares), self.largest(squares * unknowns.share)
+
+        return gaps
 
     def imbalance(self, y: np.ndarray) -> float:
         """By what share sources and fluxes fail to balance, where a field's level is fixed by a gauge alone."""
+        return 0.0
 
     def largest(self, squares: np.ndarray) -> np.ndarray:
         """For each field, a point of space in the element where the entries' `squares` add up to most."""
+        return np.zeros((len(squares), 0))
 
     def initial(self, time: float, setting: ParameterValues, sensitivities: bool) -> State:
         """The state that the initial conditions give."""
@@ -146,6 +194,7 @@ class SemiDiscrete(Protocol):
         That is given only where the error is too large, and comes with
         the map from this system's (..., size) vectors to its own.
         """
+        return 0.0, None
 
     def growth(
         self,
@@ -166,3 +215,18 @@ class SemiDiscrete(Protocol):
 
     def undefined(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> Undefined | None:
         """The error that names a term that is not finite at these jets, if there is one."""
+
+    def dense_output(self, steps: Sequence[Step], setting: ParameterValues, axis: int) -> SolvedFields:
+        """The fields over the steps of a run that began with this system."""
+        count = len(setting.model.fields)  # the system may have further fields of its own
+        segments = [_segment(list(run), count) for _, run in groupby(steps, key=lambda step: id(step.system))]
+        return GalerkinFields(setting.model, axis, segments)
+
+
+def _segment(steps: list[Step], fields: int) -> Segment:
+    system, times = steps[0].system, np.array([steps[0].start, *(step.end for step in steps)])
+    values, sensitivities = system.coefficients(np.array([step.modes for step in steps])), None
+    if steps[0].sensitivities is not None:
+        sensitivities = np.moveaxis(system.coefficients(np.array([step.sensitivities for step in steps])), 1, -1)
+    kept = None if sensitivities is None else sensitivities[:, :, :, :fields]
+    return Segment(system.partition, times, values[:, :, :, :fields], kept)

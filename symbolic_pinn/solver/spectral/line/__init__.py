@@ -1,0 +1,1 @@
+"""Initial-value problems in one dimension of space, by discontinuous Galerkin elements that move with the fronts."""
