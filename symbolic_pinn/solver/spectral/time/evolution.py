@@ -27,6 +27,7 @@ from symbolic_pinn.solver.spectral.time.run import Run
 from symbolic_pinn.solver.spectral.time.system import SemiDiscrete
 
 _FINER = 8.0  # how much tighter the check's time steps are
+_NEARLY = 0.12  # a factor on the target that one more check is likely to make up
 _GROWS = 3.0  # the logarithm of an amplification at which small values start to matter
 _RUNAWAY = 1e9  # a trial in a fit is dropped once a field is this many times its expected scale
 _MISJUDGED = 4.0  # a run is repeated if a field's scale was overestimated this many times
@@ -40,6 +41,7 @@ _CHAOTIC = 15.0  # the logarithm of an amplification that a missed tolerance is 
 _TIGHT, _DEAR = 1e-9, 1.0 * SECOND  # the target, or the work, from which on it is
 _SEEDED = 3e-3  # runs that grew from their own rounding errors differ by more, though maybe by less than tol
 _LOST_TRACK = 0.3  # the relative difference of two runs that have nothing more in common
+_FAINT = 0.3  # of its scale: a smaller field needed its relative error controlled
 _LOST = 1e-10  # a field that has fallen to this share of its peak was no longer followed
 
 
@@ -66,6 +68,8 @@ class Evolution:
         self.end = high if start == low else low
         self._ode = len(form.coordinates) == 1
         self._last: Run | None = None
+        self._check: Run | None = None  # the last, if it may still serve as a first run
+        self._promoted: Run | None = None
         self._singular = isinstance(form, ChannelForm) and form.singular
 
     @property
@@ -77,6 +81,9 @@ class Evolution:
         return tol * (0.1 if self._ode else 0.8)
 
     def solve(self, setting: ParameterValues, target: float, sensitivities: bool = False) -> Run:
+        if (promoted := self._promoted) and promoted.setting is setting and not sensitivities:
+            return promoted
+        self._promoted = None
         last = (
             self._last
             if self._last and not far_apart(self._last.setting, setting, [] if self._ode else self.moving)
@@ -113,7 +120,7 @@ class Evolution:
         )
         system, stages = (
             coarse.integrator.system.enriched(),
-            self._stages(coarse.integrator.system) + (2 if self._ode else 1),
+            coarse.integrator.tableau.stages + (2 if self._ode else 1),
         )
         disturbance = None
         if isinstance(system, OdeSystem):
@@ -121,6 +128,7 @@ class Evolution:
             phases = phases_of(system, edges, [step.middle for step in coarse.steps], coarse.setting, stages)
             disturbance = Disturbance(bool(accuracy.growth), phases)
         fine = self._run(system, coarse.setting, accuracy, stages, sensitivities, coarse, disturbance)
+        self._check = fine if fine.reach == 1 and coarse is not self._promoted else None
         return fine if fine.reach == 1 else None
 
     def moved(self, fine: Run, setting: ParameterValues, target: float) -> Run:
@@ -131,7 +139,11 @@ class Evolution:
         return self._run(system, setting, before.control.accuracy, before.tableau.stages, True, fine)
 
     def tightened(self, target: float, coarse: Run, factor: float) -> float:
-        if coarse.integrator.system.least_ratio:  # the error is that of a front's width, which the score does not hold
+        ratio = coarse.integrator.system.least_ratio
+        self._promoted = self._check if not self._ode and factor > max(ratio / 2, _NEARLY) else None
+        if self._promoted:  # a narrow miss needs only one more run, with the check as the first of the pair
+            return self._promoted.integrator.control.accuracy.target
+        if ratio:  # the error is that of a front's width, which the score does not hold
             return target * max(factor, 0.02)
         return min(target, 3 * coarse.score) * max(factor, 1e-4 if self._ode else 0.02)
 
@@ -188,10 +200,11 @@ class Evolution:
 
     def _followed(self, run: Run) -> bool:
         """Whether a run that knew nothing of growth resolved it anyway."""
-        if not run.integrator.control.accuracy.relative or (run.growth > run.integrator.tableau.stages).any():
+        if (run.growth > run.integrator.tableau.stages).any():
             return False
         sizes = np.array([np.sqrt(step.system.unknowns.totals((step.modes**2).sum(axis=0))) for step in run.steps])
-        lost = np.maximum.accumulate(sizes) * _LOST > sizes
+        control = run.integrator.control
+        lost = sizes < (np.maximum.accumulate(sizes) * _LOST if control.accuracy.relative else control.scales * _FAINT)
         return bool(run.growth[np.logical_or.accumulate(lost.any(axis=1))].sum() < _GROWS)
 
     def _accuracy(self, target: float, system: SemiDiscrete, last: Run | None) -> Accuracy:
