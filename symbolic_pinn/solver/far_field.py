@@ -6,11 +6,13 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import sympy
 
 from symbolic_pinn.solver import evaluation
 from symbolic_pinn.solver.chart import Chart
 from symbolic_pinn.solver.result import SolveResult
 from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic.expr.algebra import apply, rounded
 from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.expr.nodes import jets
 from symbolic_pinn.symbolic.expr.program import Program
@@ -19,6 +21,7 @@ from symbolic_pinn.symbolic.passes.mapping import AxisMap
 from symbolic_pinn.symbolic.scaling.windows import ODD
 
 _LINES, _NODES = 32, 600
+_CORNERS = 12  # of a polygon that serves as a guess
 _VISIBLE = 0.02  # the share of its whole variation down to which a solution is shown
 
 
@@ -59,6 +62,29 @@ def surveyed_chart(chart: Chart, outcome: SolveResult) -> tuple[Chart, dict[tupl
     return surveyed, ends, factor
 
 
+def with_profiles(wider: Model, chart: Chart, outcome: SolveResult) -> Model:
+    """A two-point problem whose fields start from polygons through the last ones, if it has tails.
+
+    Continuation in the interval's length is a safer start, but does not reach so far.
+    """
+    c = wider.coordinates[0]
+    if len(wider.coordinates) > 1 or c.time or c.moving or not any(c.tails):
+        return wider
+    profiles, x = _Profiles(chart, outcome, 0, np.zeros((1, 1))), c.symbol
+    fields = list(wider.fields)
+    for index, values in enumerate(profiles.values[0].T):
+        variation = np.append(0.0, np.cumsum(abs(np.diff(values))))
+        rows = np.unique([*variation.searchsorted(np.linspace(0, variation[-1], _CORNERS)), len(values) - 1])
+        at, slopes = profiles.x[rows], np.diff(values[rows]) / np.diff(profiles.x[rows])
+        ramps = (
+            rounded(slope) * (apply(sympy.Min, apply(sympy.Max, x, rounded(a)), rounded(b)) - rounded(a))
+            for a, b, slope in zip(at, at[1:], slopes, strict=False)
+        )
+        if index not in profiles.growing:
+            fields[index] = replace(fields[index], guess=sympy.Add(rounded(values[0]), *ramps))
+    return replace(wider, fields=tuple(fields))
+
+
 def _extent(chart: Chart, outcome: SolveResult, axis: int, view: tuple[float, float] | None) -> tuple[float, float]:
     """The interval that a moving one sweeps over, or that its `view` does."""
     reference, c, one = chart.reference, chart.model.coordinates[axis], AxisMap(chart.model.coordinates[axis])
@@ -89,7 +115,7 @@ class _Profiles:
         own = [index for index, field in enumerate(chart.reference.fields) if axis in field.axes]
         plain = [Jet(index, (0,) * len(model.coordinates)) for index in own]
         values = outcome.fields.jets(points.reshape(-1, points.shape[2]), plain).reshape(len(through), len(xi), -1)
-        values = np.nan_to_num(values)
+        self.values = values = np.nan_to_num(values)
         sides = [side for side, end in enumerate(c.ends) if end is not None and end.is_infinite]
         outer = {side: np.abs(x - x[-side]) <= abs(x[-side] - centre) / 3 for side in sides}
         self.growing: set[int] = set()

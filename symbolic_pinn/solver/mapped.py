@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from symbolic_pinn.solver.chart import Chart
-from symbolic_pinn.solver.far_field import FarEnd, centre_of, surveyed_chart
+from symbolic_pinn.solver.far_field import FarEnd, centre_of, surveyed_chart, with_profiles
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
 from symbolic_pinn.symbolic.model import Model
 from symbolic_pinn.symbolic.passes.mapping import rewindowed
@@ -61,7 +61,7 @@ def solve_mapped(model: Model, request: SolveOptions, solve: Solver, modal: bool
             break
         earlier.append(unsettled)
         tol = max(min(tol, request.tol * _SHARE / factor), 1e-13) if not unsettled else tol
-        chart, start = Chart(_from_estimates(wider, inner), chart.modal), None
+        chart, start = Chart(_from_estimates(with_profiles(wider, chart, inner), inner), chart.modal), None
     return outcome
 
 

@@ -16,9 +16,11 @@ from symbolic_pinn.symbolic.expr.program import Function, Program
 from symbolic_pinn.symbolic.features.finder import FeatureFinder, tests_of, window_on
 from symbolic_pinn.symbolic.features.found import shares
 from symbolic_pinn.symbolic.features.switches import switches_of
+from symbolic_pinn.symbolic.features.window import Window
 from symbolic_pinn.symbolic.model import Place
 
 _GAP = 1e-12  # of a break's size: cells end this far from it, so that rounding puts no node on its other side
+_LEAP = 1e-6  # a relative change across such a gap that only a jump makes
 _MOST_KNOTS = 32  # rows of a table that each end a cell; of a longer one, only the steep stretches do
 
 
@@ -54,7 +56,15 @@ def first_cells(
         for node in (node for node in jumps if len(at) and window.axes(node) == [axis]):
             above &= window.at(node, [axis], at[:, None]) == window.at(node, [axis], (at + gaps)[:, None])
         starts, stops = at + gaps * np.where(above, 1, 2), at - gaps * np.where(above, 2, 1)
-        pieces.append(list(zip([whole.low[slot], *starts], [*stops, whole.high[slot]], strict=True)))
+        ends, slivers = [whole.low[slot], whole.high[slot]], []
+        for side, end in enumerate(ends):
+            # A jump right at an end, as of floor(k), gives that one value a cell of its own beyond the range.
+            inwards = (1 - 2 * side) * _GAP * max(abs(end), 0.0 if whole.logarithmic[slot] else np.ptp(ends))
+            own = (node for node in jumps if window.axes(node) == [axis])
+            if any(_jumps_between(window, node, axis, end, end + inwards) for node in own):
+                ends[side] = end + inwards
+                slivers.append((min(end, end - inwards), max(end, end - inwards)))
+        pieces.append([*zip([ends[0], *starts], [*stops, ends[1]], strict=True), *slivers])
     # A layer at an end of a range has a node in it already.
     inner = (found.boxes[:, 0] > found.extent[0]) & (found.boxes[:, 1] < found.extent[1])
     narrow = shares(found.boxes, found.extent) < 1
@@ -62,3 +72,8 @@ def first_cells(
     peaks = replace(found, extent=found.extent[:, axes], breaks=(), knots=(), boxes=boxes[:, :, axes])
     cells = (cell for piece in itertools.product(*pieces) for cell in peaks.cells(*np.array(piece).T))
     return [SparseGrid(low, high, whole.logarithmic) for low, high in cells], found.complete
+
+
+def _jumps_between(window: Window, node: sympy.Basic, axis: int, *positions: float) -> bool:
+    first, second = np.broadcast_to(window.at(node, [axis], np.array(positions)[:, None]), 2).astype(float)
+    return bool(abs(first - second) > _LEAP * max(abs(first), abs(second), 1.0))

@@ -9,7 +9,7 @@ from functools import partial
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.nonlocal_terms import nonlocal_terms
-from symbolic_pinn.ir.obstacles import obstacles_of, penalised
+from symbolic_pinn.ir.obstacles import obstacles_of
 from symbolic_pinn.solver.result import SolveResult
 from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
 from symbolic_pinn.solver.spectral.budget import Budget
@@ -28,6 +28,7 @@ from symbolic_pinn.solver.spectral.modes.scheme import LowestModes
 from symbolic_pinn.solver.spectral.modes.shapes import one_mode
 from symbolic_pinn.solver.spectral.obstacles.boundary import BoundaryContact
 from symbolic_pinn.solver.spectral.obstacles.newton import ContactStages, SteadyContact
+from symbolic_pinn.solver.spectral.obstacles.ode import PenalisedOde
 from symbolic_pinn.solver.spectral.obstacles.system import ContactSystem, without_obstacles
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
 from symbolic_pinn.solver.spectral.space.fields import SpectralFields
@@ -39,11 +40,9 @@ from symbolic_pinn.solver.spectral.time.initial import InitialValues
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
 from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm, looks_ahead, remembers
 from symbolic_pinn.solver.spectral.time.past.rewriting import with_channels
-from symbolic_pinn.symbolic.expr.algebra import rounded
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 
 _CONTACT_DEGREE = 3  # along a free boundary, where second derivatives jump, small elements beat a high degree
-_STIFFNESS = 1e3  # over the tolerance, of an obstacle to an ODE; its contact force may exceed the estimate
 
 
 def with_best_scheme(
@@ -63,8 +62,8 @@ def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Ite
         return
     stepped = with_channels(form) if remembers(form) and not looks_ahead(form) else radial(form)
     if (time := _start_of_ode(stepped)) is not None:
-        stepped = penalised(stepped, rounded(_STIFFNESS / budget.request.tol)) if obstacles_of(stepped) else stepped
-        system = OdeSystem(stepped, stepped.of_kind("boundary", "initial"))
+        conditions = stepped.of_kind("boundary", "initial")
+        system = PenalisedOde(stepped, 1.0) if obstacles_of(stepped) else OdeSystem(stepped, conditions)
         yield Evolution(stepped, budget, Breakpoints(stepped), lambda _: system, 0, time)
     elif 1 <= len(form.space) <= 3 and (time := _start_of_pde(stepped)) is not None:
         with suppress(Unsupported):

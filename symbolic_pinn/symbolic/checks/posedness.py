@@ -61,7 +61,7 @@ def analyse(probe: Probe) -> Analysis:
     givens = [given for given in givens if given not in standing_in]
     analysis = Analysis(operators=[Operator(probe, block) for block in blocks(model, governed)])
     analysis.borrowed = bool(standing_in)
-    analysis.spare = sum(_numbers(model, given) for given in givens)
+    analysis.spare = sum(_numbers(model, given) for given in givens) - _constants(model, governed, standing_in)
     _count_conditions(probe, analysis, givens)
     _find_levels(model, analysis, givens + standing_in)
     return analysis
@@ -93,6 +93,13 @@ def _standing_in(model: Model, governed: dict[int, Term], givens: Sequence[Given
         fitting = [i for i, given in enumerate(givens) if given.free == set(model.fields[index].axes)]
         options.append(sorted(fitting, key=lambda i: -_order_in(givens[i], index)))
     return [givens[i] for i in match(options)]
+
+
+def _constants(model: Model, governed: dict[int, Term], standing_in: Sequence[Given]) -> int:
+    """The initial values that fields without an equation of their own take. A moving end takes at least one."""
+    ends = {jet.field for c in model.coordinates for jet in jets_in(*filter(None, c.ends))}
+    lone = (index for index, field in enumerate(model.fields) if index not in governed and len(field.axes) == 1)
+    return sum(max(int(index in ends), *(_order_in(given, index) for given in standing_in), 0) for index in lone)
 
 
 def _order_in(given: Given, index: int) -> int:

@@ -65,6 +65,16 @@ def sized(model: Model) -> Model:
     if np.isnan(model.low).any():
         return model
     marked = {axis: _marked(model, axis) for axis, c in enumerate(model.coordinates) if c.mapped}
+    found, settled = _settled(model, marked, np.fmin)
+    # In a similarity solution the slowest rate falls with the window, so only the fastest has a length of its own.
+    if not settled and any(c.infinite for c in model.coordinates):
+        other, settled = _settled(model, marked, np.fmax)
+        found = other if settled else found
+    return _with_guesses(found, marked)
+
+
+def _settled(model: Model, marked: Mapping[int, tuple[float, float]], pick: np.ufunc) -> tuple[Model, bool]:
+    """The model with windows that suit the scales in them, and whether they do. `pick` chooses among rates of decay."""
     steps: dict[tuple[int, int], tuple[float, float]] = {}
     for sweep in range(_SWEEPS):
         state, coordinates = estimate(model)._state, list(model.coordinates)
@@ -74,19 +84,18 @@ def sized(model: Model) -> Model:
                 coordinates[axis] = _moving_window(state, axis, low, high)
                 continue
             margins = [
-                _margin(state, axis, side, (low, high), steps) if end is not None and end.is_infinite else 0.0
+                _margin(state, axis, side, (low, high), steps, pick) if end is not None and end.is_infinite else 0.0
                 for side, end in enumerate(c.ends)
             ]
             coordinates[axis] = replace(c, low=low - margins[0], high=high + margins[1])
         ratios = [
             (b.high - b.low) / (a.high - a.low) for a, b in zip(model.coordinates, coordinates, strict=True) if a.mapped
         ]
-        if last := sweep == _SWEEPS - 1 or all(2 / 3 < ratio < 1.5 for ratio in ratios):
-            coordinates = [_with_tails(state, axis, c) for axis, c in enumerate(coordinates)]
+        settled = all(2 / 3 < ratio < 1.5 for ratio in ratios)
+        if settled or sweep == _SWEEPS - 1:
+            return rewindowed(model, [_with_tails(state, axis, c) for axis, c in enumerate(coordinates)]), settled
         model = rewindowed(model, coordinates)
-        if last:
-            break
-    return _with_guesses(model, marked)
+    raise AssertionError
 
 
 def _marked(model: Model, axis: int) -> tuple[float, float]:
@@ -146,14 +155,20 @@ def _moving_window(state: StandIn, axis: int, low: float, high: float) -> Coordi
 
 
 def _margin(
-    state: StandIn, axis: int, side: int, marked: tuple[float, float], steps: dict[tuple[int, int], tuple[float, float]]
+    state: StandIn,
+    axis: int,
+    side: int,
+    marked: tuple[float, float],
+    steps: dict[tuple[int, int], tuple[float, float]],
+    pick: np.ufunc,
 ) -> float:
     """One step of the secant method, in logarithms, since the fields' scales depend on the window."""
     c, width = state.model.coordinates[axis], marked[1] - marked[0]
     old = (marked[0] - c.low, c.high - marked[1])[side]
     new, spectrum = _confinement(state, axis, side, marked[side]), state.model.spectrum
     if not spectrum or state.unknowns[variable(spectrum.names[0])] != 1:  # 1 is what is assumed of an unknown size
-        new = new or _reach(state, axis, side, marked[side], True) or _reach(state, axis, side, marked[side], False)
+        new = new or _reach(state, axis, side, marked[side], True, pick)
+        new = new or _reach(state, axis, side, marked[side], False, pick)
     if not new:
         return ODD * (_WIDTHS * (width or abs(marked[side])) or 1.0)
     if old > 0:
@@ -210,9 +225,9 @@ def _given(state: StandIn, line: Linearized, far: dict[sympy.Symbol, float] | No
     return given
 
 
-def _reach(state: StandIn, axis: int, side: int, start: float, far: bool) -> float:
-    """The distance from `start` within which the slowest solution decays; 0 if none decays exponentially."""
-    model, reaches = state.model, [0.0]
+def _reach(state: StandIn, axis: int, side: int, start: float, far: bool, pick: np.ufunc = np.fmin) -> float:
+    """The distance from `start` within which the slowest solution decays, or the fastest; 0 if none does exponentially."""
+    model, reaches = state.model, list[float]()
     with np.errstate(all="ignore"):
         values = _far_values(state, axis, side) if far else None
         for term in model.equations:
@@ -231,12 +246,14 @@ def _reach(state: StandIn, axis: int, side: int, start: float, far: bool) -> flo
                 )
             orders = np.flatnonzero(np.nanmax(np.nan_to_num(sizes), axis=1) > 0)
             if len(orders) > 1:
-                rate = np.fmin.reduce([(sizes[orders[0]] / sizes[k]) ** (1 / (k - orders[0])) for k in orders[1:]])
+                # The ends of the Newton polygon give the slowest and the fastest root of the characteristic equation.
+                end, *others = orders if pick is np.fmin else orders[::-1]
+                rate = pick.reduce([(sizes[end] / sizes[k]) ** (1 / (k - end)) for k in others])
                 excess = np.nan_to_num(np.maximum(rate * DISTANCES - _POWER, 0.0), posinf=_EFOLDS / 2)
                 folds = np.cumsum(excess) * math.log(DISTANCES[1] / DISTANCES[0])
                 if folds[-1] > _EFOLDS:
                     reaches.append(float(np.exp(np.interp(_EFOLDS, folds, np.log(DISTANCES)))))
-    return max(reaches)
+    return (max if pick is np.fmin else min)(reaches, default=0.0)
 
 
 def _with_tails(state: StandIn, axis: int, c: Coordinate) -> Coordinate:
