@@ -80,7 +80,7 @@ def fit(
             others, note = list(earlier.others), earlier.rival
         glitches = earlier.glitches if earlier else _glitches(forward, readings, descent.point, starts[0])
         if not expired():
-            found = conclude(readings, descent.point, descent.weights, descent.settled, glitches=glitches)
+            found = conclude(readings, descent.point, descent.weights, descent.settled, glitches=glitches, grows=True)
             return found.with_optima(others, note)
     if record.best:
         return _unsettled(record.best)

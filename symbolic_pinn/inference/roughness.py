@@ -19,7 +19,7 @@ _POINTS = 4  # for each term, at which the envelope is read
 _SEEN = 0.2  # of the largest: where the expected energy is lower, the readings could not show a burst
 _CHANCE = 4.0  # times its median: an energy that noise passes on a sixteenth of the range
 _GAIN = 2.0  # a kernel that was chosen for the whole range underrates the tail of a jump by about this factor
-_MOST = 0.4  # of the estimate's range: a deviation that covers any jump, of which at most about half is missed
+_MOST = 0.25  # of the estimate's range: two such deviations cover any jump, of which at most half is missed
 _RIDGE = 1e-3  # keeps a projection off the combinations of terms that vanish within the range
 
 
@@ -36,8 +36,9 @@ def with_local_roughness(
         if not bursts.any():
             continue
         centred = features[seen] - features[seen].mean(axis=0)  # the level may trade with another unknown
-        wanted = _GAIN * np.median(linalg.norms(centred @ unseen[where] @ root, 1)) * bursts
-        peak = min(linalg.norms(wanted, 1).max(), _MOST * np.ptp(centred @ p[where]))
+        typical = np.median(linalg.norms(centred @ unseen[where] @ root, 1))
+        room = math.sqrt(max((_MOST * np.ptp(centred @ p[where])) ** 2 - typical**2, 0.0))
+        peak = min(_GAIN * typical * linalg.norms(bursts, 1).max(), room)
         gram = features.T @ features + _RIDGE**2 * len(points) * np.eye(basis.size)
         # Only what the readings do not see is added, so the bands of the fields hardly change.
         added = unseen[:, where] @ np.linalg.solve(gram, features.T @ bursts)

@@ -60,7 +60,9 @@ def conclude(
     settled: bool,
     used: float = 0.0,
     glitches: dict[str, str] | None = None,
+    grows: bool = False,
 ) -> Fit:
+    """`grows` says that the caller fits again with a longer expansion if a function is unresolved."""
     layout = readings.layout
     if weights.floors is not None:
         weights = reweigh(readings, point, weights, used)
@@ -79,7 +81,7 @@ def conclude(
     glitches = glitch_notes(readings, point) if glitches is None else glitches
     misfits = [*glitches.values(), *misfit_notes(readings, point, left, glitches)]
     wanting = unresolved(point, weights, posterior, doubtful=bool(misfits))
-    if layout.bases and settled:  # it is slow, and a fit that was stopped has no time left
+    if layout.bases and settled and not (grows and wanting):  # it is slow, and a fit that was stopped has no time left
         root = posterior.averaged(point, plausible_weights(readings, point, weights)).root
         posterior = replace(posterior, root=with_local_roughness(layout, point.p, weights.prior, posterior.root, root))
     fit = Fit(

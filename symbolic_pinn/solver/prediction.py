@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -30,7 +31,9 @@ def changed(model: Model, outcome: SolveResult, constants: Mapping[str, Any]) ->
     if names := {u.name for u in new.unknowns} ^ {u.name for u in model.unknowns}:
         raise UsageError(f"these constants change the unknowns: {', '.join(sorted(names))}", fix="give them numbers")
     _refuse_extension(model, new)
-    return new, replace(outcome, parameters=parameters, fit=fit and fit.holding(list(fixed), parameters))
+    if fit and given:  # the likelihood was that of the readings under the old constants
+        fit = replace(fit.holding(list(fixed), parameters), log_likelihood=math.nan, others=())
+    return new, replace(outcome, parameters=parameters, fit=fit)
 
 
 def _number(model: Model, name: str, text: str) -> float:

@@ -155,3 +155,32 @@ def test_refusals(text, cause):
 def test_just_past_a_thin_layer_is_the_value_at_its_end():
     found = solve(MELT + "u(0, t) = 1; s(0) = 0; u = 0 at t = 0", tol=1e-3)
     assert abs(found.evaluate("u", x=2e-3, t=0)) < 1e-2
+
+
+@pytest.mark.parametrize(
+    ("lines", "expr", "known"),
+    [
+        (  # von Kármán's rotating disk
+            "F'' = F^2 - G^2 + H*F'; G'' = 2*F*G + H*G'; H' = -2*F\n"
+            "F(0) = 0; G(0) = 1; H(0) = 0; F(inf) = 0; G(inf) = 0",
+            "F'",
+            0.510233,
+        ),
+        (  # free convection on a vertical plate, in air
+            "f''' + 3*f*f'' - 2*f'^2 + T = 0; T'' + 2.16*f*T' = 0\n"
+            "f(0) = 0; f'(0) = 0; T(0) = 1; f'(inf) = 0; T(inf) = 0",
+            "T'",
+            -0.504634,
+        ),
+        ("f'' + f'/x - f/x^2 + f*(1 - f^2) = 0; f(0) = 0; f(inf) = 1", "f'", 0.583189),  # a Ginzburg-Landau vortex
+    ],
+)
+def test_a_similarity_solution_needs_no_guess(lines, expr, known):
+    assert solve(f"x in [0, inf]; {lines}", 1e-4).evaluate(expr, x=0) == pytest.approx(known, rel=1e-4)
+
+
+def test_the_start_of_a_moving_end_is_no_spare_condition():
+    text = THICK.replace("u_t = u_xx", "u_t = k*u_xx")
+    found = solve(text, 1e-4, {"t": X, "s": 1 + X})
+    assert found.unknowns["k"].value == pytest.approx(1, rel=1e-3)
+    assert found.predict({"k": 1}).evaluate("s", t=1) == pytest.approx(2, rel=1e-4)

@@ -96,3 +96,11 @@ def test_an_obstacle_beside_a_kernel():
     source = "2 - x/3 + integral(x*u(s) for s in [0, 2])"
     found = solve(f"x in [0, 2]; min({source} - u'', u) = 0; u(0) = 1; u(2) = 0; exact u = max(1 - x, 0)^2")
     assert found.errors["u"] < 1e-4
+
+
+def test_the_penalty_of_an_ode_is_judged_too():
+    t = 10 * X
+    pushed = solve("t in [0, 10]; max(v' - 1e-6*exp(3*t), v - 1) = 0; v(0) = 0")
+    assert pushed.evaluate("v", t=t) == pytest.approx(np.minimum(1, 1e-6 / 3 * np.expm1(3 * t)), abs=1e-4)
+    dropped = solve("t in [0, 10]; min(y'' + 0.5, y) = 0; y(0) = 1; y'(0) = 0")
+    assert dropped.evaluate("y", t=t) == pytest.approx(1 - ((t + 2) % 4 - 2) ** 2 / 4, abs=1e-4)

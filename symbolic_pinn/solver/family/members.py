@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from symbolic_pinn.solver.result import NearbySolve, SolvedFields, SolveOptions,
 from symbolic_pinn.solver.spectral.budget import Budget
 from symbolic_pinn.solver.spectral.choice import schemes, with_best_scheme
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
+from symbolic_pinn.solver.spectral.signs import preferring_positive, steered_positive
 from symbolic_pinn.solver.spectral.verdict import solve_forward
 from symbolic_pinn.symbolic.families.members import Members, Values
 
@@ -123,7 +125,7 @@ class MemberSolver:
     def _forward_model(self, values: Values, unknowns: MemberUnknowns) -> tuple[ForwardModel, Iterator[Scheme]]:
         if values not in self._forward or self._forward[values][0].setting.layout.size != len(unknowns.values):
             setting = self.setting(values, unknowns)
-            others = schemes(setting.model, Budget(self._request(self._tol)))  # type: ignore[arg-type]
+            others = schemes(steered_positive(setting.model), Budget(self._request(self._tol)))  # type: ignore[arg-type]
             self._forward[values] = ForwardModel(next(others), setting), others
         return self._forward[values]
 
@@ -131,7 +133,9 @@ class MemberSolver:
         def solve(scheme: Scheme) -> SolveResult:
             return with_shifts(scheme, setting, solve_forward(scheme, setting, setting.layout.size > 0))
 
-        return with_best_scheme(setting.model, Budget(request), None, solve)  # type: ignore[arg-type]
+        budget = Budget(request)
+        attempt = partial(with_best_scheme, budget=budget, start=None, solve=solve)
+        return preferring_positive(setting.model, budget, attempt)  # type: ignore[arg-type]
 
     def _read(self, setting: ParameterValues, result: SolveResult) -> Prediction:
         read = Predictor(setting.model.observations, self._tol)  # type: ignore[attr-defined]

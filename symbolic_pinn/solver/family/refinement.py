@@ -70,6 +70,7 @@ class Refinement:
         known = {**setting.scalars, **{c.symbol: v for c, v in zip(coordinates, experiment, strict=True) if c.values}}
         cells, self._complete = first_cells(form, whole, axes, known, setting.given) if axes else ([whole], True)
         self._suspects, self._sides = Suspects(form, axes, known), high - low
+        self._range = low, high  # the nodes of a cell beyond an end all stand for that end
         self.patches = self._first = [self._fresh(cell) for cell in cells]
         self._solved: MutableMapping[Values, Member] = {}
         self._known: dict[bytes, dict[Levels, list[Values]]] = {}  # the nodes of each box
@@ -88,7 +89,7 @@ class Refinement:
         )
 
     def _values(self, position: np.ndarray) -> Values:
-        own = dict(zip(self._slots, position.tolist(), strict=True))
+        own = dict(zip(self._slots, np.clip(position, *self._range).tolist(), strict=True))
         return tuple(own.get(slot, value) for slot, value in enumerate(self.experiment))
 
     def _nodes(self, grid: SparseGrid, grids: list[Levels] | tuple[Levels, ...]) -> list[Values]:

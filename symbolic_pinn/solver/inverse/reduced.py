@@ -26,8 +26,13 @@ _FIRST_CALL, _LEAST_CALL = 5 * SECOND, 0.15 * SECOND  # the work that a rough pr
 _DEARER = 6  # or this many times that of the dearest so far
 _WITH_PAST = 6  # plain ODEs that cost as much as one with a delay or a memory
 _SHIFTS = 1e-4, 1e-2  # the least and the largest step of a finite difference, as shares of an unknown's size
+_SHORT = "not converged within max_time: an unknown function still needed more terms. Allow more time, or resume."
 
 Solve = Callable[[np.ndarray], Approximation]
+
+
+class _Unresolved(Exception):
+    """A run and its fit, which is not worth judging, since an unknown function needs more terms."""
 
 
 class ForwardModel:
@@ -124,7 +129,13 @@ class ReducedFit:
         self._best: Approximation | None = None
 
     def solve(self) -> SolveResult:
-        return with_shifts(self.scheme, self.setting, converge(self.scheme, self._attempt))
+        try:
+            return with_shifts(self.scheme, self.setting, converge(self.scheme, self._attempt))
+        except _Unresolved as found:
+            run, fit = found.args
+            return SolveResult(
+                run.fields(), fit.layout, fit.parameters, False, math.inf, _SHORT, fit, tol=self.request.tol
+            )
 
     def _attempt(self, target: float, last: Pair | None) -> Pair:
         scheme, forward, earlier = self.scheme, self.forward, last.fit if last else None
@@ -139,6 +150,8 @@ class ReducedFit:
         if scheme.budget.exhausted and self._best and np.array_equal(self._best.setting.parameters, fit.parameters):
             return Pair(self._best, None, fit)
         coarse = forward.solve(fit.parameters, target)
+        if fit.unresolved and not scheme.budget.exhausted:
+            raise _Unresolved(coarse, fit)
         if (fine := scheme.enriched(coarse, target, sensitivities=self.setting.layout.size > 0)) is None:
             return Pair(coarse, None, fit)
         runs = {fit.parameters.tobytes(): fine}

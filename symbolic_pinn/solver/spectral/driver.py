@@ -27,7 +27,7 @@ from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretis
 from symbolic_pinn.solver.spectral.least_squares.statement import Statement
 from symbolic_pinn.solver.spectral.linalg.threads import one_thread
 from symbolic_pinn.solver.spectral.scheme import Scheme, Unsupported
-from symbolic_pinn.solver.spectral.signs import preferring_positive
+from symbolic_pinn.solver.spectral.signs import preferring_positive, steered_positive
 from symbolic_pinn.solver.spectral.space.fields import Slab, SpectralFields
 from symbolic_pinn.solver.spectral.time.past.channels import remembers
 from symbolic_pinn.solver.spectral.undefined import Undefined
@@ -36,6 +36,7 @@ from symbolic_pinn.symbolic.model import Observation
 
 _FEW_READINGS = 20_000  # the search runs on this many, if there are over twice as many
 _AMPLIFIED = 1e5  # the growth of an initial error beyond which single shooting is hopeless
+_ALIKE = 0.02  # the relative difference of two predictions from one root
 _CLEARLY = 4.0  # a difference in AIC that decides between two fits
 
 
@@ -149,7 +150,7 @@ class Driver:
         with _quietly():
             predict: inference.Predict
             if self.model.determined:
-                forward = ForwardModel(next(schemes(self.model, self.budget, self.request.start)), self.setting)
+                forward = ForwardModel(next(schemes(self._as_fitted(), self.budget, self.request.start)), self.setting)
                 forward.read, predict = read, forward.predict
             elif any(each.noise for each in self.model.observations):
                 fix = "make each missing condition an unknown, or use the standard errors"
@@ -157,6 +158,16 @@ class Driver:
             else:
                 predict = joint_predictions(self._all_at_once(), self.setting, self._slabs()[0], read)
             return inference.profile_interval(predict, read.observations, fit, level, tol=self.request.tol)
+
+    def _as_fitted(self) -> Form:
+        """The form steered to positive fields, if that predicts the readings as the fit did."""
+        steered, start = steered_positive(self.model), self.request.start
+        if steered is self.model or not start:
+            return self.model
+        forward = ForwardModel(next(schemes(steered, self.budget)), self.setting)
+        found, fitted = forward.predict(start.parameters, True), forward.read.of(start.fields, self.setting, False)[0]
+        alike = found and np.allclose(found[0], fitted, rtol=0, atol=_ALIKE * abs(fitted).max())
+        return steered if alike else self.model
 
     def predict(self) -> SolveResult:
         """The fields at the parameters of `request.start`, with their sensitivities."""

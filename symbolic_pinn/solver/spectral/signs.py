@@ -31,12 +31,10 @@ _UNDERSHOOT = 10.0  # times the tolerance and the field's size: an approximation
 
 def preferring_positive(form: Form, budget: Budget, solve: Callable[[Form], SolveResult]) -> SolveResult:
     """`solve(form)`, or a solution from other starts where that may be a spurious negative root."""
-    if form.time is not None or form.spectrum or any(field.guess is not None for field in form.fields):
-        return solve(form)
-    jets = [Jet(index, (0,) * len(form.coordinates)) for index in range(len(form.fields))]
-    bounded, flat = ([jet for jet in jets if test(form, jet)] for test in (_is_bounded_by_zero, _is_flat))
+    bounded, flat = _at_risk(form)
     if not (bounded or flat):
         return solve(form)
+    jets = _values(form)
     points = places.sample(form, Place(), _PROBES, np.random.default_rng(0)).points
 
     def negative(result: SolveResult, jet: Jet) -> bool:
@@ -44,18 +42,13 @@ def preferring_positive(form: Form, budget: Budget, solve: Callable[[Form], Solv
         return bool(values.min() < -_UNDERSHOOT * budget.request.tol * abs(values).max())
 
     def positive(starts: Mapping[Jet, float], extended: list[Jet]) -> SolveResult | None:
-        fields = list(form.fields)
-        for jet, level in starts.items():
-            fields[jet.field] = replace(fields[jet.field], guess=rounded(level))
         with suppress(Undefined, Error):
-            found = solve(_extended(replace(form, fields=tuple(fields)), extended))
+            found = solve(_extended(_started(form, starts), extended))
             if (found.converged or budget.exhausted) and not any(negative(found, jet) for jet in (*starts, *extended)):
                 return found
         return None
 
-    # Newton's first step usually leaps over the pole of a saturating rate, and has no direction where all is flat.
-    saturating = [jet for jet in bounded if _divides(form, jet)]
-    typical = {jet: abs(form.scales.field_shift[jet.field]) + form.scales.field_scale[jet.field] for jet in flat}
+    typical, saturating = _first_try(form, bounded, flat)
     if (saturating or typical) and (found := positive(typical, saturating)):
         return found
     first = solve(form)
@@ -68,6 +61,37 @@ def preferring_positive(form: Form, budget: Budget, solve: Callable[[Form], Solv
         return first
     found = positive(dict.fromkeys(below, 0.0) | starts, below)
     return found if found and found.converged else first
+
+
+def steered_positive(form: Form) -> Form:
+    """The form that `preferring_positive` tries first, for the many solves of a fit that are not judged one by one."""
+    typical, saturating = _first_try(form, *_at_risk(form))
+    return _extended(_started(form, typical), saturating) if typical or saturating else form
+
+
+def _values(form: Form) -> list[Jet]:
+    return [Jet(index, (0,) * len(form.coordinates)) for index in range(len(form.fields))]
+
+
+def _at_risk(form: Form) -> tuple[list[Jet], list[Jet]]:
+    """The fields that zero bounds, and those that are flat there."""
+    if form.time is not None or form.spectrum or any(field.guess is not None for field in form.fields):
+        return [], []
+    jets = _values(form)
+    return [jet for jet in jets if _is_bounded_by_zero(form, jet)], [jet for jet in jets if _is_flat(form, jet)]
+
+
+def _first_try(form: Form, bounded: list[Jet], flat: list[Jet]) -> tuple[dict[Jet, float], list[Jet]]:
+    """Newton's first step has no direction where all is flat, and usually leaps over the pole of a saturating rate."""
+    typical = {jet: abs(form.scales.field_shift[jet.field]) + form.scales.field_scale[jet.field] for jet in flat}
+    return typical, [jet for jet in bounded if _divides(form, jet)]
+
+
+def _started(form: Form, starts: Mapping[Jet, float]) -> Form:
+    fields = list(form.fields)
+    for jet, level in starts.items():
+        fields[jet.field] = replace(fields[jet.field], guess=rounded(level))
+    return replace(form, fields=tuple(fields))
 
 
 def _extended(form: Form, jets: list[Jet]) -> Form:

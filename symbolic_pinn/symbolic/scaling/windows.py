@@ -226,7 +226,7 @@ def _given(state: StandIn, line: Linearized, far: dict[sympy.Symbol, float] | No
 
 
 def _reach(state: StandIn, axis: int, side: int, start: float, far: bool, pick: np.ufunc = np.fmin) -> float:
-    """The distance from `start` within which the slowest solution decays, or the fastest; 0 if none does exponentially."""
+    """The distance from `start` within which the slowest or the fastest solution decays exponentially, or 0."""
     model, reaches = state.model, list[float]()
     with np.errstate(all="ignore"):
         values = _far_values(state, axis, side) if far else None

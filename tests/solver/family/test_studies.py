@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy import cos, exp, pi, sin
+from scipy.integrate import solve_bvp
 from scipy.optimize import curve_fit
 
 from symbolic_pinn import compiler, solution
@@ -146,3 +147,20 @@ def test_setting_a_parameter_keeps_its_own_readings_or_predicts_a_new_experiment
     assert np.isclose(solved(text, data).predict({"T": 3}).evaluate("y", t=1), exp(-2.1), rtol=1e-4)
     with pytest.raises(UsageError, match="tells its experiments apart"):
         compiler.compile_model(DECAY, data=decays[2], constants={"site": 1})
+
+
+def test_each_experiment_takes_the_root_that_is_not_negative(solved):
+    """Uptake that saturates, for which Newton's method leaps over the pole at c = -0.01."""
+    text = "x in [0, 1]; parameter c0 in {0.1, 0.3}; unknown V ~ 1.5 > 0; c'' = V*c/(0.01 + c); c(0) = c0; c'(1) = 0"
+    c0, x = np.repeat([0.1, 0.3], 4), np.tile([0.05, 0.1, 0.2, 0.4], 2)
+    mesh = np.linspace(0, 1, 100)
+
+    def profile(start):
+        def ends(a, b):
+            return a[0] - start, b[1]
+
+        found = solve_bvp(lambda _, y: [y[1], 2 * y[0] / (0.01 + abs(y[0]))], ends, mesh, np.zeros((2, 100)), tol=1e-6)
+        return found.sol(x[:4])[0]
+
+    result = solved(text, {"c0": c0, "x": x, "c": np.append(profile(0.1), profile(0.3))}, tol=1e-3)
+    assert result.unknowns["V"].value == pytest.approx(2, rel=1e-2)

@@ -169,3 +169,9 @@ def test_a_spot_in_the_plane_of_two_ranges_is_resolved(solved):
     assert np.allclose(
         result.evaluate("y", t=1, a=a, b=b), 1 + exp(-((a - 3.7) ** 2 + (b - 6.1) ** 2) / 0.09), atol=2e-3
     )
+
+
+def test_a_jump_may_lie_on_either_end_of_a_range(solved):
+    result = solved("t in [0, 2]; parameter k in [1, 3]; y' = -(floor(k) + (1 if k > 1 else 0))*y; y(0) = 1")
+    k = np.array([1, 1.001, 2, 2.999, 3])
+    assert np.allclose(result.evaluate("y", t=0.5, k=k), exp(-(np.floor(k) + (k > 1)) / 2), atol=1e-4)

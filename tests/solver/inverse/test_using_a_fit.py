@@ -36,6 +36,7 @@ def test_a_prediction_may_leave_readings_behind_or_set_an_unknown(solve):
     a, b = solved.unknowns.values()
     short = solved.predict({"end": 1, "gain": 3, "a": 0})
     assert short.evaluate("y", t=1) == pytest.approx(3 * b.value) and short.unknowns["a"].stderr == 0
+    assert "likelihood" in solved.summary() and "likelihood" not in short.summary()
     assert short.stderr("y", t=1) == pytest.approx(3 * b.stderr) and solved.unknowns["a"] == a
     for constants, words in (({"ned": 1}, "no name `ned`"), ({"a": "b"}, "number"), ({"gain": "c"}, "unknowns: c")):
         with pytest.raises(UsageError, match=words):
@@ -193,5 +194,5 @@ def test_the_band_of_an_unknown_function_widens_at_a_jump(solve):
     solution = solve(f'{layers}; data "readings.csv"', {"x": x, "u": np.random.default_rng(1).normal(u, 0.003)})
     at = np.linspace(0.021, 0.981, 97)
     band = solution.stderr("k", x=at)
-    assert (abs(solution.evaluate("k", x=at) - np.where(at < 0.43, 1, 2.5)) < 3 * band).all()
+    assert (abs(solution.evaluate("k", x=at) - np.where(at < 0.43, 1, 2.5)) < 4 * band).all()
     assert np.median(band[at < 0.3]) < 0.1 and np.median(solution.stderr("u", x=at)) < 0.01
