@@ -63,12 +63,12 @@ def surveyed_chart(chart: Chart, outcome: SolveResult) -> tuple[Chart, dict[tupl
 
 
 def with_profiles(wider: Model, chart: Chart, outcome: SolveResult) -> Model:
-    """A two-point problem whose fields start from polygons through the last ones, if it has tails.
+    """A two-point problem whose fields start from polygons through the last ones, if it has tails or unknowns.
 
-    Continuation in the interval's length is a safer start, but does not reach so far.
+    Without either, continuation in the interval's length is a safer start.
     """
     c = wider.coordinates[0]
-    if len(wider.coordinates) > 1 or c.time or c.moving or not any(c.tails):
+    if len(wider.coordinates) > 1 or c.time or c.moving or wider.spectrum or not (any(c.tails) or wider.unknowns):
         return wider
     profiles, x = _Profiles(chart, outcome, 0, np.zeros((1, 1))), c.symbol
     fields = list(wider.fields)

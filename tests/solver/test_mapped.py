@@ -184,3 +184,8 @@ def test_the_start_of_a_moving_end_is_no_spare_condition():
     found = solve(text, 1e-4, {"t": X, "s": 1 + X})
     assert found.unknowns["k"].value == pytest.approx(1, rel=1e-3)
     assert found.predict({"k": 1}).evaluate("s", t=1) == pytest.approx(2, rel=1e-4)
+
+
+def test_the_speed_of_a_travelling_wave():
+    text = "x in [-inf, inf]; unknown c; u'' + c*u' + u*(1 - u)*(u - 0.3) = 0; u(-inf) = 1; u(inf) = 0; u(0) = 0.5"
+    assert solve(text, 1e-4).unknowns["c"].value == pytest.approx(0.2 * sqrt(2), rel=1e-4)

@@ -1,8 +1,8 @@
 """The search for the best fit to several experiments, at a cost that grows linearly with their number.
 
-The basin is sought on one experiment or, where that leaves an unknown open, on a few with each unknown tied to one
-value for all. The optima found there are refined on all experiments. One that then fits badly searches its own
-unknowns alone.
+The basin is sought on one experiment or, where that leaves an unknown open, on a few. If the guess does not fit those,
+each unknown is tied to one value for all. The optima found there are refined on all experiments. One that then fits
+badly searches its own unknowns alone.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ _CANDIDATES = 3  # optima of the tied fit that are untied
 _CLOSE = 10.0  # in log-likelihood: an optimum this near to the best on a few experiments may win on all
 _TIE = 2.0  # and a 95% interval would hold an optimum that is only this much worse
 _POOR, _FAILED = 0.05, 0.5  # unexplained shares of the variance: of an experiment, and of a whole fit, that are suspect
+_FINE = 0.01  # and of a fit that no other basin is likely to better
 _OUTLYING = 3.0  # an experiment whose mean square is this many times the median is suspect too
 _PATIENCE = 2  # searches of single experiments in a row that may find nothing better
 _OWN_CALLS, _BETTER = 50, 0.7  # the calls that such a search may take, and the share of its misfit that it must leave
@@ -53,7 +54,7 @@ class StudySearch:
             if far.log_likelihood > near.log_likelihood + _TIE:
                 best, *others = _ranked([best, self._repaired(fits.of_whole([self._spread(p)])), *others])
         open_ = any(not each.identifiable for name, each in best.estimates.items() if "(" not in name)
-        if open_ or not best.settled or (best.doubtful and self._misfits(best).mean() > _FAILED):
+        if open_ or not best.settled or (best.doubtful and _misfits(best, self.whole).mean() > _FAILED):
             best = fits.of_whole([best.parameters], search=True)
         return _beside(best, others)
 
@@ -74,6 +75,8 @@ class StudySearch:
             with suppress(NonFiniteError):
                 found = self.fits.tied(alone, starts)
         if not (found and found.settled and all(each.stderr < abs(each.value) for each in found.estimates.values())):
+            if direct := self._from_the_guess():
+                return direct
             found = self.fits.tied(self.pilots, starts)
         others = [np.array(list(optimum.values.values())) for optimum in found.others if not self._one.bases]
         shown = np.arange(self.layout.size) < self.layout.shown  # hidden initial values start at their own readings
@@ -87,6 +90,23 @@ class StudySearch:
         untied = [self._untied(p, search=False) for p in starts]
         best = max(fit.log_likelihood for fit, _ in untied)
         return [self._spread(p) for fit, p in untied if fit.log_likelihood > best - _CLOSE]
+
+    def _from_the_guess(self) -> list[np.ndarray]:
+        """The optima on the pilots, if the guess leaves them only noise. A tied fit never does, and so is slow."""
+        if self._one.size == self.layout.size or self._one.bases or self.layout.shown < self.layout.size:
+            return []
+        try:
+            near, p = self._untied(self.layout.start(), search=False)
+        except NonFiniteError:
+            return []
+        if near.doubtful or not near.settled or _misfits(near, self.pilots).mean() > _FINE:
+            return []
+        found, starts = self._untied(p, search=True)[0], []
+        for optimum in found.optima[:_CANDIDATES]:
+            if optimum.log_likelihood > found.log_likelihood - _CLOSE:
+                p[np.unique(self.pilots.columns)] = list(optimum.values.values())
+                starts.append(self._spread(p))
+        return starts
 
     def _untied(self, p: np.ndarray, search: bool) -> tuple[Fit, np.ndarray]:
         return self.fits.of_entries(self.pilots, np.unique(self.pilots.columns), [p], search)
@@ -103,7 +123,7 @@ class StudySearch:
         """The fit, once no experiment that stands out finds a better optimum of its own unknowns."""
         alone = np.bincount(self.whole.columns.ravel(), minlength=self.layout.size) == 1
         for _ in range(_REPAIRS):
-            p, idle, means = fit.parameters, 0, self._misfits(fit)
+            p, idle, means = fit.parameters, 0, _misfits(fit, self.whole)
             bar = max(min(_OUTLYING * np.median(means), _POOR), (10 * self.fits.request.tol) ** 2)
             for number in np.argsort(-means)[: (means > bar).sum()]:
                 if idle >= _PATIENCE or not alone[self.whole.columns[number]].any() or self.fits.request.expired:
@@ -129,12 +149,13 @@ class StudySearch:
                 return moved
         return None
 
-    def _misfits(self, fit: Fit) -> np.ndarray:
-        """Each experiment's mean square residual, as a share of the readings' variance."""
-        readings = [each for each in self.whole.observations if each.role == "reading"]
-        spreads = np.concatenate([np.full(len(each.values), each.values.std() or 1.0) for each in readings])
-        squares = (fit.residuals[: len(spreads)] / spreads) ** 2
-        return np.array([squares[np.concatenate(parts)].mean() for parts in self.whole.readings])
+
+def _misfits(fit: Fit, some: Experiments) -> np.ndarray:
+    """Each experiment's mean square residual, as a share of the readings' variance."""
+    readings = [each for each in some.observations if each.role == "reading"]
+    spreads = np.concatenate([np.full(len(each.values), each.values.std() or 1.0) for each in readings])
+    squares = (fit.residuals[: len(spreads)] / spreads) ** 2
+    return np.array([squares[np.concatenate(parts)].mean() for parts in some.readings])
 
 
 def _ranked(fits: Sequence[Fit]) -> list[Fit]:

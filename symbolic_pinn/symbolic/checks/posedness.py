@@ -4,7 +4,7 @@ The analysis is structural: it counts equations against fields, and conditions a
 along each axis. Where only the solution could tell, a problem counts as sound.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -91,15 +91,31 @@ def _standing_in(model: Model, governed: dict[int, Term], givens: Sequence[Given
     options = []
     for index in reduced:
         fitting = [i for i, given in enumerate(givens) if given.free == set(model.fields[index].axes)]
-        options.append(sorted(fitting, key=lambda i: -_order_in(givens[i], index)))
+        ends = _ends_of(model, index)  # one that no condition names is placed by a second condition there
+        options.append(sorted(fitting, key=lambda i: (-_order_in(givens[i], index), ends.isdisjoint(_pins(givens[i])))))
     return [givens[i] for i in match(options)]
+
+
+def _pins(given: Given) -> Iterator[tuple[int, float]]:
+    return ((axis, at) for axis, positions in given.positions.items() for at in positions)
+
+
+def _ends_of(model: Model, index: int) -> set[tuple[int, float]]:
+    """The ends of intervals that a field moves, each as its axis and its position."""
+    return {
+        (axis, at)
+        for axis, c in enumerate(model.coordinates)
+        for at, end in zip((c.low, c.high), c.ends, strict=True)
+        if end is not None and any(jet.field == index for jet in jets_in(end))
+    }
 
 
 def _constants(model: Model, governed: dict[int, Term], standing_in: Sequence[Given]) -> int:
     """The initial values that fields without an equation of their own take. A moving end takes at least one."""
-    ends = {jet.field for c in model.coordinates for jet in jets_in(*filter(None, c.ends))}
     lone = (index for index, field in enumerate(model.fields) if index not in governed and len(field.axes) == 1)
-    return sum(max(int(index in ends), *(_order_in(given, index) for given in standing_in), 0) for index in lone)
+    return sum(
+        max([int(bool(_ends_of(model, index))), *(_order_in(each, index) for each in standing_in)]) for index in lone
+    )
 
 
 def _order_in(given: Given, index: int) -> int:
