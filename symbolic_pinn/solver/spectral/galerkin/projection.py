@@ -108,7 +108,7 @@ def project(operator: GalerkinOperator, values: np.ndarray, table: BasisTable | 
     symbols, space, lead = operator.weak.symbols, operator.space, values.shape[:-2]
     table = table or space.inside
     own = values[..., symbols.distributed, :].reshape(-1, table.size)
-    level = own[:, :1]  # a constant is kept exactly
+    level = np.take_along_axis(own, abs(own).argmin(axis=1)[:, None], 1)  # a constant is kept exactly, and so is a tail
     tested = table.tested((own - level) * table.weights) / space.volumes[:, None]
     tested[..., 0] += level
     y = np.zeros((*lead, operator.size))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
 from symbolic_pinn.solver.spectral.galerkin.discretiser import Discretiser
 from symbolic_pinn.solver.spectral.galerkin.jacobian import Jacobian
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
+from symbolic_pinn.solver.spectral.galerkin.seeds import Tails, seeds_of
 from symbolic_pinn.solver.spectral.galerkin.tangent import tangent_of
 from symbolic_pinn.solver.spectral.space.solution import Partition
 from symbolic_pinn.solver.spectral.time.initial import InitialValues
@@ -24,6 +26,7 @@ from symbolic_pinn.solver.spectral.time.system import SemiDiscrete, StageSolver,
 from symbolic_pinn.solver.spectral.undefined import Undefined
 
 _CALLS = 3e-4 * SECOND  # the work of the NumPy calls in one iteration
+_E_FOLDS = 2.5  # by which a faint tail may grow in a step
 _POWER = {1: 0.85}  # see Indicators; on a line, errors that spread are cheap to allow for
 
 Transfer = Callable[[np.ndarray], np.ndarray]
@@ -43,6 +46,7 @@ class GalerkinSystem(SemiDiscrete):
         self.form, self.unknowns = operator.form, operator.unknowns
         # Where a run has made its space coarser, the next one begins again from the system before that.
         self._origin: GalerkinSystem | None = None
+        self._tails: Tails | None = None
         self.linear, self.constant, self.forgets = self.weak.linear, self.weak.constant, self.weak.parabolic
         self.hold = 1.25 if self.weak.dimension == 1 else 1.0
 
@@ -140,6 +144,16 @@ class GalerkinSystem(SemiDiscrete):
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues
     ) -> Callable[[np.ndarray], np.ndarray]:
         return tangent_of(self.operator, times, jets, setting)
+
+    def emphasis(
+        self, times: tuple[float, float], state: np.ndarray, setting: ParameterValues, scales: np.ndarray
+    ) -> np.ndarray | float:
+        self._tails = seeds_of(self.weak).tails(self.operator, times, state, setting, scales)
+        return 1.0
+
+    def longest(self, sign: float) -> float:
+        """A longer step would damp a tail that should grow, and no estimate of its error would see that."""
+        return _E_FOLDS / self._tails.rate if self._tails and self._tails.rate else math.inf
 
     def indicators(
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, power: float

@@ -12,7 +12,12 @@ import numpy as np
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.galerkin.system import GalerkinSystem, Transfer
 from symbolic_pinn.solver.spectral.line import jumps, motion
-from symbolic_pinn.solver.spectral.line.adaptivity import LineIndicators, merged_edges, weights_of
+from symbolic_pinn.solver.spectral.line.adaptivity import (
+    LineIndicators,
+    merged_edges,
+    tail_emphasis,
+    weights_of,
+)
 from symbolic_pinn.solver.spectral.line.discretiser import LineDiscretiser
 from symbolic_pinn.solver.spectral.line.fields import LineFields
 from symbolic_pinn.solver.spectral.line.jacobian import LineJacobian
@@ -27,6 +32,7 @@ _CROWDED, _PILED = (
     20,
     1.3,
 )  # a mesh at rest merges above so many elements, and again when they have grown by this factor
+_TOP = 0.3  # a step's error, as a share of its highest mode in time
 _FINEST = 0.3  # times the width and the degree
 _SHOCK_RATIO = 0.45  # of the check's error to this one's, where both are the root of a width
 
@@ -99,13 +105,35 @@ class LineSystem(GalerkinSystem):
         return state
 
     def longest(self, sign: float) -> float:
-        return motion.longest_step(self.space.mesh, sign) if self.space.mesh.moves else math.inf
+        mesh = self.space.mesh
+        return min(super().longest(sign), motion.longest_step(mesh, sign) if mesh.moves else math.inf)
+
+    def emphasis(
+        self, times: tuple[float, float], state: np.ndarray, setting: ParameterValues, scales: np.ndarray
+    ) -> np.ndarray | float:
+        super().emphasis(times, state, setting, scales)
+        if not self._tails:
+            return 1.0
+        return np.append(self._emphasis(state[0]).repeat(self.space.modes), np.ones(len(self.weak.lumped)))
+
+    def _emphasis(self, y: np.ndarray) -> np.ndarray:
+        """(elements, fields)."""
+        found = np.ones(self.operator.shape[:2])
+        if tails := self._tails:
+            found[:, tails.fields] = tail_emphasis(self.space.mesh, self._distributed(y)[:, tails.fields], tails)
+        return found
 
     def pointwise_error(self, modes: np.ndarray, allowed: np.ndarray) -> float:
-        if self.forgets or not (self._origin or self.weak.viscous):
+        carried = not self.forgets and (self._origin or self.weak.viscous)
+        if not (carried or self._tails):
             return 0.0
-        top = np.sqrt((self._distributed(modes[-1]) ** 2).sum(axis=2).max(axis=0))
-        return float((top / self._pointwise(modes[0], allowed[self.weak.symbols.distributed])).max())
+        top, allowed = np.linalg.norm(self._distributed(modes[-1]), axis=2), allowed[self.weak.symbols.distributed]
+        errors = (top / self._pointwise(modes[0], allowed)).max(axis=0) * bool(carried)
+        if self._tails:
+            errors = np.maximum(
+                errors, np.sqrt(self.space.shares @ (_TOP * top * self._emphasis(modes[0])) ** 2) / allowed
+            )
+        return float(errors.max())
 
     def _pointwise(self, y: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """The error that each field may have in one element. What a wave carries along must be resolved throughout."""
@@ -125,7 +153,10 @@ class LineSystem(GalerkinSystem):
         scaled, sizes = self._distributed(jets[:2]) / allowed[:, None], operator.placed(times).sizes[-1, :, 0]
         # A polynomial's own jumps are carried along too, so nothing much narrower than the width is asked for.
         floors *= np.minimum(sizes / (_FINEST * operator.width * self.space.degree + 1e-300), 1.0)[:, None] ** 2
-        weights = weights_of(self.space.shares * sizes / mesh.sizes, floors)
+        shares = self.space.shares * sizes / mesh.sizes
+        if self._tails:
+            floors = np.maximum(floors, shares[:, None] * self._emphasis(jets[0, -1]) ** 2)
+        weights = weights_of(shares, floors)
         found = LineIndicators(scaled[0], self._defects(times, jets, setting) / allowed[:, None] ** 2, weights)
         adapt = adapt or self._origin is not None
         cuts = found.cuts(mesh, self.discretiser.knots) if found.total > 1 and adapt else []

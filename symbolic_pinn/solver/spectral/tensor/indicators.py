@@ -9,14 +9,11 @@ import numpy as np
 
 from symbolic_pinn.solver.spectral.tensor.space import along
 from symbolic_pinn.solver.spectral.tensor.terms import SeparableTerms
-from symbolic_pinn.solver.spectral.time.radau import radau
 
 _NEXT_BAND = 0.4  # the weight of the second highest band, since by symmetry the highest alone may vanish
 # What two more bands leave of an axis's indicator, as a multiple of its decay over the last two, and in range.
 _LEFT, _LEFT_RANGE = 2.5, (0.3, 1.5)
 _NEGLIGIBLE = 0.03  # of the allowed error
-_MOST_STEPS = 1e3  # over which an error is taken to add up, so that a singular load is passed in the end
-_DAMPING = 4.0  # half of Radau's error in one step of an oscillation, over its extrapolated Legendre coefficient
 
 
 class AxisIndicators:
@@ -88,23 +85,3 @@ class AxisIndicators:
         inertia = masses[orders, np.arange(len(orders))]
         frequency = (stiffness / inertia) ** (1 / orders) + 1 / span
         return np.where(orders == 1, stiffness, 0.0) + inertia * frequency ** (orders - 1) / span
-
-
-def resonance(terms: SeparableTerms, allowed: np.ndarray) -> float:
-    """What a load that the last step's stages undersample may pump up over the span, as a multiple of what is allowed.
-
-    A step over many periods damps the response to it, so the state itself shows nothing.
-    """
-    if terms.sampled is None:
-        return 0.0
-    (times, load), form, rows = terms.sampled, terms.weak.form, terms.separable.rows
-    stages, length = len(times), np.ptp(times)
-    squares = (radau(stages).stages_to_modes[-5:-1] @ load.reshape(stages, -1)) ** 2
-    top, before = squares[2:].sum(axis=0), squares[:2].sum(axis=0)
-    steps = min(form.scales.lengths[form.time] / length, _MOST_STEPS)
-    # The method's order is twice the stages, so the decay is extrapolated that far. Each step damps the response anew.
-    lost = (_DAMPING * steps) ** 2 * top * np.minimum(top / (before + 1e-300), 1.0) ** (stages / 2)
-    missed = np.minimum(lost, top + before).reshape(len(rows), -1).sum(axis=1)
-    orders = np.array(terms.weak.rates)[rows]
-    inertia = np.abs(terms.masses[orders, rows, rows]) * (stages / length) ** (orders - 1)
-    return float((np.sqrt(missed) * steps * length / inertia / allowed[rows]).max())

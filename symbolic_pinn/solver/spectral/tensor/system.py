@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.spectral.galerkin.seeds import seeds_of
 from symbolic_pinn.solver.spectral.galerkin.system import GalerkinSystem, Transfer
 from symbolic_pinn.solver.spectral.galerkin.tangent import parameter_steps
 from symbolic_pinn.solver.spectral.galerkin.traces import full_points
 from symbolic_pinn.solver.spectral.scheme import Unsupported
 from symbolic_pinn.solver.spectral.tensor.diagonalisation import SeparablePencil, SeparableStages
 from symbolic_pinn.solver.spectral.tensor.discretiser import TensorDiscretiser, TensorOperator
-from symbolic_pinn.solver.spectral.tensor.indicators import AxisIndicators, resonance
+from symbolic_pinn.solver.spectral.tensor.indicators import AxisIndicators
 from symbolic_pinn.solver.spectral.tensor.space import GridTable, TensorSpace
 from symbolic_pinn.solver.spectral.tensor.terms import SeparableTerms
 from symbolic_pinn.solver.spectral.time.radau import Tableau
@@ -40,7 +41,6 @@ class TensorSystem(GalerkinSystem):
         super().__init__(*arguments)
         self.hold, self._stored = 1.0, 0
         self._needed: list[int] | None = None
-        self._setting: ParameterValues | None = None
         self._pencil: SeparablePencil | None = None
         self._missed = np.zeros(self.weak.dimension)  # of the initial values, as a multiple of the tolerance
         self._shaken: tuple[ParameterValues | None, np.ndarray, list[SeparableTerms]] = (None, np.zeros(0), [])
@@ -63,6 +63,9 @@ class TensorSystem(GalerkinSystem):
             return initial.at(full_points(weak, grid.points, time), 0, order, setting, False)[0][:order]
 
         state, self._stored = super().initial(time, setting, sensitivities), 0
+        span = (time, self.form.low[self.form.time] + self.form.high[self.form.time] - time)
+        if weak.dimension == 1 and seeds_of(weak).tails(self.operator, span, state.values, setting):
+            raise Unsupported  # one element spreads its error over the tail
         if any(
             self.form.coordinates[a].symbol in e.free_symbols for a in self.form.space for e in initial.kernel.exprs
         ):
@@ -89,7 +92,6 @@ class TensorSystem(GalerkinSystem):
         return lambda y: carry(y.reshape(*y.shape[:-1], self.weak.fields, -1)).reshape(*y.shape[:-1], -1)
 
     def residual(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> np.ndarray:
-        self._setting = setting
         return self.operator.terms(setting).residual(times, jets)
 
     def stage_solver(
@@ -148,9 +150,6 @@ class TensorSystem(GalerkinSystem):
             rates / spread, initial=_FEWEST_STEPS / self.form.scales.lengths[self.form.time], where=spread > 0
         )
         return bool(self._pencil.stiffness(sign / pace) ** (1 / self.weak.order) > _STIFF[self.weak.dimension])
-
-    def pointwise_error(self, modes: np.ndarray, allowed: np.ndarray) -> float:
-        return resonance(self.operator.terms(self._setting), allowed) if self._setting else 0.0
 
 
 class _SeparableJacobian:

@@ -52,9 +52,6 @@ class SeparableTerms:
         self._steady = all(each.steady for each in given if each)
         self.relaxes = self._steady and separable.exact and weak.parabolic  # so that no new detail ever arises
         self._rows = slice(None) if len(separable.rows) == weak.fields else separable.rows  # a slice adds in place
-        oscillates = weak.order > 1 or self.factors[..., 1::2].any() or weak.fields > 1
-        self._resonates = oscillates and not weak.volume.steady
-        self.sampled: tuple[np.ndarray, np.ndarray] | None = None  # the last times and values of such a load
         self._load: tuple[bytes | None, np.ndarray | None] = (None, None)
 
     def _wall(self, face: FaceCondition, value: float, slope: float) -> Wall:
@@ -101,9 +98,7 @@ class SeparableTerms:
     def _pointwise(self, times: np.ndarray, y: np.ndarray | None) -> np.ndarray:
         grid = self.space.inside
         values = self.evaluate(self.weak.volume, grid, times, y).reshape(-1, *grid.shape)
-        found = along_axes(values, grid.projectors).reshape(len(times), -1, *self.space.shape)
-        self.sampled = (times, found) if self._resonates else None
-        return found
+        return along_axes(values, grid.projectors).reshape(len(times), -1, *self.space.shape)
 
     def _given(self, times: np.ndarray) -> np.ndarray | None:
         """The terms that are free of the fields, which a step's iterations share."""

@@ -47,7 +47,7 @@ class Controller:
 
     def __init__(self, accuracy: Accuracy, tableau: Tableau, span: float, derivatives: bool) -> None:
         self.accuracy, self.tableau, self.span, self.derivatives = accuracy, tableau, span, derivatives
-        self.scales = self.assumed = accuracy.scales.copy()
+        self.scales = self.assumed = self.present = accuracy.scales.copy()
         self._origin: np.ndarray | None = None
         self._floors = np.zeros(len(self.scales))
         self._peaks: dict[int, np.ndarray] = {}
@@ -70,6 +70,7 @@ class Controller:
             rates = np.sqrt(unknowns.totals((state[min(1, len(state) - 1)] * (unknowns.order > 0)) ** 2))
             scales = np.minimum(scales, np.maximum(sizes + _KINK * self._longest * rates, self._floors))
             scales = np.maximum(scales, self.scales * self._depth(time))
+        self.present = scales
         early = math.sqrt(max(self.accuracy.settling / elapsed, 1.0))
         return np.maximum(self.accuracy.target * early * scales, _ROUNDING * sizes + np.finfo(float).tiny ** 0.45)
 
@@ -122,7 +123,11 @@ class Controller:
             self._peaks[order] = np.maximum(self._peaks.get(order, 0.0), sizes * math.sqrt(length / self.span))
         most, self._rejections = 1.2 if self._rejections == 1 else _MOST_GROWTH, 0
         self._longest = max(self._longest, length)
-        return min(_SAFETY * max(error, 1e-300) ** (-1 / self.tableau.stages), most)
+        return min(self.ideal(error), most)
+
+    def ideal(self, error: float) -> float:
+        """The factor on a step with this error at which it would be safely within what is allowed."""
+        return _SAFETY * max(error, 1e-300) ** (-1 / self.tableau.stages)
 
     def longest(self, time: float, sign: float) -> float:
         """The longest step from a time that still resolves growth, which an implicit method would otherwise damp."""

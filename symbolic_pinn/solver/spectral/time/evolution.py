@@ -21,6 +21,7 @@ from symbolic_pinn.solver.spectral.time.control import Accuracy
 from symbolic_pinn.solver.spectral.time.integrate import Integrator, Schedule
 from symbolic_pinn.solver.spectral.time.kinds import integrator_for
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
+from symbolic_pinn.solver.spectral.time.oscillations import Oscillations
 from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm
 from symbolic_pinn.solver.spectral.time.radau import radau
 from symbolic_pinn.solver.spectral.time.run import Run
@@ -28,6 +29,7 @@ from symbolic_pinn.solver.spectral.time.system import SemiDiscrete
 
 _FINER = 8.0  # how much tighter the check's time steps are
 _NEARLY = 0.12  # a factor on the target that one more check is likely to make up
+_MANY_PERIODS = 100
 _GROWS = 3.0  # the logarithm of an amplification at which small values start to matter
 _RUNAWAY = 1e9  # a trial in a fit is dropped once a field is this many times its expected scale
 _MISJUDGED = 4.0  # a run is repeated if a field's scale was overestimated this many times
@@ -91,7 +93,7 @@ class Evolution:
         )
         system = (last.integrator.system if last else self._first(setting)).restarted(target)
         run = self._run(
-            system, setting, self._accuracy(target, system, last), self._stages(system), sensitivities, last
+            system, setting, self._accuracy(target, system, last), self._stages(system, setting), sensitivities, last
         )
         if run.reach == 1:
             wanted = self._accuracy(target, system, run)
@@ -102,7 +104,12 @@ class Evolution:
                 and not (self._ode and wanted.relative)
             ):
                 run = self._run(
-                    run.integrator.system.restarted(target), setting, wanted, self._stages(system), sensitivities, run
+                    run.integrator.system.restarted(target),
+                    setting,
+                    wanted,
+                    self._stages(system, setting),
+                    sensitivities,
+                    run,
                 )
         self._last = run if run.reach == 1 else self._last
         return run
@@ -190,11 +197,12 @@ class Evolution:
         """The spread below which a field that should vanish is only the others' error."""
         return self.form.scales.field_scale * (1e-13 if self._ode else max(run.score, 1e-11))
 
-    def _stages(self, system: SemiDiscrete) -> int:
+    def _stages(self, system: SemiDiscrete, setting: ParameterValues) -> int:
         """More stages take longer steps. They are nearly free while Python's own overhead is most of a step."""
         digits, dimension = -math.log10(self.budget.request.tol), len(self.form.coordinates) - 1
         least, most = ((7, 9 if len(self.form.fields) < 12 else 7), (4, 7))[min(dimension, 1)]
-        if system.linear and not system.forgets:  # waves, whose equal steps reuse one factorisation
+        driven = dimension < 2 and self._schedule(system, setting).oscillations.periods > _MANY_PERIODS
+        if driven or (system.linear and not system.forgets):  # waves, whose equal steps reuse one factorisation
             least, most = 7, max(most, 8)
         return min(max(round(least - 2 + 0.6 * digits), least), most)
 
@@ -264,7 +272,7 @@ class Evolution:
         integrator = integrator_for(system)(
             system,
             setting,
-            self._schedule(setting),
+            self._schedule(system, setting),
             radau(stages),
             accuracy,
             proceed,
@@ -274,11 +282,14 @@ class Evolution:
         )
         return Run(integrator.run())
 
-    def _schedule(self, setting: ParameterValues) -> Schedule:
+    def _schedule(self, system: SemiDiscrete, setting: ParameterValues) -> Schedule:
         breaks, knots = (each[self.axis] for each in self.breakpoints.at(setting))
         stops, impulses = np.array([self.start, *breaks, self.end]), dict[float, list[int]]()
         for index, (load, time) in enumerate(zip(self.form.loads, self.breakpoints.loads(setting), strict=True)):
             nearest = float(stops[np.abs(stops - time).argmin()])
             if load.axis == self.axis and abs(nearest - time) <= 1e-9 * abs(self.end - self.start):
                 impulses.setdefault(nearest, []).append(index)
-        return Schedule(self.axis, self.start, self.end, breaks, knots, impulses)
+        vibrates = system.unknowns.order.max() > 1
+        resonant = vibrates or len(self.form.fields) > 1 or not (system.forgets or self._ode)
+        oscillations = Oscillations(self.form, self.axis, setting, resonant, knots if vibrates else knots[:0])
+        return Schedule(self.axis, self.start, self.end, breaks, knots, impulses, oscillations)

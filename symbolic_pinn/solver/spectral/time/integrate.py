@@ -13,6 +13,7 @@ from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.result import SolvedFields
 from symbolic_pinn.solver.spectral.time.amplification import Disturbance
 from symbolic_pinn.solver.spectral.time.control import Accuracy, Controller
+from symbolic_pinn.solver.spectral.time.oscillations import Oscillations
 from symbolic_pinn.solver.spectral.time.radau import Tableau
 from symbolic_pinn.solver.spectral.time.stages import Stages
 from symbolic_pinn.solver.spectral.time.system import SemiDiscrete, State, Step
@@ -26,6 +27,11 @@ _AFTER = 1e-13  # of the span: just past a breakpoint
 _LARGEST = 1e140  # a value, so that sums of squares stay finite
 _SMALL = 1e-8  # a field that is followed below this share of its scale may be rounding error
 _NOISE_MARGIN = 100.0
+_PATIENCE, _MOST_PERIODS = 1000, 3e6  # after so many steps, a run that must follow more periods than this is given up
+_TOO_FAST = (
+    "a given term oscillates about {:.0e} times, and the steps must follow each. "
+    "Shorten the time span, or replace the term by its mean"
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,7 @@ class Schedule:
     breakpoints: np.ndarray
     knots: np.ndarray
     impulses: dict[float, list[int]]
+    oscillations: Oscillations
 
     @property
     def sign(self) -> float:
@@ -92,15 +99,23 @@ class Integrator:
                 return self._give_up(", where it may blow up or form a jump")
             if np.abs(self.state.values[0]).max() > _LARGEST:
                 return self._give_up(f", where it grows beyond {_LARGEST:g}")
+            if len(self.steps) == _PATIENCE and (periods := self._periods_left()) > _MOST_PERIODS:
+                self.trouble, self.final = _TOO_FAST.format(periods), True
+                return self
             self._attempt(self._next_end())
         return self
+
+    def _periods_left(self) -> float:
+        """Those of the given oscillations, if they are what keeps the steps short."""
+        oscillations, last = self.schedule.oscillations, self.steps[-1]
+        resolved = oscillations.over(last.start, last.end, self.tableau.stages)[0]
+        return oscillations.periods * (resolved / _PATIENCE < self.length < resolved * _PATIENCE**0.5)
 
     def _next_end(self) -> float:
         schedule, stop = self.schedule, self._stops[-1]
         length, left = min(self.length, self.control.longest(self.time, schedule.sign)), abs(stop - self.time)
         if self.disturbance:
             length = min(length, self.disturbance.longest(self.time, schedule.sign, self.tableau.stages))
-        length = min(length, self.system.longest(schedule.sign))
         if left <= _STRETCH * length:
             return stop
         end = self.time + schedule.sign * min(length, left / 2)
@@ -114,6 +129,10 @@ class Integrator:
         system, control, start, values = self.system, self.control, self.time, self.state.values
         unknowns = system.unknowns
         allowed = control.allowed(unknowns, values, start, abs(end - self._since))
+        self.stages.emphasis = system.emphasis((start, self.schedule.end), values, self.setting, control.present)
+        if abs(end - start) > _STRETCH * (longest := system.longest(self.schedule.sign)):
+            self.length = longest
+            return
         end, jets = self._solve(end, control.newton_tolerance(allowed))
         length = abs(end - start)
         if jets is None:
@@ -128,6 +147,10 @@ class Integrator:
                 control.raise_floors(_NOISE_MARGIN * self.stages.noise(times, jets))
             self.length = length * control.rejected(error)
             return
+        longest = self._sampling(end, float(errors.max()))
+        if length > _STRETCH * longest:
+            self.length = longest
+            return
         in_space, finer = system.refined(times, jets, self.setting, allowed, control.accuracy.adapt)
         if finer:
             self._switch(*finer)
@@ -141,12 +164,20 @@ class Integrator:
         cut_short = length < self.length / _STRETCH and factor >= 1
         self.length = length if 0.9 < factor < system.hold else length * factor
         self.length = max(self.length, length * _STRETCH) if cut_short else self.length
+        self.length = min(self.length, longest)
         self._accept(end, jets, modes, size)
         if self.time != self.schedule.end and (following := self.system.following(end)):
             self._switch(*following)
         if self.time == self._stops[-1]:
             self._stops.pop()
             self._arrive()
+
+    def _sampling(self, end: float, error: float) -> float:
+        """The longest step that either resolves the given oscillations, or errs too little for them to matter."""
+        if not (oscillations := self.schedule.oscillations):
+            return math.inf
+        resolved, gain = oscillations.over(self.time, end, self.tableau.stages)
+        return max(resolved, abs(end - self.time) * self.control.ideal(error * gain))
 
     def _solve(self, end: float, tolerance: np.ndarray) -> tuple[float, np.ndarray | None]:
         """The jets of a step, and its end, which may be sooner than was asked."""

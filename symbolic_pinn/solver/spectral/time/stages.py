@@ -29,6 +29,7 @@ class Stages:
         self.system, self.setting, self.tableau = system, setting, tableau
         self.order = int(system.unknowns.order.max())
         self.work = 0.0
+        self.emphasis: np.ndarray | float = 1.0  # on each entry's error
         self._rate = 0.0  # the mean contraction of the last iteration with a fresh, inexact Jacobian
         self.undefined: Undefined | None = None  # the last term that a trial found not finite
         self.restarted = True  # the state's highest derivatives are no guide to the next step
@@ -46,6 +47,7 @@ class Stages:
             unknowns.share ** (0.5 if system.linear else 0.3)
             / math.sqrt(self.tableau.stages)
             / tolerance[unknowns.field]
+            * self.emphasis
         )
         kept = self._solver if self._solver and (system.constant or self._wasted <= self._solver.cost) else None
         old = kept and kept.for_length(length)

@@ -124,6 +124,14 @@ class SemiDiscrete(Protocol):
         """The error in time in any one element, as a multiple of what a travelling front may have; else 0."""
         return 0.0
 
+    def emphasis(
+        self, times: tuple[float, float], state: np.ndarray, setting: ParameterValues, scales: np.ndarray
+    ) -> np.ndarray | float:
+        """The factor on each entry's error in a step from this state, where what is small beside the fields'
+        `scales` will grow between the `times` of the state and of the run's end. It is asked before `longest`.
+        """
+        return 1.0
+
     def longest(self, sign: float) -> float:
         """The longest step that the system is good for, when time runs in the direction `sign`."""
         return math.inf
