@@ -147,8 +147,8 @@ class ShapeBase(ABC):
     def rule(self, low: ArrayLike, high: ArrayLike, order: int, exact: bool = False) -> Samples:
         """A rule with positive weights on the part in a box, which may be flat: a face, a line or a point.
 
-        It has about `order` nodes along each axis. With `exact`, a cut box gets as many more as polynomials of degree
-        2*order - 1 in each coordinate need, for a relative error of about 1e-10.
+        It has about `order` nodes along each axis. With `exact`, a cut box gets as many more as polynomials of total
+        degree 2*order - 1 need, for a relative error of about 1e-10.
         """
         low, high = as_box(low, high)
         if np.count_nonzero(high > low) > SWEPT:

@@ -28,12 +28,13 @@ def cut_cells(shape, count):
     return itertools.islice((cell for cell in cells if shape.classify(*cell) == "cut"), count)
 
 
-@pytest.mark.parametrize("order", [2, 6])
+@pytest.mark.parametrize("order", [2, 6, 12])
 @pytest.mark.parametrize("name", SHAPES)
 def test_the_highest_polynomials_of_a_cut_cell_integrate_by_parts(name, order):
-    shape = SHAPES[name]
+    shape, rng = SHAPES[name], np.random.default_rng(0)
     for low, high in cut_cells(shape, 8):
-        factors = [Legendre.basis(2 * order - 1, ends) for ends in zip(low, high, strict=True)]
+        degrees = rng.multinomial(2 * order - 1, rng.dirichlet(np.ones(len(low))))
+        factors = [Legendre.basis(n, ends) for n, *ends in zip(degrees, low, high, strict=True)]
 
         def product(points, first, factors=factors):
             return math.prod(f(x) for f, x in zip([first, *factors[1:]], points.T, strict=True))
@@ -48,7 +49,7 @@ def test_the_highest_polynomials_of_a_cut_cell_integrate_by_parts(name, order):
 
 
 def test_a_moment_of_an_eighth_of_a_ball():
-    found = Ball((0, 0, 0), 1).rule((0, 0, 0), (1, 1, 1), 4, exact=True)
+    found = Ball((0, 0, 0), 1).rule((0, 0, 0), (1, 1, 1), 11, exact=True)
     assert found.weights @ found.points.prod(axis=1) ** 7 == pytest.approx(math.gamma(4) ** 3 / 8 / math.gamma(13))
 
 

@@ -45,16 +45,16 @@ def _gaussian(order: int, probe: np.ndarray | None) -> Spacing:
 
 
 def _exact(order: int, surfaces: Sequence[Surface], axes: Sequence[int]) -> Spacing:
-    """Nodes enough for degree 2*order - 1 in each coordinate. `axes` run from the outermost to the innermost.
+    """Nodes enough for a total degree of 2*order - 1. `axes` run from the outermost to the innermost.
 
-    Where the limits of inner axes move with an axis, their degrees add to its own.
+    Each inner axis whose limits move with an axis adds 1 to the degree along that.
     """
     slanted = [surface for surface in surfaces if len(surface.axes) > 1]
     linked, curved = {axis for s in slanted for axis in s.axes}, not all(s.flat for s in slanted)
     moving = {axis: len(linked & {*axes[i:]}) if axis in linked else 1 for i, axis in enumerate(axes)}
 
     def count(axis: int, widths: np.ndarray, turns: Any) -> Any:
-        degrees = order * moving[axis]
+        degrees = order + moving[axis] // 2
         if moving[axis] == 1 or not curved:
             return degrees
         wanted = degrees * (_CURVE_SHARE + _TURN_SHARE * turns) + _CURVE_NODES + _TURN_NODES * turns

@@ -14,13 +14,13 @@ from symbolic_pinn.solver.spectral.space.mesh import Cutter, snapped
 _NEXT_DEGREE = 0.4  # the weight of the second highest degree, since by symmetry the highest alone may vanish
 # What two more degrees leave of an element's indicator, as a multiple of its decay over the last two, and in range.
 _LEFT, _LEFT_RANGE = 2.5, (0.15, 1.5)
-_WIDESPREAD = 0.45  # the share of the domain that is flagged when a higher degree beats more elements
 _SLOW = 0.15  # the decay over two degrees, above which an element may hold a singularity
 _SLOWEST = 0.65
 _ALSO = 0.3  # an axis is cut too if it has this share of the worst axis's indicator
 _LEANS = 0.7  # how one-sided the unresolved part must be for a cut off the middle
 _NEAR = 0.22  # and where that cut lies, as in a geometric mesh
-_LAYER_GAIN, _MOST_LAYERS = 3.0, 4  # by how much a layer of it lowers the error, and how many are cut at once
+_LAYER_GAIN = {1: 3.0, 2: 3.0, 3: 6.0}  # by how much a layer of it lowers the error; in a solid, a spare one is dear
+_MOST_LAYERS = 4  # that are cut at once
 _SMALLEST = 1e-11  # an element's size, relative to its position
 
 
@@ -114,10 +114,10 @@ class Indicators:
         chosen[order[np.cumsum(self.squares[order]) > max(goal**2, 1e-3 * self.total**2)]] = True
         return chosen
 
-    def widespread(self, flagged: np.ndarray) -> bool:
-        """Whether the error is all over the domain, and not at singularities that large elements happen to touch."""
-        singular = self.squares[self.leanings.any(axis=1)].sum() > self.total**2 / 2 and self.space.count > 1
-        return bool(self.shares[flagged].sum() > _WIDESPREAD and not singular)
+    @property
+    def singular(self) -> bool:
+        """Whether most of the error is at singularities. A lone element leans wherever its field is steep."""
+        return bool(self.squares[self.leanings.any(axis=1)].sum() > self.total**2 / 2 and self.space.count > 1)
 
     def decay(self, flagged: np.ndarray) -> float:
         """The factor by which two more degrees are expected to lower the total."""
@@ -130,17 +130,18 @@ class Indicators:
         """
         elements, mesh, modes = self.space.elements, self.space.elements.mesh, self.space.basis.modes
         parts = modes**2 / np.maximum((modes**2).sum(axis=1, keepdims=True), 1)
-        along, sizes = (
-            self._tails.sum(axis=1) @ parts + self._defects.sum(axis=1, keepdims=True) / parts.shape[1] / 4,
-            (mesh.highs - mesh.lows)[elements.cell],
-        )
+        traces, defects = self.space.traces, self._on_faces.sum(axis=0)
+        across = np.array([np.bincount(traces.elements, defects * n**2, len(elements)) for n in traces.normals.T]).T
+        along, sizes = self._tails.sum(axis=1) @ parts + across / 4, (mesh.highs - mesh.lows)[elements.cell]
         along[elements.cut] = (sizes > 0.6 * sizes.max(axis=1, keepdims=True))[elements.cut]
         along *= sizes > _SMALLEST * np.maximum(-mesh.lows, mesh.highs)[elements.cell] + 1e-3 * _SMALLEST * (
             mesh.high - mesh.low
         )
         wanted = flagged[:, None] & (along > _ALSO**2 * along.max(axis=1, keepdims=True))
         sides = self.leanings
-        layers = np.clip(np.log(self.squares + 1e-300) / math.log(_LAYER_GAIN**2), 1, _MOST_LAYERS if ahead else 1)
+        layers = np.clip(
+            np.log(self.squares + 1e-300) / math.log(_LAYER_GAIN[modes.shape[1]] ** 2), 1, _MOST_LAYERS if ahead else 1
+        )
         return {
             int(elements.cell[element]): _cutter(
                 mesh.lows[elements.cell[element]],

@@ -19,34 +19,45 @@ from symbolic_pinn.symbolic.features.found import Features
 
 ENRICHMENT = 2  # degrees, since a symmetric field may lack every other one
 PER_HALF_WAVE = 2.0  # degrees, at which a wave is held well enough to grow; fewer than pi/2 cannot hold it
-_HIGHEST = {1: (0, 0), 2: (20, 12), 3: (12, 12)}  # the degree that is raised to, by dimension; with cut cells
+_HIGHEST = {2: 20, 3: 12}  # the degree that is raised to, by dimension
+_FOR_WAVES = 6  # further degrees at first, since errors of phase add up where no indicator sees them
 _HIGHEST_ALONE = 16  # for one field on one solid element, which has no faces within to pay for
 _SMOOTH = 0.35  # the decay over two degrees, below which raising them pays
 _MOST_ENTRIES = 1.6e8  # of a matrix and its factors, which keeps a solve under 2 GB
-_CHEAP = 1200  # unknowns, up to which a solve costs little more than its set-up
+_CHEAP = {1: 1200, 2: 1200, 3: 400}  # unknowns, up to which a solve costs little more than its set-up
+_WIDESPREAD = 0.45  # the share of the domain that must be flagged for a higher degree to be tried while it is cheap
+_MOST = 0.7, 0.3  # and that of the elements, after that: if steady, and in time, where the flags move on
+_SLIVERS = 0.02  # the share of the domain whose elements may be too thin for the degree
 # A refinement aims at this share of the allowed error: in time, so that the next is some way off.
 _GOAL_IN_TIME, _GOAL_STEADY = 0.4, 0.7
+# Tolerances, for the indicators of the solve before the check, whose error is a third of that one's or less. Errors
+# spread further than the indicators show in bending, and add up in waves.
+_SLACK, _SLACK_BENDING, _SLACK_WAVES = 2.0, 1.0, 0.4
 
 
 class Discretiser:
     """`system` makes systems that are more than local. `degree` is the first, and steps in time keep it."""
 
+    slack = 1.0
     pattern = 0.0  # half waves across the domain, of the finest instability that a run has shown
 
     def __init__(
         self, weak: WeakForm, breakpoints: Breakpoints, tol: float, system: Any = None, degree: int | None = None
     ) -> None:
-        self.system = system
+        self.system, self.tol = system, tol
         self.weak, self.breakpoints, self.geometry = (
             weak,
             breakpoints,
             Geometry(weak.form, weak.dimension > 1 and system is None),
         )
         digits, order = -math.log10(tol), max(q for _, _, q in [(0, 0, 0), *weak.cauchy]) + 1
-        first = {1: 5 + 1.2 * digits, 2: 2 + digits, 3: 2 + 0.7 * digits}[weak.dimension]
+        first = {1: 5 + 1.2 * digits, 2: 2 + digits, 3: 2.5 + 0.75 * digits}[weak.dimension]
+        if weak.dimension == 2 and weak.form.time is not None and not weak.parabolic:
+            first += _FOR_WAVES
         self._degree = (degree or min(round(first), 16)) + max(order - 2, 0)
         self._held = degree is not None and weak.form.time is not None
         self._goal = _GOAL_STEADY if weak.form.time is None else _GOAL_IN_TIME
+        self.slack = _slack(weak) if weak.dimension > 1 and system is None else 1.0
         self._knots: list[np.ndarray] = []
 
     def first(self, setting: ParameterValues) -> GalerkinOperator:
@@ -64,7 +75,11 @@ class Discretiser:
         def around(low: np.ndarray, high: np.ndarray) -> tuple[int, float] | None:
             box = np.array([form.low, form.high])
             box[:, form.space] = low, high
-            return (form.space.index(cut[0]), cut[1]) if (cut := features.cut(*box)) else None
+            return (
+                (form.space.index(cut[0]), cut[1])
+                if (cut := features.cut(*box))
+                else self.geometry.landmarks.cut(low, high)
+            )
 
         elements = self.geometry.elements(self.geometry.first_mesh(self.geometry.low, domain.high, breaks, around))
         return self.operator(elements, self._degree, self.breakpoints.loads(setting))
@@ -106,11 +121,14 @@ class Discretiser:
         cutters = indicators.cutters(flagged, self._knots, self.weak.form.time is None)
         if not cutters:
             return None
-        elements = self.geometry.elements(space.elements.mesh.refined(cutters))
+        elements = self.geometry.elements(space.elements.mesh.refined(cutters), space.elements)
         if self.weak.dimension == 3 and space.count == 1 and len(elements) > 4:
             return self.operator(elements, max(self._degree, space.degree * 3 // 4), space.loads)  # as fine, and more
         # A degree that was raised while that was cheap is wasted on the many small elements around a singularity.
-        singular = indicators.decay(flagged) > _SMOOTH / 2 and len(elements) * self.weak.fields * space.modes > _CHEAP
+        singular = (
+            indicators.decay(flagged) > _SMOOTH / 2
+            and len(elements) * self.weak.fields * space.modes > _CHEAP[self.weak.dimension]
+        )
         degree = (
             min(space.degree, self._degree + 1)
             if singular and self.weak.form.time is None and not (self.weak.dimension == 3 and len(space.cut))
@@ -122,18 +140,20 @@ class Discretiser:
 
     def _raised(self, space: Space, indicators: Indicators, flagged: np.ndarray) -> int:
         """The next degree, where the error is everywhere and falls fast enough with it; else the present one."""
-        dimension, decay = self.weak.dimension, indicators.decay(flagged)
-        highest = _HIGHEST[dimension][bool(len(space.cut))]
-        if dimension == 3 and space.count * self.weak.fields == 1:
-            highest = _HIGHEST_ALONE
+        dimension, decay, timed = self.weak.dimension, indicators.decay(flagged), self.weak.form.time is not None
         # In a curved solid, cuts cannot follow a layer along the surface, and polynomials can.
-        if not indicators.widespread(flagged) or (decay > _SMOOTH and not (dimension == 3 and len(space.cut))):
+        curved = space.elements.cut.all() and space.count == 1 and dimension == 3
+        if dimension == 1 or (decay > _SMOOTH and not curved) or indicators.singular:
             return space.degree
+        if space.shares[space.degrees < space.degree].sum() > _SLIVERS:
+            return space.degree
+        highest = _HIGHEST_ALONE if dimension == 3 and space.count * self.weak.fields == 1 else _HIGHEST[dimension]
         needed = 2 * math.ceil(math.log(self._goal / indicators.total) / math.log(min(decay, _SMOOTH)))
         degree = min(space.degree + min(needed, 12 // dimension), highest)
-        if space.count * self.weak.fields * math.comb(degree + dimension, dimension) <= _CHEAP:
+        cheap = space.count * self.weak.fields * math.comb(degree + dimension, dimension) <= _CHEAP[dimension]
+        if cheap and indicators.shares[flagged].sum() > _WIDESPREAD:
             return degree
-        return min(space.degree + 2, highest) if needed <= 2 or decay < _SMOOTH / 2 or dimension == 3 else space.degree
+        return min(space.degree + 2, highest) if flagged.mean() > _MOST[timed] else space.degree
 
     def _fits(self, count: int, degree: int) -> bool:
         """Whether the check of higher degree, which follows every solve, would fit in memory."""
@@ -141,3 +161,9 @@ class Discretiser:
         block = self.weak.fields * math.comb(degree + ENRICHMENT + dimension, dimension)
         fill = {1: 12.0, 2: 5 + 2.2 * math.log2(count), 3: 7 + 3 * count ** (1 / 3)}[dimension]
         return count * block**2 * min(fill + 2 * dimension + 1, 2 * count + 2) < 2 * _MOST_ENTRIES and count < 6000
+
+
+def _slack(weak: WeakForm) -> float:
+    if weak.form.time is not None and not weak.parabolic:
+        return _SLACK_WAVES
+    return _SLACK if weak.safety == 1 else _SLACK_BENDING

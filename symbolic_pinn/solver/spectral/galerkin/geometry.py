@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
 
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.solver.spectral.galerkin.landmarks import Landmarks
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.collocation import CollocationPoints, Collocator, joined_points
 from symbolic_pinn.solver.spectral.space.fields import Elements
 from symbolic_pinn.solver.spectral.space.folding import Folding
 from symbolic_pinn.solver.spectral.symmetry.mirrors import mirrors_of
 from symbolic_pinn.solver.spectral.symmetry.rotation import RadialForm
+from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Context, Place
 
 INNER, BOUNDARY, TRANSMISSION = range(3)  # the kinds of face; fields may kink across the last
+_COVERED = 1e-11  # of a side: a smaller gap is rounding error
 
 
 class Faces(NamedTuple):
@@ -57,6 +61,10 @@ class Geometry(Collocator):
         )
         self.bases: dict[tuple[Any, ...], Any] = {}  # the orthonormal bases of cut elements, which outlive a mesh
 
+    @cached_property
+    def landmarks(self) -> Landmarks:
+        return Landmarks(self.materials if self.dimension > 1 else (), self._planes)
+
     def _ask(self, question: str, region: int, low: np.ndarray, high: np.ndarray, *order: int) -> Any:
         # Exact rules in a curved solid have ten times the points, and the penalty covers what the plain ones miss.
         exact = (True,) if order and order[0] > 4 and self.dimension < 3 else ()
@@ -71,17 +79,45 @@ class Geometry(Collocator):
     def _unisolvent(self, face: CollocationPoints, *_: Any) -> tuple[np.ndarray, np.ndarray]:
         return np.arange(len(face.points)), face.weights
 
+    def _open_sides(self, elements: Elements, basis: Basis, joined: list[CollocationPoints]) -> list[CollocationPoints]:
+        """Rules on the edges of the materials. Where a whole element's side has no `joined` points, it is an edge."""
+        low, high = elements.mesh.lows[elements.cell], elements.mesh.highs[elements.cell]
+        covered = np.zeros((len(elements), self.dimension, 2))
+        for side in joined:
+            ways = np.abs(side.normals).argmax(axis=1), (side.normals.sum(axis=1) > 0).astype(int)
+            np.add.at(covered, (side.elements, *ways), side.weights)
+        covered *= ((high - low) / (high - low).prod(axis=1, keepdims=True))[..., None]
+        intricate = elements.cut | ((covered > 0) & (covered < 1 - _COVERED)).any(axis=(1, 2))
+        parts = self._surface_rules(elements, basis, np.flatnonzero(intricate), low[intricate], high[intricate])
+        for axis, end in np.ndindex(self.dimension, 2):
+            owners = np.flatnonzero(~intricate & (covered[:, axis, end] == 0))
+            corners = np.array([low[owners], high[owners]])
+            corners[..., axis] = corners[end, :, axis]
+            side = self._boxes(elements, basis, owners, corners[0], corners[1], [axis], intricate[owners])
+            side.normals[:, axis] = 2 * end - 1
+            parts.append(side._replace(group=side.elements))
+        return parts
+
     def element_faces(self, elements: Elements, basis: Basis, positions: list[float]) -> Faces:
         """`positions` are those of the form's loads."""
         pairs: list[tuple[CollocationPoints, CollocationPoints, int]] = []
         for axis in range(self.dimension):
             if sides := self.faces(elements, basis, axis, lambda _, same: same):
                 pairs.append((*sides, INNER))
-        if self.model.regions:
-            pairs.append((*self.interfaces(elements, basis), TRANSMISSION))
-        closed = all(coordinate.periodic for coordinate in self.model.coordinates) and not self.materials
-        outer = [] if closed else [self.on(elements, basis, Place(boundary=True))]
         mirrors = [self.flat(elements, basis, [pin]) for pin in self._mirrors]
+        if self.materials:
+            joined = [
+                side._replace(normals=sign * pair[0].normals)
+                for pair in pairs
+                for side, sign in zip(pair, (1, -1), strict=False)
+            ]
+            edge, beyond = self._patches(elements, self._open_sides(elements, basis, joined + mirrors))
+            outer = [edge.take(~places.contains(self.model, beyond, 0.0))]
+            if self.model.regions:
+                pairs.append((*self._two_sided(elements, edge, beyond), TRANSMISSION))
+        else:
+            closed = all(coordinate.periodic for coordinate in self.model.coordinates)
+            outer = [] if closed else [self.on(elements, basis, Place(boundary=True))]
         far = [second._replace(normals=-first.normals) for first, second, _ in pairs]
         nodes = joined_points([*(first for first, _, _ in pairs), *far, *outer, *mirrors], renumber=True)
         kinds = np.concatenate([np.zeros(0, int), *(np.full(len(first.points), kind) for first, _, kind in pairs)])

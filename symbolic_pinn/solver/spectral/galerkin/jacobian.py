@@ -11,18 +11,16 @@ from functools import cached_property
 import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.spectral.galerkin.assembly import Entry, Factors, assemble
 from symbolic_pinn.solver.spectral.galerkin.geometry import INNER
-from symbolic_pinn.solver.spectral.galerkin.integrand import Component, Orders
+from symbolic_pinn.solver.spectral.galerkin.integrand import Component
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.sampling import Sample
-from symbolic_pinn.solver.spectral.galerkin.tables import BasisTable, Bucket, summing
 from symbolic_pinn.solver.spectral.linalg.pencil import BlockPattern, Pencil
 
 _STEP = 1e-6  # of a scalar's size, in a finite difference
-_KEPT_ENTRIES = 2e7  # of the tables of derivatives that a nonlinear problem keeps between Jacobians
 
-# By (order in time, equation, field): the coefficient at each point of (test derivative, trial derivative).
-Factors = dict[tuple[int, int, int], dict[tuple[Orders, Orders], np.ndarray]]
+ByRate = dict[int, Factors]  # by the order in time
 
 
 class Jacobian:
@@ -32,7 +30,6 @@ class Jacobian:
         firsts = np.concatenate([np.arange(b.rows.start, b.rows.stop, b.values.shape[1]) for b in traces.buckets])
         self._across = np.searchsorted(firsts, space.opposite[firsts], side="right") - 1  # each group's opposite
         self.pattern = BlockPattern(space.count, traces.owners, traces.owners[self._across])
-        self._tables: dict[tuple[int, int, Orders], np.ndarray] = {}
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -41,48 +38,52 @@ class Jacobian:
         sizes[self.operator.distributed :] = self.weak.scalar_sizes
         return sizes
 
-    def __call__(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues) -> Pencil:
-        """At one `time` (1,) and `state` (orders + 1, 1, size)."""
+    def __call__(
+        self, time: np.ndarray, state: np.ndarray, setting: ParameterValues, precision: type = float
+    ) -> Pencil:
+        """At one `time` (1,) and `state` (orders + 1, 1, size), with sums over points in the given `precision`."""
         operator, weak, space = self.operator, self.weak, self.space
         sample, (_, fields, modes) = operator.sample(state, operator.inputs(time, setting)), operator.shape
         own, other = self._on_faces(sample, time)
-        coupled = {0, *(rate for rate, _, _ in other)}
+        coupled = {0, *other}
         counts = [self.pattern.blocks if rate in coupled else space.count for rate in range(len(state))]
         data = [np.zeros((count, fields, modes, fields, modes)) for count in counts]
         for (row, c), coefficient in zip(weak.uniform, operator.uniform(sample, {}).ravel(), strict=True):
             data[c.rate][: space.count, row, :, c.field] += space.derivative_blocks(c.orders) * (
                 coefficient * space.volumes[:, None, None]
             )
-        self._add(data, space.inside, self._inside(sample), space.inside.owners)
-        held: dict[int, dict[Orders, np.ndarray]] = {}
-        self._add(data, space.traces, own, space.traces.owners, held=held)
-        self._add(data, space.traces, other, self.pattern.slots, self._across, held)
         width = fields * modes
         blocks, active = [each.reshape(-1, width, width) for each in data], operator.active.reshape(-1, width)
+        for table, by_rate, slots, across in (
+            (space.inside, self._inside(sample), space.inside.owners, None),
+            (space.traces, own, space.traces.owners, None),
+            (space.traces, other, self.pattern.slots, self._across),
+        ):
+            for rate, factors in by_rate.items():
+                assemble(blocks[rate], space, table, factors, slots, across, precision)
         if not active.all():
             for each in blocks:
-                each *= (
-                    active[self.pattern.rows[: len(each)], :, None] & active[self.pattern.columns[: len(each)], None]
-                )
+                for ends, view in ((self.pattern.rows, each), (self.pattern.columns, each.mT)):
+                    view[np.nonzero(~active[ends[: len(each)]])] = 0.0
             blocks[0][: space.count, np.arange(width), np.arange(width)] += ~active
         for mean, _, coupling in operator.gauges:
             blocks[0][mean // width, mean % width, mean % width] += coupling
         return Pencil(self.pattern, blocks, self._columns(sample, time, state), self._rows(sample, state), self.sizes)
 
-    def _inside(self, sample: Sample) -> Factors:
+    def _inside(self, sample: Sample) -> ByRate:
         volume, inside = self.weak.volume, self.space.inside
         jets = self.operator.jets(sample, inside, volume.derivatives)
         values = sample.evaluate(volume.derivatives, self.operator.site, jets, inside.size)[:, 0]
-        found: Factors = defaultdict(dict)
+        found: ByRate = defaultdict(dict)
         for (row, c, _), factor in zip(volume.partials, np.where(np.isfinite(values), values, 0.0), strict=True):
             equation, test = self.weak.volume_tests[row]
-            found[c.rate, equation, c.field][test, c.orders] = factor * inside.weights
+            found[c.rate][Entry(equation, test, c.field, c.orders)] = factor * inside.weights
         return found
 
-    def _on_faces(self, sample: Sample, time: np.ndarray) -> tuple[Factors, Factors]:
+    def _on_faces(self, sample: Sample, time: np.ndarray) -> tuple[ByRate, ByRate]:
         """The factors on an element's own components, and on its neighbour's."""
         operator, size = self.operator, self.space.traces.size
-        sides: tuple[Factors, Factors] = (defaultdict(dict), defaultdict(dict))
+        sides: tuple[ByRate, ByRate] = (defaultdict(dict), defaultdict(dict))
         if not self.weak.face_terms:
             return sides
         jets = dict(zip(operator.on_faces, sample.at(self.space.traces, operator.on_faces), strict=True))
@@ -98,56 +99,9 @@ class Jacobian:
                     by_defect[index].setdefault((component, other), np.zeros(size))[conditions.rows] += rows[index]
         for term, defect, coefficient in zip(self.weak.face_terms, operator.term_defects, coefficients, strict=True):
             for (c, other), factor in by_defect[defect].items():
-                entry = sides[other][c.rate, term.equation, c.field]
-                entry[term.test, c.orders] = entry.get((term.test, c.orders), 0.0) + coefficient * factor
+                factors, entry = sides[other][c.rate], Entry(term.equation, term.test, c.field, c.orders)
+                factors[entry] = factors.get(entry, 0.0) + coefficient * factor
         return sides
-
-    def _values(self, table: BasisTable, bucket: Bucket, orders: Orders, held: dict[Orders, np.ndarray]) -> np.ndarray:
-        if orders not in held:
-            key = (id(table), bucket.rows.start, orders)
-            held[orders] = self._tables[key] if key in self._tables else self.space.basis_values(table, bucket, orders)
-            if (
-                not self.weak.constant
-                and (self.space.inside.size + self.space.traces.size) * self.space.modes < _KEPT_ENTRIES / 6
-            ):
-                self._tables[key] = held[orders]
-        return held[orders]
-
-    def _add(
-        self,
-        data: list[np.ndarray],
-        table: BasisTable,
-        factors: Factors,
-        slots: np.ndarray,
-        across: np.ndarray | None = None,
-        held: dict[int, dict[Orders, np.ndarray]] | None = None,
-    ) -> None:
-        """Adds each group's products of test and trial functions to its block. `across` gives the trial's group."""
-        for bucket in table.buckets if factors else ():
-            values = {} if held is None else held.setdefault(bucket.rows.start, {})
-            targets, points = slots[bucket.groups], bucket.values.shape[1]
-            unique, back = np.unique(targets, return_inverse=True)
-            adding = None if len(unique) == len(targets) else summing(back, len(unique))
-            partners = slice(None) if across is None else across[bucket.groups] - bucket.groups.start
-            for (rate, equation, field), entries in factors.items():
-                trials: dict[Orders, np.ndarray] = {}
-                for (test, trial), factor in entries.items():
-                    if (part := factor[bucket.rows]).any():
-                        product = part.reshape(-1, points, 1) * self._values(table, bucket, trial, values)[partners]
-                        trials[test] = np.add(trials[test], product, out=product) if test in trials else product
-                if not trials:
-                    continue
-                tests = [
-                    np.broadcast_to(self._values(table, bucket, test, values), trial.shape)
-                    for test, trial in trials.items()
-                ]
-                if len(tests) == 1:
-                    blocks = tests[0].mT @ next(iter(trials.values()))
-                else:
-                    blocks = np.concatenate(tests, axis=1).mT @ np.concatenate(list(trials.values()), axis=1)
-                if adding is not None:
-                    blocks = (adding @ blocks.reshape(len(blocks), -1)).reshape(-1, *blocks.shape[1:])
-                data[rate][targets if adding is None else unique, equation, :, field] += blocks
 
     def _columns(self, sample: Sample, time: np.ndarray, state: np.ndarray) -> np.ndarray:
         """The (orders + 1, scalars, size) columns of the scalars."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.budget import Budget
+from symbolic_pinn.solver.spectral.galerkin.jacobian import Jacobian
 from symbolic_pinn.solver.spectral.galerkin.system import GalerkinSystem
 from symbolic_pinn.solver.spectral.linalg.anderson import Anderson
 
@@ -20,12 +21,14 @@ _CONTRACTS = 0.6  # the ratio of corrections up to which a factorisation is reus
 _DAMPINGS = (1.0, 0.5, 0.25, 0.1, 0.03)
 _STAGNANT = 30.0  # a correction that has stopped falling is rounding error if it is within this many tolerances
 
+Solve = Callable[[np.ndarray], np.ndarray]
+
 
 class Root(NamedTuple):
     """The last iterate, and the solver of the last Jacobian."""
 
     y: np.ndarray
-    solve: Callable[[np.ndarray], np.ndarray]
+    solve: Solve
     settled: bool
 
 
@@ -35,7 +38,7 @@ def newton(
     setting: ParameterValues,
     tolerance: np.ndarray,
     budget: Budget,
-    solve: Callable[[np.ndarray], np.ndarray] | None = None,
+    solve: Solve | None = None,
 ) -> Root:
     """Iterates until the correction is within each field's `tolerance`. `solve` is a solver to begin with."""
     weights = np.sqrt(system.unknowns.share) / tolerance[system.unknowns.field]
@@ -50,7 +53,7 @@ def newton(
     for count in range(_MOST_JACOBIANS):
         if count or solve is None:
             solve = None  # frees the old factors first
-            solve = system.jacobian(NO_TIME, y[None, None], setting).preconditioner()
+            solve = _preconditioner(system, y[None, None], setting)
             budget.spent += system.factor_sizes[0] / 2
         step, size = correct(y)
         if size <= 1:
@@ -75,3 +78,11 @@ def newton(
             break
     assert solve
     return Root(y, solve, False)
+
+
+def _preconditioner(system: GalerkinSystem, state: np.ndarray, setting: ParameterValues) -> Solve:
+    """Where the factors can be in single precision, so can the sums that make the matrix."""
+    jacobian = system.jacobian
+    single = isinstance(jacobian, Jacobian) and jacobian.pattern.suits_single(system.weak.fields * system.space.modes)
+    solve = single and jacobian(NO_TIME, state, setting, np.float32).in_single_precision(0.0)
+    return solve or jacobian(NO_TIME, state, setting).preconditioner()

@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 
 from symbolic_pinn.solver.spectral.galerkin.geometry import Geometry
 from symbolic_pinn.solver.spectral.galerkin.integrand import Orders
-from symbolic_pinn.solver.spectral.galerkin.tables import BasisTable, Bucket
+from symbolic_pinn.solver.spectral.galerkin.tables import BasisTable
 from symbolic_pinn.solver.spectral.space.basis import Basis, derivative_matrix, gauss
 from symbolic_pinn.solver.spectral.space.collocation import CollocationPoints
 from symbolic_pinn.solver.spectral.space.fields import Elements
@@ -160,17 +160,21 @@ class Space:
         blocks[self.cut] = cut
         return blocks
 
-    def basis_values(self, table: BasisTable, bucket: Bucket, orders: Orders) -> np.ndarray:
-        """(groups or 1, points, modes): a derivative of the basis functions at a bucket's points."""
+    def basis_values(self, values: np.ndarray, owners: np.ndarray, orders: Orders) -> np.ndarray:
+        """A derivative of the basis functions, from their (groups or 1, points, modes) values in those elements."""
         if not any(orders):
-            return bucket.values
-        (reference, factors, cut), owners = self.derivative(orders), table.owners[bucket.groups]
-        values = (bucket.values.reshape(-1, self.modes) @ reference).reshape(bucket.values.shape) * factors[
-            owners, None
-        ]
-        if len(some := np.flatnonzero(self.elements.cut[owners])):
-            values[some] = bucket.values[some] @ cut[self._position[owners[some]]]
-        return values
+            return values
+        (reference, factors, cut), is_cut = self.derivative(orders), self.elements.cut[owners]
+        reference, factors, cut = (
+            each.astype(values.dtype, copy=False)
+            for each in (reference, factors[owners], cut[self._position[owners[is_cut]]])
+        )
+        if is_cut.all():
+            return values @ cut
+        found = (values.reshape(-1, self.modes) @ reference).reshape(values.shape) * factors[:, None]
+        if is_cut.any():
+            found[is_cut] = values[is_cut] @ cut
+        return found
 
     @cached_property
     def penalty(self) -> np.ndarray:

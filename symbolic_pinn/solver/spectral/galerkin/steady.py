@@ -81,6 +81,9 @@ class Steady:
         last = self._last if self._last and not far_apart(self._last.setting, setting, self.moving) else None
         system = last.system if last else GalerkinSystem.first(self.discretiser, None, setting)
         y, failures, score = last.y if last else self.guess(system, setting), 0, 0.0 if last else math.inf
+        if last and last.setting is setting and (found := self.indicators(system, y, setting, target)).total > 1:
+            finer = system.on(self.discretiser.finer(system.operator, found) or system.operator)
+            system, y = finer, finer.transfer_from(system)(y)
         for _ in range(_MOST_MESHES):
             accuracy = min(max(target, score / 100), max(target, _ROUGH))
             root = self.root(system, y, setting, _NEWTON * accuracy * self.scales(system, y))

@@ -16,6 +16,7 @@ from symbolic_pinn.solver.spectral.galerkin.discretiser import Discretiser
 from symbolic_pinn.solver.spectral.galerkin.jacobian import Jacobian
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.seeds import Tails, seeds_of
+from symbolic_pinn.solver.spectral.galerkin.subspace import Subspace
 from symbolic_pinn.solver.spectral.galerkin.tangent import tangent_of
 from symbolic_pinn.solver.spectral.space.solution import Partition
 from symbolic_pinn.solver.spectral.time.initial import InitialValues
@@ -27,6 +28,7 @@ from symbolic_pinn.solver.spectral.undefined import Undefined
 
 _CALLS = 3e-4 * SECOND  # the work of the NumPy calls in one iteration
 _E_FOLDS = 2.5  # by which a faint tail may grow in a step
+_SUBSPACE = 1e-3, 1e-2  # of the tolerance: a step's relative error in a subspace, if errors add up and if they fade
 _POWER = {1: 0.85}  # see Indicators; on a line, errors that spread are cheap to allow for
 
 Transfer = Callable[[np.ndarray], np.ndarray]
@@ -136,6 +138,8 @@ class GalerkinSystem(SemiDiscrete):
         pencil = pencil.truncated(self.weak.order)
         if self.weak.dimension == 1:
             return Diagonalised(pencil.factorise, tableau, length, self.constant, 2 + 6 * cost)
+        if self.constant and min(self.weak.rates) == self.weak.order and not self.weak.lumped:
+            return Subspace(pencil, self.unknowns, tableau, length, _SUBSPACE[self.forgets] * self.discretiser.tol)
         return RealShift(
             pencil, tableau, length, self.constant, 4 + 2 * cost, exact_fits=self.factor_sizes[1] * tableau.stages < 1e8
         )
@@ -158,7 +162,8 @@ class GalerkinSystem(SemiDiscrete):
     def indicators(
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, power: float
     ) -> Indicators:
-        return Indicators(self.operator, times, jets, self.operator.inputs(times, setting), allowed, power)
+        inputs = self.operator.inputs(times, setting)
+        return Indicators(self.operator, times, jets, inputs, self.discretiser.slack * allowed, power)
 
     def refined(
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, adapt: bool

@@ -47,8 +47,8 @@ class DensePencil(Pencil):
     def times(self, order: int, vectors: np.ndarray) -> np.ndarray:
         return super().times(order, vectors) + (0 if order else _applied(self.coupling, vectors))
 
-    def preconditioner(self) -> Callable[[np.ndarray], np.ndarray]:
-        return self.factorise(0.0)
+    def preconditioner(self, shift: float = 0.0) -> Callable[[np.ndarray], np.ndarray]:
+        return self.factorise(shift)
 
     def factorise(self, shift: complex) -> Callable[[np.ndarray], np.ndarray]:
         if "_matrices" not in vars(self):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -9,20 +11,20 @@ from symbolic_pinn.solver.spectral.linalg.ordering import Ordering
 
 
 class FrontalLU:
-    """Pivots are chosen within each front."""
+    """`blocks(indices)` gives those of the matrix. Pivots are chosen within each front."""
 
-    def __init__(self, plan: Ordering, blocks: np.ndarray) -> None:
+    def __init__(self, plan: Ordering, blocks: Callable[[np.ndarray], np.ndarray], dtype: type) -> None:
         self._plan, width = plan, plan.width
-        factorise, self._solve = lapack.get_lapack_funcs(("getrf", "getrs"), dtype=blocks.dtype)
-        multiply = blas.get_blas_funcs("gemm", dtype=blocks.dtype)
+        factorise, self._solve = lapack.get_lapack_funcs(("getrf", "getrs"), dtype=dtype)
+        multiply = blas.get_blas_funcs("gemm", dtype=dtype)
         self._factors = []
         updates: dict[int, np.ndarray] = {}
         for index, front in enumerate(plan.fronts):
             sizes = (front.own.stop - front.own.start, len(front.rest))
             # LAPACK reads each part as its transpose, so it is the transposed matrix that is factorised.
-            parts = [[np.zeros((m, width, n, width), blocks.dtype) for n in sizes] for m in sizes]
+            parts = [[np.zeros((m, width, n, width), dtype) for n in sizes] for m in sizes]
             for i, j, chosen, rows, columns in front.entries:
-                parts[i][j][rows, :, columns] = blocks[chosen]
+                parts[i][j][rows, :, columns] = blocks(chosen)
             for child, runs in front.children:
                 update = updates.pop(child)
                 for rows, i, at_rows in runs:

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from symbolic_pinn.solver.spectral.linalg.banded import BandedLU, BandLayout
 from symbolic_pinn.solver.spectral.linalg.dense import DenseLU
 from symbolic_pinn.solver.spectral.linalg.frontal import FrontalLU
 from symbolic_pinn.solver.spectral.linalg.ordering import Ordering
 
-_LARGE = 1e9  # operations of a factorisation, above which single precision pays for its test
+_LARGE = 4e8  # operations of a factorisation, above which single precision pays for its test
 _INEXACT = 0.25  # the relative error of a solver with which an iteration still converges fast
 _BANDED = 2  # blocks beside the diagonal, up to which a band is the better form
 
@@ -28,6 +29,7 @@ class BlockPattern:
         keys, slots = np.unique(keys, return_inverse=True)
         self.count, self.blocks, self.slots = count, len(keys), slots[count:]
         self.rows, self.columns = (np.append(np.arange(count), each) for each in np.divmod(keys[count:] - count, count))
+        self.ill_conditioned = False  # once single precision has proved too little
         self._orderings: dict[int, Ordering] = {}
 
     @cached_property
@@ -39,10 +41,18 @@ class BlockPattern:
                 return BandLayout(position, self.rows, self.columns)
         return None
 
+    @cached_property
+    def by_row(self) -> sparse.csr_array:
+        """The matrix that adds up the blocks of each row."""
+        return sparse.csr_array((np.ones(self.blocks), (self.rows, np.arange(self.blocks))))
+
     def ordering(self, width: int) -> Ordering:
         if width not in self._orderings:
             self._orderings[width] = Ordering(self.rows, self.columns, width)
         return self._orderings[width]
+
+    def suits_single(self, width: int) -> bool:
+        return not (self.band or self.ill_conditioned) and self.work(width)[0] > _LARGE
 
     def work(self, width: int) -> tuple[float, float]:
         """The operations of a real factorisation, and the entries of its factors."""
@@ -70,13 +80,9 @@ class Pencil:
         """J_order times each of (..., size) vectors."""
         pattern, blocks, flat = self.pattern, self.blocks[order], vectors.reshape(-1, vectors.shape[-1])
         own = flat[:, : self.inner].reshape(len(flat), pattern.count, -1).swapaxes(0, 1)
-        products = own @ blocks[: pattern.count].mT
+        products = own[pattern.columns[: len(blocks)]] @ blocks.mT
         if len(blocks) > pattern.count:
-            np.add.at(
-                products,
-                pattern.rows[pattern.count :],
-                own[pattern.columns[pattern.count :]] @ blocks[pattern.count :].mT,
-            )
+            products = (pattern.by_row @ products.reshape(len(blocks), -1)).reshape(own.shape)
         result = np.concatenate(
             [products.swapaxes(0, 1).reshape(len(flat), -1), flat[:, : self.inner] @ self.rows[order].T], axis=1
         )
@@ -112,32 +118,54 @@ class Pencil:
         """The solver for right-hand sides along the last axis."""
         return self._solver(shift, single=False)
 
-    def preconditioner(self) -> Callable[[np.ndarray], np.ndarray]:
-        """A solver with J_0 that is good enough to iterate with: a large one has factors in single precision."""
-        if not self.pattern.band and self.pattern.work(self.width)[0] > _LARGE:
-            solve = self._solver(0.0, single=True)
-            smooth = solve(self.times(0, self.sizes * np.random.default_rng(0).normal(size=len(self.sizes))) + 1.0)
-            with np.errstate(all="ignore"):
-                missed = np.linalg.norm((solve(self.times(0, smooth)) - smooth) / self.sizes)
-                if missed < _INEXACT * np.linalg.norm(smooth / self.sizes):
-                    return solve
-            del solve  # frees the factors first
-        return self.factorise(0.0)
+    def preconditioner(self, shift: float = 0.0) -> Callable[[np.ndarray], np.ndarray]:
+        """A solver that is good enough to iterate with: a large one has factors in single precision."""
+        return self.in_single_precision(shift) or self.factorise(shift)
+
+    def in_single_precision(self, shift: float) -> Callable[[np.ndarray], np.ndarray] | None:
+        """Such a solver, if it pays and an iteration with it would converge fast."""
+        if not self.pattern.suits_single(self.width):
+            return None
+
+        def times(vector: np.ndarray) -> np.ndarray:
+            return np.sum([shift**k * self.times(k, vector) for k in range(1 + self.order * bool(shift))], axis=0)
+
+        solve = self._solver(shift, single=True)
+        load = np.zeros_like(self.sizes)
+        load[: self.inner] = (np.abs(self.blocks[0][: self.pattern.count]) @ self.sizes[: self.width]).ravel()
+        smooth = solve(load * np.random.default_rng(0).random(len(load)))
+        missed = np.linalg.norm((solve(times(smooth)) - smooth) / self.sizes)
+        self.pattern.ill_conditioned = not missed < _INEXACT * np.linalg.norm(smooth / self.sizes)
+        return None if self.pattern.ill_conditioned else solve
+
+    def _blocks(self, shift: complex, chosen: np.ndarray) -> np.ndarray:
+        """Some blocks of the matrix, by increasing indices."""
+        blocks = self.blocks[0][chosen].astype(type(shift), copy=False)
+        for order, each in enumerate(self.blocks[1:] if shift else (), 1):
+            present = chosen[: chosen.searchsorted(len(each))]
+            blocks[: len(present)] += shift**order * each[present]
+        return blocks
 
     def _solver(self, shift: complex, single: bool) -> Callable[[np.ndarray], np.ndarray]:
-        pattern = self.pattern
-        blocks = self.blocks[0] if single else self.blocks[0].astype(type(shift))
-        for order, each in enumerate(self.blocks[1:] if shift else (), 1):
-            blocks[: len(each)] += shift**order * each
-        weights = 1 / (np.abs(blocks[: pattern.count]) @ self.sizes[: self.width] + 1e-300)
-        scaled = np.empty(blocks.shape, np.float32) if single else blocks
-        blocks = np.multiply(blocks, weights[pattern.rows, :, None], out=scaled)
-        inner = BandedLU(pattern.band, blocks) if pattern.band else FrontalLU(pattern.ordering(self.width), blocks)
+        pattern, dtype = self.pattern, np.float32 if single else type(shift)
+
+        def scaled(chosen: np.ndarray) -> np.ndarray:
+            blocks = self._blocks(shift, chosen)
+            blocks *= weights[pattern.rows[chosen], :, None]
+            return blocks
+
+        weights = 1 / (np.abs(self._blocks(shift, np.arange(pattern.count))) @ self.sizes[: self.width] + 1e-300)
+        inner = (
+            BandedLU(pattern.band, scaled(np.arange(pattern.blocks)))
+            if pattern.band
+            else FrontalLU(pattern.ordering(self.width), scaled, dtype)
+        )
 
         def solve(sides: np.ndarray) -> np.ndarray:
             weighted = sides.reshape(-1, *weights.shape) * weights
             if single:
-                return inner(weighted.astype(np.float32)).reshape(sides.shape).astype(float)
+                size = np.abs(weighted).max() or 1.0  # within the range of single precision
+                return size * inner((weighted / size).astype(np.float32)).reshape(sides.shape).astype(float)
             return inner(weighted).reshape(sides.shape)
 
         return self._bordered(solve, shift) if len(self.columns[0]) else solve

@@ -167,7 +167,10 @@ class ContactSystem(GalerkinSystem):
                 some = np.flatnonzero(part.any(axis=(0, 2)))
                 tests, trials = (
                     v if len(v) == 1 else v[some]
-                    for v in (bucket.values, space.basis_values(inside, bucket, component.orders))
+                    for v in (
+                        bucket.values,
+                        space.basis_values(bucket.values, inside.owners[bucket.groups], component.orders),
+                    )
                 )
                 added = (tests.mT * part[:, some, None]) @ trials
                 own[owners[some], stages[:, None], row, :, stages[:, None], component.field] += added

@@ -97,15 +97,21 @@ class Collocator:
                 planes[axis] += positions
         return [np.unique(positions) for positions in planes]
 
-    def elements(self, mesh: Mesh) -> Elements:
+    def elements(self, mesh: Mesh, coarser: Elements | None = None) -> Elements:
+        """The parts of a whole element of a `coarser` mesh are whole too."""
         if not self.materials:
             zeros, centres = np.zeros(len(mesh), dtype=int), (mesh.lows + mesh.highs) / 2
             return Elements(mesh, np.arange(len(mesh)), zeros, mesh.lows, mesh.highs, centres, zeros.astype(bool))
+        filling, centres = np.full(len(mesh), -1), (mesh.lows + mesh.highs) / 2
+        if coarser:
+            whole = np.full(len(coarser.mesh), -1)
+            whole[coarser.cell[~coarser.cut]] = coarser.region[~coarser.cut]
+            filling = whole[coarser.mesh.locate(centres)]
         found = (
             (cell, region, *frame)
-            for cell, (low, high) in enumerate(zip(mesh.lows, mesh.highs, strict=True))
-            for region in range(len(self.materials))
-            if (frame := self._frame(region, low, high))
+            for cell, (low, high, known) in enumerate(zip(mesh.lows, mesh.highs, filling.tolist(), strict=True))
+            for region in (range(len(self.materials)) if known < 0 else [known])
+            if (frame := self._frame(region, low, high) if known < 0 else (low, high, centres[cell], False))
         )
         return Elements(mesh, *map(np.array, zip(*found, strict=True)))
 
@@ -219,14 +225,21 @@ class Collocator:
         self, elements: Elements, basis: Basis, pins: Sequence[tuple[int, float]] = ()
     ) -> tuple[CollocationPoints, np.ndarray]:
         """Points on the edge of each element's material, and points just beyond them."""
-        owners, low, high = self._pinned(elements, pins)
-        order = self._surface_order(basis)
-        parts = [self.flat(elements, basis, ()).take(np.zeros(0, dtype=int))]
+        return self._patches(elements, self._surface_rules(elements, basis, *self._pinned(elements, pins)))
+
+    def _surface_rules(
+        self, elements: Elements, basis: Basis, owners: np.ndarray, low: np.ndarray, high: np.ndarray
+    ) -> list[CollocationPoints]:
+        order, none = self._surface_order(basis), np.zeros(0, dtype=int)
+        parts = [self._boxes(elements, basis, none, low[:0], high[:0], (), none.astype(bool))]
         for element, bottom, top in zip(owners, low, high, strict=True):
             found = self._ask("boundary_rule", elements.region[element], bottom, top, order)
             if len(found.points):
                 found = found if self.exact else _thinned(found, 6 * self._order(basis) ** (len(self.space) - 1))
                 parts.append(self._in_time(found, basis, bottom, top, element, element))
+        return parts
+
+    def _patches(self, elements: Elements, parts: list[CollocationPoints]) -> tuple[CollocationPoints, np.ndarray]:
         edge = joined_points(parts)
         # Sides that face different ways are different patches.
         way = np.abs(edge.normals).argmax(axis=1)
@@ -247,7 +260,11 @@ class Collocator:
 
     def interfaces(self, elements: Elements, basis: Basis) -> tuple[CollocationPoints, CollocationPoints]:
         """The two sides of the points at which materials meet."""
-        edge, beyond = self._edges(elements, basis)
+        return self._two_sided(elements, *self._edges(elements, basis))
+
+    def _two_sided(
+        self, elements: Elements, edge: CollocationPoints, beyond: np.ndarray
+    ) -> tuple[CollocationPoints, CollocationPoints]:
         inner = places.contains(self.model, beyond, 0.0)
         edge, beyond = edge.take(inner), beyond[inner]
         other = elements.find(beyond, places.region_of(self.model, beyond))

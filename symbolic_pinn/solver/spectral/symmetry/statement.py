@@ -26,7 +26,7 @@ def may_fold(form: Form) -> bool:
         not isinstance(form, ChannelForm)
         and not (form.loads or form.events or form.spectrum or form.gauged or nonlocal_terms(form, stated))
         and all(set(form.space) <= set(field.axes) for field in form.fields)
-        and (form.time is not None or not _may_resonate(form))
+        and (form.time is not None or not (_may_resonate(form) or _may_turn(form)))
     )
 
 
@@ -41,3 +41,9 @@ def _may_resonate(form: Form) -> bool:
             if not any(jet.orders) and not (slope * next(second, sympy.S.Zero)).is_negative:
                 return True
     return False
+
+
+def _may_turn(form: Form) -> bool:
+    """Whether a body is held nowhere but at points, so that it may be free to turn about them."""
+    held = (block for block in form.of_kind("boundary") if len(block.place.pinned) < len(form.space))
+    return len(form.fields) > 1 and all(any(jet.orders) for block in held for jet in jets_in(*block.residuals))

@@ -107,7 +107,7 @@ class RealShift:
 
     def _factorise(self, length: float) -> None:
         self._suited = length * _AHEAD
-        self._factors = self._pencil.factorise(self._radius / self._suited)
+        self._factors = self._pencil.preconditioner(self._radius / self._suited)
 
     def _set(self, length: float) -> None:
         shift, self._length, self._uses = self._radius / self._suited, length, 0

@@ -1,0 +1,114 @@
+"""Blocks of a matrix, from the coefficients of products of test and trial functions at the points of a table."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from symbolic_pinn.solver.spectral.galerkin.integrand import Orders
+from symbolic_pinn.solver.spectral.galerkin.space import Space
+from symbolic_pinn.solver.spectral.galerkin.tables import BasisTable, Bucket
+
+_CHUNK = 2**17  # entries of the products that are formed at a time, which stay in the cache
+
+
+class Entry(NamedTuple):
+    """The derivative `test` of an equation's test function, times the derivative `trial` of a field."""
+
+    equation: int
+    test: Orders
+    field: int
+    trial: Orders
+
+
+Factors = dict[Entry, np.ndarray]
+
+
+def assemble(
+    blocks: np.ndarray,
+    space: Space,
+    table: BasisTable,
+    factors: Factors,
+    slots: np.ndarray,
+    across: np.ndarray | None,
+    precision: type,
+) -> None:
+    """Adds each group's sum to its slot of (blocks, width, width). `across` is the group of its trial functions."""
+    width = blocks.shape[1]
+    for bucket in table.buckets:
+        fields, points = width // space.modes, bucket.values.shape[1]
+        here = {entry: part for entry, factor in factors.items() if (part := factor[bucket.rows]).any()}
+        # Summing first over the side with more derivatives leaves fewer products of matrices.
+        plain = {entry: part for entry, part in here.items() if sum(entry.test) <= sum(entry.trial)}
+        swapped = {Entry(*entry[2:], *entry[:2]): part for entry, part in here.items() if entry not in plain}
+        halves = [(_Products(each, fields, points), each is swapped) for each in (plain, swapped) if each]
+        busy = np.flatnonzero(np.any([products.busy for products, _ in halves], axis=0))
+        step = 1 + _CHUNK // (width * (width + points * fields))
+        for groups in (busy[start : start + step] for start in range(0, len(busy), step)):
+            tests = trials = _Tables(space, table, bucket, groups, precision)
+            if across is not None:
+                trials = _Tables(space, table, bucket, across[bucket.groups][groups] - bucket.groups.start, precision)
+            size = max(products.size(groups) for products, _ in halves)  # single precision has a narrow range
+            total, *others = (
+                products(groups, trials, tests, size).mT if transposed else products(groups, tests, trials, size)
+                for products, transposed in halves
+            )
+            for other in others:
+                total += other
+            _add(blocks, slots[bucket.groups][groups], np.multiply(total, size, dtype=float, order="C"))
+
+
+def _add(blocks: np.ndarray, slots: np.ndarray, parts: np.ndarray) -> None:
+    if parts[0].size * len(parts) < _CHUNK / 8:
+        np.add.at(blocks, slots, parts)
+        return
+    for slot, part in zip(slots.tolist(), parts, strict=True):
+        blocks[slot] += part
+
+
+class _Tables:
+    """The basis and its derivatives at the points of some groups of a bucket."""
+
+    def __init__(self, space: Space, table: BasisTable, bucket: Bucket, groups: np.ndarray, precision: type) -> None:
+        self._space, self._owners = space, table.owners[bucket.groups][groups]
+        self._values = (bucket.values if len(bucket.values) == 1 else bucket.values[groups]).astype(
+            precision, copy=False
+        )
+        self._found: dict[Orders, np.ndarray] = {}
+
+    def __call__(self, derivatives: list[Orders]) -> np.ndarray:
+        """(groups or 1, points, derivatives, modes)."""
+        for orders in set(derivatives) - self._found.keys():
+            self._found[orders] = self._space.basis_values(self._values, self._owners, orders)
+        found = [self._found[orders] for orders in derivatives]
+        return found[0][:, :, None] if len(found) == 1 else np.stack(np.broadcast_arrays(*found), axis=2)
+
+
+class _Products:
+    """Factors as one array, over a bucket's groups. Those that are not `busy` have none."""
+
+    def __init__(self, factors: Factors, fields: int, points: int) -> None:
+        self._tests, self._trials = sorted({e.test for e in factors}), sorted({e.trial for e in factors})
+        groups = len(next(iter(factors.values()))) // points
+        self._factors = np.zeros((groups, fields, points, len(self._tests), fields, len(self._trials)))
+        self._sizes = np.zeros((groups, len(self._tests)))
+        for (equation, test, field, trial), factor in factors.items():
+            index, factor = self._tests.index(test), factor.reshape(groups, points)
+            self._factors[:, equation, :, index, field, self._trials.index(trial)] = factor
+            self._sizes[:, index] += np.abs(factor).max(axis=1)
+        self.busy = self._sizes.any(axis=1)
+
+    def size(self, groups: np.ndarray) -> float:
+        return float(self._sizes[groups].max())
+
+    def __call__(self, groups: np.ndarray, tests: _Tables, trials: _Tables, unit: float) -> np.ndarray:
+        """(groups, width, width), as multiples of `unit`."""
+        used = np.flatnonzero(self._sizes[groups].any(axis=0)).tolist() or [0]
+        left, right = tests([self._tests[index] for index in used]), trials(self._trials)[:, None]
+        (_, fields, points), count, modes = self._factors.shape[:3], len(groups), left.shape[3]
+        factors = (self._factors[groups][:, :, :, used] / unit).astype(left.dtype, order="C")
+        factors = factors.reshape(count, fields, points, -1, len(self._trials))
+        mixed = factors * right if len(self._trials) == 1 else factors @ right
+        found = left.reshape(len(left), 1, -1, modes).mT @ mixed.reshape(count, fields, -1, fields * modes)
+        return found.reshape(count, fields * modes, -1)

@@ -1,0 +1,88 @@
+"""The stage equations of a linear system with constant coefficients, solved in a subspace that grows.
+
+The pencil's responses to residuals span a rational Krylov space (Ruhe, 1984), in which a few dozen vectors hold a
+whole run. So a step costs a few back-substitutions, and one factorisation serves steps of very different lengths.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from symbolic_pinn.solver.spectral.linalg.pencil import Pencil
+from symbolic_pinn.solver.spectral.time.radau import Tableau
+from symbolic_pinn.solver.spectral.time.system import Unknowns
+
+_AHEAD = 4.0  # a shift suits a step this much longer than the present one, since steps mostly grow
+_REACH = 12.0  # and serves steps within this ratio of that
+_KEPT, _ADDED = 160, 100  # vectors: the most that a step may begin with, and that it may add
+_NOTABLE = 0.03  # of the error's largest direction: smaller ones wait for a later iteration
+_FAINT = 1e-3  # of the field that changes most: no other is solved more finely than for a change of this size
+
+
+class Subspace:
+    """A change of the state is found to the relative `accuracy`."""
+
+    exact, disposable, cost = True, False, 0.0
+
+    def __init__(self, pencil: Pencil, unknowns: Unknowns, tableau: Tableau, length: float, accuracy: float) -> None:
+        self._pencil, self._tableau, self._accuracy = pencil, tableau, accuracy
+        self._weights = np.sqrt(unknowns.share) / pencil.sizes
+        self._fields = np.equal.outer(unknowns.field, np.unique(unknowns.field)).astype(float)
+        masses = np.einsum("eii->ei", pencil.blocks[-1][: pencil.pattern.count]).ravel() @ self._fields
+        self._to_test = 1 / (masses @ self._fields.T) / pencil.sizes**2  # which keeps a symmetric pencil symmetric
+        self._basis, self._images = np.zeros((0, len(pencil.sizes))), np.zeros((pencil.order + 1, 0, len(pencil.sizes)))
+        self._matrices, self._count, self._suited = np.zeros((pencil.order + 1, 0, 0)), 0, np.inf
+        self.for_length(length)
+
+    def for_length(self, length: float) -> Subspace:
+        self._length = length
+        if not 1 / _REACH < length / self._suited < _REACH:
+            self._suited, self._solve = length * _AHEAD, np.negative  # frees the old factors first
+            self._solve = self._pencil.preconditioner(float(np.abs(self._tableau.eigenvalues).mean()) / self._suited)
+        return self
+
+    def __call__(self, residual: np.ndarray) -> np.ndarray:
+        if residual.ndim > 2:
+            return np.array([*map(self, residual)])
+        if self._count > _KEPT:
+            self._count, self._matrices = 0, self._matrices[:, :0, :0]
+        tableau, most = self._tableau, self._count + _ADDED
+        powers, orders = tableau.powers(self._length, self._pencil.order), np.arange(self._pencil.order + 1)
+        shifts = (tableau.eigenvalues[:, None] / self._length) ** orders
+        magnified = max(self._length / self._suited, 1.0) ** self._pencil.order
+        while self._count < most:
+            basis, images = self._basis[: self._count], self._images[:, : self._count]
+            sides = tableau.to_eigen @ (residual * self._to_test @ basis.T)
+            parts = np.linalg.solve(np.tensordot(shifts, self._matrices, 1), sides[..., None])[..., 0]
+            reduced = (tableau.from_eigen @ parts).real
+            change, errors = reduced @ basis, self._solve(residual - (powers @ reduced @ images).sum(axis=0))
+            sizes, missed = (
+                np.sqrt(((each * self._weights) ** 2).sum(axis=0) @ self._fields) for each in (change, errors)
+            )
+            if not (magnified * missed > self._accuracy * np.maximum(sizes, _FAINT * sizes.max())).any():
+                return change + errors
+            self._extend(errors)
+        return np.full_like(residual, np.nan)  # so that a shorter step is tried
+
+    def _extend(self, errors: np.ndarray) -> None:
+        """Adds the errors' main directions, orthonormal in the fields' norm."""
+        old, squares = self._count, self._weights**2
+        for _ in range(2):
+            errors = errors - (errors * squares @ self._basis[:old].T) @ self._basis[:old]
+        values, vectors = np.linalg.eigh(errors * squares @ errors.T)
+        notable = values >= _NOTABLE**2 * values[-1]
+        added = (vectors[:, notable] / np.sqrt(values[notable])).T @ errors
+        self._count = new = old + max(len(added), 1)
+        if new > len(self._basis):
+            self._basis, self._images = (
+                np.concatenate([each[..., :old, :], np.zeros((*each.shape[:-2], 2 * new - old, len(squares)))], axis=-2)
+                for each in (self._basis, self._images)
+            )
+        self._basis[old:new], self._images[:, old:new] = (
+            added,
+            [self._pencil.times(k, added) for k in range(len(self._images))],
+        )
+        matrices = np.pad(self._matrices, [(0, 0), (0, new - old), (0, new - old)])
+        matrices[:, old:] = added * self._to_test @ self._images[:, :new].mT
+        matrices[:, :old, old:] = self._basis[:old] @ (self._images[:, old:new] * self._to_test).mT
+        self._matrices = matrices
