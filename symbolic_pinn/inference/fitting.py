@@ -184,12 +184,7 @@ def _against_rivals(home: Descent, met: Sequence[LocalOptimum]) -> tuple[Descent
     descent, note = descents[best], ""
     valley = Posterior.at(readings, descent.point, descent.weights).null.size  # which has its own note
     if listed and listed[0].cost < best.cost + _TIE and not valley:
-        shown = list(optima[0].values.items())[: readings.layout.shown]
-        values = ", ".join(f"{name} = {value:.4g}" for name, value in shown[:8]) + ", …" * (len(shown) > 8)
-        note = (
-            f"a second, separate fit is about as good: {values}; the standard errors do not cover it, "
-            "so choose between the two with a guess or bounds"
-        )
+        note = optima[0].as_rival(readings.layout.shown)
     return descent, optima, note
 
 

@@ -16,6 +16,7 @@ from symbolic_pinn.inference.covariance import Posterior
 from symbolic_pinn.inference.formatting import format_estimate
 from symbolic_pinn.ir.unknowns import ParameterVector
 
+_SHOWN = 8  # values in one note
 _SLIVER = 1e-3  # of a standard error, of an unknown's effect and of its size: nearer than this is on the bound
 
 
@@ -61,6 +62,15 @@ class Optimum:
 
     log_likelihood: float
     values: dict[str, float]
+
+    def as_rival(self, count: int) -> str:
+        """The note on a fit that is about as good as the best. It shows some of the first `count` values."""
+        shown = [f"{name} = {value:.4g}" for name, value in self.values.items()][:count]
+        values = ", ".join(shown[:_SHOWN]) + ", …" * (len(shown) > _SHOWN)
+        return (
+            f"a second, separate fit is about as good: {values}; the standard errors do not cover it, "
+            "so choose between the two with a guess or bounds"
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,7 +48,8 @@ def with_local_roughness(
 
 def _grid(basis: CosineExpansion) -> np.ndarray:
     count = len(basis.ranges)
-    lines = np.linspace(*basis.ranges.T, math.ceil((_POINTS * basis.size) ** (1 / count))).T
+    along = math.ceil((_POINTS * basis.size) ** (1 / count))
+    lines = [np.linspace(low, high, along) for low, high in basis.ranges]
     return np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, count)
 
 

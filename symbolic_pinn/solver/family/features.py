@@ -60,8 +60,8 @@ def first_cells(
         for side, end in enumerate(ends):
             # A jump right at an end, as of floor(k), gives that one value a cell of its own beyond the range.
             inwards = (1 - 2 * side) * _GAP * max(abs(end), 0.0 if whole.logarithmic[slot] else np.ptp(ends))
-            own = (node for node in jumps if window.axes(node) == [axis])
-            if any(_jumps_between(window, node, axis, end, end + inwards) for node in own):
+            stepping = (node for node in jumps if window.axes(node) == [axis])
+            if any(_jumps_between(window, node, axis, end, end + inwards) for node in stepping):
                 ends[side] = end + inwards
                 slivers.append((min(end, end - inwards), max(end, end - inwards)))
         pieces.append([*zip([ends[0], *starts], [*stops, ends[1]], strict=True), *slivers])

@@ -139,11 +139,7 @@ class MemberSolver:
 
     def _read(self, setting: ParameterValues, result: SolveResult) -> Prediction:
         read = Predictor(setting.model.observations, self._tol)  # type: ignore[attr-defined]
-        predicted, jacobian = read.of(result.fields, setting)
-        for entry, sides in result.shifted.items():
-            below, above = (read.of(side.fields, setting.at(side.parameters), slopes=False)[0] for side in sides)
-            jacobian[:, entry] = (above - below) / (sides[1].parameters - sides[0].parameters)[entry]
-        return predicted, jacobian
+        return read.with_jumps(result.fields, setting, result.shifted)
 
     def _request(self, tol: float) -> SolveOptions:
         left = None if self._deadline is None else max(self._deadline - time.time(), 1e-3)

@@ -176,9 +176,6 @@ def _beside(best: Fit, others: Sequence[Fit]) -> Fit:
     apart = [fit for fit in others if (abs(fit.parameters - best.parameters)[: len(spreads)] > spreads).any()]
     if not apart or best.others:
         return best
-    optima, note = [fit.optima[0] for fit in apart], ""
-    if optima[0].log_likelihood > best.log_likelihood - _TIE:
-        shown = list(optima[0].values.items())
-        values = ", ".join(f"{name} = {value:.4g}" for name, value in shown[:8]) + ", …" * (len(shown) > 8)
-        note = f"a second, separate fit is about as good: {values}; choose between the two with a guess or bounds"
-    return best.with_optima(optima, note)
+    optima = [fit.optima[0] for fit in apart]
+    tied = optima[0].log_likelihood > best.log_likelihood - _TIE
+    return best.with_optima(optima, optima[0].as_rival(best.layout.shown) if tied else "")

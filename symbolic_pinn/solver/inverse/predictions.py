@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from symbolic_pinn.inference import Fit
 from symbolic_pinn.solver.evaluation import Reader
 from symbolic_pinn.solver.kernels import Kernel, ParameterValues
-from symbolic_pinn.solver.result import SolvedFields
+from symbolic_pinn.solver.result import NearbySolve, SolvedFields
 from symbolic_pinn.solver.spectral.scheme import Approximation
 from symbolic_pinn.symbolic.model import Observation
+
+Shifts = Mapping[int, tuple[NearbySolve, NearbySolve]]
 
 
 class Predictor:
@@ -23,6 +25,16 @@ class Predictor:
 
     def __call__(self, run: Approximation, slopes: bool = True) -> tuple[np.ndarray, np.ndarray]:
         return self.of(run.fields(), run.setting, slopes)
+
+    def with_jumps(
+        self, fields: SolvedFields, setting: ParameterValues, shifted: Shifts
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """An unknown that moves a jump gets its column from a finite difference, since sensitivities miss it."""
+        values, jacobian = self.of(fields, setting)
+        for entry, sides in shifted.items():
+            below, above = (self.of(side.fields, setting.at(side.parameters), False)[0] for side in sides)
+            jacobian[:, entry] = (above - below) / (sides[1].parameters - sides[0].parameters)[entry]
+        return values, jacobian
 
     def of(self, fields: SolvedFields, setting: ParameterValues, slopes: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """The values, and with `slopes` their Jacobian."""

@@ -70,15 +70,10 @@ class ForwardModel:
             return None
 
     def predicted(self, run: Approximation, solve: Solve) -> inference.Prediction | None:
-        """An unknown that moves a jump gets its column from a finite difference, since sensitivities miss it."""
         if run.reach < 1 or (shifts := self.shifted(run, solve)) is None:
             return None
-        values, jacobian = self.read(run)
-        for entry, sides in shifts.items():
-            below, above = (self.read.of(side.fields, self.setting.at(side.parameters), False)[0] for side in sides)
-            jacobian[:, entry] = (above - below) / (sides[1].parameters - sides[0].parameters)[entry]
-        self.latest = run
-        return values, jacobian
+        prediction, self.latest = self.read.with_jumps(run.fields(), run.setting, shifts), run
+        return prediction
 
     def shifted(self, run: Approximation, solve: Solve) -> dict[int, tuple[NearbySolve, NearbySolve]] | None:
         """Solves on either side of each unknown that moves a jump. The step balances their error against curvature."""
