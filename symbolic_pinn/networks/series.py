@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -32,12 +33,15 @@ def tanh(z: Tensor, order: int) -> list[Tensor]:
 
 
 def tanh_of_layer(z: Tensor, order: int) -> list[Tensor]:
-    """The same by way of the sigmoid, which on some CPUs is ten times as fast, but has only absolute accuracy.
+    """The same for a (points, units) layer, by routes that on some CPUs are five to ten times as fast as torch's.
 
-    That does for a wide (points, units) layer in which no unit and no point is small throughout.
+    NumPy's has one thread, so it takes small layers. The sigmoid has only absolute accuracy, which does for a wide
+    layer in which no unit and no point is small throughout.
     """
-    if not z.is_cpu or z.dim() != 2 or z.shape[1] < 32 or z.numel() < 32_768 or z.element_size() < 4:
+    if not z.is_cpu or z.dim() != 2 or z.element_size() < 4 or type(z) is not Tensor:
         return tanh(z, order)
+    if z.shape[1] < 32 or z.numel() < 32_768:
+        return _riccati(torch.from_numpy(np.tanh(z.detach().numpy())), 1.0, 0.0, -1.0, order)
     work = z.abs()
     if not min(work.amax(0).min(), work.amax(1).min()) > _SIZEABLE:
         return tanh(z, order)

@@ -20,7 +20,7 @@ _FIRST = range(1)
 
 
 def take(stack: Tensor, rows: range) -> Tensor:
-    return stack if len(rows) == len(stack) else stack[rows.start : rows.stop]
+    return stack if len(rows) == stack.shape[0] else stack[rows.start : rows.stop]
 
 
 class StackSum:

@@ -32,9 +32,10 @@ class Ansatz:
     |---|---|
     | `time` | the input sqrt(t) along this axis, for a start that clashes with the boundary |
     | `layers` | for each (axis, position, width), the boundary layer erf(distance / (width sqrt(t))) |
-    | `steps` | for each (axis, centre, width), a tanh across a narrow feature |
+    | `steps` | for each (axis, centre, width), a tanh across a narrow feature or a boundary layer |
     | `ramps` | for each (axis, position, power), the truncated power that a jump in the equation leaves |
     | `corners` | for each (axis, position, axis, position), the direction and the log of the distance from there |
+    | `poles` | for each (size, core, axis, position, ...), the potential of a point source there, and its gradient |
     | `degree` | Legendre polynomials or harmonics of each coordinate up to this degree, as its only inputs |
     | `faces` | for each (field, axis, end), the given value there (Lagaris, Likas and Fotiadis, 1998) |
     """
@@ -46,6 +47,7 @@ class Ansatz:
     corners: tuple[tuple[int, float, int, float], ...] = ()
     degree: int = 0
     faces: tuple[tuple[int, int, float], ...] = ()
+    poles: tuple[tuple[float, ...], ...] = ()
 
     @classmethod
     def restore(cls, stored: Mapping[str, Any]) -> Ansatz:
@@ -55,14 +57,8 @@ class Ansatz:
     def width(self, frame: Normalization) -> int:
         """The number of inputs."""
         plain = self.degree * len(frame.centre) if self.degree else len(frame.centre) + len(frame.periodic)
-        return (
-            plain
-            + (self.time is not None)
-            + len(self.layers)
-            + len(self.steps)
-            + len(self.ramps)
-            + 3 * len(self.corners)
-        )
+        single = (self.time is not None) + len(self.layers) + len(self.steps) + len(self.ramps)
+        return plain + single + 3 * len(self.corners) + sum(len(pole) // 2 for pole in self.poles)
 
 
 def given_value(residual: sympy.Expr) -> tuple[int, sympy.Expr] | None:
@@ -150,6 +146,16 @@ class AnsatzNetwork(FieldNetwork):
             offset = torch.cat([distance(first, here, size), distance(second, there, size)], 1)
             square = offset.square().sum(1, keepdim=True) + _CORE**2
             found += [offset * square.rsqrt(), square.log() / 8]
+        for size, core, *place in ansatz.poles:
+            axes = [int(axis) for axis in place[::2]]
+            offset = (points[:, axes] - points.new_tensor(place[1::2])) / size
+            square = offset.square().sum(1, keepdim=True) + (core / size) ** 2
+            if len(axes) == 1:
+                found += [square.sqrt() * (size / frame.radius[axes[0]]), offset * square.rsqrt()]
+            elif len(axes) == 2:
+                found += [square.log() / math.log(4 * frame.radius[axes[0]] / size) - 1, offset / square]
+            else:
+                found += [square.rsqrt(), offset * square**-1.5]
         return found[0] if len(found) == 1 else torch.cat(found, 1)
 
     def _series(self, scaled: Tensor) -> Tensor:
@@ -173,8 +179,13 @@ class AnsatzNetwork(FieldNetwork):
         held = self._lifts.trace(dict(zip(self._names, columns, strict=True)), (), columns[0])
         factors, offsets, one = [], [], torch.ones_like(columns[0])
         for faces, output, scale, shift in zip(self._faces, self._lifts.outputs, frame.scale, frame.shift, strict=True):
-            # Each distance is 1 in the middle of its axis.
-            distances = [(columns[axis] - end) / (frame.centre[axis] - end) for axis, end in faces]
+            distances = [self._distance(columns[axis], axis, end) for axis, end in faces]
             factors.append(functools.reduce(operator.mul, distances, scale * one))
             offsets.append(one * (held[output] if faces else shift))
         return torch.stack(offsets, 1) + torch.stack(factors, 1) * raw
+
+    def _distance(self, column: Tensor, axis: int, end: float) -> Tensor:
+        """It is 0 on the face and about 1 in the middle of its axis, and rises as steeply as a layer there."""
+        inward = self.frame.centre[axis] - end
+        widths = [math.copysign(width, inward) for *face, width in self.ansatz.steps if face == [axis, end]]
+        return torch.tanh((column - end) / widths[0]) if widths else (column - end) / inward

@@ -18,8 +18,8 @@ from torch import Tensor
 from symbolic_pinn.inference import Fit, summarize
 from symbolic_pinn.lowering.host import on_host
 from symbolic_pinn.solver import distributed
-from symbolic_pinn.solver.network.analysis import MANY_AXES
 from symbolic_pinn.solver.network.budget import WorkBudget
+from symbolic_pinn.solver.network.coefficients import MANY_AXES
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.jacobian import Columns, block_rows
 from symbolic_pinn.solver.network.passes import Passes
@@ -35,6 +35,9 @@ from symbolic_pinn.solver.network.rows import (
 from symbolic_pinn.symbolic.expr.atoms import Jet
 
 _SAFETY = 1.2
+# A linearisation holds only for small errors, so an estimate of `_SMALL` is doubled, and larger ones at most tripled.
+_SMALL, _MOST_NONLINEAR = 0.05, 3.0
+_STRATIFIED = 4.0  # the least by which even points on a line beat random ones as a quadrature
 _DAMPINGS = (1e-14, 1e-12, 1e-9, 1e-6)  # beside a unit diagonal; the first that round-off allows is used
 _CONSTANT = 1e-7  # a field that varies by less than this share of its size is judged by its size
 _COMPONENT = 0.3  # a vector's component is measured against at least this share of the largest
@@ -152,12 +155,14 @@ class ErrorEquation:
             seen = reach * float(change.square().mean().sqrt())
             gain, direction = _largest_gain(rows, self.inverse, physics.gram)
             unseen = gain * math.sqrt(physics.loss / max(self.laws.count, 1))
+            unseen /= _STRATIFIED if len(model.coordinates) == 1 else 1
             unseen += min(gain * spread / model.scales.field_scale[jet.field] / _SINGULAR, 1e3) ** 3
             error = max(seen, unseen) if math.isfinite(seen + unseen) else math.inf
             self.drift += unseen * direction * (unseen > seen)
             found.append(Assessment(error, jet.field, on_host(self.points[change.abs().argmax()]), unseen > 3 * seen))
         self.errors = np.array([each.error for each in found]) * self.spreads
-        return max(found, key=lambda assessment: assessment.error)
+        worst = max(found, key=lambda assessment: assessment.error)
+        return worst._replace(error=worst.error * min(1 + worst.error / _SMALL, _MOST_NONLINEAR))
 
     def _spreads(self, values: np.ndarray) -> np.ndarray:
         """Standard deviations. The components of a vector, and the parts of a complex field, share theirs."""

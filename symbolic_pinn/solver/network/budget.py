@@ -10,6 +10,7 @@ from symbolic_pinn.solver.result import SolveOptions
 SECOND = 4e10  # the operations that one core does in about a second
 _ALLOWANCE = 120 * SECOND  # without max_time or steps
 _PER_ENTRY = 250  # for an entry of a Jacobian
+_PER_WEIGHT = 40  # for each weight at each row, in a pass with derivatives
 _PER_CALL = 2e8  # for the Python around one linearisation
 
 
@@ -21,6 +22,16 @@ def cost_of_step(rows: int, columns: int) -> float:
     """Of forming a Jacobian and its smaller Gram matrix, and of factorising that."""
     least = min(rows, columns)
     return rows * columns * (1.1 * least + _PER_ENTRY) + 0.4 * least**3 + _PER_CALL
+
+
+def cost_of_residuals(rows: int, weights: int) -> float:
+    """Of one pass through a deep network."""
+    return rows * weights * _PER_WEIGHT + _PER_CALL / 4
+
+
+def cost_of_draws(places: int, shaped: bool) -> float:
+    """Of finding new points on some places, and tracing a network on them."""
+    return places * _PER_CALL * (4 if shaped else 1)
 
 
 class WorkBudget:

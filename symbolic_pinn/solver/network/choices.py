@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import copy
+import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from symbolic_pinn.errors import UsageError
+from symbolic_pinn.lowering.host import on_host
 from symbolic_pinn.lowering.lowered import idle_pins
 from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.networks.field import FieldNetwork, Normalization, perceptron, plain_layers, trained_weights
@@ -68,9 +71,10 @@ def default_network(
     In many dimensions the first layer is a few linear sums of the inputs, as in Kolmogorov's superposition.
     """
     growth, axes = _GROWTH**rung, len(frame.centre)
-    width = round(growth * min(9 + 3 * len(frame.scale) * pieces.count + 2 * max(axes - 2, 0), 24))
+    depth, outputs = 4 if 1 < axes <= 3 else 3, len(frame.scale) * pieces.count
+    width = round(growth * min(9 + 2 * outputs + 2 * max(axes - 2, 0), 22))
     if not ansatz.degree:
-        return deep_network(frame, pieces, ansatz, [width] * 3, seed, first=first)
+        return deep_network(frame, pieces, ansatz, [width] * depth, seed, first=first * (2.0 if axes <= 3 else 0.7))
     sums = round(_GROWTH ** (2 * rung) * max(1.4, 300 / ansatz.width(frame)))
     net = deep_network(frame, pieces, ansatz, [sums, *[round(12 * growth)] * 2], seed)
     assert isinstance(net.body, nn.Sequential)
@@ -117,6 +121,13 @@ def is_shallow(net: nn.Module) -> bool:
     """Whether it is one frozen layer of sines."""
     layers = plain_layers(net.body) if isinstance(net, FieldNetwork) else None
     return layers is not None and [x.activation for x in layers] == ["sin", None] and not layers[0].weight.requires_grad
+
+
+def half_waves(net: nn.Module) -> np.ndarray | float:
+    """The most half-waves along each axis that a network is sure to hold. A deep one may lack any."""
+    if not is_shallow(net):
+        return 0.0
+    return 2 / math.pi * on_host(next(net.parameters())).max(axis=0, initial=0.0) + 0.5
 
 
 def repeats(net: FieldNetwork, axis: int) -> bool:

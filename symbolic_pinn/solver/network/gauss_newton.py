@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
 from symbolic_pinn.networks import buffers
 from symbolic_pinn.solver import distributed
-from symbolic_pinn.solver.network.budget import WorkBudget, cost_of_step
+from symbolic_pinn.solver.network.budget import WorkBudget, cost_of_residuals, cost_of_step
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.jacobian import Columns
-from symbolic_pinn.solver.network.rows import DampedCholesky, Rows, add_gram, column_sizes, normal_equations
+from symbolic_pinn.solver.network.rows import DampedCholesky, Normal, Rows, add_gram, column_sizes, normal_equations
 
 MOST_ENTRIES = 100_000_000  # of a Jacobian that is kept whole
 _TRIES = 12
 _PROBE = 0.1  # the fraction of a step at which the curvature along it is measured
+_TRIALS, _USUAL_TRIALS = 7, 6  # of bent steps with one factorisation: at most, and as their cost is counted
+_ENOUGH = 0.8  # the share of the linear model's gain at which the bending ends
+_PROGRESS = 0.98  # it also ends when the loss falls by less than this factor
+_FARTHEST = 2.0  # or when a correction is this many times as long as the step
+_FAINT_COLUMN = 0.01  # the least squared size, beside the mean, by which a column is damped
 _ROUND_OFF = 4e-15  # the least damping, beside a unit diagonal, at which Cholesky's method succeeds
 _RIDGE = 1e-13  # the same for a QR factorisation, as a root
 
@@ -40,56 +45,128 @@ class _Stepper:
     def _loss_at(self, rows: Rows, vector: Tensor) -> float:
         return float(distributed.total(self._residuals_at(rows, vector).square().sum()[None]))
 
+    def _blocks(self, rows: Rows, into: Tensor | None = None) -> Iterator[tuple[Tensor, Tensor]]:
+        return rows.linearised(self.iterate, self.columns, self.budget, into)
+
     def _whole(self, rows: Rows) -> tuple[Tensor, Tensor]:
         """The residuals, and their Jacobian in one piece."""
         jacobian = buffers.empty((rows.height, self.columns.size), self.iterate.vector)
-        blocks = rows.linearised(self.iterate, self.columns, self.budget, jacobian)
-        return torch.cat([residuals for residuals, _ in blocks]), jacobian
+        return torch.cat([residuals for residuals, _ in self._blocks(rows, jacobian)]), jacobian
+
+
+class _LinearModel:
+    """The rows' linearisation at an iterate, and its damped least-squares solutions.
+
+    With fewer rows than weights they come from the rows' Gram matrix. Redrawn at each step, such rows are a sketch of
+    the whole problem, and the cost grows only linearly with the weights.
+    """
+
+    def __init__(self, residuals: Tensor, jacobian: Tensor, dual: bool) -> None:
+        self.dual, self.residuals, self.jacobian = dual, *((_joined(a) if dual else a) for a in (residuals, jacobian))
+        if dual:
+            self.gram, self.metric = jacobian.new_zeros(len(self.jacobian), len(self.jacobian)), jacobian.new_ones(())
+            add_gram(self.gram, self.jacobian.T)
+            self.gradient, self.loss = self.residuals @ self.jacobian, float(self.residuals @ self.residuals)
+        else:
+            self._take(normal_equations([(residuals, jacobian)]))
+
+    def _take(self, normal: Normal) -> None:
+        """The damping lies halfway between Levenberg's, which is even, and Marquardt's, which follows the columns."""
+        self.gram, self.gradient, self.loss = normal
+        self.metric = (self.gram.diagonal() / (self.gram.diagonal().mean() + 1e-300) + _FAINT_COLUMN).sqrt()
+
+    def velocity(self, damping: float) -> Tensor | None:
+        """The damped step, unless round-off forbids so little damping."""
+        self.factor = DampedCholesky(self.gram, damping * self.metric)
+        if self.factor.failed:
+            return None
+        return -(self.factor(self.residuals) @ self.jacobian if self.dual else self.factor(self.gradient))
+
+    def answer(self, reached: Tensor, step: Tensor) -> tuple[Tensor, float]:
+        """The damped step against what the model missed of the residuals `reached` by `step`, and their loss."""
+        reached = _joined(reached) if self.dual else reached
+        missed = reached - self.residuals - self.jacobian @ step
+        if self.dual:
+            return -self.factor(missed) @ self.jacobian, float(reached @ reached)
+        sums = distributed.total(torch.cat([missed @ self.jacobian, (reached @ reached)[None]]))
+        return -self.factor(sums[:-1]), float(sums[-1])
+
+
+class _StreamedModel(_LinearModel):
+    """For a Jacobian that is too large to keep. It cannot correct its step."""
+
+    def __init__(self, normal: Normal) -> None:
+        self.dual = False
+        self._take(normal)
+
+    def answer(self, reached: Tensor, step: Tensor) -> tuple[Tensor, float]:
+        return torch.zeros_like(step), float(distributed.total((reached @ reached)[None]))
 
 
 class GaussNewton(_Stepper):
-    """For hidden weights, with geodesic acceleration (Transtrum and Sethna, 2012).
+    """For hidden weights. A factorisation costs many residuals, so each step is bent to follow the loss's valley.
 
-    With fewer rows than weights the step comes from the rows' Gram matrix. Redrawn at each step, such rows are a
-    sketch of the whole problem, and the cost grows only linearly with the weights.
+    The first bend is the geodesic acceleration (Transtrum and Sethna, 2012). The further ones are chord iterations
+    with Anderson mixing (Walker and Ni, 2011), which allow far less damping.
     """
 
-    stride = 5  # steps on one set of points
+    stride = 3  # steps on one set of points
 
     def __init__(self, iterate: Trainable, budget: WorkBudget, damping: float = 0.1) -> None:
         super().__init__(iterate, budget)
-        self.damping = damping
+        self.damping, self.loss = damping, math.inf  # the loss is that of the last rows, after the step
+
+    def cost(self, rows: int) -> float:
+        return super().cost(rows) + _USUAL_TRIALS * cost_of_residuals(rows, self.columns.size)
 
     def step(self, rows: Rows) -> None:
         self.budget.spend(self.cost(rows.count), self.counted)
         origin, first = self.iterate.vector.clone(), self.damping
         if rows.count * self.columns.size > 2 * MOST_ENTRIES:
-            residuals, jacobian, dual = origin, None, False
-            gram, gradient, loss = normal_equations(rows.linearised(self.iterate, self.columns, self.budget))
+            linear: _LinearModel = _StreamedModel(normal_equations(self._blocks(rows)))
         else:
-            (residuals, jacobian), dual = self._whole(rows), rows.count < self.columns.size
-            if dual:
-                residuals, jacobian = _joined(residuals), _joined(jacobian)
-                add_gram(gram := jacobian.new_zeros(len(jacobian), len(jacobian)), jacobian.T)
-                gradient, loss = residuals @ jacobian, float(residuals @ residuals)
-            else:
-                gram, gradient, loss = normal_equations([(residuals, jacobian)])
-        for _ in range(_TRIES if 0 < loss < math.inf else 0):
-            if not (factor := DampedCholesky(gram, self.damping)).failed:
-                step = velocity = -(factor(residuals) @ jacobian if dual and jacobian is not None else factor(gradient))
-                if jacobian is not None:
-                    ahead = self._residuals_at(rows, origin + _PROBE * velocity)
-                    bend = (((_joined(ahead) if dual else ahead) - residuals) / _PROBE - jacobian @ velocity) / _PROBE
-                    half = factor(bend) @ jacobian if dual else factor(distributed.total(bend @ jacobian))
-                    step = velocity - half if half.norm() < 0.75 * velocity.norm() else velocity
-                if (reached := self._loss_at(rows, origin + step)) < loss:
-                    expected = float(velocity @ (self.damping * velocity - gradient))
-                    gain = min((loss - reached) / max(expected, 1e-300), 1.0)
+            linear = _LinearModel(*self._whole(rows), rows.count < self.columns.size)
+        self.loss = linear.loss
+        for _ in range(_TRIES if 0 < linear.loss < math.inf else 0):
+            if (velocity := linear.velocity(self.damping)) is not None:
+                expected = float(velocity @ (self.damping * linear.metric * velocity - linear.gradient))
+                step, reached = self._bent(rows, linear, origin, velocity, linear.loss - _ENOUGH * expected)
+                if reached < linear.loss:
+                    gain = min((linear.loss - reached) / max(expected, 1e-300), 1.0)
                     self.damping = max(self.damping * max(1 / 3, 1 - (2 * gain - 1) ** 3), 1e-20)  # Nielsen's rule
+                    self.iterate.vector.copy_(origin + step)
+                    self.loss = reached
                     return
             self.damping *= 4
-        self.iterate.vector.copy_(origin)
+            self.iterate.vector.copy_(origin)
+            self.budget.check()
         self.damping = min(self.damping, 1e3 * first, 1e6)
+
+    def _bent(
+        self, rows: Rows, linear: _LinearModel, origin: Tensor, velocity: Tensor, enough: float
+    ) -> tuple[Tensor, float]:
+        """The best of the steps that were tried, and its loss. The search ends at a loss that is `enough`."""
+        probe = _PROBE * velocity
+        step = velocity + linear.answer(self._residuals_at(rows, origin + probe), probe)[0] / _PROBE**2
+        best, least, targets, moves = step, math.inf, list[Tensor](), list[Tensor]()
+        for trial in range(_TRIALS):
+            bend, loss = linear.answer(self._residuals_at(rows, origin + step), step)
+            stuck = not loss < _PROGRESS * least and trial > 1
+            best, least = (step, loss) if loss < least else (best, least)
+            targets.append(velocity + bend)
+            moves.append(targets[-1] - step)
+            if least < enough or stuck or not 0 < moves[-1].norm() < _FARTHEST * velocity.norm():
+                break
+            step = _mixed(torch.stack(targets), torch.stack(moves))
+        return best, least
+
+
+def _mixed(targets: Tensor, moves: Tensor) -> Tensor:
+    """The affine combination of a fixed-point iteration's results whose moves combine to the shortest."""
+    gram = moves @ moves.T
+    gram.diagonal().mul_(1 + 1e-10)
+    shares = torch.linalg.solve_ex(gram, gram.new_ones(len(gram))).result
+    return (shares / shares.sum()) @ targets
 
 
 def _joined(part: Tensor) -> Tensor:
@@ -130,7 +207,7 @@ class OutputNewton(_Stepper):
 
     def _by_gram(self, rows: Rows) -> tuple[float, Callable[[float], tuple[Tensor | None, float]]]:
         """The loss, and for a damping the step with the loss that it should reach."""
-        gram, gradient, loss = normal_equations(rows.linearised(self.iterate, self.columns, self.budget))
+        gram, gradient, loss = normal_equations(self._blocks(rows))
         return loss, lambda damping: _damped_step(gram, gradient, loss, damping)
 
     def _by_qr(self, rows: Rows) -> tuple[float, Callable[[float], tuple[Tensor | None, float]]]:

@@ -21,9 +21,13 @@ from symbolic_pinn.symbolic.features.enclosure import Enclosure
 
 _BINS = 60  # a band that is wider than one of these holds some of a thousand points
 _MARGIN = 10.0  # how far beyond its sampled range a field may truly go, in estimated errors
-_STIFF = 5.0  # how much more an equation may change within that margin than over all the other values
+_STIFF = 3.0  # how many estimated errors a term that acts within that margin may cause
 _WAVES = (200, 400, 800)  # half-waves across the domain, far finer than any network here resolves
 _SITES = 8
+_BANDS = 1.25 ** np.arange(2, 24)  # half-waves across the domain, at which a band of unstable waves is looked for
+_BETWEEN = 1.1  # how much faster a wave between two of those may grow
+_FAINT_GROWTH = 2.0  # the logarithm of a growth that the margin of the estimate covers
+_MOST_AXES = 3
 _MOMENTS, _MOST_GROWTH = 16, 100.0  # times at which growth rates are taken, and the largest logarithm of their effect
 LINEAR = 0.3  # the relative change of a field up to which its equations count as linear
 
@@ -84,7 +88,9 @@ class Hazards:
             ranges = {symbol: (each.min(), each.max()) for symbol, each in self._values.items()}
             within = {**self._middle, **ranges, jet.symbol: (ends[0] + margin, max(ends[1] - margin, ends[0] + margin))}
             for (low, high), (least, most) in zip(self.enclosure(near), self.enclosure(within), strict=True):
-                if np.any(switching & np.isfinite(high - low) & (high - low > _STIFF * (most - least))):
+                # Near a smooth extreme, the time spent within the margin goes as its root.
+                impulse = (high - low) * math.sqrt(margin / (ends[1] - ends[0] + margin + 1e-300))
+                if np.any(switching & np.isfinite(impulse) & (impulse > _STIFF * error * (most - least))):
                     return True
         return False
 
@@ -104,6 +110,23 @@ class Hazards:
             ]
         share = np.ptp(times) / (self.form.high[time] - self.form.low[time])
         return error * math.exp(min(float(np.mean(rates) * share), _MOST_GROWTH))
+
+    def growth_of_waves(self, span: np.ndarray, held: np.ndarray | float) -> float:
+        """The most that a wave with more than the `held` half-waves outgrows a uniform change, or 0 if none does.
+
+        A network need not see such a wave while it is faint, as in a Turing instability. `span` is the whole domain's.
+        """
+        form, time, most = self.form, self.form.time, 0.0
+        if not self._linearised or time is None or len(form.space) > _MOST_AXES:
+            return most
+        terms, slopes, _ = self._linearised
+        sites = np.unique(slopes[:, :: len(self.points) // _SITES + 1].T, axis=0)
+        for axis in form.space:
+            waves = _BANDS[np.broadcast_to(held, len(span))[axis] < _BANDS]
+            with np.errstate(all="ignore"):
+                rates = [np.mean([self._growth(terms, site, axis, n) for site in sites]) for n in (0, *waves)]
+            most = max(most, (max(rates) - rates[0]) * span[time] / (form.high - form.low)[time])
+        return math.exp(min(_BETWEEN * most, _MOST_GROWTH)) if most > _FAINT_GROWTH else 0.0
 
     @cached_property
     def _linearised(self) -> tuple[list[tuple[int, Jet]], np.ndarray, bool] | None:
@@ -139,7 +162,7 @@ class Hazards:
                     return True
         return False
 
-    def _growth(self, terms: list[tuple[int, Jet]], slopes: np.ndarray, axis: int | None, waves: int) -> float:
+    def _growth(self, terms: list[tuple[int, Jet]], slopes: np.ndarray, axis: int | None, waves: float) -> float:
         """The largest growth rate, times the time span, of a wave along one axis, or of a uniform change."""
         form, time, count = self.form, self.form.time or 0, len(self.form.fields)
         order, lengths = max(jet.orders[time] for _, jet in terms), form.high - form.low
@@ -152,7 +175,13 @@ class Hazards:
         if not order or not np.isfinite(symbol).all():
             return 0.0
         symbol /= np.abs(symbol).max(axis=(0, 2), keepdims=True) + 1e-300
+        if order * count == 1:  # most problems, for which LAPACK's call would be all the cost
+            return _largest_rate(-symbol[0].ravel() / symbol[1].ravel())
         left, right = np.eye(order * count, k=count, dtype=complex), np.eye(order * count, dtype=complex)
         left[-count:], right[-count:, -count:] = -np.hstack(list(symbol[:-1])), symbol[-1]  # the companion pencil
-        roots = linalg.eigvals(left, right)
-        return float(roots.real[(abs(roots) < 1e13) & (roots.real > 1e-3 * abs(roots))].max(initial=0.0))
+        return _largest_rate(linalg.eigvals(left, right))
+
+
+def _largest_rate(roots: np.ndarray) -> float:
+    """Infinite roots belong to constraints, and nearly imaginary ones to waves."""
+    return float(roots.real[(abs(roots) < 1e13) & (roots.real > 1e-3 * abs(roots))].max(initial=0.0))

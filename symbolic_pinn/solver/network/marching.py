@@ -22,14 +22,15 @@ from symbolic_pinn.lowering.constraints import Constraint
 from symbolic_pinn.lowering.host import on_host
 from symbolic_pinn.lowering.network import frame_of
 from symbolic_pinn.solver import distributed
-from symbolic_pinn.solver.network.analysis import order_along
 from symbolic_pinn.solver.network.ansatz import AnsatzNetwork
 from symbolic_pinn.solver.network.assessment import Assessment, ErrorEquation
-from symbolic_pinn.solver.network.deep import DeepTraining, Progress
+from symbolic_pinn.solver.network.coefficients import order_along
+from symbolic_pinn.solver.network.deep import DeepTraining
 from symbolic_pinn.solver.network.hazards import LINEAR
 from symbolic_pinn.solver.network.jacobian import block_rows
 from symbolic_pinn.solver.network.passes import Passes
 from symbolic_pinn.solver.network.problem import Candidate, TrainingProblem
+from symbolic_pinn.solver.network.schedule import Outlook, Progress
 from symbolic_pinn.solver.network.shallow import Reach, ShallowLadder
 from symbolic_pinn.solver.network.windows import WindowedNetwork
 from symbolic_pinn.symbolic.expr import nodes
@@ -41,6 +42,7 @@ _SHORTEST = 1e-7
 _LOCAL = 0.5  # the share of the tolerance for the windows' own errors, whose squares add up
 _WAVES_IN_TIME = {True: 12, False: 5}  # for an ODE and for a PDE; more would cost more than a shorter window
 _PASSES = 3
+_ROUGH = 0.3  # an error above which a shorter window is always worth trying
 
 Attempt = tuple[Candidate, ErrorEquation]
 
@@ -117,7 +119,7 @@ class March:
             handover.place = Place(((time, start),))
             task.constraints.append(handover)
             task.weighting.add(handover, sizes / (stop - start) ** np.array([jet.orders[time] for jet in self.jets]))
-            task.targets, task.clashes, task.taper = {handover: lambda p: passes.jets(p, self.jets)}, [], None
+            task.targets, task.sharp = {handover: lambda p: passes.jets(p, self.jets)}, whole.sharp._replace(broken=[])
         return task
 
     def _rates(self, constraint: Constraint, length: float) -> np.ndarray:
@@ -131,14 +133,18 @@ class March:
             found.append(self.rates[expr] * ((self.stop - self.start) / length) ** order)
         return np.array(found)
 
-    def _shallow(self, task: TrainingProblem) -> Generator[float, None, Attempt | bool]:
+    def _placed(self, outlook: Outlook, window: TrainingProblem) -> Outlook:
+        ends, span = (window.model.low[self.time], window.model.high[self.time]), self.stop - self.start
+        return outlook._replace(done=(ends[0] - self.start) / span, reach=(ends[1] - self.start) / span)
+
+    def _shallow(self, task: TrainingProblem) -> Generator[Outlook, None, Attempt | bool]:
         """The window's network; or True if the window is too long, and False if no network is wide enough."""
         longest = _WAVES_IN_TIME[len(task.model.coordinates) == 1]
         reach = self.reach or tuple(longest if axis == self.time else 6 for axis in range(len(task.model.coordinates)))
         ladder = ShallowLadder(task, reach, self.nets[-1] if self.nets else None)
         before = math.inf
         while ladder.fits():
-            yield ladder.cost()
+            yield self._placed(ladder.outlook(), task)
             ladder.train()
             candidate, equation = ladder.judge()
             self.reach = ladder.reach
@@ -149,7 +155,9 @@ class March:
                 self.refused = math.inf
                 return candidate, equation
             before = error
-            if not others or (ladder.wanted[0] == self.time and ladder.decided and not 0.1 > error > self.refused / 2):
+            if not others or (
+                ladder.wanted[0] == self.time and ladder.decided and not _ROUGH > error > self.refused / 2
+            ):
                 self.refused = error
                 return True
             ladder.grow(error, [axis for axis in ladder.wanted if axis != self.time] or others)
@@ -162,7 +170,7 @@ class March:
         """An error that refinement hardly lowers, as from a rough start, may take most of the tolerance."""
         return found.settled and before / 1.5 < found.error < 0.7 * self.tightness * self.task.tol
 
-    def _deep(self, task: TrainingProblem) -> Generator[float, None, Attempt | bool]:
+    def _deep(self, task: TrainingProblem) -> Generator[Outlook, None, Attempt | bool]:
         start, last = None, self.nets[-1] if self.nets else None
         if isinstance(last, AnsatzNetwork) and not last.ansatz.faces and last.ansatz.time is None:
             start = copy.deepcopy(last)
@@ -170,7 +178,7 @@ class March:
         training, before = DeepTraining(task, start), math.inf
         for progress in training:
             if not isinstance(progress, Candidate):
-                yield progress or 0.0
+                yield self._placed(progress, task)
             elif progress.assessment.unseen:
                 return False
             elif progress.converged or self._will_do(progress.assessment, before):
@@ -223,15 +231,15 @@ class March:
             self.samples.append(((stop - start) / span, equation.iterate.passes.jets(equation.points, values)))
             if candidate.assessment.error < task.tol / 4 and stop - start > length / 2:
                 length *= 1.3
-            yield None
-        yield self._joined(worst)
+        yield self._joined(worst, amplified)
 
-    def _joined(self, worst: Assessment) -> Candidate:
+    def _joined(self, worst: Assessment, amplified: float) -> Candidate:
         samples = [(share, on_host(values)) for share, values in self.samples]
         mean = sum(share * values.mean(axis=0) for share, values in samples)
         variance = sum(share * ((values - mean) ** 2).mean(axis=0) for share, values in samples)
         errors = np.sqrt(self.squares) / np.maximum(np.sqrt(variance), self.spreads)
         error = float(errors.max()) if np.isfinite(errors).all() else math.inf
+        error = error if self.settled else max(error, min(amplified, LINEAR))
         net, found = (
             WindowedNetwork(self.nets, self.edges, self.time),
             worst._replace(error=error, settled=self.settled),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from symbolic_pinn.lowering.lowered import idle_pins
 from symbolic_pinn.networks.channels import VALUES, ChannelPlan, derivative_of, single
 from symbolic_pinn.networks.derivatives import Derivatives, Slots, select
 from symbolic_pinn.networks.field import pinned, trained_weights
+from symbolic_pinn.networks.nodes import NodeCall
 from symbolic_pinn.networks.precomputed import precomputed
 from symbolic_pinn.networks.propagation import Propagation
 from symbolic_pinn.networks.tracing import NoRule
@@ -19,6 +21,22 @@ from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.model import Context
 
 Pull = Callable[[Tensor], list[Tensor]]  # from a gradient at the channels to (N, numbers) blocks, one for each weight
+
+
+class _Pass:
+    """A traced pass, with its steps for values alone and for an adjoint."""
+
+    def __init__(self, propagation: Propagation) -> None:
+        self.propagation = propagation
+
+    @cached_property
+    def plain(self) -> list[NodeCall]:
+        return self.propagation.steps(self.propagation.leaves)
+
+    @cached_property
+    def taped(self) -> list[NodeCall]:
+        leaves = self.propagation.leaves
+        return self.propagation.steps(leaves, [leaf.requires_grad for leaf in leaves])
 
 
 class Passes:
@@ -36,26 +54,25 @@ class Passes:
         except NoRule:
             self.traceable = False
 
-    def _traced(self, points: Tensor, plan: ChannelPlan, pieces: Tensor | None) -> Propagation:
+    def _traced(self, points: Tensor, plan: ChannelPlan, pieces: Tensor | None) -> _Pass:
         if (kept := self._kept.get(points, {}).get(plan)) is not None:
             return kept
-        propagation = precomputed(self.reader.traced(points.detach(), plan, pieces, fuse=False))
-        if self.keeping and all(leaf.is_leaf for leaf in propagation.leaves):  # others would go stale
-            self._kept.setdefault(points, {})[plan] = propagation
-        return propagation
+        found = _Pass(precomputed(self.reader.traced(points.detach(), plan, pieces, fuse=False)))
+        if self.keeping and all(leaf.is_leaf for leaf in found.propagation.leaves):  # others would go stale
+            self._kept.setdefault(points, {})[plan] = found
+        return found
 
     def __call__(self, points: Tensor, plan: ChannelPlan, slots: Slots, pieces: Tensor | None = None) -> list[Tensor]:
         if torch.is_grad_enabled() or not self.traceable:
             return self.reader(points, plan, slots, pieces)
-        propagation = self._traced(points, plan, pieces)
-        return select(propagation.forward(propagation.steps(propagation.leaves))[0], slots)
+        traced = self._traced(points, plan, pieces)
+        return select(traced.propagation.forward(traced.plain)[0], slots)
 
     def linearised(self, points: Tensor, plan: ChannelPlan, pieces: Tensor | None) -> tuple[Tensor, Pull]:
         """The (channels, N, fields) derivatives, and the way back to the weights."""
-        propagation = self._traced(points, plan, pieces)
-        steps = propagation.steps(propagation.leaves, [leaf.requires_grad for leaf in propagation.leaves])
-        channels, tape = propagation.forward(steps)
-        return channels, lambda gradient: propagation.point_gradients(steps, tape, gradient, self.weights)
+        traced = self._traced(points, plan, pieces)
+        channels, tape = traced.propagation.forward(traced.taped)
+        return channels, lambda gradient: traced.propagation.point_gradients(traced.taped, tape, gradient, self.weights)
 
     def jet_rows(self, points: Tensor, jet: Jet) -> Tensor:
         """The (N, weights) derivatives of one jet."""

@@ -27,7 +27,7 @@ class PointPool:
 
     def __init__(self, sampler: PointSampler, counts: Counts, factor: int) -> None:
         few = len(sampler.model.coordinates) <= _FEW_AXES
-        factor = factor if few else math.ceil(factor / 4)
+        factor = factor if few else math.ceil(factor / 2)
         self.counts, self.drawn = counts, sampler.even(Counts(factor * counts.interior, factor * counts.boundary))
         self.drawn = [f.take(_along_curve(f.draw.points)) if few and f.draw.readings is None else f for f in self.drawn]
         self.odds = [torch.ones_like(found.importance) for found in self.drawn]
@@ -42,10 +42,10 @@ class PointPool:
                 self.odds[index] = (1 + shares).nan_to_num(1e-300)
         iterate.passes.keeping = keeping
 
-    def choose(self, sampler: PointSampler) -> list[Drawn]:
+    def choose(self, sampler: PointSampler, counts: Counts) -> list[Drawn]:
         chosen = []
         for found, odds in zip(self.drawn, self.odds, strict=True):
-            if len(odds) > (wanted := self.counts.of(found.draw.constraint)):
+            if len(odds) > (wanted := counts.of(found.draw.constraint)):
                 chances = (odds * (wanted / odds.sum())).clamp(max=1)
                 passed = (chances.cumsum(0) + sampler.rng.random()).floor()
                 rows = torch.nonzero(passed.diff(prepend=passed.new_zeros(1)))[:, 0]

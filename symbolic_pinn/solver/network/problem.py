@@ -6,7 +6,7 @@ import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,10 +27,10 @@ from symbolic_pinn.lowering.quadrature import QuadratureGoal, Quadratures
 from symbolic_pinn.lowering.sampling import require_domain
 from symbolic_pinn.networks.field import FieldNetwork, Piecewise
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.network import analysis, choices
+from symbolic_pinn.solver.network import choices, singularities
 from symbolic_pinn.solver.network.ansatz import AnsatzNetwork, covers, given_value
 from symbolic_pinn.solver.network.assessment import Assessment, ErrorEquation
-from symbolic_pinn.solver.network.budget import WorkBudget, cost_of_step
+from symbolic_pinn.solver.network.budget import WorkBudget, cost_of_draws, cost_of_step
 from symbolic_pinn.solver.network.hazards import LINEAR, Hazards
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.passes import Passes
@@ -38,7 +38,7 @@ from symbolic_pinn.solver.network.pool import PointPool
 from symbolic_pinn.solver.network.result import TrainedNetwork
 from symbolic_pinn.solver.network.rows import Rows
 from symbolic_pinn.solver.network.sampling import Counts, PointSampler
-from symbolic_pinn.solver.network.weighting import Weighting
+from symbolic_pinn.solver.network.weighting import Weighting, term_sizes
 from symbolic_pinn.solver.result import SolveOptions
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import Jet
@@ -47,6 +47,8 @@ from symbolic_pinn.symbolic.model import Place, UserFunction
 _JUDGED_WEIGHTS = 5000  # the most weights of the iterate's own that serve as features in judging it
 _MOST_BOXES = 200  # narrow features of one constraint that get points of their own
 _BAND_GROWTH = 1.3  # as a wide layer doubles
+_OVERSIZED = 30.0  # the most by which an equation's size may exceed that of its linearised terms
+_DOUBTED = 1e-2  # the estimate below which hazards are looked for, whatever the tolerance
 _INNER_POINTS = 2**14  # of a nonlocal term in one block
 
 
@@ -87,9 +89,7 @@ class TrainingProblem:
         self.least_spreads: np.ndarray | float = 0.0
         self.form, self.newest = model, list[Trainable]()  # the whole problem, and the last iterate of it in any fork
         self.has_trained_functions = any(map(trainable, model.functions))
-        self._finder, self.clashes = features_of(model), analysis.clashes(model)
-        self.corners = analysis.singular_corners(model)
-        self.taper = analysis.taper_for(model, bool(self.clashes), self.corners)
+        self._finder, self.sharp = features_of(model), singularities.Singularities.of(model)
         self._bind(np.random.default_rng(request.seed))
         self.find_features(self.first_parameters)
 
@@ -111,12 +111,13 @@ class TrainingProblem:
     def find_features(self, parameters: np.ndarray) -> None:
         """The narrow features at these values of the unknowns. `sure` is False if one could not be followed."""
         values = ParameterValues(self.model, self.layout, parameters)
-        self.features, self.boxes = self._finder(values.scalars), {}
-        self.sure = self.features.complete
-        graded = analysis.graded_boxes(self.model, self.corners)
-        for c in self.constraints if len(self.features.boxes) + len(graded) else ():
+        found, small = self._finder(values.scalars), singularities.small_materials(self.model)
+        self.features, self.boxes = replace(found, boxes=np.concatenate([found.boxes, small])), {}
+        self.sure = found.complete
+        for c in self.constraints if len(self.features.boxes) + len(self.sharp.layers) else ():
             if c.kind in ("equation", "boundary", "initial"):
-                boxes = np.concatenate([graded, *(self._finder.of(b, values.scalars).boxes for b in c.blocks)])
+                own = [self._finder.of(block, values.scalars).boxes for block in c.blocks]
+                boxes = singularities.graded_boxes(self.model, self.sharp, c.place, np.concatenate([small, *own]))
                 self.boxes[c] = boxes[:: len(boxes) // _MOST_BOXES + 1]
 
     def iterate_of(
@@ -173,7 +174,10 @@ class TrainingProblem:
         return Rows.of(sheets, iterate.vector.new_zeros(self.layout.size))
 
     def measure(self, iterate: Trainable) -> None:
-        """Checks that every row is finite. An equation's source counts towards its size, as sharp fields need."""
+        """Checks that every row is finite, and corrects the equations' sizes.
+
+        A source counts towards them, as sharp fields need. A term such as exp(u) counts as it is at this iterate.
+        """
         state = iterate.state()._replace(read=iterate.passes.reader)  # which refuses an unsound network
         for found, *_ in replace(self.sampler(iterate), boxes={}).even(Counts(128, 32)):
             block = BlockTensors(found.take(slice(1024)), self._settings[False], iterate.vector)
@@ -182,6 +186,8 @@ class TrainingProblem:
                 raise error
             if found.constraint.group == "pde":
                 sizes = self.weighting.sizes[found.constraint]
+                slopes = np.zeros_like(sizes) if block.batches[0].sums else term_sizes(block, state, self.model)
+                np.minimum(sizes, _OVERSIZED * slopes, out=sizes, where=slopes > 0)
                 np.maximum(sizes, np.quantile(values, 0.75, axis=0), out=sizes)
         self._refine_rules(iterate)
 
@@ -214,9 +220,11 @@ class TrainingProblem:
             c: r * ~self._met(iterate.net, c) if c.kind == "periodic" or not judging else r for c, r in roots.items()
         }
         roots = {constraint: found for constraint, found in roots.items() if found.any()}
-        setting = self._settings[judging]
-        sampler = PointSampler(self.model, roots, setting, self.rng, self.device, self.boxes, self.targets, self.taper)
-        return replace(sampler, clustered=choices.is_shallow(iterate.net))
+        setting, taper = self._settings[judging], partial(singularities.tapered, self.form, self.sharp, self.boxes)
+        sampler = PointSampler(self.model, roots, setting, self.rng, self.device, self.boxes, self.targets, taper)
+        if choices.is_shallow(iterate.net):
+            return replace(sampler, clustered=True)
+        return replace(sampler, corners=self.sharp.corners)
 
     @cached_property
     def equations(self) -> int:
@@ -230,14 +238,21 @@ class TrainingProblem:
     def cost_of_judging(self, columns: int, rows_per_column: float) -> float:
         readings = sum(len(observation.values) for observation in self.model.observations)
         rows = math.ceil(1.3 * rows_per_column * columns) + readings
-        return (1.5 + bool(readings)) * cost_of_step(rows, columns)
+        draws = len(self.constraints) + sum(map(len, self.boxes.values()))
+        return (1.5 + bool(readings)) * cost_of_step(rows, columns) + cost_of_draws(draws, self.model.shape is not None)
 
     def judged(
-        self, iterate: Trainable, spare: nn.Module, rows_per_column: float, pool: int = 0
+        self,
+        iterate: Trainable,
+        spare: nn.Module,
+        rows_per_column: float,
+        pool: int = 0,
+        caution: Callable[[float], float] = lambda _: 1.0,
     ) -> tuple[Candidate, ErrorEquation]:
         """The verdict on an iterate, with the weights of `spare` as further features.
 
         With `pool`, each point is chosen among that many by its residual, so that a thin front gets its share.
+        `caution` gives a factor for the linearised estimate.
         """
         own = iterate.passes.traceable and iterate.passes.size <= _JUDGED_WEIGHTS * (1 + self.on_gpu)
         tangents = [iterate.passes] * own + [Passes(spare.to(iterate.vector), self.model)]
@@ -250,14 +265,15 @@ class TrainingProblem:
         counts = self.counts(max(rows_per_column * columns, 300))
         if pool:
             (candidates := PointPool(sampler, counts, pool)).weigh(sampler, iterate)
-        drawn = candidates.choose(sampler) if pool else sampler.even(counts)
+        drawn = candidates.choose(sampler, counts) if pool else sampler.even(counts)
         rows = Rows.of(sampler.sheets(drawn, iterate, bool(iterate.extras)), self.weighting.prior(iterate, True))
         points = iterate.vector.new_tensor(places.sample(self.model, Place(), 1024, self.rng).points)
         equation = ErrorEquation(iterate, tangents, rows, points, self.budget)
         found = equation.assess(self.tol, self.least_spreads, self.held)
         iterate.passes.keeping = keeping
         steady = found.fit is None or self.weighting.learn(found.fit)
-        if found.error <= self.request.tol:
+        found = found._replace(error=found.error * caution(found.error))
+        if found.error <= max(self.request.tol, _DOUBTED):
             found = self._doubted(found, iterate, equation)
         converged = found.error <= self.tol and not found.unseen and found.settled and steady and self.sure
         nets = [] if found.response is None else [tangent.net for tangent in tangents]
@@ -276,8 +292,12 @@ class TrainingProblem:
         self._bands = {**self._bands, size: equation.band}
         growing = choices.is_shallow(iterate.net) and equation.band > _BAND_GROWTH * before + 1e-3 * self.tol
         settled = found.settled and not growing and not hazards.grazes(found.error, equation.spreads)
-        settled = settled and hazards.amplified(found.error) <= max(LINEAR, found.error)
-        return found._replace(unseen=hazards.obstacle(), settled=settled)
+        error, span = found.error, self.form.high - self.form.low
+        if hazards.amplified(error) > max(LINEAR, error):
+            error, settled = max(error, LINEAR), False
+        missed = hazards.growth_of_waves(span, choices.half_waves(iterate.net))
+        error = max(error, min(math.sqrt(equation.physics.loss) * missed, 1.0))
+        return found._replace(error=error, unseen=hazards.obstacle(), settled=settled)
 
     def fields_of(self, candidate: Candidate) -> TrainedNetwork:
         net, p, modules, tangents, found, _ = candidate

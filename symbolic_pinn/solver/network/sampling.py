@@ -25,6 +25,9 @@ _NEAR = 0.1  # the share of the equations' points that are moved towards a condi
 _NEAREST = 1e-4  # the least fraction of the way that is left
 _IN_FEATURES = 0.3  # further points in a block's narrow features, as a share
 _LEAST_IN_FEATURE = 6
+_AT_CORNERS = 0.25  # further points around singular corners, as a share
+_CORNER_REACH = 0.15  # of those, as a share of the domain's shorter side
+_INNERMOST = 1e-5  # the least share of that reach
 _BLOCK = 600_000  # numbers in one layer of a block of points
 
 
@@ -55,7 +58,7 @@ class PointSampler:
     """`roots` holds, for each constraint, the root of each expression's weight over its size.
 
     `boxes` are a constraint's narrow features, and `targets` give the values of its expressions, if not 0.
-    `taper` weighs the equations' residuals by their points. Every process draws the same points and keeps its share.
+    `taper` weighs residuals by their points. Every process draws the same points and keeps its share.
     """
 
     model: Form
@@ -65,7 +68,8 @@ class PointSampler:
     device: torch.device
     boxes: Mapping[Constraint, np.ndarray] = field(default_factory=dict)
     targets: Mapping[Constraint, Callable[[Tensor], Tensor]] = field(default_factory=dict)
-    taper: Callable[[np.ndarray], np.ndarray] | None = None
+    taper: Callable[[Constraint, np.ndarray], np.ndarray] | None = None
+    corners: Sequence[np.ndarray] | np.ndarray = ()  # singular ones, in the plane
     clustered: bool = False  # at the ends of time
 
     def even(self, counts: Counts) -> list[Drawn]:
@@ -78,7 +82,9 @@ class PointSampler:
             inner, importance = each.constraint.group == "pde", np.ones(len(each.points))
             each, importance = self._near(each, edges) if inner and edges else (each, importance)
             each, importance = self._with_features(each, importance)
-            taper = self.taper(each.points) if inner and self.taper else np.ones(len(importance))
+            for corner in self.corners if each.constraint.kind in ("equation", "boundary") else ():
+                each, importance = self._with_corner(each, importance, corner)
+            taper = self.taper(each.constraint, each.points) if self.taper else np.ones(len(importance))
             arrays = [
                 None if a is None else torch.tensor(a, device=self.device) for a in (*each[1:], importance, taper)
             ]
@@ -131,6 +137,32 @@ class PointSampler:
             found = found._replace(normals=np.concatenate([found.normals, *more]))
         importance = np.pad(importance, (0, len(points) - len(importance)), constant_values=1)
         return found._replace(points=points), importance / density
+
+    def _with_corner(self, found: Draw, importance: np.ndarray, corner: np.ndarray) -> tuple[Draw, np.ndarray]:
+        """Adds points whose distances from a corner are even in the logarithm, by shrinking the nearest ones.
+
+        Without them a network could hide a field that grows without bound towards the corner.
+        """
+        model, constraint, space = self.model, found.constraint, self.model.space
+        reach, dimension = _CORNER_REACH * (model.high - model.low)[space].min(), 1 + (constraint.group == "pde")
+        near = np.flatnonzero((np.linalg.norm(found.points[:, space] - corner, axis=1) < reach) & (importance > 0.5))
+        if not len(near):
+            return found, importance
+        count = math.ceil(_AT_CORNERS * importance.sum() / len(self.corners)) + _LEAST_IN_FEATURE
+        more, scales = (
+            found.take(self.rng.choice(near, count)),
+            _INNERMOST ** ((np.arange(count) + self.rng.random()) / count),
+        )
+        more.points[:, space] = corner + scales[:, None] * (more.points[:, space] - corner)
+        kept = places.selects(model, constraint.place, more.points, more.normals)
+        more = more.take(kept & (places.contains(model, more.points, 0.0) | (dimension == 1)))
+        points = np.concatenate([found.points, more.points])
+        normals = None if found.normals is None else np.concatenate([found.normals, more.normals])
+        share = np.linalg.norm(points[:, space] - corner, axis=1) / reach
+        crowding = count / len(near) / (-dimension * math.log(_INNERMOST))
+        density = 1 + crowding * (share.clip(_INNERMOST, 1) ** -dimension - 1)
+        importance = np.pad(importance, (0, len(more.points)), constant_values=1)
+        return found._replace(points=points, normals=normals), importance / density
 
     def sheets(self, drawn: Sequence[Drawn], iterate: Trainable, small: bool = False) -> list[Sheet]:
         """This process's share, in blocks that fit in a cache. `small` ones suit a backward pass for each row."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,17 +27,20 @@ from symbolic_pinn.solver.network.jacobian import Columns, block_rows
 from symbolic_pinn.solver.network.problem import Candidate, TrainingProblem
 from symbolic_pinn.solver.network.rows import Rows
 from symbolic_pinn.solver.network.sampling import Counts
+from symbolic_pinn.solver.network.schedule import Outlook, Progress
 from symbolic_pinn.solver.network.weighting import group_losses
 
 MOST_AXES = 4
 _MOST_COLUMNS = 6500  # in judging, whose Gram matrix then takes a third of a gigabyte
-_MOST_WAVES = 300  # along the one axis of an ODE, where windows serve better
+_MOST_WAVES = {True: 300, False: 1100}  # along one axis: of time, where windows serve better, or of space
 _ROWS = 1.8  # of the equations for each column
 _STEPS = 25
 _KEPT = 20_000_000  # the most features times points whose derivatives are kept between steps
-_HOPELESS = 0.5  # an error at which a nonlinear iterate is no start for a wider one
+_HOPELESS = 1.5  # an error at which a nonlinear iterate is no start for a wider one
 _WORTH = 0.3  # an axis grows if it gains this share of what the best axis gains
 _EVIDENT = 0.25  # the least gain, as the logarithm of a ratio of losses, that is no chance
+_MOST_TAIL = 4.0  # the largest factor for a slow rate
+_UNSURE = 0.01  # the estimate from which a fast rate may be chance
 _PRECISE = 1e-6  # the tolerance from which the normal equations may not do
 
 Wave = tuple[int, ...]  # wavenumbers
@@ -57,6 +60,8 @@ class ShallowLadder:
         self._fresh = start is None
         self.wanted: list[int] = []  # the axes along which it should grow, the most urgent first
         self.decided = False  # whether the residual showed that
+        self.error = math.nan  # as last judged
+        self._estimates: dict[int, float] = {}  # of each rung, by its size
 
     def _waves(self, reach: Reach) -> list[Wave]:
         """One of each pair of opposite waves, but the constant."""
@@ -99,12 +104,12 @@ class ShallowLadder:
 
     def fits(self) -> bool:
         return self.columns() <= _MOST_COLUMNS * (1 + self.task.on_gpu) and (
-            len(self.reach) > 1 or self.reach[0] <= _MOST_WAVES
+            len(self.reach) > 1 or self.reach[0] <= _MOST_WAVES[self.task.model.time is not None]
         )
 
-    def cost(self) -> float:
-        """Roughly, of training and judging this rung."""
-        return 2 * self.task.cost_of_judging(self.columns(), _ROWS)
+    def outlook(self) -> Outlook:
+        """Before training and judging this rung."""
+        return Outlook(2 * self.task.cost_of_judging(self.columns(), _ROWS), self.error, self.error / self.task.tol)
 
     def train(self) -> None:
         task, iterate = self.task, self.iterate
@@ -150,14 +155,26 @@ class ShallowLadder:
         """The further features are those of the next rung, which shows along which axes they help."""
         own, axes = set(self._waves(self.reach)), range(len(self.reach))
         further = [wave for wave in self._waves(self._grown(axes)) if wave not in own]
-        candidate, equation = self.task.judged(self.iterate, self._network(further, bias=False), _ROWS)
-        self.wanted, self.decided = list(axes), False
+        candidate, equation = self.task.judged(self.iterate, self._network(further, bias=False), _ROWS, 0, self._tail)
+        self.wanted, self.decided, self.error = list(axes), False, candidate.assessment.error
         if not candidate.converged and len(axes) > 1 and math.isfinite(candidate.assessment.error):
             gains = self._gains(further, equation)
             if decided := bool(gains.max() > _EVIDENT):
                 self.wanted = [int(a) for a in np.argsort(-gains) if gains[a] >= _WORTH * gains.max()]
             self.decided = decided
         return candidate, equation
+
+    def _tail(self, estimate: float) -> float:
+        """A factor for what all the rungs after the next would change, at the rate that the last two showed.
+
+        Near a kink or a corner that rate is slow. A first rung is taken to be slow, but in a window of time.
+        """
+        size, before = len(self.iterate.vector), self._estimates.copy()
+        self._estimates[size] = estimate
+        if not (smaller := [n for n in before if n < size]):
+            return _MOST_TAIL if self.task.model is self.task.form and not self.task.held else 1.0
+        rate = max(estimate / (before[max(smaller)] + 1e-300), estimate / (estimate + _UNSURE))
+        return 1 / max(1 - rate, 1 / _MOST_TAIL)
 
     def _gains(self, further: Sequence[Wave], equation: ErrorEquation) -> np.ndarray:
         """For each axis, the logarithm of the factor by which the loss rises without its further waves."""
@@ -178,11 +195,10 @@ class ShallowLadder:
         self.iterate = self.task.iterate_of(net) if self._fresh else self.task.successor(net, old)
 
 
-def shallow(task: TrainingProblem, start: nn.Module | None = None) -> Generator[float | Candidate, None, None]:
-    """Yields the cost of its next piece of work, and each judged network."""
+def shallow(task: TrainingProblem, start: nn.Module | None = None) -> Progress:
     ladder, again = ShallowLadder(task, None, start), 0
     while ladder.fits():
-        yield ladder.cost()
+        yield ladder.outlook()
         ladder.train()
         candidate, _ = ladder.judge()
         yield candidate

@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from operator import methodcaller
 
 import torch
 
@@ -25,65 +24,32 @@ from symbolic_pinn.solver.network.deep import DeepTraining
 from symbolic_pinn.solver.network.marching import can_march, marching
 from symbolic_pinn.solver.network.problem import Candidate, TrainingProblem
 from symbolic_pinn.solver.network.result import TrainedNetwork
+from symbolic_pinn.solver.network.schedule import Way
 from symbolic_pinn.solver.network.shallow import MOST_AXES, shallow
 from symbolic_pinn.solver.network.windows import WindowedNetwork
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
 
-_LEADING = 0.05  # an error below which a way of training may lead
-_ADVANCING = 0.5  # the price of work for a way that keeps finishing windows of time
-_STAGNANT = 4.0  # how much dearer work is for a way whose error has stopped falling
-_BEHIND = 6.0  # how much dearer work is for the others while one leads
+# The handicaps of the ways, in seconds of work. The wide layer goes first, since it ends at once where it suits.
+_DEEP, _WIDE_WINDOWS, _DEEP_WINDOWS = 1.0, {True: 0.3, False: 4.0}, 16.0  # wide windows for an ODE, and for a PDE
+_DOUBT, _DEEP_DOUBT = 12.0, 4.0  # a deep network often makes no progress at first, and then much
 
 
-class _Way:
-    """A way of training. `handicap` is the work that the others do before it begins.
-
-    An `unsuited` one, as sines are for a singular solution, never leads and always counts as stagnant.
-    """
-
-    def __init__(
-        self, run: Callable[[], Iterable[float | Candidate | None]], handicap: float, unsuited: bool = False
-    ) -> None:
-        self.unsuited = unsuited
-        self.handicap, self.spent, self.next_cost = handicap, 0.0, 0.0
-        self.advanced = 0.0  # the work spent when it last finished a window
-        self.errors: list[tuple[float, float]] = []  # the work spent, and the error then
-        self.progress = (progress for _ in [0] for progress in run())  # it does nothing before its first turn
-
-    @property
-    def error(self) -> float:
-        """The least so far, if that has halved since a third of the work was spent."""
-        least = min((error for _, error in self.errors), default=math.inf)
-        earlier = min((error for spent, error in self.errors if spent <= self.spent / 3), default=math.inf)
-        return least if least < earlier / 2 and not self.unsuited else math.inf
-
-    def claim(self, leader: _Way) -> float:
-        """The way with the least of this goes next."""
-        if self.spent + self.next_cost < 2 * self.advanced:
-            return (self.handicap + self.spent) * _ADVANCING
-        price = _BEHIND if leader is not self and leader.error < _LEADING else 1.0
-        stagnant = self.unsuited or (len(self.errors) > 2 and self.error == math.inf)
-        return (self.handicap + self.spent + self.next_cost) * max(price, _STAGNANT if stagnant else 1.0)
-
-
-def _ways(task: TrainingProblem) -> Iterator[_Way]:
+def _ways(task: TrainingProblem) -> Iterator[Way]:
     request, model = task.request, task.model
     start = request.start.fields if request.start and isinstance(request.start.fields, TrainedNetwork) else None
     net = None if start is None or isinstance(start.net, WindowedNetwork) else copy.deepcopy(start.net)
     wide, deep = (net, None) if net is not None and is_shallow(net) else (None, net)
     settings = (request.network, request.optimizer, request.steps, request.points)
     free = all(setting is None for setting in settings) and not task.has_trained_functions
-    singular = bool(task.clashes or len(task.corners))
-    if free and len(model.coordinates) <= MOST_AXES:
-        yield _Way(lambda: shallow(task.fork(), wide), 0.0 if deep is None else SECOND, singular)
+    singular, axes = bool(task.sharp.broken or len(task.sharp.corners)), len(model.coordinates)
+    if free and axes <= MOST_AXES:
+        yield Way(lambda: shallow(task.fork(), wide), _DEEP * SECOND * (deep is not None), _DOUBT, singular)
     functions = dict(start.functions) if start else None
-    yield _Way(lambda: DeepTraining(task.fork(), deep, functions), 0.2 * SECOND * (free and deep is None))
+    yield Way(lambda: iter(DeepTraining(task.fork(), deep, functions)), _DEEP * SECOND * (deep is None), _DEEP_DOUBT)
     if free and can_march(model):
-        if len(model.coordinates) <= MOST_AXES:
-            yield _Way(
-                lambda: marching(task.fork(), False), (0.1 if len(model.coordinates) == 1 else 1.0) * SECOND, singular
-            )
-        yield _Way(lambda: marching(task.fork(), True), 2 * SECOND)
+        if axes <= MOST_AXES:
+            yield Way(lambda: marching(task.fork(), False), _WIDE_WINDOWS[axes == 1] * SECOND, _DOUBT, singular)
+        yield Way(lambda: marching(task.fork(), True), _DEEP_WINDOWS * SECOND, _DOUBT)
 
 
 @contextmanager
@@ -117,9 +83,7 @@ class _Training:
     def _in_turns(self) -> SolveResult:
         ways, budget, failure = list(_ways(self.task)), self.task.budget, None
         while ways and not (self.unseen or (self.best and self.best.converged)):
-            leader = min(ways, key=lambda way: way.error)
-            way = min(ways, key=methodcaller("claim", leader))
-            before = budget.work
+            way, before = min(ways, key=Way.claim), budget.work
             try:
                 progress = next(way.progress)
             except (StopIteration, Exhausted, NonFiniteError) as error:
@@ -128,11 +92,10 @@ class _Training:
                 continue
             finally:
                 way.spent += budget.work - before
-            way.next_cost = 0.0 if progress is None or isinstance(progress, Candidate) else progress
-            way.advanced = way.spent if progress is None else way.advanced
             if isinstance(progress, Candidate):
-                way.errors.append((way.spent, progress.assessment.error))
                 self._offer(progress)
+            else:
+                way.note(progress)
         if self.best is None:
             if failure:
                 raise failure

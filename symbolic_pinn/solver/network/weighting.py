@@ -8,16 +8,24 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from symbolic_pinn.inference import Fit
 from symbolic_pinn.ir.blocks import GROUPS
+from symbolic_pinn.ir.form import Form
+from symbolic_pinn.lowering.batch import FormulaInputs
+from symbolic_pinn.lowering.collocation import BlockTensors
 from symbolic_pinn.lowering.constraints import Constraint
+from symbolic_pinn.lowering.host import on_host
 from symbolic_pinn.lowering.weights import Weights, weights_by_expression
+from symbolic_pinn.networks.channels import ChannelPlan
+from symbolic_pinn.networks.derivatives import Slots
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.rows import Sheet
 
 _CONDITIONS = 10.0  # the weight of conditions, and of readings at first, beside equations of weight 1
+_NUDGE = 1e-5  # of a finite difference
 _USUAL_NOISE = 0.05  # as a share of the signal
 _FAINT = 1e-4  # a weight of the readings at which their noise no longer bends the fields, at tol = 1e-4
 
@@ -29,6 +37,22 @@ def group_losses(sheets: Sequence[Sheet], iterate: Trainable) -> dict[str, float
     for sheet in sheets:
         sums[GROUPS.index(sheet.block.constraint.group)] += sheet.rows(state).square().sum()
     return {group: loss for group, loss in zip(GROUPS, distributed.total(sums).tolist(), strict=True) if loss}
+
+
+def term_sizes(block: BlockTensors, state: FormulaInputs, model: Form) -> np.ndarray:
+    """How much each residual changes, linearly, when the fields and their derivatives change by their scales."""
+    generator, scales = torch.Generator().manual_seed(0), model.scales
+
+    def nudged(points: Tensor, plan: ChannelPlan, slots: Slots, pieces: Tensor | None) -> list[Tensor]:
+        found = []
+        for (field, channel), value in zip(slots, state.read(points, plan, slots, pieces), strict=True):
+            size = sum(abs(weight) / scales.lengths[list(axes)].prod() for axes, weight in plan.channels[channel])
+            noise = torch.randn(value.shape, generator=generator, dtype=value.dtype).to(value)
+            found.append(value + _NUDGE * scales.field_scale[field] * size * noise)
+        return found
+
+    change = (block.values(state._replace(read=nudged)) - block.values(state)) / _NUDGE
+    return on_host(change.square().nanmean(0).sqrt())
 
 
 class Weighting:
@@ -89,7 +113,7 @@ class Weighting:
         noise = fit.noise[observation.label] if fit else math.nan
         return max(noise, 1e-4 * size) if math.isfinite(noise) else _USUAL_NOISE * size
 
-    def prior(self, iterate: Trainable, judging: bool = False) -> torch.Tensor:
+    def prior(self, iterate: Trainable, judging: bool = False) -> Tensor:
         """The weight of each parameter against 0: mild, until the readings have chosen the smoothness."""
         if self._prior is None or not self._noise:
             return iterate.vector.new_tensor(np.linalg.norm(iterate.layout.penalty(iterate.parameters())[1], axis=0))

@@ -10,7 +10,7 @@ from scipy.special import erf
 from torch import nn
 
 import symbolic_pinn as spn
-from symbolic_pinn.solver.network import analysis, deep
+from symbolic_pinn.solver.network import deep, singularities
 from symbolic_pinn.solver.network.ansatz import AnsatzNetwork
 from symbolic_pinn.solver.network.marching import can_march
 from symbolic_pinn.solver.network.problem import TrainingProblem
@@ -154,7 +154,7 @@ def test_singular_corners_are_found():
     notch = "(x, y) in box((-1, -1), (1, 1)) - box((0, 0), (1, 1))\nlaplace(u) = 1\nu = 0 on boundary"
     for text, corners in ((square, [[0, 1], [1, 1]]), (notch, [[0, 0]])):
         np.testing.assert_allclose(
-            sorted(analysis.singular_corners(spn.compile(text).form).tolist()), corners, atol=1e-9
+            sorted(singularities.singular_corners(spn.compile(text).form).tolist()), corners, atol=1e-9
         )
 
 
