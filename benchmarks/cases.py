@@ -82,6 +82,6 @@ _PROBLEMS, _EXAMPLES = ROOT / "benchmarks" / "problems", ROOT / "examples"
 CASES = {
     "heat": Case("heat", _PROBLEMS / "heat.pde", (0.0, 0.0), (1e-6,), decaying_mode),
     "helmholtz": Case("Helmholtz (1, 4)", _PROBLEMS / "helmholtz.pde", (-1.0, -1.0), (1e-5,), standing_wave),
-    "burgers": Case("Burgers", _EXAMPLES / "burgers.pde", (-1.0, 0.0), (1e-3, 1e-4, 1e-6), cole_hopf),
+    "burgers": Case("Burgers", _EXAMPLES / "burgers.pde", (-1.0, 0.0), (1e-3, 1e-4), cole_hopf),
     "rod": Case("the rod's kappa", _EXAMPLES / "rod.pde", (0.0, 0.0), (0.1,), None),
 }

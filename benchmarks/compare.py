@@ -6,8 +6,10 @@ The peers are installed on first use, each in an environment of its own. Run it 
 """
 
 import argparse
+import itertools
 import json
 import math
+import multiprocessing
 import shutil
 import statistics
 import sys
@@ -17,24 +19,24 @@ from dataclasses import asdict
 from pathlib import Path
 
 import environments
+import ours
 import standings
 from cases import CASES, ROOT
 from classical import SOLVERS
 from measuring import machine, result_of, wall_time
 from publishing import PAGE, duration, publish, table
-from standings import CLASSICAL, METHODS, PEERS, Run
+from standings import CLASSICAL, METHODS, NETWORK, PEERS, Run
 
 HERE = Path(__file__).resolve().parent
-CAPS = {"heat": 10.0, "helmholtz": 25.0, "burgers": 45.0, "rod": 15.0, "deepxde": 20.0}
+OWN_LIMIT = 60.0  # seconds for one of our solves
+PRELOADED = [
+    "__main__",
+    "symbolic_pinn.problem",
+    "symbolic_pinn.solver.network",
+    "symbolic_pinn.solver.spectral.driver",
+]
 PICTURE = "error-against-time.png"
 REPEATS = 3  # of each whole process, after one that warms the disk's cache
-
-
-def cap(text: str) -> tuple[str, float]:
-    name, _, seconds = text.partition("=")
-    if name not in {*CASES, *PEERS}:
-        raise argparse.ArgumentTypeError(f"{name!r} is neither a case nor a peer")
-    return name, float(seconds)
 
 
 def parse() -> argparse.Namespace:
@@ -42,14 +44,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument(
-        "--cap",
-        nargs="+",
-        type=cap,
-        default=[],
-        metavar="NAME=SECONDS",
-        help=f"for a case or a peer; by default {CAPS}",
-    )
+    parser.add_argument("--patience", type=float, default=10, help="a peer trains for this many times our time at most")
+    parser.add_argument("--least", type=float, default=20, help="but may always train for this many seconds")
     parser.add_argument("--cache", type=Path, default=environments.CACHE, help="the folder of the peers' environments")
     parser.add_argument("--out", type=Path, default=Path("benchmark-results"))
     parser.add_argument("--reuse", action="store_true", help="keep the earlier runs in --out, but for those run now")
@@ -57,12 +53,15 @@ def parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def own_runs(name: str, seeds: list[int], seconds: float) -> Iterator[Run]:
+def own_runs(name: str, seeds: list[int]) -> Iterator[Run]:
+    """Each in a new process, forked from one that has only imported the libraries."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(PRELOADED)
     for seed in seeds:
-        for level in CASES[name].levels:
-            for who, method in METHODS.items():
-                command = [sys.executable, HERE / "ours.py", name, level, seed, method, seconds]
-                yield Run(who, name, cap=seconds, level=level, **result_of(command))
+        for level, (who, method) in itertools.product(CASES[name].levels, METHODS.items()):
+            with context.Pool(1) as pool:
+                curve = pool.apply(ours.measure, (name, level, seed, method, OWN_LIMIT))
+            yield Run(who, name, curve, level=level)
         if name in SOLVERS:
             yield Run(CLASSICAL, name, **result_of([sys.executable, HERE / "classical.py", name]))
 
@@ -72,20 +71,23 @@ def peer_runs(peer: str, python: Path, name: str, seeds: list[int], seconds: flo
     failures = 0
     for seed in seeds:
         command = [python, HERE / "peers" / f"with_{peer}.py", name, seconds, seed]
-        yield (run := Run(peer, name, cap=seconds, **result_of(command, settings)))
+        yield (run := Run(peer, name, **result_of(command, settings)))
         failures += math.isinf(run.time_to(max(CASES[name].levels)))
         if 2 * failures > len(seeds):  # no further seed can move the median
             return
 
 
 def all_runs(options: argparse.Namespace) -> Iterator[Run]:
-    caps = CAPS | dict(options.cap)
     pythons = {peer: environments.interpreter(peer, options.cache) for peer in options.peers}
     for name in options.cases:
-        yield from own_runs(name, options.seeds, caps[name])
+        own = []
+        for run in own_runs(name, options.seeds):
+            own.append(run)
+            yield run
+        slowest = max(standings.Row(own, name, level).least_time(NETWORK) for level in CASES[name].levels)
         for peer, python in pythons.items():
             if (peer, name) != ("jinns", "rod"):
-                yield from peer_runs(peer, python, name, options.seeds, min(caps[name], caps.get(peer, math.inf)))
+                yield from peer_runs(peer, python, name, options.seeds, max(options.patience * slowest, options.least))
 
 
 def process_table() -> str:

@@ -12,10 +12,11 @@ from measuring import without_imports
 import symbolic_pinn as spn
 
 
-def main(name: str, level: str, seed: str, method: str = "spectral", max_time: str = "120") -> None:
+def measure(name: str, level: float, seed: int, method: str, max_time: float) -> list[tuple[float, float]]:
+    """The one point of its curve of error against time."""
     case, compile_file = CASES[name], spn.compile_file
-    accuracy = {"tol": float(level)} if case.truth else {}  # the rod's level is not a field's error
-    settings = {"seed": int(seed), "method": method, "max_time": float(max_time), **accuracy}
+    accuracy = {"tol": level} if case.truth else {}  # the rod's level is not a field's error
+    settings = {"seed": seed, "method": method, "max_time": max_time, **accuracy}
     with without_imports() as clock:
         solution = compile_file(case.path).solve(progress=False, **settings)
         seconds = clock()
@@ -23,7 +24,11 @@ def main(name: str, level: str, seed: str, method: str = "spectral", max_time: s
         answer = solution.evaluate("u", **dict(zip(solution.coordinates, case.points.T, strict=True)))
     else:
         answer = solution.unknowns["kappa"].value
-    print(json.dumps({"curve": [(seconds, case.error(answer))]}))
+    return [(seconds, case.error(answer))]
+
+
+def main(name: str, level: str, seed: str, method: str = "spectral", max_time: str = "120") -> None:
+    print(json.dumps({"curve": measure(name, float(level), int(seed), method, float(max_time))}))
 
 
 if __name__ == "__main__":

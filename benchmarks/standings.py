@@ -25,7 +25,6 @@ class Run:
     who: str
     case: str
     curve: list[tuple[float, float]]
-    cap: float = math.inf
     compilation: float = 0.0
     level: float | None = None
 
@@ -45,24 +44,36 @@ class Row:
     def of(self, who: str) -> list[Run]:
         return [run for run in self.runs if run.who == who]
 
-    def median(self, who: str, compiling: bool = True) -> float:
-        times = [run.time_to(self.level) - (0 if compiling else run.compilation) for run in self.of(who)]
-        return statistics.median(times) if times else math.inf
+    def median(self, who: str) -> float:
+        return statistics.median([run.time_to(self.level) for run in self.of(who)] or [math.inf])
+
+    def least_time(self, who: str, compiling: bool = True) -> float:
+        """The median, or a bound below it, in which a run that was stopped counts with the time that it had."""
+        times = [
+            min(run.time_to(self.level), run.curve[-1][0]) - (0 if compiling else run.compilation)
+            for run in self.of(who)
+        ]
+        return statistics.median_low(times or [math.inf])
 
     def cell(self, who: str) -> str:
-        if not (runs := self.of(who)):
+        if not self.of(who):
             return "not run"
         if math.isfinite(seconds := self.median(who)):
             return duration(seconds)
-        return f"over {runs[0].cap:g} s" if who in PEERS else "missed"
+        return f"over {math.floor(self.least_time(who))} s" if who in PEERS else "missed"
 
     def ratio(self, compiling: bool = True) -> str:
-        ours, theirs = self.median(NETWORK), min(self.median(peer, compiling) for peer in PEERS)
-        return f"{theirs / ours:.1f}×" if math.isfinite(ours + theirs) else "–"
+        peer = min(PEERS, key=lambda peer: self.least_time(peer, compiling))
+        ours, theirs = self.median(NETWORK), self.least_time(peer, compiling)
+        if not math.isfinite(ours + theirs):
+            return "–"
+        return f"{'' if math.isfinite(self.median(peer)) else 'over '}{theirs / ours:.1f}×"
 
     def fastest_peer(self) -> str:
         peer = min(PEERS, key=self.median)
-        return f"{self.cell(peer)} ({PEERS[peer]})" if math.isfinite(self.median(peer)) else "none reached it"
+        if math.isfinite(self.median(peer)):
+            return f"{self.cell(peer)} ({PEERS[peer]})"
+        return self.cell(min(PEERS, key=self.least_time))
 
 
 def _rows(runs: Sequence[Run]) -> list[Row]:

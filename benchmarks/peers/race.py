@@ -19,7 +19,7 @@ class Race:
     def __init__(self) -> None:
         parser = argparse.ArgumentParser(description="Trains one peer, and prints its error against time as JSON.")
         parser.add_argument("case", choices=CASES)
-        parser.add_argument("cap", type=float, help="seconds of training at most")
+        parser.add_argument("cap", type=float, help="seconds of training at most, after the first step")
         parser.add_argument("seed", type=int)
         options = parser.parse_args()
         self.name, self.cap, self.seed = options.case, options.cap, options.seed
@@ -36,7 +36,8 @@ class Race:
         self._spent += time.perf_counter() - self._resumed
         if not self.curve or self.case.truth is None or self._spent > _SPACING * self.curve[-1][0]:
             self.curve.append((self._spent, self.case.error(answer())))
-        self.over = self.over or self._spent > self.cap or self.curve[-1][1] < min(self.case.levels)
+        seconds, error = self.curve[-1]
+        self.over = self.over or seconds - self.curve[0][0] > self.cap or error < min(self.case.levels)
         self.start()
         return self.over
 
