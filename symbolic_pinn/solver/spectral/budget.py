@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from symbolic_pinn.inference import Fit
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.result import SolvedFields, SolveOptions, SolveResult
+from symbolic_pinn.solver.spectral.linalg import deadline
 
 SECOND = 2e10  # operations that one core does in about a second; counting them, and not time, keeps runs repeatable
 _MOST = 150 * SECOND  # without max_time
@@ -25,6 +26,10 @@ class Budget:
     @property
     def exhausted(self) -> bool:
         return self.spent > self.limit or self.request.expired
+
+    def in_time(self) -> AbstractContextManager[None]:
+        """A block that is abandoned, without an error, when `max_time` passes."""
+        return deadline.until(lambda: self.request.expired)
 
     @contextmanager
     def trying(self, allowance: float) -> Iterator[None]:

@@ -42,6 +42,7 @@ from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm, looks_
 from symbolic_pinn.solver.spectral.time.past.rewriting import with_channels
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 
+_WAVES = 0.15  # on the first target where the steps' errors add up, since a second run is dear beyond a line
 _CONTACT_DEGREE = 3  # along a free boundary, where second derivatives jump, small elements beat a high degree
 
 
@@ -104,7 +105,8 @@ def _method_of_lines(discretiser: Discretiser, budget: Budget, start: float) -> 
     initial = InitialValues(form, form.time, form.of_kind("initial"))
     if not weak.order or any(jet.orders[form.time] > weak.order for jet in initial.kernel.jets):
         raise Unsupported
-    return Evolution(form, budget, breakpoints, partial(GalerkinSystem.first, discretiser, initial), form.time, start)
+    first, waves = partial(GalerkinSystem.first, discretiser, initial), weak.dimension > 1 and not weak.parabolic
+    return Evolution(form, budget, breakpoints, first, form.time, start, _WAVES if waves else 1.0)
 
 
 def _steady(form: Form, discretiser: Discretiser, budget: Budget) -> Steady:

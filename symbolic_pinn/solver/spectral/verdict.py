@@ -97,8 +97,8 @@ def _judged(scheme: Scheme, pair: Pair, found: ErrorEstimate) -> SolveResult:
 def _cause(scheme: Scheme, pair: Pair, found: ErrorEstimate) -> str:
     tol = scheme.budget.request.tol
     if scheme.budget.exhausted and found.point is None:
-        done = f"the run had covered {pair.coarse.reach:.0%} of the time span" if pair.coarse.reach < 1 else ""
-        return done or "the error had not been estimated yet"
+        done = f"the run had covered {pair.coarse.reach:.0%} of the time span"
+        return done if scheme.evolves and pair.coarse.reach < 1 else "the error had not been estimated yet"
     if pair.coarse.trouble and not scheme.budget.exhausted or found.point is None:
         return pair.coarse.trouble or "a solve of higher degree broke down, so the error is unknown"
     if pair.floor > tol:

@@ -9,6 +9,7 @@ import numpy as np
 from symbolic_pinn.solver.spectral.galerkin.integrand import Orders
 from symbolic_pinn.solver.spectral.galerkin.space import Space
 from symbolic_pinn.solver.spectral.galerkin.tables import BasisTable, Bucket
+from symbolic_pinn.solver.spectral.linalg import deadline
 
 _CHUNK = 2**17  # entries of the products that are formed at a time, which stay in the cache
 
@@ -46,6 +47,7 @@ def assemble(
         busy = np.flatnonzero(np.any([products.busy for products, _ in halves], axis=0))
         step = 1 + _CHUNK // (width * (width + points * fields))
         for groups in (busy[start : start + step] for start in range(0, len(busy), step)):
+            deadline.check()
             tests = trials = _Tables(space, table, bucket, groups, precision)
             if across is not None:
                 trials = _Tables(space, table, bucket, across[bucket.groups][groups] - bucket.groups.start, precision)

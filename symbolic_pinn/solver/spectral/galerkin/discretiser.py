@@ -20,7 +20,7 @@ from symbolic_pinn.symbolic.features.found import Features
 ENRICHMENT = 2  # degrees, since a symmetric field may lack every other one
 PER_HALF_WAVE = 2.0  # degrees, at which a wave is held well enough to grow; fewer than pi/2 cannot hold it
 _HIGHEST = {2: 20, 3: 12}  # the degree that is raised to, by dimension
-_FOR_WAVES = 6  # further degrees at first, since errors of phase add up where no indicator sees them
+_FOR_WAVES = 4  # further degrees at first, since errors of phase add up where no indicator sees them
 _HIGHEST_ALONE = 16  # for one field on one solid element, which has no faces within to pay for
 _SMOOTH = 0.35  # the decay over two degrees, below which raising them pays
 _MOST_ENTRIES = 1.6e8  # of a matrix and its factors, which keeps a solve under 2 GB
@@ -30,9 +30,9 @@ _MOST = 0.7, 0.3  # and that of the elements, after that: if steady, and in time
 _SLIVERS = 0.02  # the share of the domain whose elements may be too thin for the degree
 # A refinement aims at this share of the allowed error: in time, so that the next is some way off.
 _GOAL_IN_TIME, _GOAL_STEADY = 0.4, 0.7
-# Tolerances, for the indicators of the solve before the check, whose error is a third of that one's or less. Errors
-# spread further than the indicators show in bending, and add up in waves.
-_SLACK, _SLACK_BENDING, _SLACK_WAVES = 2.0, 1.0, 0.4
+# Tolerances, for the indicators of the solve before the check, whose error is a third of that one's or less. In
+# bending there is none to spare, since errors spread further than the indicators show.
+_SLACK = 2.0
 
 
 class Discretiser:
@@ -57,7 +57,7 @@ class Discretiser:
         self._degree = (degree or min(round(first), 16)) + max(order - 2, 0)
         self._held = degree is not None and weak.form.time is not None
         self._goal = _GOAL_STEADY if weak.form.time is None else _GOAL_IN_TIME
-        self.slack = _slack(weak) if weak.dimension > 1 and system is None else 1.0
+        self.slack = _SLACK if weak.dimension > 1 and system is None and weak.safety == 1 else 1.0
         self._knots: list[np.ndarray] = []
 
     def first(self, setting: ParameterValues) -> GalerkinOperator:
@@ -153,7 +153,9 @@ class Discretiser:
         cheap = space.count * self.weak.fields * math.comb(degree + dimension, dimension) <= _CHEAP[dimension]
         if cheap and indicators.shares[flagged].sum() > _WIDESPREAD:
             return degree
-        return min(space.degree + 2, highest) if flagged.mean() > _MOST[timed] else space.degree
+        # In a solid, two degrees cost more than cutting whole elements does.
+        dear = dimension == 3 and not space.elements.cut[flagged].any() and decay > _SMOOTH / 3
+        return min(space.degree + 2, highest) if flagged.mean() > _MOST[timed] and not dear else space.degree
 
     def _fits(self, count: int, degree: int) -> bool:
         """Whether the check of higher degree, which follows every solve, would fit in memory."""
@@ -161,9 +163,3 @@ class Discretiser:
         block = self.weak.fields * math.comb(degree + ENRICHMENT + dimension, dimension)
         fill = {1: 12.0, 2: 5 + 2.2 * math.log2(count), 3: 7 + 3 * count ** (1 / 3)}[dimension]
         return count * block**2 * min(fill + 2 * dimension + 1, 2 * count + 2) < 2 * _MOST_ENTRIES and count < 6000
-
-
-def _slack(weak: WeakForm) -> float:
-    if weak.form.time is not None and not weak.parabolic:
-        return _SLACK_WAVES
-    return _SLACK if weak.safety == 1 else _SLACK_BENDING

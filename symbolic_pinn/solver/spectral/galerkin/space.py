@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from symbolic_pinn.solver.spectral.galerkin.geometry import Geometry
 from symbolic_pinn.solver.spectral.galerkin.integrand import Orders
 from symbolic_pinn.solver.spectral.galerkin.tables import BasisTable
+from symbolic_pinn.solver.spectral.linalg import deadline
 from symbolic_pinn.solver.spectral.space.basis import Basis, derivative_matrix, gauss
 from symbolic_pinn.solver.spectral.space.collocation import CollocationPoints
 from symbolic_pinn.solver.spectral.space.fields import Elements
@@ -97,6 +98,7 @@ class Space:
         values = self._legendre(points.reshape(-1, points.shape[2]), np.repeat(owners, points.shape[1]))
         values = values.reshape(*points.shape[:2], -1)
         for group in np.flatnonzero(self.elements.cut[owners]):
+            deadline.check()
             values[group] = values[group] @ self._bases[self._position[owners[group]]].to_legendre
         return values
 
@@ -108,6 +110,7 @@ class Space:
             self.elements.high[element].tobytes(),
         )
         if key not in self.geometry.bases:
+            deadline.check()
             rows = inside.elements == element
             weighted = (
                 self._legendre(inside.points[rows], inside.elements[rows])

@@ -15,6 +15,7 @@ from symbolic_pinn.solver.spectral.galerkin import hidden
 from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
 from symbolic_pinn.solver.spectral.galerkin.discretiser import Discretiser
 from symbolic_pinn.solver.spectral.galerkin.newton import NO_TIME, Root, newton
+from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.projection import project
 from symbolic_pinn.solver.spectral.galerkin.system import GalerkinSystem
 from symbolic_pinn.solver.spectral.galerkin.traces import full_points
@@ -80,10 +81,24 @@ class Steady:
     def solve(self, setting: ParameterValues, target: float, sensitivities: bool = False) -> Equilibrium:
         last = self._last if self._last and not far_apart(self._last.setting, setting, self.moving) else None
         system = last.system if last else GalerkinSystem.first(self.discretiser, None, setting)
-        y, failures, score = last.y if last else self.guess(system, setting), 0, 0.0 if last else math.inf
-        if last and last.setting is setting and (found := self.indicators(system, y, setting, target)).total > 1:
-            finer = system.on(self.discretiser.finer(system.operator, found) or system.operator)
-            system, y = finer, finer.transfer_from(system)(y)
+        y, score = (last.y, 0.0) if last else (self.guess(system, setting), math.inf)
+        self._unfinished = Equilibrium(system, setting, y, score, math.nan, reach=0.0)
+        with self.budget.in_time():
+            if last and last.setting is setting and (found := self.indicators(system, y, setting, target)).total > 1:
+                system, y = _moved(system, y, self.discretiser.finer(system.operator, found) or system.operator)
+            return self._adapted(system, y, setting, target, score, sensitivities)
+        return self._unfinished
+
+    def _adapted(
+        self,
+        system: GalerkinSystem,
+        y: np.ndarray,
+        setting: ParameterValues,
+        target: float,
+        score: float,
+        sensitivities: bool,
+    ) -> Equilibrium:
+        failures = 0
         for _ in range(_MOST_MESHES):
             accuracy = min(max(target, score / 100), max(target, _ROUGH))
             root = self.root(system, y, setting, _NEWTON * accuracy * self.scales(system, y))
@@ -98,12 +113,12 @@ class Steady:
                 return self._failed(system, setting, y)
             found = self.indicators(system, root.y, setting, target)
             y, score = root.y, target * found.total
-            done = (found.total <= 1 and root.settled) or self.budget.exhausted
-            if done or (operator := self.discretiser.finer(system.operator, found)) is None:
+            if (found.total <= 1 and root.settled) or self.budget.exhausted:
                 break
-            self._report(Equilibrium(system, setting, y, score, math.nan))
-            finer = system.on(operator)
-            system, y = finer, finer.transfer_from(system)(y)
+            self._report(Equilibrium(system, setting, y, score, math.nan, reach=0.0))
+            if (operator := self.discretiser.finer(system.operator, found)) is None:
+                break
+            system, y = _moved(system, y, operator)
         else:
             return self._failed(system, setting, y)
         if accuracy > target and not system.linear and not self.budget.exhausted:
@@ -114,8 +129,12 @@ class Steady:
         return self._last
 
     def enriched(self, coarse: Equilibrium, target: float, sensitivities: bool = False) -> Equilibrium | None:
-        if coarse.reach < 1 or self.budget.exhausted:
-            return None
+        if coarse.reach == 1 and not self.budget.exhausted:
+            with self.budget.in_time():
+                return self._enriched(coarse, target, sensitivities)
+        return None
+
+    def _enriched(self, coarse: Equilibrium, target: float, sensitivities: bool) -> Equilibrium | None:
         system = coarse.system.enriched()
         y = system.transfer_from(coarse.system)(coarse.y)
         nudge = min(_NUDGE * self.budget.request.tol, 1e-2) * system.linear
@@ -225,9 +244,15 @@ class Steady:
         return moved
 
     def _report(self, found: Equilibrium) -> None:
+        self._unfinished = found
         if not self.budget.trial:
             self.budget.note(found.fields, found.setting)
             self.budget.request.report("refining", error=found.score, losses=found.losses)
+
+
+def _moved(system: GalerkinSystem, y: np.ndarray, operator: GalerkinOperator) -> tuple[GalerkinSystem, np.ndarray]:
+    finer = system.on(operator)
+    return finer, finer.transfer_from(system)(y)
 
 
 def _moments(system: GalerkinSystem, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from symbolic_pinn.solver.spectral.linalg import deadline
 from symbolic_pinn.solver.spectral.linalg.pencil import Pencil
 from symbolic_pinn.solver.spectral.time.radau import Tableau
 from symbolic_pinn.solver.spectral.time.system import Unknowns
 
 _AHEAD = 4.0  # a shift suits a step this much longer than the present one, since steps mostly grow
 _REACH = 12.0  # and serves steps within this ratio of that
-_KEPT, _ADDED = 160, 100  # vectors: the most that a step may begin with, and that it may add
+_KEPT, _ADDED = 320, 100  # vectors: the most that a step may begin with, and that it may add
+_ENTRIES = 5e6  # of the vectors that are kept, which limits long ones further
 _NOTABLE = 0.03  # of the error's largest direction: smaller ones wait for a later iteration
 _FAINT = 1e-3  # of the field that changes most: no other is solved more finely than for a change of this size
 
@@ -44,13 +46,14 @@ class Subspace:
     def __call__(self, residual: np.ndarray) -> np.ndarray:
         if residual.ndim > 2:
             return np.array([*map(self, residual)])
-        if self._count > _KEPT:
+        if self._count > min(_KEPT, _ENTRIES / residual.shape[-1]):
             self._count, self._matrices = 0, self._matrices[:, :0, :0]
         tableau, most = self._tableau, self._count + _ADDED
         powers, orders = tableau.powers(self._length, self._pencil.order), np.arange(self._pencil.order + 1)
         shifts = (tableau.eigenvalues[:, None] / self._length) ** orders
         magnified = max(self._length / self._suited, 1.0) ** self._pencil.order
         while self._count < most:
+            deadline.check()
             basis, images = self._basis[: self._count], self._images[:, : self._count]
             sides = tableau.to_eigen @ (residual * self._to_test @ basis.T)
             parts = np.linalg.solve(np.tensordot(shifts, self._matrices, 1), sides[..., None])[..., 0]

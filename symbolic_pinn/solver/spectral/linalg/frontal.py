@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from symbolic_pinn.solver.spectral.linalg import deadline
 from symbolic_pinn.solver.spectral.linalg.ordering import Ordering
 
 
@@ -20,6 +21,7 @@ class FrontalLU:
         self._factors = []
         updates: dict[int, np.ndarray] = {}
         for index, front in enumerate(plan.fronts):
+            deadline.check()
             sizes = (front.own.stop - front.own.start, len(front.rest))
             # LAPACK reads each part as its transpose, so it is the transposed matrix that is factorised.
             parts = [[np.zeros((m, width, n, width), dtype) for n in sizes] for m in sizes]

@@ -50,7 +50,8 @@ _LOST = 1e-10  # a field that has fallen to this share of its peak was no longer
 class Evolution:
     """Steps a semi-discrete system along `axis`, from its `start` to its other end.
 
-    `first` gives the coarsest system that sees the problem's features at given parameters.
+    `first` gives the coarsest system that sees the problem's features at given parameters. `aim` is a factor on the
+    first target.
     """
 
     evolves = True
@@ -63,9 +64,10 @@ class Evolution:
         first: Callable[[ParameterValues], SemiDiscrete],
         axis: int,
         start: float,
+        aim: float = 1.0,
     ) -> None:
         self.form, self.budget, self.breakpoints, self._first = form, budget, breakpoints, first
-        self.axis, self.start = axis, start
+        self.axis, self.start, self._aim = axis, start, aim
         low, high = form.coordinates[axis].low, form.coordinates[axis].high
         self.end = high if start == low else low
         self._ode = len(form.coordinates) == 1
@@ -80,7 +82,7 @@ class Evolution:
 
     def first_target(self, tol: float) -> float:
         """An ODE's accuracy costs next to nothing, and its errors have a long way to grow."""
-        return tol * (0.1 if self._ode else 0.8)
+        return tol * self._aim * (0.1 if self._ode else 0.8)
 
     def solve(self, setting: ParameterValues, target: float, sensitivities: bool = False) -> Run:
         if (promoted := self._promoted) and promoted.setting is setting and not sensitivities:
@@ -125,10 +127,11 @@ class Evolution:
             self._accuracy(target / (_FINER if self._ode else _FINER / 2), coarse.integrator.system, coarse),
             adapt=False,
         )
-        system, stages = (
-            coarse.integrator.system.enriched(),
-            coarse.integrator.tableau.stages + (2 if self._ode else 1),
-        )
+        system, stages = None, coarse.integrator.tableau.stages + (2 if self._ode else 1)
+        with self.budget.in_time():
+            system = coarse.integrator.system.enriched()
+        if system is None:
+            return None
         disturbance = None
         if isinstance(system, OdeSystem):
             edges = np.array([self.start, *(step.end for step in coarse.steps)])
@@ -280,7 +283,9 @@ class Evolution:
             first,
             disturbance,
         )
-        return Run(integrator.run())
+        with budget.in_time():
+            return Run(integrator.run())
+        return Run(integrator.run())  # which gives up at once
 
     def _schedule(self, system: SemiDiscrete, setting: ParameterValues) -> Schedule:
         breaks, knots = (each[self.axis] for each in self.breakpoints.at(setting))

@@ -220,12 +220,13 @@ class Integrator:
 
     def _switch(self, system: SemiDiscrete, transfer: Callable[[np.ndarray], np.ndarray]) -> None:
         """Goes on with a finer system. At the start, the initial conditions are projected anew."""
-        self.system, self.stages = system, self._stages_of(system)
         values, moved = self.state
         if self.steps:
             self.state = State(transfer(values), None if moved is None else transfer(moved))
         else:
             self.state = system.initial(self.time, self.setting, moved is not None)
+        self.system, self.stages = system, self._stages_of(system)
+        if not self.steps:
             self._arrive()
 
     def _arrive(self) -> None:
