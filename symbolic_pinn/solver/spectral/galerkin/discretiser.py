@@ -44,7 +44,7 @@ class Discretiser:
     def __init__(
         self, weak: WeakForm, breakpoints: Breakpoints, tol: float, system: Any = None, degree: int | None = None
     ) -> None:
-        self.system, self.tol = system, tol
+        self.system = system
         self.weak, self.breakpoints, self.geometry = (
             weak,
             breakpoints,

@@ -11,27 +11,25 @@ import numpy as np
 from symbolic_pinn.solver.spectral.linalg import deadline
 from symbolic_pinn.solver.spectral.linalg.pencil import Pencil
 from symbolic_pinn.solver.spectral.time.radau import Tableau
-from symbolic_pinn.solver.spectral.time.system import Unknowns
+from symbolic_pinn.solver.spectral.time.system import Iterative, Unknowns
 
 _AHEAD = 4.0  # a shift suits a step this much longer than the present one, since steps mostly grow
 _REACH = 12.0  # and serves steps within this ratio of that
 _KEPT, _ADDED = 320, 100  # vectors: the most that a step may begin with, and that it may add
 _ENTRIES = 5e6  # of the vectors that are kept, which limits long ones further
 _NOTABLE = 0.03  # of the error's largest direction: smaller ones wait for a later iteration
-_FAINT = 1e-3  # of the field that changes most: no other is solved more finely than for a change of this size
+_ACCURACY = 1e-6  # relative, where no tolerance is given
 
 
-class Subspace:
-    """A change of the state is found to the relative `accuracy`."""
-
+class Subspace(Iterative):
     exact, disposable, cost = True, False, 0.0
 
-    def __init__(self, pencil: Pencil, unknowns: Unknowns, tableau: Tableau, length: float, accuracy: float) -> None:
-        self._pencil, self._tableau, self._accuracy = pencil, tableau, accuracy
+    def __init__(self, pencil: Pencil, unknowns: Unknowns, tableau: Tableau, length: float) -> None:
+        self._pencil, self._tableau = pencil, tableau
         self._weights = np.sqrt(unknowns.share) / pencil.sizes
-        self._fields = np.equal.outer(unknowns.field, np.unique(unknowns.field)).astype(float)
-        masses = np.einsum("eii->ei", pencil.blocks[-1][: pencil.pattern.count]).ravel() @ self._fields
-        self._to_test = 1 / (masses @ self._fields.T) / pencil.sizes**2  # which keeps a symmetric pencil symmetric
+        fields = np.equal.outer(unknowns.field, np.unique(unknowns.field)).astype(float)
+        masses = np.einsum("eii->ei", pencil.blocks[-1][: pencil.pattern.count]).ravel() @ fields
+        self._to_test = 1 / (masses @ fields.T) / pencil.sizes**2  # which keeps a symmetric pencil symmetric
         self._basis, self._images = np.zeros((0, len(pencil.sizes))), np.zeros((pencil.order + 1, 0, len(pencil.sizes)))
         self._matrices, self._count, self._suited = np.zeros((pencil.order + 1, 0, 0)), 0, np.inf
         self.for_length(length)
@@ -46,6 +44,10 @@ class Subspace:
     def __call__(self, residual: np.ndarray) -> np.ndarray:
         if residual.ndim > 2:
             return np.array([*map(self, residual)])
+        size = np.linalg.norm(self._solve(residual) * self._weights)
+        return self.within(residual, self._weights / (_ACCURACY * size + 1e-300))
+
+    def within(self, residual: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if self._count > min(_KEPT, _ENTRIES / residual.shape[-1]):
             self._count, self._matrices = 0, self._matrices[:, :0, :0]
         tableau, most = self._tableau, self._count + _ADDED
@@ -59,10 +61,7 @@ class Subspace:
             parts = np.linalg.solve(np.tensordot(shifts, self._matrices, 1), sides[..., None])[..., 0]
             reduced = (tableau.from_eigen @ parts).real
             change, errors = reduced @ basis, self._solve(residual - (powers @ reduced @ images).sum(axis=0))
-            sizes, missed = (
-                np.sqrt(((each * self._weights) ** 2).sum(axis=0) @ self._fields) for each in (change, errors)
-            )
-            if not (magnified * missed > self._accuracy * np.maximum(sizes, _FAINT * sizes.max())).any():
+            if not magnified * np.linalg.norm(errors * weights) > 1:
                 return change + errors
             self._extend(errors)
         return np.full_like(residual, np.nan)  # so that a shorter step is tried

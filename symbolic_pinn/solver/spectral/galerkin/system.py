@@ -28,7 +28,6 @@ from symbolic_pinn.solver.spectral.undefined import Undefined
 
 _CALLS = 3e-4 * SECOND  # the work of the NumPy calls in one iteration
 _E_FOLDS = 2.5  # by which a faint tail may grow in a step
-_SUBSPACE = 1e-3, 1e-2  # of the tolerance: a step's relative error in a subspace, if errors add up and if they fade
 _POWER = {1: 0.85}  # see Indicators; on a line, errors that spread are cheap to allow for
 
 Transfer = Callable[[np.ndarray], np.ndarray]
@@ -139,7 +138,7 @@ class GalerkinSystem(SemiDiscrete):
         if self.weak.dimension == 1:
             return Diagonalised(pencil.factorise, tableau, length, self.constant, 2 + 6 * cost)
         if self.constant and min(self.weak.rates) == self.weak.order and not self.weak.lumped:
-            return Subspace(pencil, self.unknowns, tableau, length, _SUBSPACE[self.forgets] * self.discretiser.tol)
+            return Subspace(pencil, self.unknowns, tableau, length)
         return RealShift(
             pencil, tableau, length, self.constant, 4 + 2 * cost, exact_fits=self.factor_sizes[1] * tableau.stages < 1e8
         )

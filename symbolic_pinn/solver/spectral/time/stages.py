@@ -10,7 +10,7 @@ import numpy as np
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.linalg.anderson import Anderson
 from symbolic_pinn.solver.spectral.time.radau import Tableau
-from symbolic_pinn.solver.spectral.time.system import SemiDiscrete, StageSolver
+from symbolic_pinn.solver.spectral.time.system import Iterative, SemiDiscrete, StageSolver
 from symbolic_pinn.solver.spectral.undefined import Undefined
 
 _MOST_NEWTON = 9  # iterations with an exact solver; a shorter step is cheaper than more
@@ -131,7 +131,9 @@ class Stages:
             if linearise and (self._solver is None or (self._solver.disposable and not linear)):
                 self._solver = linearise(jets)
             assert (solver := self._solver)
-            correction = -solver(found)
+            correction = -(
+                solver.within(found, weights) if isinstance(solver, Iterative) and not relative else solver(found)
+            )
             size = float(np.linalg.norm(correction * weights))
             if not math.isfinite(size):
                 return False

@@ -6,6 +6,7 @@ Jets are arrays (orders + 1, ..., stages, size) of y and its time derivatives at
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -71,6 +72,14 @@ class StageSolver(Protocol):
 
     def for_length(self, length: float) -> StageSolver | None:
         """A solver for a step of this length from the same Jacobian, unless that is better taken afresh."""
+
+
+class Iterative(ABC):
+    """A stage solver that saves work if it knows the tolerance."""
+
+    @abstractmethod
+    def within(self, residual: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The change for a (stages, size) residual, with an error whose weighted norm is below 1."""
 
 
 class Step(NamedTuple):
