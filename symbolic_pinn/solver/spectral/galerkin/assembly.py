@@ -33,17 +33,16 @@ def assemble(
     factors: Factors,
     slots: np.ndarray,
     across: np.ndarray | None,
-    precision: type,
 ) -> None:
     """Adds each group's sum to its slot of (blocks, width, width). `across` is the group of its trial functions."""
-    width = blocks.shape[1]
+    width, precision = blocks.shape[1], blocks.dtype
     for bucket in table.buckets:
         fields, points = width // space.modes, bucket.values.shape[1]
         here = {entry: part for entry, factor in factors.items() if (part := factor[bucket.rows]).any()}
         # Summing first over the side with more derivatives leaves fewer products of matrices.
         plain = {entry: part for entry, part in here.items() if sum(entry.test) <= sum(entry.trial)}
         swapped = {Entry(*entry[2:], *entry[:2]): part for entry, part in here.items() if entry not in plain}
-        halves = [(_Products(each, fields, points), each is swapped) for each in (plain, swapped) if each]
+        halves = [(_Products(each, fields, points, precision), each is swapped) for each in (plain, swapped) if each]
         busy = np.flatnonzero(np.any([products.busy for products, _ in halves], axis=0))
         step = 1 + _CHUNK // (width * (width + points * fields))
         for groups in (busy[start : start + step] for start in range(0, len(busy), step)):
@@ -51,28 +50,22 @@ def assemble(
             tests = trials = _Tables(space, table, bucket, groups, precision)
             if across is not None:
                 trials = _Tables(space, table, bucket, across[bucket.groups][groups] - bucket.groups.start, precision)
-            size = max(products.size(groups) for products, _ in halves)  # single precision has a narrow range
             total, *others = (
-                products(groups, trials, tests, size).mT if transposed else products(groups, tests, trials, size)
+                products(groups, trials, tests).mT if transposed else products(groups, tests, trials)
                 for products, transposed in halves
             )
             for other in others:
                 total += other
-            _add(blocks, slots[bucket.groups][groups], np.multiply(total, size, dtype=float, order="C"))
-
-
-def _add(blocks: np.ndarray, slots: np.ndarray, parts: np.ndarray) -> None:
-    if parts[0].size * len(parts) < _CHUNK / 8:
-        np.add.at(blocks, slots, parts)
-        return
-    for slot, part in zip(slots.tolist(), parts, strict=True):
-        blocks[slot] += part
+            for slot, part in zip(slots[bucket.groups][groups].tolist(), total, strict=True):
+                blocks[slot] += part
 
 
 class _Tables:
     """The basis and its derivatives at the points of some groups of a bucket."""
 
-    def __init__(self, space: Space, table: BasisTable, bucket: Bucket, groups: np.ndarray, precision: type) -> None:
+    def __init__(
+        self, space: Space, table: BasisTable, bucket: Bucket, groups: np.ndarray, precision: np.dtype
+    ) -> None:
         self._space, self._owners = space, table.owners[bucket.groups][groups]
         self._values = (bucket.values if len(bucket.values) == 1 else bucket.values[groups]).astype(
             precision, copy=False
@@ -90,27 +83,23 @@ class _Tables:
 class _Products:
     """Factors as one array, over a bucket's groups. Those that are not `busy` have none."""
 
-    def __init__(self, factors: Factors, fields: int, points: int) -> None:
+    def __init__(self, factors: Factors, fields: int, points: int, precision: np.dtype) -> None:
         self._tests, self._trials = sorted({e.test for e in factors}), sorted({e.trial for e in factors})
         groups = len(next(iter(factors.values()))) // points
-        self._factors = np.zeros((groups, fields, points, len(self._tests), fields, len(self._trials)))
-        self._sizes = np.zeros((groups, len(self._tests)))
+        self._factors = np.zeros((groups, fields, points, len(self._tests), fields, len(self._trials)), precision)
+        self._used = np.zeros((groups, len(self._tests)), dtype=bool)
         for (equation, test, field, trial), factor in factors.items():
             index, factor = self._tests.index(test), factor.reshape(groups, points)
             self._factors[:, equation, :, index, field, self._trials.index(trial)] = factor
-            self._sizes[:, index] += np.abs(factor).max(axis=1)
-        self.busy = self._sizes.any(axis=1)
+            self._used[:, index] |= factor.any(axis=1)
+        self.busy = self._used.any(axis=1)
 
-    def size(self, groups: np.ndarray) -> float:
-        return float(self._sizes[groups].max())
-
-    def __call__(self, groups: np.ndarray, tests: _Tables, trials: _Tables, unit: float) -> np.ndarray:
-        """(groups, width, width), as multiples of `unit`."""
-        used = np.flatnonzero(self._sizes[groups].any(axis=0)).tolist() or [0]
+    def __call__(self, groups: np.ndarray, tests: _Tables, trials: _Tables) -> np.ndarray:
+        """(groups, width, width)."""
+        used = np.flatnonzero(self._used[groups].any(axis=0)).tolist() or [0]
         left, right = tests([self._tests[index] for index in used]), trials(self._trials)[:, None]
         (_, fields, points), count, modes = self._factors.shape[:3], len(groups), left.shape[3]
-        factors = (self._factors[groups][:, :, :, used] / unit).astype(left.dtype, order="C")
-        factors = factors.reshape(count, fields, points, -1, len(self._trials))
+        factors = self._factors[groups].take(used, axis=3).reshape(count, fields, points, -1, len(self._trials))
         mixed = factors * right if len(self._trials) == 1 else factors @ right
         found = left.reshape(len(left), 1, -1, modes).mT @ mixed.reshape(count, fields, -1, fields * modes)
         return found.reshape(count, fields * modes, -1)

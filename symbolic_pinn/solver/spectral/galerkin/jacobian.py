@@ -19,6 +19,7 @@ from symbolic_pinn.solver.spectral.galerkin.sampling import Sample
 from symbolic_pinn.solver.spectral.linalg.pencil import BlockPattern, Pencil
 
 _STEP = 1e-6  # of a scalar's size, in a finite difference
+_RANGE = 1e22  # of a term's largest factor in single precision, which leaves room for small elements
 
 ByRate = dict[int, Factors]  # by the order in time
 
@@ -38,29 +39,34 @@ class Jacobian:
         sizes[self.operator.distributed :] = self.weak.scalar_sizes
         return sizes
 
-    def __call__(
-        self, time: np.ndarray, state: np.ndarray, setting: ParameterValues, precision: type = float
-    ) -> Pencil:
-        """At one `time` (1,) and `state` (orders + 1, 1, size), with sums over points in the given `precision`."""
+    def __call__(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues, single: bool = False) -> Pencil:
+        """At one `time` (1,) and `state` (orders + 1, 1, size), in `single` precision if asked and in range."""
         operator, weak, space = self.operator, self.weak, self.space
         sample, (_, fields, modes) = operator.sample(state, operator.inputs(time, setting)), operator.shape
         own, other = self._on_faces(sample, time)
         coupled = {0, *other}
         counts = [self.pattern.blocks if rate in coupled else space.count for rate in range(len(state))]
-        data = [np.zeros((count, fields, modes, fields, modes)) for count in counts]
-        for (row, c), coefficient in zip(weak.uniform, operator.uniform(sample, {}).ravel(), strict=True):
+        inside, uniform = self._inside(sample), operator.uniform(sample, {}).ravel()
+        if single:
+            parts = [
+                factor for each in (inside, own, other) for factors in each.values() for factor in factors.values()
+            ]
+            sizes = np.array([*(np.abs(factor).max() for factor in parts), *(np.abs(uniform) * space.volumes.max())])
+            single = bool(((sizes > 1 / _RANGE) & (sizes < _RANGE) | (sizes == 0)).all())
+        data = [np.zeros((count, fields, modes, fields, modes), np.float32 if single else float) for count in counts]
+        for (row, c), coefficient in zip(weak.uniform, uniform, strict=True):
             data[c.rate][: space.count, row, :, c.field] += space.derivative_blocks(c.orders) * (
                 coefficient * space.volumes[:, None, None]
             )
         width = fields * modes
         blocks, active = [each.reshape(-1, width, width) for each in data], operator.active.reshape(-1, width)
         for table, by_rate, slots, across in (
-            (space.inside, self._inside(sample), space.inside.owners, None),
+            (space.inside, inside, space.inside.owners, None),
             (space.traces, own, space.traces.owners, None),
             (space.traces, other, self.pattern.slots, self._across),
         ):
             for rate, factors in by_rate.items():
-                assemble(blocks[rate], space, table, factors, slots, across, precision)
+                assemble(blocks[rate], space, table, factors, slots, across)
         if not active.all():
             for each in blocks:
                 for ends, view in ((self.pattern.rows, each), (self.pattern.columns, each.mT)):

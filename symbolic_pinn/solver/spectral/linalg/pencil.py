@@ -80,7 +80,12 @@ class Pencil:
         """J_order times each of (..., size) vectors."""
         pattern, blocks, flat = self.pattern, self.blocks[order], vectors.reshape(-1, vectors.shape[-1])
         own = flat[:, : self.inner].reshape(len(flat), pattern.count, -1).swapaxes(0, 1)
-        products = own[pattern.columns[: len(blocks)]] @ blocks.mT
+        products = (
+            own[pattern.columns[: len(blocks)]].astype(
+                np.result_type(blocks, 1j if np.iscomplexobj(own) else 1), copy=False
+            )
+            @ blocks.mT
+        )
         if len(blocks) > pattern.count:
             products = (pattern.by_row @ products.reshape(len(blocks), -1)).reshape(own.shape)
         result = np.concatenate(
@@ -140,7 +145,7 @@ class Pencil:
 
     def _blocks(self, shift: complex, chosen: np.ndarray) -> np.ndarray:
         """Some blocks of the matrix, by increasing indices."""
-        blocks = self.blocks[0][chosen].astype(type(shift), copy=False)
+        blocks = self.blocks[0][chosen].astype(np.result_type(self.blocks[0], shift), copy=False)
         for order, each in enumerate(self.blocks[1:] if shift else (), 1):
             present = chosen[: chosen.searchsorted(len(each))]
             blocks[: len(present)] += shift**order * each[present]
@@ -151,7 +156,7 @@ class Pencil:
 
         def scaled(chosen: np.ndarray) -> np.ndarray:
             blocks = self._blocks(shift, chosen)
-            blocks *= weights[pattern.rows[chosen], :, None]
+            blocks *= weights[pattern.rows[chosen], :, None].astype(blocks.real.dtype)
             return blocks
 
         weights = 1 / (np.abs(self._blocks(shift, np.arange(pattern.count))) @ self.sizes[: self.width] + 1e-300)
