@@ -42,7 +42,7 @@ from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm, looks_
 from symbolic_pinn.solver.spectral.time.past.rewriting import with_channels
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 
-_WAVES = 0.15  # on the first target where the steps' errors add up, since a second run is dear beyond a line
+_WAVES = 0.3  # on the first target where the steps' errors add up, since a second run is dear beyond a line
 _CONTACT_DEGREE = 3  # along a free boundary, where second derivatives jump, small elements beat a high degree
 
 

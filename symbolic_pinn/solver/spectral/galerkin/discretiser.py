@@ -20,13 +20,17 @@ from symbolic_pinn.symbolic.features.found import Features
 ENRICHMENT = 2  # degrees, since a symmetric field may lack every other one
 PER_HALF_WAVE = 2.0  # degrees, at which a wave is held well enough to grow; fewer than pi/2 cannot hold it
 _HIGHEST = {2: 20, 3: 12}  # the degree that is raised to, by dimension
-_FOR_WAVES = 4  # further degrees at first, since errors of phase add up where no indicator sees them
+_FURTHER = {
+    "steady": 0,
+    "diffusion": 1,
+    "waves": 4,
+}  # first degrees on a plane; no indicator sees errors of phase add up
 _HIGHEST_ALONE = 16  # for one field on one solid element, which has no faces within to pay for
-_SMOOTH = 0.35  # the decay over two degrees, below which raising them pays
+_SMOOTH = 0.45  # the decay over two degrees, below which raising them pays
 _MOST_ENTRIES = 1.6e8  # of a matrix and its factors, which keeps a solve under 2 GB
 _CHEAP = {1: 1200, 2: 1200, 3: 400}  # unknowns, up to which a solve costs little more than its set-up
 _WIDESPREAD = 0.45  # the share of the domain that must be flagged for a higher degree to be tried while it is cheap
-_MOST = 0.7, 0.3  # and that of the elements, after that: if steady, and in time, where the flags move on
+_MOST = {"steady": 0.55, "diffusion": 0.3, "waves": 0.1}  # and that of the elements later; in time, the flags move on
 _SLIVERS = 0.02  # the share of the domain whose elements may be too thin for the degree
 # A refinement aims at this share of the allowed error: in time, so that the next is some way off.
 _GOAL_IN_TIME, _GOAL_STEADY = 0.4, 0.7
@@ -51,9 +55,8 @@ class Discretiser:
             Geometry(weak.form, weak.dimension > 1 and system is None),
         )
         digits, order = -math.log10(tol), max(q for _, _, q in [(0, 0, 0), *weak.cauchy]) + 1
-        first = {1: 5 + 1.2 * digits, 2: 2 + digits, 3: 2.5 + 0.75 * digits}[weak.dimension]
-        if weak.dimension == 2 and weak.form.time is not None and not weak.parabolic:
-            first += _FOR_WAVES
+        self._kind = "steady" if weak.form.time is None else "diffusion" if weak.parabolic else "waves"
+        first = {1: 5 + 1.2 * digits, 2: 2 + digits + _FURTHER[self._kind], 3: 2.5 + 0.75 * digits}[weak.dimension]
         self._degree = (degree or min(round(first), 16)) + max(order - 2, 0)
         self._held = degree is not None and weak.form.time is not None
         self._goal = _GOAL_STEADY if weak.form.time is None else _GOAL_IN_TIME
@@ -140,7 +143,7 @@ class Discretiser:
 
     def _raised(self, space: Space, indicators: Indicators, flagged: np.ndarray) -> int:
         """The next degree, where the error is everywhere and falls fast enough with it; else the present one."""
-        dimension, decay, timed = self.weak.dimension, indicators.decay(flagged), self.weak.form.time is not None
+        dimension, decay = self.weak.dimension, indicators.decay(flagged)
         # In a curved solid, cuts cannot follow a layer along the surface, and polynomials can.
         curved = space.elements.cut.all() and space.count == 1 and dimension == 3
         if dimension == 1 or (decay > _SMOOTH and not curved) or indicators.singular:
@@ -154,8 +157,8 @@ class Discretiser:
         if cheap and indicators.shares[flagged].sum() > _WIDESPREAD:
             return degree
         # In a solid, two degrees cost more than cutting whole elements does.
-        dear = dimension == 3 and not space.elements.cut[flagged].any() and decay > _SMOOTH / 3
-        return min(space.degree + 2, highest) if flagged.mean() > _MOST[timed] and not dear else space.degree
+        dear = dimension == 3 and not space.elements.cut[flagged].any() and decay > _SMOOTH / 4
+        return min(space.degree + 2, highest) if flagged.mean() > _MOST[self._kind] and not dear else space.degree
 
     def _fits(self, count: int, degree: int) -> bool:
         """Whether the check of higher degree, which follows every solve, would fit in memory."""

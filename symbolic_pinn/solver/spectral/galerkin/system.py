@@ -28,6 +28,7 @@ from symbolic_pinn.solver.spectral.undefined import Undefined
 
 _CALLS = 3e-4 * SECOND  # the work of the NumPy calls in one iteration
 _E_FOLDS = 2.5  # by which a faint tail may grow in a step
+_EXACT_ENTRIES = 1e8  # of the factors for all stages
 _POWER = {1: 0.85}  # see Indicators; on a line, errors that spread are cheap to allow for
 
 Transfer = Callable[[np.ndarray], np.ndarray]
@@ -49,7 +50,7 @@ class GalerkinSystem(SemiDiscrete):
         self._origin: GalerkinSystem | None = None
         self._tails: Tails | None = None
         self.linear, self.constant, self.forgets = self.weak.linear, self.weak.constant, self.weak.parabolic
-        self.hold = 1.25 if self.weak.dimension == 1 else 1.0
+        self.hold = 1.25 if self.weak.dimension == 1 else 1.5 if self.constant and not self.forgets else 1.0
 
     @cached_property
     def jacobian(self) -> Jacobian:
@@ -135,13 +136,13 @@ class GalerkinSystem(SemiDiscrete):
         if tableau.rows is not None:
             return Decoupled(pencil, tableau.rows, length, self.constant, 2 + 6 * cost)
         pencil = pencil.truncated(self.weak.order)
-        if self.weak.dimension == 1:
+        # Waves take equal steps, which share exact factors. Diffusion takes ever longer ones.
+        fits = self.factor_sizes[1] * tableau.stages < _EXACT_ENTRIES
+        if self.weak.dimension == 1 or (self.constant and fits and not self.forgets):
             return Diagonalised(pencil.factorise, tableau, length, self.constant, 2 + 6 * cost)
         if self.constant and min(self.weak.rates) == self.weak.order and not self.weak.lumped:
             return Subspace(pencil, self.unknowns, tableau, length)
-        return RealShift(
-            pencil, tableau, length, self.constant, 4 + 2 * cost, exact_fits=self.factor_sizes[1] * tableau.stages < 1e8
-        )
+        return RealShift(pencil, tableau, length, self.constant, 4 + 2 * cost, exact_fits=fits)
 
     def tangent(
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues
