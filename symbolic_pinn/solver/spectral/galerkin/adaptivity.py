@@ -16,10 +16,10 @@ _NEXT_DEGREE = 0.4  # the weight of the second highest degree, since by symmetry
 _LEFT, _LEFT_RANGE = 2.5, (0.15, 1.5)
 _SLOW = 0.15  # the decay over two degrees, above which an element may hold a singularity
 _SLOWEST = 0.65
-_ALSO = {1: 0.3, 2: 0.3, 3: 0.6}  # an axis is cut too if it has this share of the worst axis's indicator
+_ALSO = 0.5  # an axis is cut too if it has this share of the worst axis's indicator
 _LEANS = 0.7  # how one-sided the unresolved part must be for a cut off the middle
 _NEAR = 0.22  # and where that cut lies, as in a geometric mesh
-_LAYER_GAIN = {1: 3.0, 2: 3.0, 3: 6.0}  # by how much a layer of it lowers the error; in a solid, a spare one is dear
+_LAYER_GAIN = 5.0  # by how much a layer of it lowers the error
 _MOST_LAYERS = 4  # that are cut at once
 _SMALLEST = 1e-11  # an element's size, relative to its position
 
@@ -137,11 +137,9 @@ class Indicators:
         along *= sizes > _SMALLEST * np.maximum(-mesh.lows, mesh.highs)[elements.cell] + 1e-3 * _SMALLEST * (
             mesh.high - mesh.low
         )
-        wanted = flagged[:, None] & (along > _ALSO[modes.shape[1]] ** 2 * along.max(axis=1, keepdims=True))
+        wanted = flagged[:, None] & (along > _ALSO**2 * along.max(axis=1, keepdims=True))
         sides = self.leanings
-        layers = np.clip(
-            np.log(self.squares + 1e-300) / math.log(_LAYER_GAIN[modes.shape[1]] ** 2), 1, _MOST_LAYERS if ahead else 1
-        )
+        layers = np.clip(np.log(self.squares + 1e-300) / math.log(_LAYER_GAIN**2), 1, _MOST_LAYERS if ahead else 1)
         return {
             int(elements.cell[element]): _cutter(
                 mesh.lows[elements.cell[element]],

@@ -28,12 +28,13 @@ _FURTHER = {
 _HIGHEST_ALONE = 16  # for one field on one solid element, which has no faces within to pay for
 _SMOOTH = 0.45  # the decay over two degrees, below which raising them pays
 _MOST_ENTRIES = 1.6e8  # of a matrix and its factors, which keeps a solve under 2 GB
-_CHEAP = {1: 1200, 2: 1200, 3: 400}  # unknowns, up to which a solve costs little more than its set-up
+_CHEAP = {1: 1200, 2: 600, 3: 400}  # unknowns, up to which a solve costs little more than its set-up
 _WIDESPREAD = 0.45  # the share of the domain that must be flagged for a higher degree to be tried while it is cheap
 _MOST = {"steady": 0.55, "diffusion": 0.3, "waves": 0.1}  # and that of the elements later; in time, the flags move on
+_WIDEST = 190  # unknowns of an element on a plane, past which more elements are cheaper
 _SLIVERS = 0.02  # the share of the domain whose elements may be too thin for the degree
 # A refinement aims at this share of the allowed error: in time, so that the next is some way off.
-_GOAL_IN_TIME, _GOAL_STEADY = 0.4, 0.7
+_GOAL_IN_TIME, _GOAL_STEADY = 0.4, 0.55
 # Tolerances, for the indicators of the solve before the check, whose error is a third of that one's or less. In
 # bending there is none to spare, since errors spread further than the indicators show.
 _SLACK = 2.0
@@ -156,8 +157,10 @@ class Discretiser:
         cheap = space.count * self.weak.fields * math.comb(degree + dimension, dimension) <= _CHEAP[dimension]
         if cheap and indicators.shares[flagged].sum() > _WIDESPREAD:
             return degree
-        # In a solid, two degrees cost more than cutting whole elements does.
-        dear = dimension == 3 and not space.elements.cut[flagged].any() and decay > _SMOOTH / 4
+        if dimension == 2:
+            dear = self.weak.fields * math.comb(space.degree + 4, 2) > _WIDEST
+        else:  # two degrees cost more than cutting whole elements does
+            dear = not space.elements.cut[flagged].any() and decay > _SMOOTH / 4
         return min(space.degree + 2, highest) if flagged.mean() > _MOST[self._kind] and not dear else space.degree
 
     def _fits(self, count: int, degree: int) -> bool:

@@ -30,7 +30,8 @@ class Jacobian:
         space, traces = self.space, self.space.traces
         firsts = np.concatenate([np.arange(b.rows.start, b.rows.stop, b.values.shape[1]) for b in traces.buckets])
         self._across = np.searchsorted(firsts, space.opposite[firsts], side="right") - 1  # each group's opposite
-        self.pattern = BlockPattern(space.count, traces.owners, traces.owners[self._across])
+        idle = int(operator.active.any(axis=0).ravel()[::-1].argmax())  # as a pressure's highest modes are
+        self.pattern = BlockPattern(space.count, traces.owners, traces.owners[self._across], idle)
 
     @cached_property
     def sizes(self) -> np.ndarray:

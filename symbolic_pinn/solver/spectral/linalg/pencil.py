@@ -21,10 +21,11 @@ _BANDED = 2  # blocks beside the diagonal, up to which a band is the better form
 class BlockPattern:
     """Block i joins the elements `rows[i]` and `columns[i]`; the diagonal comes first.
 
-    `slots` is the block of each of the given pairs.
+    `slots` is the block of each of the given pairs. The last `idle` unknowns of every element are always 0.
     """
 
-    def __init__(self, count: int, first: np.ndarray, second: np.ndarray) -> None:
+    def __init__(self, count: int, first: np.ndarray, second: np.ndarray, idle: int = 0) -> None:
+        self.idle = idle
         keys = np.append(np.arange(count), np.where(first == second, first, count + first * count + second))
         keys, slots = np.unique(keys, return_inverse=True)
         self.count, self.blocks, self.slots = count, len(keys), slots[count:]
@@ -48,7 +49,7 @@ class BlockPattern:
 
     def ordering(self, width: int) -> Ordering:
         if width not in self._orderings:
-            self._orderings[width] = Ordering(self.rows, self.columns, width)
+            self._orderings[width] = Ordering(self.rows, self.columns, width - self.idle)
         return self._orderings[width]
 
     def suits_single(self, width: int) -> bool:
@@ -80,12 +81,8 @@ class Pencil:
         """J_order times each of (..., size) vectors."""
         pattern, blocks, flat = self.pattern, self.blocks[order], vectors.reshape(-1, vectors.shape[-1])
         own = flat[:, : self.inner].reshape(len(flat), pattern.count, -1).swapaxes(0, 1)
-        products = (
-            own[pattern.columns[: len(blocks)]].astype(
-                np.result_type(blocks, 1j if np.iscomplexobj(own) else 1), copy=False
-            )
-            @ blocks.mT
-        )
+        own = own.astype(blocks.dtype) if blocks.dtype == np.float32 else own  # or else the blocks would be copied
+        products = own[pattern.columns[: len(blocks)]] @ blocks.mT
         if len(blocks) > pattern.count:
             products = (pattern.by_row @ products.reshape(len(blocks), -1)).reshape(own.shape)
         result = np.concatenate(
@@ -152,11 +149,11 @@ class Pencil:
         return blocks
 
     def _solver(self, shift: complex, single: bool) -> Callable[[np.ndarray], np.ndarray]:
-        pattern, dtype = self.pattern, np.float32 if single else type(shift)
+        pattern, dtype, live = self.pattern, np.float32 if single else type(shift), self.width - self.pattern.idle
 
         def scaled(chosen: np.ndarray) -> np.ndarray:
-            blocks = self._blocks(shift, chosen)
-            blocks *= weights[pattern.rows[chosen], :, None].astype(blocks.real.dtype)
+            blocks = self._blocks(shift, chosen)[:, :live, :live]
+            blocks *= weights[pattern.rows[chosen], :live, None].astype(blocks.real.dtype)
             return blocks
 
         weights = 1 / (np.abs(self._blocks(shift, np.arange(pattern.count))) @ self.sizes[: self.width] + 1e-300)
@@ -167,11 +164,11 @@ class Pencil:
         )
 
         def solve(sides: np.ndarray) -> np.ndarray:
-            weighted = sides.reshape(-1, *weights.shape) * weights
-            if single:
-                size = np.abs(weighted).max() or 1.0  # within the range of single precision
-                return size * inner((weighted / size).astype(np.float32)).reshape(sides.shape).astype(float)
-            return inner(weighted).reshape(sides.shape)
+            found = np.multiply(sides.reshape(-1, *weights.shape), weights, dtype=np.result_type(sides, shift))
+            size = (np.abs(found).max() or 1.0) if single else 1.0  # within the range of single precision
+            own = (found[..., :live] / size).astype(dtype) if single else found[..., :live]
+            found[..., :live], found[..., live:] = inner(own), 0.0
+            return (size * found if single else found).reshape(sides.shape)
 
         return self._bordered(solve, shift) if len(self.columns[0]) else solve
 
