@@ -95,7 +95,7 @@ def _discretisers(form: Form, budget: Budget) -> Iterator[Discretiser]:
             if not general.weak.viscous:  # one element cannot hold a shock
                 yield TensorDiscretiser(general, budget.request.tol, TensorSystem)
         if len(form.space) == 1 and form.time is not None:
-            yield LineDiscretiser(general, LineSystem)
+            yield LineDiscretiser(general, budget.request.tol, LineSystem)
     yield general
 
 

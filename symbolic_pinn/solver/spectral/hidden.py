@@ -57,11 +57,11 @@ class HiddenTerms:
         self._form, self.kernel = form, Kernel(form, exprs)
         nodes = [step.node for step in self.kernel.program.steps if step.operands and jets_in(step.node)]
         switches = [s for s in Enclosure(exprs, form.functions).switches if s.order < 2 and jets_in(s.level)]
-        self._switches = [s for s in switches if not (isinstance(s.node, Call) and s.order)]
-        if len(self._switches) == 1 and self._switches[0].order:  # one kink makes no band
-            self._switches = []
-        self._narrow = list(dict.fromkeys(each for node in nodes for each in narrow_functions(node, form.functions)))
-        arguments = [*(s.level for s in self._switches), *(function.argument for function, _ in self._narrow)]
+        self.switches = [s for s in switches if not (isinstance(s.node, Call) and s.order)]
+        if len(self.switches) == 1 and self.switches[0].order:  # one kink makes no band
+            self.switches = []
+        self.narrow = list(dict.fromkeys(each for node in nodes for each in narrow_functions(node, form.functions)))
+        arguments = [*(s.level for s in self.switches), *(function.argument for function, _ in self.narrow)]
         self._arguments = Enclosure(arguments, form.functions)
         self.jets = jets_in(*arguments)
 
@@ -140,12 +140,12 @@ class HiddenTerms:
 
     def _suspect(self, ranges: Values) -> np.ndarray:
         """Whether each range may hold a jump, two kinks or a narrow peak."""
-        bounds, count = self._arguments(ranges), len(self._switches)
+        bounds, count = self._arguments(ranges), len(self.switches)
         with np.errstate(all="ignore"):
-            crossed = sum(s.crossed(each) * (2 - s.order) for s, each in zip(self._switches, bounds, strict=False))
+            crossed = sum(s.crossed(each) * (2 - s.order) for s, each in zip(self.switches, bounds, strict=False))
             narrow = sum(
                 may_hide(*each, low, high, bands.CORE)
-                for each, (low, high) in zip(self._narrow, bounds[count:], strict=True)
+                for each, (low, high) in zip(self.narrow, bounds[count:], strict=True)
             )
         return np.atleast_1d((crossed > 1) | (narrow > 0))
 
@@ -165,7 +165,7 @@ class HiddenTerms:
     def _conducts(self) -> bool:
         """Whether a narrow peak multiplies a second derivative, as a conductivity does."""
         slopes = [slope for _, i, slope in self.kernel.by_input if sum(self.kernel.jets[i].orders) > 1]
-        return any(function.profile != "pole" for function, _ in HiddenTerms(self._form, slopes)._narrow)
+        return any(function.profile != "pole" for function, _ in HiddenTerms(self._form, slopes).narrow)
 
     @cached_property
     def capacities(self) -> list[int]:

@@ -46,7 +46,9 @@ def steps(solved):
 )
 def test_the_jacobian_on_a_moving_mesh_is_that_of_the_residual(prepare, text):
     driver, rng = prepare(text), np.random.default_rng(0)
-    discretiser = LineDiscretiser(Discretiser(WeakForm(driver.model), Breakpoints(driver.model), 1e-2), LineSystem)
+    discretiser = LineDiscretiser(
+        Discretiser(WeakForm(driver.model), Breakpoints(driver.model), 1e-2), 1e-2, LineSystem
+    )
     frame = discretiser.first(driver.setting).frame
     edges = np.union1d(frame.pins, [0.1, 0.25, 0.55, 0.62, 0.9])
     motion = rng.normal(size=(2, len(edges))) * ~np.isin(edges, frame.pins)

@@ -15,7 +15,7 @@ from symbolic_pinn.solver.kernels import ParameterValues, site_values
 from symbolic_pinn.solver.spectral.galerkin.coefficients import Coefficients, sign_of
 from symbolic_pinn.solver.spectral.galerkin.fluxes import HIGHEST_ORDER, FaceTerm, green, penalties, upwinding
 from symbolic_pinn.solver.spectral.galerkin.integrand import Component, Integrand, Orders
-from symbolic_pinn.solver.spectral.galerkin.structure import Line, jet_symbol, structure_of
+from symbolic_pinn.solver.spectral.galerkin.structure import Line, Structure, jet_symbol, structure_of
 from symbolic_pinn.solver.spectral.scheme import Unsupported
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr import atoms
@@ -37,8 +37,8 @@ class WeakForm:
     `cauchy` lists the (field, order in time, order along the normal) that conditions may act on.
     """
 
-    def __init__(self, form: Form) -> None:
-        self.form, self.structure = form, structure_of(form)
+    def __init__(self, form: Form, structure: Structure | None = None) -> None:
+        self.form, self.structure = form, structure or structure_of(form)
         self.symbols = symbols = self.structure.symbols
         self.dimension, self.fields = len(form.space), len(symbols.distributed)
         self._coordinates = [coordinate.symbol for coordinate in form.coordinates]

@@ -10,6 +10,7 @@ import numpy as np
 from symbolic_pinn.ir.features import features_of
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.galerkin.discretiser import ENRICHMENT, PER_HALF_WAVE, Discretiser
+from symbolic_pinn.solver.spectral.line.bands import has_sharp_band, softened
 from symbolic_pinn.solver.spectral.line.frame import Frame
 from symbolic_pinn.solver.spectral.line.mesh import LineMesh
 from symbolic_pinn.solver.spectral.line.operator import LineOperator
@@ -24,8 +25,10 @@ _NARROWER = 4.0  # the check's width of jumps and shocks
 class LineDiscretiser(Discretiser):
     """`mobile` says whether its meshes may move."""
 
-    def __init__(self, general: Discretiser, system: Any) -> None:
-        self._general, self.system, self.mobile = general, system, can_move(general.weak)
+    def __init__(self, general: Discretiser, tol: float, system: Any) -> None:
+        if (weak := softened(general.weak)) is not general.weak:
+            general = Discretiser(weak, general.breakpoints, tol)
+        self._general, self.system, self.mobile = general, system, can_move(weak) and not has_sharp_band(weak)
         self.weak, self.breakpoints, self.geometry = general.weak, general.breakpoints, general.geometry
         self.knots = np.zeros(0)
 

@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symbolic_pinn.solver.kernels import Values
+from symbolic_pinn.solver.kernels import ParameterValues, Values
 from symbolic_pinn.solver.spectral.galerkin.fluxes import PENALTY
 from symbolic_pinn.solver.spectral.galerkin.integrand import Integrand
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.sampling import Components, Inputs, Remembered, Sample
 from symbolic_pinn.solver.spectral.galerkin.traces import Conditions, Jets, full_points
+from symbolic_pinn.solver.spectral.line.bands import SOFTNESS, monitors_of
 from symbolic_pinn.solver.spectral.line.frame import Frame, opposite_traces
 from symbolic_pinn.solver.spectral.line.space import ENDS, LineSpace, Nodes, along
 from symbolic_pinn.solver.spectral.line.terms import DRIFT, LineTerms, Selection
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr import atoms
 
+_STEP = 1e-7  # of a step, in a difference
 _NOTHING = Components([])
 _ORDERS = np.arange(7)[:, None, None]  # of derivatives in space, up to the highest that a weak form may have
 
@@ -98,6 +100,25 @@ class LineOperator(GalerkinOperator):
     def forget(self) -> None:
         """Frees what only a step needs, since a run keeps the operators of all its steps."""
         self._placed, self._face = (None, None), None
+
+    def inputs(self, times: np.ndarray, setting: ParameterValues) -> Inputs:
+        inputs = super().inputs(times, setting)
+        inputs.values[SOFTNESS] = self.width / (self.frame.pins[-1] - self.frame.pins[0])
+        return inputs
+
+    def monitored(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> np.ndarray:
+        """The (2, times, elements, monitors, modes) coefficients of the bands' monitors, and of their rates."""
+        monitors, nodes, placed = monitors_of(self.weak), self.space.nodes, self.placed(times)
+        step, states = _STEP * (times[-1] - times[0]), jets[:, None].repeat(2, axis=1)
+        states[0, 1] += step * jets[1]
+        wanted, sample = Selection(monitors.components), self.sample(states, self.inputs(times, setting))
+        inside = dict(zip(wanted.components, self.read(states, placed, nodes, wanted), strict=True))
+        values = np.nan_to_num(
+            self.evaluated(sample, monitors, placed.inside, inside, self.space.inside.size), posinf=0.0, neginf=0.0
+        )
+        values[:, 1] = (values[:, 1] - values[:, 0]) / step
+        found = values.reshape(*values.shape[:3], self.space.count, -1) * nodes.weights @ nodes.table((0,))[0]
+        return found.transpose(1, 2, 3, 0, 4)
 
     def sample(self, states: np.ndarray, inputs: Inputs) -> Sample:
         """It holds the scalars and the inputs. The fields are read by `read`."""

@@ -18,6 +18,7 @@ from symbolic_pinn.solver.spectral.line.adaptivity import (
     tail_emphasis,
     weights_of,
 )
+from symbolic_pinn.solver.spectral.line.bands import monitors_of
 from symbolic_pinn.solver.spectral.line.discretiser import LineDiscretiser
 from symbolic_pinn.solver.spectral.line.fields import LineFields
 from symbolic_pinn.solver.spectral.line.jacobian import LineJacobian
@@ -32,6 +33,7 @@ _CROWDED, _PILED = (
     20,
     1.3,
 )  # a mesh at rest merges above so many elements, and again when they have grown by this factor
+_MONITORED = 0.2  # a monitor's error over the cube root of the target, since quadrature has three times the degree
 _TOP = 0.3  # a step's error, as a share of its highest mode in time
 _FINEST = 0.3  # times the width and the degree
 _SHOCK_RATIO = 0.45  # of the check's error to this one's, where both are the root of a width
@@ -156,8 +158,14 @@ class LineSystem(GalerkinSystem):
         shares = self.space.shares * sizes / mesh.sizes
         if self._tails:
             floors = np.maximum(floors, shares[:, None] * self._emphasis(jets[0, -1]) ** 2)
+        defects = self._defects(times, jets, setting) / allowed[:, None] ** 2
+        if count := len(monitors_of(self.weak)):  # as further fields, which count in full in every element
+            relative = (allowed / self.form.scales.field_scale[self.weak.symbols.distributed]).min()
+            monitors = operator.monitored(times, jets, setting) / (_MONITORED * min(relative, 0.1) ** (1 / 3))
+            scaled, defects = np.concatenate([scaled, monitors], axis=3), np.pad(defects, [(0, 0), (0, count), (0, 0)])
+            floors = np.hstack([floors, np.ones((len(mesh), count))])
         weights = weights_of(shares, floors)
-        found = LineIndicators(scaled[0], self._defects(times, jets, setting) / allowed[:, None] ** 2, weights)
+        found = LineIndicators(scaled[0], defects, weights)
         adapt = adapt or self._origin is not None
         cuts = found.cuts(mesh, self.discretiser.knots) if found.total > 1 and adapt else []
         if cuts and (finer := self.discretiser.cut(operator, cuts)):
@@ -182,7 +190,8 @@ class LineSystem(GalerkinSystem):
             return None
         (times, scaled, weights, floors), mesh = judged, old
         if self.discretiser.mobile:
-            evolving, span = np.flatnonzero(self.weak.rates), self.form.scales.lengths[self.form.time]
+            evolving = np.flatnonzero([*self.weak.rates, *[1] * len(monitors_of(self.weak))])
+            span = self.form.scales.lengths[self.form.time]
             mesh = motion.following(old, times, scaled[:, :, :, evolving], weights[:, evolving], time, span)
         edges = mesh.edges
         if mesh is not old or len(mesh) > self._crowded:
