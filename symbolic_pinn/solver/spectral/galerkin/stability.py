@@ -32,7 +32,7 @@ def growth_rates(
     weak, form = operator.weak, operator.form
     if not any(weak.rates):
         return np.zeros(len(times)), 0.0
-    highest = max(sum(c.orders) for _, c, _ in weak.stated.partials)
+    highest = max(sum(c.orders) for _, c, _ in weak.posed.partials)
     tried = _PATTERNS if highest > 3 or (highest > 1 and 1 < weak.fields < 4) else _WAVES
     count = (
         1
@@ -44,7 +44,7 @@ def growth_rates(
         if count < len(times)
         else np.arange(count)
     )
-    inside, coefficients = operator.space.inside, weak.stated.derivatives
+    inside, coefficients = operator.space.inside, weak.posed.derivatives
     rows = np.searchsorted(np.cumsum(inside.weights), (np.arange(_POINTS) + 0.5) / _POINTS * inside.weights.sum())
     wanted = Components(list(coefficients.components))
     sample = Sample(operator.space, weak.fields, states[:, some], operator.inputs(times[some], setting), wanted)
@@ -56,7 +56,7 @@ def growth_rates(
     waves = 1j * np.pi * halves[:, None, None] * np.diag(1 / form.scales.lengths[form.space])
     pencils = np.zeros((count, _POINTS, *waves.shape[:2], max(weak.rates) + 1, weak.fields, weak.fields), complex)
     sizes = form.scales.field_scale[weak.symbols.distributed]
-    for (row, c, _), factor in zip(weak.stated.partials, np.nan_to_num(values, posinf=0.0, neginf=0.0), strict=True):
+    for (row, c, _), factor in zip(weak.posed.partials, np.nan_to_num(values, posinf=0.0, neginf=0.0), strict=True):
         if c.rate > (order := weak.symbols.order(c.rate)) and gains is not None:
             factor = factor * gains[c.rate - weak.order - 1, some, None]
         pencils[..., order, row, c.field] += factor[..., None, None] * (waves**c.orders).prod(axis=2) * sizes[c.field]

@@ -35,6 +35,7 @@ class WeakForm:
     """`uniform` are terms whose coefficient is the same all over space, and `volume` is the rest of each equation.
 
     `cauchy` lists the (field, order in time, order along the normal) that conditions may act on.
+    `stated` are the equations without a shock's viscosity, and `posed` those without any smoothing either.
     """
 
     def __init__(self, form: Form, structure: Structure | None = None) -> None:
@@ -42,7 +43,9 @@ class WeakForm:
         self.symbols = symbols = self.structure.symbols
         self.dimension, self.fields = len(form.space), len(symbols.distributed)
         self._coordinates = [coordinate.symbol for coordinate in form.coordinates]
-        self.stated = self.operator = Integrand(symbols, [form.volume * line.expr for line in self.structure.equations])
+        self.posed = self.stated = self.operator = Integrand(
+            symbols, [form.volume * line.expr for line in self.structure.equations]
+        )
         self._linear = Coefficients(self.operator)
         self.conditions = list(self.structure.conditions)
         self.viscous, self._speeds = self._forms_shocks(), Program([])

@@ -10,10 +10,11 @@ import numpy as np
 from symbolic_pinn.ir.features import features_of
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.galerkin.discretiser import ENRICHMENT, PER_HALF_WAVE, Discretiser
-from symbolic_pinn.solver.spectral.line.bands import has_sharp_band, softened
+from symbolic_pinn.solver.spectral.line.bands import has_sharp_band
 from symbolic_pinn.solver.spectral.line.frame import Frame
 from symbolic_pinn.solver.spectral.line.mesh import LineMesh
 from symbolic_pinn.solver.spectral.line.operator import LineOperator
+from symbolic_pinn.solver.spectral.line.softening import softened
 from symbolic_pinn.solver.spectral.line.terms import LineTerms, can_move
 from symbolic_pinn.solver.spectral.scheme import Unsupported
 from symbolic_pinn.symbolic.features.found import APART
@@ -46,13 +47,14 @@ class LineDiscretiser(Discretiser):
         whole = general.first(setting)
         self.knots, elements = self.breakpoints.at(setting)[1][axis], whole.space.elements
         points = [at for each in self.weak.structure.lumped for own, at in each.place.pinned if own == axis]
-        frame = whole
+        frame, narrow = whole, False
         if len(elements) > 1 or points:
             lasting = features_of(form)(setting.scalars, setting.given, initial=False)
+            narrow = len(lasting.boxes) > 0
             frame = general.fitted([np.union1d(lasting.breaks[axis], points)], lasting, setting)
         if frame.space.elements.cut.any():
             raise Unsupported
-        pins, edges = (found := Frame(frame)).pins, elements.low[:, 0]
+        pins, edges = (found := Frame(frame, narrow)).pins, elements.low[:, 0]
         apart = abs(edges[:, None] - pins).min(axis=1) > APART * np.ptp(pins)
         return self.on(found, LineMesh.at_rest(np.union1d(pins, edges[apart]), pins), whole.space.degree, 0.0)
 

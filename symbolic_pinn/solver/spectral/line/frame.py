@@ -12,17 +12,20 @@ from symbolic_pinn.solver.spectral.line.space import LineSpace, gauss_nodes
 
 
 class Frame:
-    """`operator` has one element between each two pins, and lends its conditions and its scalars' rules."""
+    """`operator` has one element between each two pins, and lends its conditions and its scalars' rules.
 
-    def __init__(self, operator: GalerkinOperator) -> None:
+    `narrow` says that the equations have a narrow feature of their own.
+    """
+
+    def __init__(self, operator: GalerkinOperator, narrow: bool) -> None:
+        self._narrow = narrow
         self.operator, self.weak, space = operator, operator.weak, operator.space
         self.pins = np.append(space.elements.low[:, 0], space.elements.high[-1, 0])
         self.periodic = self.weak.form.coordinates[self.weak.form.space[0]].periodic
 
     def space(self, mesh: LineMesh, degree: int) -> LineSpace:
-        extra = (
-            2 if self.weak.linear else 1 + (degree + 1) // 2
-        )  # products of three polynomials need half as many again
+        # Products of three polynomials need half as many points again. A narrow load is finer than the fields show.
+        extra = 2 * degree if self._narrow else 2 if self.weak.linear else 1 + (degree + 1) // 2
         return LineSpace(mesh, gauss_nodes(degree, degree + extra), self.operator.space)
 
     @cached_property

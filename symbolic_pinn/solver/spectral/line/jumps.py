@@ -20,6 +20,7 @@ _JUMP = 0.02  # of a field's scale: a smaller defect is left to refinement
 _RESOLVED = 0.1  # and so is one that is not this far above the element's highest modes
 _GRADING = 3.0  # the ratio of neighbouring elements in a layer
 _DIFFUSED, _CARRIED = 0.05, 0.05  # the width as a share of the domain, over the target and over its square
+_AT_REST = 1.5  # the latter where the mesh cannot move, and the steps go with the inverse of the width
 _NARROWEST = 1e-10  # of the domain
 
 
@@ -31,12 +32,13 @@ class Jump(NamedTuple):
     size: float
 
 
-def width_for(weak: WeakForm, target: float) -> float:
+def width_for(weak: WeakForm, target: float, mobile: bool) -> float:
     """Diffusion forgets a mollified jump but for its mass. A wave keeps it, and its L2 error is the width's root."""
     if weak.linear and weak.parabolic:
         return 0.0
     length = float(weak.form.scales.lengths[weak.form.space[0]])
-    return length * max(_DIFFUSED * target if weak.parabolic else _CARRIED * target**2, _NARROWEST)
+    carried = _CARRIED if mobile else _AT_REST
+    return length * max(_DIFFUSED * target if weak.parabolic else carried * target**2, _NARROWEST)
 
 
 def jumps_in(operator: LineOperator, time: float, state: np.ndarray, setting: ParameterValues) -> list[Jump]:

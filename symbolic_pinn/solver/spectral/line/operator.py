@@ -13,8 +13,9 @@ from symbolic_pinn.solver.spectral.galerkin.integrand import Integrand
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.sampling import Components, Inputs, Remembered, Sample
 from symbolic_pinn.solver.spectral.galerkin.traces import Conditions, Jets, full_points
-from symbolic_pinn.solver.spectral.line.bands import SOFTNESS, monitors_of
+from symbolic_pinn.solver.spectral.line.bands import monitors_of
 from symbolic_pinn.solver.spectral.line.frame import Frame, opposite_traces
+from symbolic_pinn.solver.spectral.line.softening import SOFTNESS
 from symbolic_pinn.solver.spectral.line.space import ENDS, LineSpace, Nodes, along
 from symbolic_pinn.solver.spectral.line.terms import DRIFT, LineTerms, Selection
 from symbolic_pinn.symbolic import places

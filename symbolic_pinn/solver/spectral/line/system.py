@@ -68,7 +68,10 @@ class LineSystem(GalerkinSystem):
 
     def restarted(self, target: float) -> Any:
         start: Any = self._origin or self
-        operator, width = self.discretiser.resolving(start.operator), jumps.width_for(self.weak, target)
+        operator, width = (
+            self.discretiser.resolving(start.operator),
+            jumps.width_for(self.weak, target, self.discretiser.mobile),
+        )
         if width != operator.width:
             operator = self.discretiser.on(operator.frame, operator.space.mesh, operator.space.degree, width)
         return start if operator is start.operator else self.on(operator)
@@ -194,7 +197,9 @@ class LineSystem(GalerkinSystem):
             span = self.form.scales.lengths[self.form.time]
             mesh = motion.following(old, times, scaled[:, :, :, evolving], weights[:, evolving], time, span)
         edges = mesh.edges
-        if mesh is not old or len(mesh) > self._crowded:
+        # Linear waves fill the domain sooner or later, and a mesh that stays keeps its factors.
+        wasteful = len(mesh) > self._crowded and (self.forgets or self._origin or not self.linear)
+        if mesh is not old or wasteful:
             edges = merged_edges(
                 mesh, self.space.shares * mesh.sizes / old.sizes, scaled[0, -1:] if mesh.moves else scaled[0], floors
             )
