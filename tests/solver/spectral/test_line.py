@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy import cos, exp, pi, sin, sqrt, tanh
 from scipy import optimize
 from scipy.integrate import solve_ivp
+from scipy.special import erf, erfc
 
 from symbolic_pinn import load
 from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
@@ -197,3 +198,47 @@ def test_a_faint_fast_load_adds_up(check, name):
 def test_too_many_periods_are_given_up_with_the_reason(solve):
     solved = solve("t in [0, 1]; y' = sin(1e9*t); y(0) = 0")
     assert not solved.converged and "oscillates about 2e+08 times" in solved.message
+
+
+@pytest.mark.parametrize("exponent", [1, 1.5])
+def test_barenblatts_front(check, exponent):
+    k = 1 / (exponent + 2)
+    text = f"""x in [-6, 6]; t in [1, 5]; u_t = (u^{exponent}*u_x)_x; u = 0 on boundary
+        u = max(0, 1 - {k * exponent / 2}*x^2)^(1/{exponent}) at t = 1"""
+    check(
+        text, tol=1e-3, u=lambda x, t: t**-k * np.maximum(0, 1 - k * exponent / 2 * (x / t**k) ** 2) ** (1 / exponent)
+    )
+
+
+def test_a_negative_diffusivity_is_not_smoothed_away(doubt):
+    assert doubt(f"{UNIT}; u_t = (u*u_x)_x; u = 0.2 + cos(pi*x) at t = 0; u_x = 0 on boundary")
+
+
+@pytest.mark.parametrize(
+    "rate",
+    [
+        "(1 + (2/0.002 if abs(u) < 0.001 else 0))*u_t",
+        "(1 if u < -0.001 else 1001 if u < 0.001 else 1)*u_t",
+        "u_t + 2*diff(min(max((u + 0.001)/0.002, 0), 1), t)",
+    ],
+)
+def test_a_thin_top_hat_capacity_melts_as_neumanns_solution(check, rate):
+    def balance(k):
+        return exp(-k * k) * (1 / erf(k) - 0.5 / erfc(k)) - 2 * k * sqrt(pi)
+
+    def melting(x, t, k=optimize.brentq(balance, 0.01, 2)):  # noqa: B008
+        s = x / sqrt(4 * t)
+        return np.where(s < k, 1 - erf(s) / erf(k), 0.5 * (erfc(s) / erfc(k) - 1))
+
+    text = f"x in [0, 1]; t in [0, 0.03]; {rate} = u_xx; u = -0.5 at t = 0; u = 1 at x = 0; u = -0.5 at x = 1"
+    check(text, tol=3e-3, u=melting)
+
+
+@pytest.mark.parametrize("tol", [1e-2, 3e-3])
+def test_a_kink_that_waves_carry_is_not_judged_smooth(check, tol):
+    text = (
+        "x in [0, 1]; t in [0, 1.9]; u_tt = u_xx; u = 0 at t = 0; u_t = 0 at t = 0; u_x = -1 at x = 0; u = 0 at x = 1"
+    )
+    at = grid(0, 1, 1.9, 201, 101)
+    exact = np.maximum(at["t"] - at["x"], 0) - np.maximum(at["t"] - 2 + at["x"], 0)
+    assert np.std(check(text, at, tol, u=exact).evaluate("u", **at) - exact) < 1.5 * tol * exact.std()

@@ -39,10 +39,12 @@ class Seeds:
     """`fields` are those whose own equation, linearised about zero, may make them grow."""
 
     def __init__(self, weak: WeakForm) -> None:
-        slopes = {(row, c): expr for row, c, expr in weak.stated.partials if row == c.field}
+        slopes = {(row, c): expr for row, c, expr in weak.posed.partials if row == c.field}
         self.fields, exprs, none = list[int](), [], (0,) * weak.dimension
         for field in (field for field in range(weak.fields) if weak.rates[field] == 1):
-            zeros = {symbol: S.Zero for c, symbol in weak.stated.components.items() if c.field == field}
+            zeros = {s: S.Zero for c, s in weak.posed.components.items() if c.field == field or c.rate or any(c.orders)}
+            if weak.symbols.has_unknowns(weak.posed.exprs[field].xreplace(zeros)):
+                continue  # other fields drive it, and so do their errors
             own = (Component(field, 1, none), Component(field, 0, none), Component(field, 0, (2, *none[1:])))
             mass, reaction, diffusion = (slopes.get((field, c), S.Zero).xreplace(zeros) for c in own)
             if mass == 0 or any(each.has(S.NaN, S.ComplexInfinity) for each in (mass, reaction, diffusion)):

@@ -19,7 +19,7 @@ from symbolic_pinn.solver.spectral.line.operator import LineOperator
 _JUMP = 0.02  # of a field's scale: a smaller defect is left to refinement
 _RESOLVED = 0.1  # and so is one that is not this far above the element's highest modes
 _GRADING = 3.0  # the ratio of neighbouring elements in a layer
-_DIFFUSED, _CARRIED = 0.05, 0.05  # the width as a share of the domain, over the target and over its square
+_DIFFUSED, _CARRIED = 0.05, 0.03  # the width as a share of the domain, over the target and over its square
 _AT_REST = 1.5  # the latter where the mesh cannot move, and the steps go with the inverse of the width
 _NARROWEST = 1e-10  # of the domain
 

@@ -14,7 +14,9 @@ from scipy.linalg import lapack
 
 from symbolic_pinn.solver.spectral.line.mesh import LineMesh, derivative, modes_at
 from symbolic_pinn.solver.spectral.space.basis import gauss
+from symbolic_pinn.solver.spectral.time.radau import radau
 
+_WHEN = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(5)  # the shares of a step at which a parabola has a cubic's slope
 _DETAIL = 3  # the lowest mode that is followed; smooth data may drift through a small element at no cost
 _NOISE = 5.0  # times an element's allowed error: less detail than this is not followed
 _STARTS, _GOES_ON = 0.25, 0.7  # the share of the squared rates that may be left, for a mesh to start or go on moving
@@ -23,12 +25,15 @@ _SHRINKS, _SWELLS = 0.6, 2.5  # by how much of its size an element may change in
 
 
 def following(
-    mesh: LineMesh, times: np.ndarray, jets: np.ndarray, weights: np.ndarray, end: float, span: float
+    mesh: LineMesh, stages: np.ndarray, scaled: np.ndarray, weights: np.ndarray, end: float, span: float
 ) -> LineMesh:
     """The mesh from the `end` of a step on.
 
-    `jets` (2, 2, elements, fields, modes) are the values and rates at two `times` of the step, over the allowed errors.
+    `scaled` (stages, elements, fields, modes) are the values at the times of its `stages`, over the allowed errors.
     """
+    length = (end - stages[0]) / (1 - radau(len(stages)).nodes[0])
+    times, jets = end + length * (_WHEN - 1), np.tensordot(_smoothing(len(stages)), scaled, 1)
+    jets[1] /= length
     sizes, velocities = mesh.sizes_at(times), mesh.velocities_at(times)
     slopes = (jets[0] @ _carried(jets.shape[-1] - 1)[:, None, None]) * (2 / sizes)[..., None, None]
     rates = (
@@ -50,7 +55,8 @@ def following(
     worthwhile = left < _GOES_ON if mesh.moves else left < _STARTS and (abs(now[1:]) * span > _FAR * sizes[1]).any()
     if failed or not worthwhile:
         return LineMesh.at_rest(edges, mesh.pins) if mesh.moves else mesh
-    return LineMesh(np.array([edges, now, (now - before) / (times[1] - times[0]) / 2]), mesh.pins, end)
+    acceleration = (now - before) / (times[1] - times[0])
+    return LineMesh(np.array([edges, now + acceleration * (end - times[1]), acceleration / 2]), mesh.pins, end)
 
 
 def longest_step(mesh: LineMesh, sign: float) -> float:
@@ -58,6 +64,13 @@ def longest_step(mesh: LineMesh, sign: float) -> float:
     changes = np.diff(mesh.paths[1:]) * [[sign], [1]] / mesh.sizes
     rates, bends = np.maximum([-changes / _SHRINKS, changes / _SWELLS], 0.0).swapaxes(0, 1)
     return float(2 / (rates + np.sqrt(rates**2 + 4 * bends) + 1e-300).max())
+
+
+@cache
+def _smoothing(stages: int) -> np.ndarray:
+    """(2, 2, stages): from stage values to the values and rates of their best parabola, at two shares of the step."""
+    values, parabola = modes_at(2 * _WHEN - 1, 2), radau(stages).stages_to_modes[:3]
+    return np.array([values, 2 * values @ derivative(2, 1)]) @ parabola
 
 
 @cache

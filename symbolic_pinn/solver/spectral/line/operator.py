@@ -21,7 +21,6 @@ from symbolic_pinn.solver.spectral.line.terms import DRIFT, LineTerms, Selection
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr import atoms
 
-_STEP = 1e-7  # of a step, in a difference
 _NOTHING = Components([])
 _ORDERS = np.arange(7)[:, None, None]  # of derivatives in space, up to the highest that a weak form may have
 
@@ -108,18 +107,15 @@ class LineOperator(GalerkinOperator):
         return inputs
 
     def monitored(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> np.ndarray:
-        """The (2, times, elements, monitors, modes) coefficients of the bands' monitors, and of their rates."""
+        """The (times, elements, monitors, modes) coefficients of the bands' monitors."""
         monitors, nodes, placed = monitors_of(self.weak), self.space.nodes, self.placed(times)
-        step, states = _STEP * (times[-1] - times[0]), jets[:, None].repeat(2, axis=1)
-        states[0, 1] += step * jets[1]
-        wanted, sample = Selection(monitors.components), self.sample(states, self.inputs(times, setting))
-        inside = dict(zip(wanted.components, self.read(states, placed, nodes, wanted), strict=True))
-        values = np.nan_to_num(
-            self.evaluated(sample, monitors, placed.inside, inside, self.space.inside.size), posinf=0.0, neginf=0.0
+        wanted, sample = Selection(monitors.components), self.sample(jets, self.inputs(times, setting))
+        inside = dict(zip(wanted.components, self.read(jets, placed, nodes, wanted), strict=True))
+        values = self.evaluated(sample, monitors, placed.inside, inside, self.space.count * len(nodes.weights))
+        values = np.where(np.isfinite(values), values, 0.0).reshape(
+            -1, len(times), self.space.count, len(nodes.weights)
         )
-        values[:, 1] = (values[:, 1] - values[:, 0]) / step
-        found = values.reshape(*values.shape[:3], self.space.count, -1) * nodes.weights @ nodes.table((0,))[0]
-        return found.transpose(1, 2, 3, 0, 4)
+        return (values * nodes.weights @ nodes.table((0,))[0]).transpose(1, 2, 0, 3)
 
     def sample(self, states: np.ndarray, inputs: Inputs) -> Sample:
         """It holds the scalars and the inputs. The fields are read by `read`."""

@@ -19,7 +19,8 @@ from symbolic_pinn.symbolic.expr.atoms import jets_in
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 
 SOFTNESS = sympy.Symbol("@softness", positive=True)  # the width of mollified jumps, as a share of the domain
-_OF_SCALE, _OF_BAND = 20, 100  # times that: a step is smoothed over at most these shares of its field and of its band
+_OF_SCALE, _OF_BAND = 20, 600  # times that: a step is smoothed over at most these shares of its field and of its band
+_WIDEST = 0.3  # of its band, so that two steps keep what lies between them
 _SAME = 1e-9  # of a field's scale: thresholds that are closer are one
 _FLOOR = (
     0.4  # times the softness: the square of the share of its scale at which a diffusivity u levels off; u^m, m times
@@ -65,11 +66,11 @@ def _smoothed_steps(weak: WeakForm) -> dict[sympy.Basic, sympy.Expr]:
     plain = (value.xreplace(dict.fromkeys(nodes, S.One)) for value in branches)  # which are finite on both sides
     if not nodes or any(jets_in(value) and not value.is_polynomial() for value in plain):
         return {}
-    if (widths := _widths(weak, levels)) is None:
+    if (steepness := _steepness(weak, levels)) is None:
         return {}
 
     def step(level: sympy.Expr) -> sympy.Expr:
-        return (1 + apply(sympy.tanh, level / (widths[level] * SOFTNESS))) / 2
+        return (1 + apply(sympy.tanh, level * steepness[level])) / 2
 
     def share(test: sympy.Basic) -> sympy.Expr:
         if not jets_in(test):
@@ -103,8 +104,8 @@ def _levels(node: sympy.Basic) -> list[sympy.Expr]:
     return [S.NaN if isinstance(test, sympy.Eq | sympy.Ne) else test.gts - test.lts for test in tests]
 
 
-def _widths(weak: WeakForm, levels: set[sympy.Expr]) -> dict[sympy.Expr, sympy.Expr] | None:
-    """Each level's width over the softness; None unless all are piecewise linear in one field's value."""
+def _steepness(weak: WeakForm, levels: set[sympy.Expr]) -> dict[sympy.Expr, sympy.Expr] | None:
+    """The inverse of each level's width; None unless all are piecewise linear in one field's value."""
     form, slopes, roots = weak.form, {}, []
     known = {symbol: S(value) for symbol, value in form.vector.scalars(form.vector.start()).items()}
     if len(jets := jets_in(*levels)) != 1 or any(jets[0].orders) or S.NaN in levels:
@@ -118,8 +119,9 @@ def _widths(weak: WeakForm, levels: set[sympy.Expr]) -> dict[sympy.Expr, sympy.E
             roots += [-float(offset / slope)] if slope != 0 else []
     scale = form.scales.field_scale[jets[0].field]
     gaps = [high - low for low, high in pairwise(sorted(roots)) if high - low > _SAME * scale]
-    width = min(_OF_SCALE * scale, _OF_BAND * min(gaps, default=scale))
-    return {level: rounded(slope * width) for level, slope in slopes.items()}
+    band = min(gaps, default=scale)
+    inverse = rounded(1 / min(_OF_SCALE * scale, _OF_BAND * band)) / SOFTNESS + rounded(1 / (_WIDEST * band))
+    return {level: inverse / rounded(slope) for level, slope in slopes.items()}
 
 
 def _pieces(expr: sympy.Expr) -> Iterator[sympy.Expr]:

@@ -25,6 +25,7 @@ from symbolic_pinn.solver.spectral.line.jacobian import LineJacobian
 from symbolic_pinn.solver.spectral.line.mesh import LineMesh, modes_at
 from symbolic_pinn.solver.spectral.line.operator import LineOperator
 from symbolic_pinn.solver.spectral.space.basis import gauss
+from symbolic_pinn.solver.spectral.time.radau import radau
 from symbolic_pinn.solver.spectral.time.system import Gaps, Step
 
 _POINTWISE = 0.02  # of its scale: a nonlinear field's error in any one element, however small that is
@@ -34,6 +35,9 @@ _CROWDED, _PILED = (
     1.3,
 )  # a mesh at rest merges above so many elements, and again when they have grown by this factor
 _MONITORED = 0.2  # a monitor's error over the cube root of the target, since quadrature has three times the degree
+_SWEPT = 0.05  # a monitor's highest mode in time: a band passes only a few of its widths in a step
+_MASS = 4.0  # makes the mass that the stage equations may miss a small part of what the width's shock holds
+_FEEDS = 1.0  # the same for the errors of smooth parts, which run into the shock
 _TOP = 0.3  # a step's error, as a share of its highest mode in time
 _FINEST = 0.3  # times the width and the degree
 _SHOCK_RATIO = 0.45  # of the check's error to this one's, where both are the root of a width
@@ -50,6 +54,7 @@ class LineSystem(GalerkinSystem):
         self.hold = 1.0 if self.space.mesh.moves else self.hold
         self.least_ratio = _SHOCK_RATIO if self.operator.width and not self.forgets else 0.0
         self._crowded = _CROWDED
+        self._monitors = np.zeros(0)  # at the stages of the last attempt
         self._judged: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray] | None = None
 
     @cached_property
@@ -117,9 +122,13 @@ class LineSystem(GalerkinSystem):
         self, times: tuple[float, float], state: np.ndarray, setting: ParameterValues, scales: np.ndarray
     ) -> np.ndarray | float:
         super().emphasis(times, state, setting, scales)
-        if not self._tails:
+        if not (self._tails or self.weak.viscous):
             return 1.0
-        return np.append(self._emphasis(state[0]).repeat(self.space.modes), np.ones(len(self.weak.lumped)))
+        found = self._emphasis(state[0])[..., None].repeat(self.space.modes, axis=2)
+        if self.weak.viscous:  # any mass that is lost moves a shock, whose error is the root of that
+            widths = self.space.volumes.sum() / self.operator.width
+            found[..., 0] = np.maximum(found[..., 0], _MASS * math.sqrt(widths) * self.space.shares[:, None] ** 0.7)
+        return np.append(found, np.ones(len(self.weak.lumped)))
 
     def _emphasis(self, y: np.ndarray) -> np.ndarray:
         """(elements, fields)."""
@@ -128,17 +137,20 @@ class LineSystem(GalerkinSystem):
             found[:, tails.fields] = tail_emphasis(self.space.mesh, self._distributed(y)[:, tails.fields], tails)
         return found
 
-    def pointwise_error(self, modes: np.ndarray, allowed: np.ndarray) -> float:
-        carried = not self.forgets and (self._origin or self.weak.viscous)
-        if not (carried or self._tails):
-            return 0.0
-        top, allowed = np.linalg.norm(self._distributed(modes[-1]), axis=2), allowed[self.weak.symbols.distributed]
-        errors = (top / self._pointwise(modes[0], allowed)).max(axis=0) * bool(carried)
+    def pointwise_error(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, top: np.ndarray
+    ) -> float:
+        errors, allowed, y = [0.0], allowed[self.weak.symbols.distributed], jets[0, len(times) // 2]
+        if len(monitors_of(self.weak)):
+            self._monitors = self.operator.monitored(times, jets, setting)
+            highest = np.tensordot(radau(len(times)).stages_to_modes[-2], self._monitors, 1)
+            errors.append(np.linalg.norm(highest, axis=2).max() / _SWEPT)
+        if not self.forgets and (self._origin or self.weak.viscous):
+            errors.append((np.linalg.norm(self._distributed(top), axis=2) / self._pointwise(y, allowed)).max())
         if self._tails:
-            errors = np.maximum(
-                errors, np.sqrt(self.space.shares @ (_TOP * top * self._emphasis(modes[0])) ** 2) / allowed
-            )
-        return float(errors.max())
+            squares = (self._distributed(_TOP * top) ** 2).sum(axis=2) * self._emphasis(y) ** 2
+            errors.append((np.sqrt(self.space.shares @ squares) / allowed).max())
+        return float(max(errors))
 
     def _pointwise(self, y: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """The error that each field may have in one element. What a wave carries along must be resolved throughout."""
@@ -151,24 +163,26 @@ class LineSystem(GalerkinSystem):
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, adapt: bool
     ) -> tuple[float, tuple[LineSystem, Transfer] | None]:
         some, operator, mesh = [len(times) // 2, len(times) - 1], self.operator, self.space.mesh
-        times, jets, allowed = times[some], jets[:, some], allowed[self.weak.symbols.distributed]
+        allowed = allowed[self.weak.symbols.distributed]
         floors = np.zeros(operator.shape[:2])
         if not (self.linear and (self.forgets or not self._origin)):
             floors += (allowed / self._pointwise(jets[0, -1], allowed)).max() ** 2
-        scaled, sizes = self._distributed(jets[:2]) / allowed[:, None], operator.placed(times).sizes[-1, :, 0]
+        scaled, sizes = self._distributed(jets[0]) / allowed[:, None], operator.placed(times).sizes[-1, :, 0]
         # A polynomial's own jumps are carried along too, so nothing much narrower than the width is asked for.
         floors *= np.minimum(sizes / (_FINEST * operator.width * self.space.degree + 1e-300), 1.0)[:, None] ** 2
         shares = self.space.shares * sizes / mesh.sizes
+        if self.weak.viscous:
+            floors = np.maximum(floors, (_FEEDS * shares[:, None]) ** 2 * sizes.sum() / operator.width)
         if self._tails:
             floors = np.maximum(floors, shares[:, None] * self._emphasis(jets[0, -1]) ** 2)
         defects = self._defects(times, jets, setting) / allowed[:, None] ** 2
         if count := len(monitors_of(self.weak)):  # as further fields, which count in full in every element
             relative = (allowed / self.form.scales.field_scale[self.weak.symbols.distributed]).min()
-            monitors = operator.monitored(times, jets, setting) / (_MONITORED * min(relative, 0.1) ** (1 / 3))
-            scaled, defects = np.concatenate([scaled, monitors], axis=3), np.pad(defects, [(0, 0), (0, count), (0, 0)])
+            monitors = self._monitors / (_MONITORED * min(relative, 0.1) ** (1 / 3))
+            scaled, defects = np.concatenate([scaled, monitors], axis=2), np.pad(defects, [(0, 0), (0, count), (0, 0)])
             floors = np.hstack([floors, np.ones((len(mesh), count))])
         weights = weights_of(shares, floors)
-        found = LineIndicators(scaled[0], defects, weights)
+        found = LineIndicators(scaled[some], defects, weights)
         adapt = adapt or self._origin is not None
         cuts = found.cuts(mesh, self.discretiser.knots) if found.total > 1 and adapt else []
         if cuts and (finer := self.discretiser.cut(operator, cuts)):
@@ -195,13 +209,13 @@ class LineSystem(GalerkinSystem):
         if self.discretiser.mobile:
             evolving = np.flatnonzero([*self.weak.rates, *[1] * len(monitors_of(self.weak))])
             span = self.form.scales.lengths[self.form.time]
-            mesh = motion.following(old, times, scaled[:, :, :, evolving], weights[:, evolving], time, span)
+            mesh = motion.following(old, times, scaled[:, :, evolving], weights[:, evolving], time, span)
         edges = mesh.edges
         # Linear waves fill the domain sooner or later, and a mesh that stays keeps its factors.
         wasteful = len(mesh) > self._crowded and (self.forgets or self._origin or not self.linear)
         if mesh is not old or wasteful:
             edges = merged_edges(
-                mesh, self.space.shares * mesh.sizes / old.sizes, scaled[0, -1:] if mesh.moves else scaled[0], floors
+                mesh, self.space.shares * mesh.sizes / old.sizes, scaled[-1:] if mesh.moves else scaled[[0, -1]], floors
             )
             self._crowded = self._crowded if len(edges) < 0.9 * len(mesh) else max(_CROWDED, int(_PILED * len(edges)))
         if mesh is old and len(edges) > len(old):

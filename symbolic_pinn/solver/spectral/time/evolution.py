@@ -30,6 +30,7 @@ from symbolic_pinn.solver.spectral.time.system import SemiDiscrete
 _FINER = 8.0  # how much tighter the check's time steps are
 _NEARLY = 0.12  # a factor on the target that one more check is likely to make up
 _MANY_PERIODS = 100
+_WAVES = 1 / 3  # a wave keeps what each step smooths away, so its error falls only as this power of the score
 _GROWS = 3.0  # the logarithm of an amplification at which small values start to matter
 _RUNAWAY = 1e9  # a trial in a fit is dropped once a field is this many times its expected scale
 _MISJUDGED = 4.0  # a run is repeated if a field's scale was overestimated this many times
@@ -171,10 +172,10 @@ class Evolution:
         mean, deviation = fine.moments
         sizes = np.maximum(np.abs(mean), 1e-2 * self.form.scales.field_scale * (self._noise(fine) > deviation))
         gaps = relative_gaps(np.sqrt(squares), deviation, sizes + 1e-300)[: len(fine.setting.model.fields)]
-        error, worst = (
-            finer_error(gaps.max(), coarse.score, max(fine.score, coarse.integrator.system.least_ratio * coarse.score)),
-            int(gaps.argmax()),
-        )
+        system, ratio = coarse.integrator.system, fine.score / (coarse.score + 1e-300)
+        waves = not (self._ode or system.forgets or system.least_ratio and not system.linear)
+        ratio = max(ratio**_WAVES if waves else ratio, system.least_ratio)
+        error, worst = finer_error(gaps.max(), 1.0, ratio), int(gaps.argmax())
         if self._ode and error > _SEEDED and coarse.growth.sum() > 2 * _CHAOTIC:
             error = max(error, 2 * tol)
         found = ErrorEstimate(error, error / tol, self.form.fields[worst].name, point[worst])

@@ -142,7 +142,8 @@ class Integrator:
             return
         modes, times = self._modes(values, jets), self.tableau.times(start, end)
         errors = control.error(unknowns, modes, allowed)
-        if (error := max(float(errors.max()), system.pointwise_error(modes[0], allowed))) > 1:
+        pointwise = system.pointwise_error(times, jets, self.setting, allowed, modes[0, -1])
+        if (error := max(float(errors.max()), pointwise)) > 1:
             if (allowed < _SMALL * control.accuracy.target * control.scales)[errors > 1].any():
                 control.raise_floors(_NOISE_MARGIN * self.stages.noise(times, jets))
             self.length = length * control.rejected(error)

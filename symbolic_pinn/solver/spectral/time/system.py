@@ -129,8 +129,10 @@ class SemiDiscrete(Protocol):
         """The system that another run to this target begins with."""
         return self
 
-    def pointwise_error(self, modes: np.ndarray, allowed: np.ndarray) -> float:
-        """The error in time in any one element, as a multiple of what a travelling front may have; else 0."""
+    def pointwise_error(
+        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, top: np.ndarray
+    ) -> float:
+        """The error in time in any one element, as a multiple of what a front may have. `top` is the highest mode."""
         return 0.0
 
     def emphasis(
