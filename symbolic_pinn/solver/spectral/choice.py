@@ -40,6 +40,7 @@ from symbolic_pinn.solver.spectral.time.initial import InitialValues
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
 from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm, looks_ahead, remembers
 from symbolic_pinn.solver.spectral.time.past.rewriting import with_channels
+from symbolic_pinn.solver.spectral.time.shooting import Shooting
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 
 _WAVES = 0.3  # on the first target where the steps' errors add up, since a second run is dear beyond a line
@@ -72,6 +73,9 @@ def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Ite
     elif form.time is None and (1 if kernels_of(form) or obstacles_of(form) else 2) <= len(form.space) <= 3:
         with suppress(Unsupported):
             yield from (_steady(stepped, each, budget) for each in _discretisers(stepped, budget))
+    else:
+        with suppress(Unsupported):
+            yield Shooting(form, budget)
     slabs = start.fields.slabs if start and isinstance(start.fields, SpectralFields) else ()
     scheme = BoundaryContact if len(form.space) > 1 and obstacles_of(form) else LeastSquares
     yield scheme(Discretisation(Statement(form), budget), slabs, start.parameters if start else None)

@@ -124,11 +124,11 @@ class HiddenTerms:
             parts = self.missed(setting, bound, first, second) * shares / weights.sum()
             for ends in (first, second):
                 found = np.maximum(found, [np.bincount(elements[ends], row, found.shape[1]) for row in parts])
-        if not (found.any() or self._conducts):
+        if not (found.any() or self.conducts):
             return found[0]
         sizes = self.sizes(setting, bound, len(weights))
         usual = np.quantile(sizes, _USUAL, axis=1, method="inverted_cdf", weights=weights)
-        if self._conducts:  # within its peak a residual looks small, yet it changes the flux all the same
+        if self.conducts:  # within its peak a residual looks small, yet it changes the flux all the same
             left = abs(self.kernel.values(setting, bound, len(weights))) * (sizes > _PEAK * usual[:, None])
             found += [np.bincount(elements, row * weights / weights.sum()) for row in left]
         return np.divide(found.T, usual, out=np.zeros(found.T.shape), where=usual > 0).max(axis=1)
@@ -162,7 +162,7 @@ class HiddenTerms:
         return self._form.time is not None and jet.orders[self._form.time] > 0
 
     @cached_property
-    def _conducts(self) -> bool:
+    def conducts(self) -> bool:
         """Whether a narrow peak multiplies a second derivative, as a conductivity does."""
         slopes = [slope for _, i, slope in self.kernel.by_input if sum(self.kernel.jets[i].orders) > 1]
         return any(function.profile != "pole" for function, _ in HiddenTerms(self._form, slopes).narrow)

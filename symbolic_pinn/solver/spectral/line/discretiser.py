@@ -11,7 +11,7 @@ from symbolic_pinn.ir.features import features_of
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.galerkin.discretiser import ENRICHMENT, PER_HALF_WAVE, Discretiser
 from symbolic_pinn.solver.spectral.line.bands import has_sharp_band
-from symbolic_pinn.solver.spectral.line.frame import Frame
+from symbolic_pinn.solver.spectral.line.frame import PinnedFrame
 from symbolic_pinn.solver.spectral.line.mesh import LineMesh
 from symbolic_pinn.solver.spectral.line.operator import LineOperator
 from symbolic_pinn.solver.spectral.line.softening import softened
@@ -54,11 +54,11 @@ class LineDiscretiser(Discretiser):
             frame = general.fitted([np.union1d(lasting.breaks[axis], points)], lasting, setting)
         if frame.space.elements.cut.any():
             raise Unsupported
-        pins, edges = (found := Frame(frame, narrow)).pins, elements.low[:, 0]
+        pins, edges = (found := PinnedFrame(frame, narrow)).pins, elements.low[:, 0]
         apart = abs(edges[:, None] - pins).min(axis=1) > APART * np.ptp(pins)
         return self.on(found, LineMesh.at_rest(np.union1d(pins, edges[apart]), pins), whole.space.degree, 0.0)
 
-    def on(self, frame: Frame, mesh: LineMesh, degree: int, width: float) -> LineOperator:
+    def on(self, frame: PinnedFrame, mesh: LineMesh, degree: int, width: float) -> LineOperator:
         return LineOperator(frame, self._moving if mesh.moves else self._resting, frame.space(mesh, degree), width)
 
     def cut(self, operator: LineOperator, cuts: list[float] | np.ndarray) -> LineOperator | None:

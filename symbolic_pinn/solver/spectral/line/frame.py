@@ -11,7 +11,7 @@ from symbolic_pinn.solver.spectral.line.mesh import LineMesh
 from symbolic_pinn.solver.spectral.line.space import LineSpace, gauss_nodes
 
 
-class Frame:
+class PinnedFrame:
     """`operator` has one element between each two pins, and lends its conditions and its scalars' rules.
 
     `narrow` says that the equations have a narrow feature of their own.

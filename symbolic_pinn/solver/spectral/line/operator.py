@@ -14,9 +14,9 @@ from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.sampling import Components, Inputs, Remembered, Sample
 from symbolic_pinn.solver.spectral.galerkin.traces import Conditions, Jets, full_points
 from symbolic_pinn.solver.spectral.line.bands import monitors_of
-from symbolic_pinn.solver.spectral.line.frame import Frame, opposite_traces
+from symbolic_pinn.solver.spectral.line.frame import PinnedFrame, opposite_traces
 from symbolic_pinn.solver.spectral.line.softening import SOFTNESS
-from symbolic_pinn.solver.spectral.line.space import ENDS, LineSpace, Nodes, along
+from symbolic_pinn.solver.spectral.line.space import ENDS, LineSpace, ReferencePoints, along
 from symbolic_pinn.solver.spectral.line.terms import DRIFT, LineTerms, Selection
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr import atoms
@@ -43,7 +43,7 @@ class LineOperator(GalerkinOperator):
 
     space: Any  # a LineSpace, which has the part of a general space that the inherited methods read
 
-    def __init__(self, frame: Frame, terms: LineTerms, space: LineSpace, width: float) -> None:
+    def __init__(self, frame: PinnedFrame, terms: LineTerms, space: LineSpace, width: float) -> None:
         self.frame, self.terms, self.space, self.width = frame, terms, space, width
         self.form, weak = frame.weak.form, frame.weak
         self.weak = weak
@@ -77,7 +77,7 @@ class LineOperator(GalerkinOperator):
                 found.append((False, np.bincount(space.joints, at_joints, 2 * space.count)))
         return found
 
-    def _site(self, nodes: Nodes, edges: np.ndarray) -> Values:
+    def _site(self, nodes: ReferencePoints, edges: np.ndarray) -> Values:
         regions = self.space.elements.region.repeat(len(nodes.shares))
         return {self.form.coordinates[self.form.space[0]].symbol: along(nodes, edges), atoms.REGION: regions}
 
@@ -121,7 +121,7 @@ class LineOperator(GalerkinOperator):
         """It holds the scalars and the inputs. The fields are read by `read`."""
         return Sample(self.space, self.weak.fields, states, inputs, _NOTHING)
 
-    def read(self, states: np.ndarray, placed: Placement, nodes: Nodes, wanted: Selection) -> np.ndarray:
+    def read(self, states: np.ndarray, placed: Placement, nodes: ReferencePoints, wanted: Selection) -> np.ndarray:
         """(components, *batch, points)."""
         batch, count = states.shape[1:-1], len(wanted.orders)
         own = states[..., : self.distributed].reshape(len(states), -1, *self.shape)[wanted.rates, :, :, wanted.fields]
@@ -131,7 +131,9 @@ class LineOperator(GalerkinOperator):
         values *= placed.stretch[wanted.orders, None]
         return values.reshape(count, *batch, points[0] * points[1])
 
-    def _tested(self, values: np.ndarray, placed: Placement, nodes: Nodes, orders: tuple[int, ...]) -> np.ndarray:
+    def _tested(
+        self, values: np.ndarray, placed: Placement, nodes: ReferencePoints, orders: tuple[int, ...]
+    ) -> np.ndarray:
         """From (tests, *batch, points) to the (tests, *batch, elements, modes) sums against the modes' derivatives."""
         tables = nodes.table(orders) * nodes.weights[:, None]
         found = (values.reshape(len(orders), -1, len(nodes.shares)) @ tables).reshape(

@@ -14,7 +14,7 @@ from symbolic_pinn.solver.spectral.space.basis import gauss
 ENDS = np.array([-1.0, 1.0])
 
 
-class Nodes:
+class ReferencePoints:
     """Points of the reference element, with the weights of a mean over it or, at its ends, of a sum."""
 
     def __init__(self, degree: int, local: np.ndarray, weights: np.ndarray) -> None:
@@ -35,16 +35,16 @@ class Nodes:
 
 
 @cache
-def gauss_nodes(degree: int, count: int) -> Nodes:
-    return Nodes(degree, *gauss(count))
+def gauss_nodes(degree: int, count: int) -> ReferencePoints:
+    return ReferencePoints(degree, *gauss(count))
 
 
 @cache
-def end_nodes(degree: int) -> Nodes:
-    return Nodes(degree, ENDS, np.ones(2))
+def end_nodes(degree: int) -> ReferencePoints:
+    return ReferencePoints(degree, ENDS, np.ones(2))
 
 
-def along(nodes: Nodes, at_edges: np.ndarray) -> np.ndarray:
+def along(nodes: ReferencePoints, at_edges: np.ndarray) -> np.ndarray:
     """From (..., edges) values to (..., points) ones, linearly within each element."""
     between = at_edges[..., :-1, None] * (1 - nodes.shares) + at_edges[..., 1:, None] * nodes.shares
     return between.reshape(*at_edges.shape[:-1], -1)
@@ -53,7 +53,7 @@ def along(nodes: Nodes, at_edges: np.ndarray) -> np.ndarray:
 class LineTable:
     """The `picks` among the points of all elements, at the mesh's origin of time, as `galerkin` reads a table."""
 
-    def __init__(self, mesh: LineMesh, nodes: Nodes, picks: np.ndarray | slice = slice(None)) -> None:
+    def __init__(self, mesh: LineMesh, nodes: ReferencePoints, picks: np.ndarray | slice = slice(None)) -> None:
         self._values, self._picks = nodes.table((0,))[0], picks
         self.points = along(nodes, mesh.edges)[picks, None]
         self.weights = np.outer(mesh.sizes, nodes.weights).ravel()[picks]
@@ -80,7 +80,7 @@ class LineSpace:
     `power`.
     """
 
-    def __init__(self, mesh: LineMesh, nodes: Nodes, pinned: Space) -> None:
+    def __init__(self, mesh: LineMesh, nodes: ReferencePoints, pinned: Space) -> None:
         self.mesh, self.nodes, self.ends = mesh, nodes, end_nodes(nodes.degree)
         self.count, self.degree, self.modes = len(mesh), nodes.degree, nodes.degree + 1
         self.volumes, self.mode_degrees = mesh.sizes, np.arange(self.modes)
