@@ -85,6 +85,10 @@ class GalerkinSystem(SemiDiscrete):
         operator = self.discretiser.resolving(start.operator)
         return start if operator is start.operator else self.on(operator)
 
+    def holds_patterns(self) -> bool:
+        discretiser = self.discretiser
+        return not (discretiser.pattern and self._origin) and discretiser.resolving(self.operator) is self.operator
+
     @classmethod
     def first(cls, discretiser: Discretiser, initial: InitialValues | None, setting: ParameterValues) -> GalerkinSystem:
         return (discretiser.system or cls)(discretiser, discretiser.first(setting), initial)

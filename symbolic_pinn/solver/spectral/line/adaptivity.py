@@ -92,7 +92,9 @@ class LineIndicators:
         return np.sign(sides).astype(int) * (self._decay > _SLOW)
 
 
-def merged_edges(mesh: LineMesh, shares: np.ndarray, scaled: np.ndarray, floors: np.ndarray) -> np.ndarray:
+def merged_edges(
+    mesh: LineMesh, shares: np.ndarray, scaled: np.ndarray, floors: np.ndarray, longest: float
+) -> np.ndarray:
     """The edges that are left when pairs of elements merge where one polynomial would do for both."""
     sizes, degree = mesh.sizes, scaled.shape[-1] - 1
     both, outer = sizes[:-1] + sizes[1:], np.concatenate([[np.inf], sizes, [np.inf]])
@@ -100,6 +102,7 @@ def merged_edges(mesh: LineMesh, shares: np.ndarray, scaled: np.ndarray, floors:
     tails = (scaled[..., -1] ** 2).max(axis=0)
     hopeful = ((tails[1:] + tails[:-1]) * weights).sum(axis=1) < _CALM**2
     hopeful &= both < np.maximum(_GRADING * np.minimum(outer[:-3], outer[3:]), 1.3 * np.maximum(sizes[:-1], sizes[1:]))
+    hopeful &= both < longest
     hopeful[mesh.pinned[1:-1] - 1] = False
     if not len(pairs := np.flatnonzero(hopeful)):
         return mesh.edges

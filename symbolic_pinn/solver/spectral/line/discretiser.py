@@ -69,9 +69,13 @@ class LineDiscretiser(Discretiser):
             return None
         return self.on(operator.frame, space.mesh.with_edges(edges), space.degree, operator.width)
 
+    def longest(self, operator: LineOperator) -> float:
+        """The size of an element that can just hold the `pattern`."""
+        return float(np.ptp(operator.frame.pins)) * operator.space.degree / (PER_HALF_WAVE * self.pattern + 1e-9)
+
     def resolving(self, operator: Any) -> LineOperator:
         mesh = operator.space.mesh
-        parts = np.ceil(mesh.sizes / mesh.sizes.sum() * PER_HALF_WAVE * self.pattern / operator.space.degree)
+        parts = np.ceil(mesh.sizes / self.longest(operator))
         cuts = [
             mesh.edges[index] + mesh.sizes[index] * part / parts[index]
             for index in np.flatnonzero(parts > 1)

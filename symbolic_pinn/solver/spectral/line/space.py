@@ -67,9 +67,10 @@ class LineTable:
 
 
 class Labels(NamedTuple):
-    """Each element's material."""
+    """Each element's material and centre."""
 
     region: np.ndarray
+    anchor: np.ndarray
 
 
 class LineSpace:
@@ -85,7 +86,9 @@ class LineSpace:
         self.count, self.degree, self.modes = len(mesh), nodes.degree, nodes.degree + 1
         self.volumes, self.mode_degrees = mesh.sizes, np.arange(self.modes)
         self.partition, self.power = pinned.partition, int(pinned.geometry.powers[0])
-        self.elements = Labels(pinned.elements.region.repeat(np.diff(mesh.pinned)))
+        self.elements = Labels(
+            pinned.elements.region.repeat(np.diff(mesh.pinned)), (mesh.edges[:-1] + mesh.sizes / 2)[:, None]
+        )
         highs = pinned.traces.normals[:, 0] > 0
         self.joints = 2 * mesh.pinned[pinned.traces.elements + highs] - highs
         sizes = mesh.sizes * (

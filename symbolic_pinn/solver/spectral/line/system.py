@@ -214,19 +214,22 @@ class LineSystem(GalerkinSystem):
         # Linear waves fill the domain sooner or later, and a mesh that stays keeps its factors.
         wasteful = len(mesh) > self._crowded and (self.forgets or self._origin or not self.linear)
         if mesh is not old or wasteful:
-            edges = merged_edges(
-                mesh, self.space.shares * mesh.sizes / old.sizes, scaled[-1:] if mesh.moves else scaled[[0, -1]], floors
-            )
+            shares, states = self.space.shares * mesh.sizes / old.sizes, scaled[-1:] if mesh.moves else scaled[[0, -1]]
+            edges = merged_edges(mesh, shares, states, floors, self.discretiser.longest(operator))
             self._crowded = self._crowded if len(edges) < 0.9 * len(mesh) else max(_CROWDED, int(_PILED * len(edges)))
         if mesh is old and len(edges) > len(old):
             return None
         operator.forget()
         operator = self.discretiser.on(operator.frame, mesh.with_edges(edges), self.space.degree, operator.width)
-        return (system := self._remeshed(operator, roams=True)), system._transfer(self, mesh)
+        return (system := self._remeshed(self.discretiser.resolving(operator), roams=True)), system._transfer(
+            self, mesh
+        )
 
     def gaps_from(self, other: Any) -> Gaps:
         """Between the edges of both meshes the difference is a polynomial, however far apart their fronts lie."""
         degree, symbols, meshes = self.space.degree, self.weak.symbols, (self.space.mesh, other.space.mesh)
+        if not (meshes[0].moves or meshes[1].moves) and np.array_equal(meshes[0].edges, meshes[1].edges):
+            return super().gaps_from(other)
         nodes, rule = gauss(degree + 1)
 
         def gaps(times: np.ndarray, weights: np.ndarray, own: np.ndarray, theirs: np.ndarray) -> Any:

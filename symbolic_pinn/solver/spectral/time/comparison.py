@@ -9,9 +9,11 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.solver.spectral.linalg import deadline
 from symbolic_pinn.solver.spectral.space.basis import gauss
 from symbolic_pinn.solver.spectral.time.run import Run
 
+_AT_ONCE = 500  # parts, which are compared even if time is up, so that a finished pair gets its verdict
 _SLIVER = 1e-4  # the share of the span up to which two runs' jumps are taken for the same
 
 
@@ -39,6 +41,8 @@ def differences(form: Form, axis: int, start: float, end: float, coarse: Run, fi
     early, late = (np.isin(edges, run.integrator.jumps) for run in (coarse, fine))
     slivers = (early[:-1] & late[1:] | late[:-1] & early[1:]) & (shares < _SLIVER) & ~(early & late)[1:]
     for part, share in enumerate(np.where(slivers, shares**2 * max(slivers.sum(), 1), shares)):
+        if part % _AT_ONCE == _AT_ONCE - 1:
+            deadline.check()
         poor, rich = coarse.steps[indices[0][part]], fine.steps[indices[1][part]]
         values = tables[1][part] @ rich.modes, tables[0][part] @ poor.modes
         own, places = gaps(rich.system, poor.system)(times[part], share * weights, *values)

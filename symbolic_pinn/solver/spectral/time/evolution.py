@@ -154,7 +154,7 @@ class Evolution:
         self._promoted = self._check if not self._ode and factor > max(ratio / 2, _NEARLY) else None
         if self._promoted:  # a narrow miss needs only one more run, with the check as the first of the pair
             return self._promoted.integrator.control.accuracy.target
-        if ratio:  # the error is that of a front's width, which the score does not hold
+        if ratio or coarse.reach < 1:  # the score holds neither a front's width nor what was not reached
             return target * max(factor, 0.02)
         return min(target, 3 * coarse.score) * max(factor, 1e-4 if self._ode else 0.02)
 
@@ -168,7 +168,12 @@ class Evolution:
         imbalance = [max(step.system.imbalance(step.modes[0]) for step in run.steps[-3:]) for run in (coarse, fine)]
         if imbalance[1] > max(tol, 0.7 * imbalance[0]):
             return ErrorEstimate(math.inf, 30.0, flaw=scheme.UNBALANCED)
-        squares, point, times, local = differences(self.form, self.axis, self.start, self.end, coarse, fine)
+        compared = None
+        with self.budget.in_time():
+            compared = differences(self.form, self.axis, self.start, self.end, coarse, fine)
+        if compared is None:
+            return ErrorEstimate(math.inf, math.inf)
+        squares, point, times, local = compared
         mean, deviation = fine.moments
         sizes = np.maximum(np.abs(mean), 1e-2 * self.form.scales.field_scale * (self._noise(fine) > deviation))
         gaps = relative_gaps(np.sqrt(squares), deviation, sizes + 1e-300)[: len(fine.setting.model.fields)]
@@ -212,7 +217,7 @@ class Evolution:
 
     def _followed(self, run: Run) -> bool:
         """Whether a run that knew nothing of growth resolved it anyway."""
-        if (run.growth > run.integrator.tableau.stages).any():
+        if (run.growth > run.integrator.tableau.stages).any() or not run.integrator.system.holds_patterns():
             return False
         sizes = np.array([np.sqrt(step.system.unknowns.totals((step.modes**2).sum(axis=0))) for step in run.steps])
         control = run.integrator.control

@@ -28,6 +28,9 @@ _LARGEST = 1e140  # a value, so that sums of squares stay finite
 _SMALL = 1e-8  # a field that is followed below this share of its scale may be rounding error
 _NOISE_MARGIN = 100.0
 _PATIENCE, _MOST_PERIODS = 1000, 3e6  # after so many steps, a run that must follow more periods than this is given up
+_GROWN = 30.0  # times its expected size, for a field to be said to blow up
+_UNBOUNDED = ", where it seems to grow without bound"
+_ABRUPT = ", where it changes faster than any step can follow, as at a jump or an infinite slope"
 _TOO_FAST = (
     "a given term oscillates about {:.0e} times, and the steps must follow each. "
     "Shorten the time span, or replace the term by its mean"
@@ -96,7 +99,7 @@ class Integrator:
             if not self._proceed(self, work):
                 return self._give_up("")
             if self.length < _SHORTEST * abs(self.time) + _SHORTEST_AT_ZERO * self.span:
-                return self._give_up(", where it may blow up or form a jump")
+                return self._give_up(_UNBOUNDED if self._has_grown() else _ABRUPT)
             if np.abs(self.state.values[0]).max() > _LARGEST:
                 return self._give_up(f", where it grows beyond {_LARGEST:g}")
             if len(self.steps) == _PATIENCE and (periods := self._periods_left()) > _MOST_PERIODS:
@@ -104,6 +107,13 @@ class Integrator:
                 return self
             self._attempt(self._next_end())
         return self
+
+    def _has_grown(self) -> bool:
+        unknowns = self.system.unknowns
+        peaks = np.zeros(len(self.control.scales))
+        np.maximum.at(peaks, unknowns.field, abs(self.state.values[0]) * (unknowns.share > 0))
+        typical = self.system.form.scales
+        return bool((peaks > _GROWN * (typical.field_scale + abs(typical.field_shift))).any())
 
     def _periods_left(self) -> float:
         """Those of the given oscillations, if they are what keeps the steps short."""

@@ -129,6 +129,10 @@ class SemiDiscrete(Protocol):
         """The system that another run to this target begins with."""
         return self
 
+    def holds_patterns(self) -> bool:
+        """Whether the run that ended with this system could hold the patterns that its `growth` then showed."""
+        return True
+
     def pointwise_error(
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, top: np.ndarray
     ) -> float:
