@@ -210,8 +210,9 @@ def test_barenblatts_front(check, exponent):
     )
 
 
-def test_a_negative_diffusivity_is_not_smoothed_away(doubt):
-    assert doubt(f"{UNIT}; u_t = (u*u_x)_x; u = 0.2 + cos(pi*x) at t = 0; u_x = 0 on boundary")
+def test_a_negative_diffusivity_is_not_smoothed_away(solve):
+    solved = solve(f"{UNIT}; u_t = (u*u_x)_x; u = 0.2 + cos(pi*x) at t = 0; u_x = 0 on boundary")
+    assert not solved.converged and "backwards" in solved.message
 
 
 @pytest.mark.parametrize(
@@ -242,3 +243,22 @@ def test_a_kink_that_waves_carry_is_not_judged_smooth(check, tol):
     at = grid(0, 1, 1.9, 201, 101)
     exact = np.maximum(at["t"] - at["x"], 0) - np.maximum(at["t"] - 2 + at["x"], 0)
     assert np.std(check(text, at, tol, u=exact).evaluate("u", **at) - exact) < 1.5 * tol * exact.std()
+
+
+@pytest.mark.parametrize("ends", ["u = 0 at x = 0; u = 100 at x = 1", "u_x = 2*(u + 50) at x = 0; u = 100 at x = 1"])
+def test_a_steady_peak_of_conductivity_makes_a_plateau(check, ends):
+    """Kirchhoff's potential is linear along the rod."""
+
+    def potential(u):
+        return u + 25 * erf((u - 37) / 0.01)
+
+    low = optimize.brentq(lambda u: potential(100) - potential(u) - 2 * (u + 50), -50, 30) if "u_x" in ends else 0
+    u = np.union1d(np.linspace(low, 100, 500), np.linspace(36.98, 37.02, 200))
+    x = (potential(u) - potential(low)) / (potential(100) - potential(low))
+    check(f"x in [0, 1]; ((1 + 5000*exp(-((u - 37)/0.01)^2)/sqrt(pi))*u_x)_x = 0; {ends}", {"x": x}, u=u)
+
+
+@pytest.mark.parametrize(("slope", "cause"), [("y^2", "grow without bound"), ("-1/y", "faster than any step")])
+def test_a_breakdown_is_called_a_blow_up_only_if_it_is_one(solve, slope, cause):
+    solved = solve(f"t in [0, 2]; y' = {slope}; y(0) = 1")
+    assert not solved.converged and cause in solved.message

@@ -31,12 +31,13 @@ _FINER = 8.0  # how much tighter the check's time steps are
 _NEARLY = 0.12  # a factor on the target that one more check is likely to make up
 _MANY_PERIODS = 100
 _WAVES = 1 / 3  # a wave keeps what each step smooths away, so its error falls only as this power of the score
+_STEERED = 0.03  # of the target: a run with a smaller score had its steps set by something else
 _GROWS = 3.0  # the logarithm of an amplification at which small values start to matter
 _RUNAWAY = 1e9  # a trial in a fit is dropped once a field is this many times its expected scale
 _MISJUDGED = 4.0  # a run is repeated if a field's scale was overestimated this many times
 _ODE_RUN = 8 * SECOND  # the work after which an ODE is given up, without max_time
 _SETTLING = 1 / 16  # of the span
-_SWOLLEN, _FEW = 8, 200  # a system that grows by this factor, from at least so many unknowns, may be ill-posed
+_SWOLLEN, _FEW, _FEW_STEPS = 8, 200, 12  # a run that grows by this factor, from so many unknowns or steps, is vetted
 _REPORTS = 0.2  # seconds between reports of progress
 _UNJUDGED = 1e6  # times a field's scale, so that its error steers nothing
 _GRADED = 0.02  # on the check's first step, since more stages do little for a fractional power of the time
@@ -151,12 +152,13 @@ class Evolution:
 
     def tightened(self, target: float, coarse: Run, factor: float) -> float:
         ratio = coarse.integrator.system.least_ratio
-        self._promoted = self._check if not self._ode and factor > max(ratio / 2, _NEARLY) else None
+        narrow = not self._ode and factor > max(ratio / 2, _NEARLY) and coarse.score > _STEERED * target
+        self._promoted = self._check if narrow else None
         if self._promoted:  # a narrow miss needs only one more run, with the check as the first of the pair
             return self._promoted.integrator.control.accuracy.target
         if ratio or coarse.reach < 1:  # the score holds neither a front's width nor what was not reached
             return target * max(factor, 0.02)
-        return min(target, 3 * coarse.score) * max(factor, 1e-4 if self._ode else 0.02)
+        return min(target, max(3 * coarse.score, _STEERED**3 * target)) * max(factor, 1e-4 if self._ode else 0.02)
 
     def estimate(self, pair: Pair) -> ErrorEstimate:
         """The gap is the coarse run's error, and the fine run's is smaller by about the ratio of their indicators."""
@@ -258,13 +260,14 @@ class Evolution:
         budget, request = self.budget, self.budget.request
         limit = budget.spent + _ODE_RUN if self._ode and request.max_time is None else math.inf
         ceiling, reported = _RUNAWAY * accuracy.scales if budget.trial else math.inf, request.seconds
-        vetted = max(len(system.unknowns.field), _FEW)
+        vetted = max(len(system.unknowns.field), _FEW), _FEW_STEPS
 
         def proceed(integrator: Integrator, work: float) -> bool:
             nonlocal reported, vetted
             budget.spent += work
-            if len(integrator.system.unknowns.field) > _SWOLLEN * vetted and integrator.steps:
-                vetted = len(integrator.system.unknowns.field)
+            size, steps = len(integrator.system.unknowns.field), len(integrator.steps)
+            if steps and not self._ode and (size > _SWOLLEN * vetted[0] or steps > _SWOLLEN * vetted[1]):
+                vetted = max(size, vetted[0]), max(steps, vetted[1])
                 if not np.isfinite(Run(integrator).growth).all():
                     integrator.final = True
                     return False
