@@ -10,7 +10,7 @@ import sympy
 from sympy import And, Or
 
 from symbolic_pinn.geometry import Box, Ellipse
-from symbolic_pinn.symbolic.expr.atoms import Call
+from symbolic_pinn.symbolic.expr.atoms import REGION, Call
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.nodes import Inside, facts, find, has
 from symbolic_pinn.symbolic.expr.program import Function, Program
@@ -99,11 +99,14 @@ class FeatureFinder:
         window, parts = window_on(self.context, self.place, scalars, functions), []
         if len(self._found) > _KEPT:
             self._found.clear()
+        regions = range(len(self.context.regions))
+        materials = [replace(window, values={**window.values, REGION: region}) for region in regions]
         for each in self._nodes:
-            key = (each.node, functions is None, *map(window.values.get, facts(each.node).symbols))
-            if key not in self._found:
-                self._found[key] = _Search(window, each).run()
-            parts.append(self._found[key])
+            for own in materials if each.function and REGION in facts(each.node).symbols else [window]:
+                key = (each.node, functions is None, *map(own.values.get, facts(each.node).symbols))
+                if key not in self._found:
+                    self._found[key] = _Search(own, each).run()
+                parts.append(self._found[key])
         return _arranged(Features.joined(window.extent, parts))
 
 
@@ -223,7 +226,9 @@ class _Search:
             if not found.complete or not len(found.boxes):
                 break
         self.complete &= singular or bool(levels) or not chain or found.complete
-        if not levels or (singular and (self._size(levels[-1]) < APART or not levels[-1].complete)):
+        if singular and levels and not levels[-1].complete:  # it may be a thin ridge, so its wider bands are kept
+            levels.pop()
+        if not levels or (singular and self._size(levels[-1]) < APART):
             return
         core = levels[-1]
         volumes = shares(core.boxes[~core.fringe], self.extent).prod(axis=1)

@@ -185,3 +185,12 @@ def test_a_coarse_rule_on_the_cells_sees_a_random_spot(seed):
         else (f"exp(-({squares})/{width}^2)", np.pi ** (dimension / 2))
     )
     assert 0.01 < integral(*search(text, " ".join("xyz"[:dimension])), 10) / (size * width**dimension) < 100
+
+
+def test_a_peak_whose_formula_depends_on_the_material_is_found():
+    source = "exp(-((x - (0.2 if inside(disk((0, 0), 0.5)) else 0.8))^2 + (y - 0.3)^2)/1e-8)"
+    form = build(compiler.compile_model(f"x in [0, 1]\ny in [0, 1]\nlaplace(u) = {source}\nu = 0 on boundary"))
+    boxes = FormFeatures(form)().boxes
+    for peak in ([0.2, 0.3], [0.8, 0.3]):
+        around = boxes[((boxes[:, 0] < peak) & (peak < boxes[:, 1])).all(axis=1)]
+        assert np.ptp(around, axis=1).max(axis=1).min() < 2e-3
