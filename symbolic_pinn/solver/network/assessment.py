@@ -32,15 +32,20 @@ from symbolic_pinn.solver.network.rows import (
     normal_equations,
     symmetric,
 )
+from symbolic_pinn.solver.network.weighting import FINE
 from symbolic_pinn.symbolic.expr.atoms import Jet
 
 _SAFETY = 1.2
+_MANY_AXES_SAFETY = 4.0  # in many dimensions few features see little, and rare points hold much of the error
 # A linearisation holds only for small errors, so an estimate of `_SMALL` is doubled, and larger ones at most tripled.
 _SMALL, _MOST_NONLINEAR = 0.05, 3.0
 _STRATIFIED = 4.0  # the least by which even points on a line beat random ones as a quadrature
 _DAMPINGS = (1e-14, 1e-12, 1e-9, 1e-6)  # beside a unit diagonal; the first that round-off allows is used
 _CONSTANT = 1e-7  # a field that varies by less than this share of its size is judged by its size
 _COMPONENT = 0.3  # a vector's component is measured against at least this share of the largest
+# The move of an unknown, in standard errors, that counts as none. Where readings stand in for a whole function, such as
+# an initial profile, every further feature follows some more of the noise, and moves the estimates a little.
+_SETTLED = {False: 0.05, True: 0.3}
 _DRAWS = 64  # that stand for the uncertainty which no parameter holds; they give a standard error to 9%
 _SINGULAR = 1e6  # a gain that only the damping limits; near it, no residual is small enough
 
@@ -93,6 +98,7 @@ class ErrorEquation:
         self.physics = self.whole = self.data = self._normal(self.laws)
         self.band = 0.0  # the fields' standard error at fixed unknowns, relative to their spread
         self.fitted = bool(iterate.layout.size or iterate.model.observations)
+        self.open_ended = not iterate.model.determined and len(iterate.model.coordinates) > 1
         if self.fitted:
             self.data = self._normal(Rows(self.readings, rows.prior, 0))
             self.whole = Normal(*(a + b for a, b in zip(self.physics, self.data, strict=True)))  # type: ignore
@@ -111,7 +117,14 @@ class ErrorEquation:
             change = -inner(self.whole.gradient[: len(response)])
             self.correction = torch.nn.functional.pad(change, (0, self.iterate.layout.size))
         found = self._of_fields(least_spreads)
-        return self._with_unknowns(found, tol) if self.fitted else found._replace(settled=True)
+        if not self.fitted:
+            return found._replace(settled=True)
+        found = self._with_unknowns(found, tol)
+        if self.open_ended and tol < found.error < self.band and not held:
+            # Further features then only follow the noise. What is left is the distance from an exact solution.
+            self.correction = -inverse(self.physics.gradient)
+            found = found._replace(error=min(found.error, self._of_fields(least_spreads).error))
+        return found
 
     def loss_with(self, columns: Tensor) -> float:
         """The least loss that a correction in these columns alone could reach."""
@@ -144,7 +157,7 @@ class ErrorEquation:
         # If each further correction removed the same share of the residual, they would add up to this many times one.
         reach = _SAFETY * (1 + math.sqrt(left / (left + moved))) * (left + moved) / moved
         reach = min(reach, 3 * _SAFETY * math.sqrt(1 + left / moved))
-        reach *= 2 if len(model.coordinates) >= MANY_AXES else 1  # where few features see little
+        reach *= _MANY_AXES_SAFETY if len(model.coordinates) >= MANY_AXES else 1
         jets = [Jet(field, (0,) * len(model.coordinates)) for field in range(len(model.fields))]
         self.spreads = np.maximum(self._spreads(on_host(self.iterate.passes.jets(self.points, jets))), least_spreads)
         self.drift, found = reach * correction[: self.columns.weights], []
@@ -193,7 +206,8 @@ class ErrorEquation:
         table, observations = self.reduced(self.readings, along), iterate.model.observations
         fit = summarize(layout, observations, p, table[:, 0], table[:, 1:], used_freedom=max(absorbed, 0.0), tol=tol)
         scalars = np.eye(len(layout.names), layout.size)
-        allowed = np.maximum(tol * np.abs(scalars @ p), 0.05 * fit.stderr_of(scalars))
+        share = min(tol, FINE) if observations else tol
+        allowed = np.maximum(share * np.abs(scalars @ p), _SETTLED[self.open_ended] * fit.stderr_of(scalars))
         settled = bool((np.abs(scalars @ on_host(slopes @ self.correction[inner:])) <= allowed).all())
         weights, variations = self.columns.weights, None
         moves = along[:weights]

@@ -21,7 +21,12 @@ class Exhausted(Exception):
 def cost_of_step(rows: int, columns: int) -> float:
     """Of forming a Jacobian and its smaller Gram matrix, and of factorising that."""
     least = min(rows, columns)
-    return rows * columns * (1.1 * least + _PER_ENTRY) + 0.4 * least**3 + _PER_CALL
+    return rows * columns * (1.1 * least + _PER_ENTRY) + cost_of_factoring(least) + _PER_CALL
+
+
+def cost_of_factoring(size: int) -> float:
+    """By Cholesky's method."""
+    return 0.4 * size**3
 
 
 def cost_of_residuals(rows: int, weights: int) -> float:

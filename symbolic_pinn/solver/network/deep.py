@@ -10,7 +10,7 @@ from torch import nn
 
 from symbolic_pinn.solver.network import analysis, choices
 from symbolic_pinn.solver.network.assessment import ErrorEquation
-from symbolic_pinn.solver.network.budget import Exhausted
+from symbolic_pinn.solver.network.budget import Exhausted, cost_of_residuals
 from symbolic_pinn.solver.network.descent import Adam, Lbfgs
 from symbolic_pinn.solver.network.gauss_newton import MOST_ENTRIES, GaussNewton
 from symbolic_pinn.solver.network.pool import PointPool
@@ -161,6 +161,7 @@ class DeepTraining:
             cost = optimizer.stride * optimizer.cost(int(1.3 * counts.interior * task.equations))
             yield Outlook(cost, level, self._gain * level / task.tol)
             if number % _STALE == 0 and (number or warm):
+                task.budget.spend(cost_of_residuals(sum(map(len, pool.odds)), len(iterate.vector)))
                 pool.weigh(task.sampler(iterate), iterate)
             before, losses = losses, self._round(optimizer, pool, counts, min(optimizer.stride, limit - taken))
             levels.append(sum(loss for group, loss in losses.items() if group != "data") or sum(losses.values()))

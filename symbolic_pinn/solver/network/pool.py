@@ -17,6 +17,7 @@ from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.sampling import Counts, Drawn, PointSampler
 
 _BITS = 10  # of a coordinate, in the order along the curve
+_MOST_POINTS = 60_000  # but always twice what a step takes
 _FEW_AXES = 3  # in more, a pool cannot resolve a front, and may be smaller
 # Beside 1 for the even points: the shares by residual (Wu et al., 2023), and by the highest derivative.
 _BY_RESIDUAL, _BY_CURVATURE = 0.5, 0.7
@@ -28,6 +29,7 @@ class PointPool:
     def __init__(self, sampler: PointSampler, counts: Counts, factor: int) -> None:
         few = len(sampler.model.coordinates) <= _FEW_AXES
         factor = factor if few else math.ceil(factor / 2)
+        factor = min(factor, max(_MOST_POINTS // counts.interior, 2))
         self.counts, self.drawn = counts, sampler.even(Counts(factor * counts.interior, factor * counts.boundary))
         self.drawn = [f.take(_along_curve(f.draw.points)) if few and f.draw.readings is None else f for f in self.drawn]
         self.odds = [torch.ones_like(found.importance) for found in self.drawn]

@@ -76,11 +76,12 @@ class TrainingProblem:
             raise UsageError(f"a network cannot be trained through the event `{event.text}`", event.span, fix)
         self.model, self.request, self.device = model, request, choices.device_of(request.device)
         self.budget = WorkBudget(request, (0.1 if len(model.coordinates) == 1 else 1) * (1 + 99 * self.on_gpu))
-        self.frame, self.tol = frame_of(model, model.scales), request.tol
+        self.frame = frame_of(model, model.scales)
         self.layout = request.start.layout if request.start else model.vector
         self.first_parameters = self.layout.start() if request.start is None else request.start.parameters
         self.constraints = constraints_of(model, divided=True)
         self.weighting = Weighting(self.constraints, request.weights, request.tol)
+        self.tol = self.weighting.tolerance(request.tol)
         if not self.weighting.roots():
             raise UsageError("every term has weight 0", fix="give at least one of them a weight above 0")
         self.targets: dict[Constraint, Callable[[Tensor], Tensor]] = {}
@@ -224,7 +225,7 @@ class TrainingProblem:
         sampler = PointSampler(self.model, roots, setting, self.rng, self.device, self.boxes, self.targets, taper)
         if choices.is_shallow(iterate.net):
             return replace(sampler, clustered=True)
-        return replace(sampler, corners=self.sharp.corners)
+        return replace(sampler, corners=self.sharp.corners, met=[c for c in roots if self._met(iterate.net, c).all()])
 
     @cached_property
     def equations(self) -> int:
@@ -272,6 +273,7 @@ class TrainingProblem:
         found = equation.assess(self.tol, self.least_spreads, self.held)
         iterate.passes.keeping = keeping
         steady = found.fit is None or self.weighting.learn(found.fit)
+        self.tol = self.tol if found.fit is None else self.weighting.tolerance(self.request.tol, equation.band)
         found = found._replace(error=found.error * caution(found.error))
         if found.error <= max(self.request.tol, _DOUBTED):
             found = self._doubted(found, iterate, equation)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ _LEAST_IN_FEATURE = 6
 _AT_CORNERS = 0.25  # further points around singular corners, as a share
 _CORNER_REACH = 0.15  # of those, as a share of the domain's shorter side
 _INNERMOST = 1e-5  # the least share of that reach
+_CHECKS = 32  # points of a condition that is built into the network
 _BLOCK = 600_000  # numbers in one layer of a block of points
 
 
@@ -70,11 +71,13 @@ class PointSampler:
     targets: Mapping[Constraint, Callable[[Tensor], Tensor]] = field(default_factory=dict)
     taper: Callable[[Constraint, np.ndarray], np.ndarray] | None = None
     corners: Sequence[np.ndarray] | np.ndarray = ()  # singular ones, in the plane
+    met: Collection[Constraint] = ()  # by construction, so that a few points do
     clustered: bool = False  # at the ends of time
 
     def even(self, counts: Counts) -> list[Drawn]:
         """Even points, with more in narrow features and close to the conditions, where a network could hide a jump."""
-        draws = [draw(c, counts.interior if c.group == "pde" else counts.boundary, self.rng) for c in self.roots]
+        sizes = {c: _CHECKS if c in self.met else counts[c.group != "pde"] for c in self.roots}
+        draws = [draw(constraint, int(size), self.rng) for constraint, size in sizes.items()]
         draws = [self._towards_ends(each) for each in draws] if self.clustered else draws
         edges = [d.points for d in draws if d.constraint.group in ("boundary", "initial") and len(d.points)]
         found = []

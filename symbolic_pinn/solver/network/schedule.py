@@ -42,6 +42,7 @@ class Way:
         self.progress = (progress for _ in [0] for progress in run())  # it does nothing before its first turn
         self.outlook, self.spent = Outlook(0.0), 0.0
         self._began = 0.0  # the work spent before the present window
+        self._excess = 1.0  # the last that was known
         self._levels: list[tuple[float, float]] = []  # the work spent on this window, and the level then
 
     def note(self, outlook: Outlook) -> None:
@@ -49,6 +50,7 @@ class Way:
             self._began, self._levels = self.spent, []
         if 0 < outlook.level < math.inf and self.spent > self._began:
             self._levels.append((self.spent - self._began, outlook.level))
+            self._excess = outlook.excess
         self.outlook = outlook
 
     def _rate(self) -> float:
@@ -61,7 +63,7 @@ class Way:
     def _remaining(self) -> float:
         """The work to the end, if the rate holds."""
         outlook, work = self.outlook, self.spent - self._began
-        growth = math.log(max(outlook.excess, 1.0)) / (self._rate() + 1e-9) if self._levels else 0.0
+        growth = math.log(max(1.0, self._excess)) / (self._rate() + 1e-9) if self._levels else 0.0
         more = max(work * math.expm1(min(growth, 100.0)), outlook.cost)
         more = min(more, _RETRIES * (work + outlook.cost)) if outlook.done else more
         return (self.spent + more) / outlook.reach - self.spent

@@ -22,6 +22,7 @@ from symbolic_pinn.lowering.network import dressed
 from symbolic_pinn.networks.activations import Sine
 from symbolic_pinn.networks.field import FieldNetwork
 from symbolic_pinn.solver.network.assessment import ErrorEquation
+from symbolic_pinn.solver.network.budget import cost_of_factoring
 from symbolic_pinn.solver.network.gauss_newton import OutputNewton
 from symbolic_pinn.solver.network.jacobian import Columns, block_rows
 from symbolic_pinn.solver.network.problem import Candidate, TrainingProblem
@@ -36,7 +37,7 @@ _MOST_WAVES = {True: 300, False: 1100}  # along one axis: of time, where windows
 _ROWS = 1.8  # of the equations for each column
 _STEPS = 25
 _KEPT = 20_000_000  # the most features times points whose derivatives are kept between steps
-_HOPELESS = 1.5  # an error at which a nonlinear iterate is no start for a wider one
+_HOPELESS = 5.0  # an estimate, with all its caution, at which a nonlinear iterate is no start for a wider one
 _WORTH = 0.3  # an axis grows if it gains this share of what the best axis gains
 _EVIDENT = 0.25  # the least gain, as the logarithm of a ratio of losses, that is no chance
 _MOST_TAIL = 4.0  # the largest factor for a slow rate
@@ -155,6 +156,7 @@ class ShallowLadder:
         """The further features are those of the next rung, which shows along which axes they help."""
         own, axes = set(self._waves(self.reach)), range(len(self.reach))
         further = [wave for wave in self._waves(self._grown(axes)) if wave not in own]
+        self.task.budget.spend((len(axes) > 1) * (len(axes) + 1) * cost_of_factoring(self.columns()))  # for `_gains`
         candidate, equation = self.task.judged(self.iterate, self._network(further, bias=False), _ROWS, 0, self._tail)
         self.wanted, self.decided, self.error = list(axes), False, candidate.assessment.error
         if not candidate.converged and len(axes) > 1 and math.isfinite(candidate.assessment.error):

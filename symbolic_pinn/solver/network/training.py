@@ -30,7 +30,11 @@ from symbolic_pinn.solver.network.windows import WindowedNetwork
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
 
 # The handicaps of the ways, in seconds of work. The wide layer goes first, since it ends at once where it suits.
-_DEEP, _WIDE_WINDOWS, _DEEP_WINDOWS = 1.0, {True: 0.3, False: 4.0}, 16.0  # wide windows for an ODE, and for a PDE
+_DEEP, _WIDE_WINDOWS, _DEEP_WINDOWS = (
+    1.0,
+    {True: 0.3, False: 4.0},
+    16.0,
+)  # wide windows for an ODE or a pulse, and otherwise
 _DOUBT, _DEEP_DOUBT = 12.0, 4.0  # a deep network often makes no progress at first, and then much
 
 
@@ -42,13 +46,21 @@ def _ways(task: TrainingProblem) -> Iterator[Way]:
     settings = (request.network, request.optimizer, request.steps, request.points)
     free = all(setting is None for setting in settings) and not task.has_trained_functions
     singular, axes = bool(task.sharp.broken or len(task.sharp.corners)), len(model.coordinates)
+    marches = free and can_march(model)
+    pulsed = marches and len(task.features.cuts(model.time or 0)) > 0
     if free and axes <= MOST_AXES:
-        yield Way(lambda: shallow(task.fork(), wide), _DEEP * SECOND * (deep is not None), _DOUBT, singular)
+        yield Way(lambda: shallow(task.fork(), wide), _DEEP * SECOND * (deep is not None), _DOUBT, singular or pulsed)
     functions = dict(start.functions) if start else None
-    yield Way(lambda: iter(DeepTraining(task.fork(), deep, functions)), _DEEP * SECOND * (deep is None), _DEEP_DOUBT)
-    if free and can_march(model):
+    yield Way(
+        lambda: iter(DeepTraining(task.fork(), deep, functions)),
+        _DEEP * SECOND * (deep is None),
+        _DOUBT if pulsed else _DEEP_DOUBT,
+    )
+    if marches:
         if axes <= MOST_AXES:
-            yield Way(lambda: marching(task.fork(), False), _WIDE_WINDOWS[axes == 1] * SECOND, _DOUBT, singular)
+            yield Way(
+                lambda: marching(task.fork(), False), _WIDE_WINDOWS[axes == 1 or pulsed] * SECOND, _DOUBT, singular
+            )
         yield Way(lambda: marching(task.fork(), True), _DEEP_WINDOWS * SECOND, _DOUBT)
 
 

@@ -25,6 +25,7 @@ from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.rows import Sheet
 
 _CONDITIONS = 10.0  # the weight of conditions, and of readings at first, beside equations of weight 1
+FINE = 1e-4  # a tolerance that is never lowered for the sake of the standard errors
 _NUDGE = 1e-5  # of a finite difference
 _USUAL_NOISE = 0.05  # as a share of the signal
 _FAINT = 1e-4  # a weight of the readings at which their noise no longer bends the fields, at tol = 1e-4
@@ -130,6 +131,11 @@ class Weighting:
             self._prior = fit.prior
         self._noise = noise
         return steady
+
+    def tolerance(self, tol: float, band: float = 0.0) -> float:
+        """The tolerance, lowered to the standard error of the readings' mean, or to half of a wider `band`."""
+        errors = [noise / self.sizes[c][0] / math.sqrt(len(c.observation.values)) for c, noise in self._noise.items()]
+        return min(tol, max(min(errors, default=math.inf), band / 2, FINE))
 
     def relax(self, losses: Mapping[str, float], before: Mapping[str, float], stalled: bool) -> bool:
         """Lowers the readings' weight once their misfit has stopped falling and still pulls on the physics.

@@ -10,7 +10,7 @@ from scipy.special import erf
 from torch import nn
 
 import symbolic_pinn as spn
-from symbolic_pinn.solver.network import deep, singularities
+from symbolic_pinn.solver.network import deep, gauss_newton, singularities
 from symbolic_pinn.solver.network.ansatz import AnsatzNetwork
 from symbolic_pinn.solver.network.marching import can_march
 from symbolic_pinn.solver.network.problem import TrainingProblem
@@ -202,3 +202,30 @@ def test_a_population_that_decays_and_regrows_is_right_or_not_converged():
         warnings.simplefilter("ignore", spn.ConvergenceWarning)
         solution = spn.compile(text).solve(method="network", tol=1e-2, max_time=2)
     assert not solution.converged or true_error(solution, lambda t: 1 / (1 + exp(16 - 40 * abs(t - 0.4)))) < 3e-2
+
+
+def test_a_faint_ripple_that_outgrows_the_rest_is_not_missed():
+    lines = "k = 16*pi\nu_t = 11*(u - 1.4*(u + 2*u_xx/k^2 + u_xxxx/k^4))\nu = sin(2*pi*x) + 2e-5*cos(k*x) at t = 0"
+    solution = spn.compile(f"x in [0, 1] periodic\nt in [0, 1]\n{lines}").solve(method="network", tol=0.1, max_time=1.5)
+    slow = 11 * (1 - 1.4 * (63 / 64) ** 2)
+    actual = true_error(solution, lambda x, t: sin(2 * pi * x) * exp(slow * t) + 2e-5 * cos(16 * pi * x) * exp(11 * t))
+    assert actual < 3 * solution.error_estimate
+
+
+def test_a_steep_term_does_not_scale_its_equation_away():
+    text = "t in [0, 1]\nu'' + 200*sinh(u) = 200*sinh(sin(60*t)) - 3600*sin(60*t)\nu(0) = 0\nu'(0) = 60"
+    solution = spn.compile(text).solve(method="network")
+    assert solution.converged and true_error(solution, lambda t: sin(60 * t)) < 1e-4
+
+
+def test_a_loose_tolerance_moves_no_estimate_by_its_standard_error():
+    problem = spn.compile("t in [0, 2]\nunknown k > 0\nu' = -k*u^2\nu(0) = 1", data=noisy(1 / (1 + 9 * T), 0.003))
+    loose, exact = problem.solve(method="network", tol=0.1), problem.solve().unknowns["k"]
+    assert loose.converged and abs(loose.unknowns["k"].value - exact.value) < 0.2 * exact.stderr
+    assert loose.unknowns["k"].stderr == pytest.approx(exact.stderr, rel=0.05)
+
+
+def test_a_jacobian_that_is_too_large_to_keep(monkeypatch):
+    monkeypatch.setattr(gauss_newton, "MOST_ENTRIES", 100)
+    solution = spn.compile("t in [0, 2]\nu' = -u\nu(0) = 1").solve(network=[6], tol=1e-3)
+    assert solution.converged and true_error(solution, lambda t: exp(-t)) < 1e-3
