@@ -43,7 +43,7 @@ _SLACK = 2.0
 class Discretiser:
     """`system` makes systems that are more than local. `degree` is the first, and steps in time keep it."""
 
-    slack = 1.0
+    slack, split = 1.0, False
     pattern = 0.0  # half waves across the domain, of the finest instability that a run has shown
 
     def __init__(
@@ -62,6 +62,7 @@ class Discretiser:
         self._held = degree is not None and weak.form.time is not None
         self._goal = _GOAL_STEADY if weak.form.time is None else _GOAL_IN_TIME
         self.slack = _SLACK if weak.dimension > 1 and system is None and weak.safety == 1 else 1.0
+        self.split = weak.dimension > 1 and system is None and weak.separate
         self._knots: list[np.ndarray] = []
 
     def first(self, setting: ParameterValues) -> GalerkinOperator:
@@ -105,7 +106,7 @@ class Discretiser:
             return (axis, (low + high)[axis] / 2, False) if (high - low)[axis] > longest[axis] else None
 
         count = int(np.ceil((mesh.highs - mesh.lows) / longest).prod(axis=1).sum())
-        if count == len(mesh) or not self._fits(count, space.degree):
+        if count == len(mesh) or not self.fits(count, space.degree):
             return operator
         elements = self.geometry.elements(mesh.refined(dict.fromkeys(range(len(mesh)), halve)))
         return self.operator(elements, space.degree, space.loads)
@@ -120,7 +121,7 @@ class Discretiser:
         if not flagged.any():
             return None
         raised = space.degree if self._held else self._raised(space, indicators, flagged)
-        if raised > space.degree and self._fits(space.count, raised):
+        if raised > space.degree and self.fits(space.count, raised):
             return self.operator(space.elements, raised, space.loads)
         cutters = indicators.cutters(flagged, self._knots, self.weak.form.time is None)
         if not cutters:
@@ -131,14 +132,14 @@ class Discretiser:
         # A degree that was raised while that was cheap is wasted on the many small elements around a singularity.
         singular = (
             indicators.decay(flagged) > _SMOOTH / 2
-            and len(elements) * self.weak.fields * space.modes > _CHEAP[self.weak.dimension]
+            and len(elements) * self._coupled * space.modes > _CHEAP[self.weak.dimension]
         )
         degree = (
             min(space.degree, self._degree + 1)
             if singular and self.weak.form.time is None and not (self.weak.dimension == 3 and len(space.cut))
             else space.degree
         )
-        if not self._fits(len(elements), degree):
+        if not self.fits(len(elements), degree):
             return None
         return self.operator(elements, degree, space.loads)
 
@@ -151,21 +152,28 @@ class Discretiser:
             return space.degree
         if space.shares[space.degrees < space.degree].sum() > _SLIVERS:
             return space.degree
-        highest = _HIGHEST_ALONE if dimension == 3 and space.count * self.weak.fields == 1 else _HIGHEST[dimension]
+        highest = _HIGHEST_ALONE if dimension == 3 and space.count * self._coupled == 1 else _HIGHEST[dimension]
         needed = 2 * math.ceil(math.log(self._goal / indicators.total) / math.log(min(decay, _SMOOTH)))
         degree = min(space.degree + min(needed, 12 // dimension), highest)
-        cheap = space.count * self.weak.fields * math.comb(degree + dimension, dimension) <= _CHEAP[dimension]
+        cheap = space.count * self._coupled * math.comb(degree + dimension, dimension) <= _CHEAP[dimension]
         if cheap and indicators.shares[flagged].sum() > _WIDESPREAD:
             return degree
         if dimension == 2:
-            dear = self.weak.fields * math.comb(space.degree + 4, 2) > _WIDEST
+            dear = self._coupled * math.comb(space.degree + 4, 2) > _WIDEST
         else:  # two degrees cost more than cutting whole elements does
             dear = not space.elements.cut[flagged].any() and decay > _SMOOTH / 4
         return min(space.degree + 2, highest) if flagged.mean() > _MOST[self._kind] and not dear else space.degree
 
-    def _fits(self, count: int, degree: int) -> bool:
-        """Whether the check of higher degree, which follows every solve, would fit in memory."""
-        dimension = self.weak.dimension
-        block = self.weak.fields * math.comb(degree + ENRICHMENT + dimension, dimension)
+    @property
+    def _coupled(self) -> int:
+        """The fields that are factorised together."""
+        return 1 if self.split else self.weak.fields
+
+    def fits(self, count: int, degree: int, whole: bool = False) -> bool:
+        """Whether the check of higher degree, which follows every solve, would fit in memory, split or `whole`."""
+        dimension, fields = self.weak.dimension, self.weak.fields
+        block = (
+            fields * (fields if whole else self._coupled) * math.comb(degree + ENRICHMENT + dimension, dimension) ** 2
+        )
         fill = {1: 12.0, 2: 5 + 2.2 * math.log2(count), 3: 7 + 3 * count ** (1 / 3)}[dimension]
-        return count * block**2 * min(fill + 2 * dimension + 1, 2 * count + 2) < 2 * _MOST_ENTRIES and count < 6000
+        return count * block * min(fill + 2 * dimension + 1, 2 * count + 2) < 2 * _MOST_ENTRIES and count < 6000

@@ -6,7 +6,8 @@ The face terms' own coefficients are held fixed, since they multiply defects, wh
 from __future__ import annotations
 
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,11 +18,21 @@ from symbolic_pinn.solver.spectral.galerkin.integrand import Component
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.sampling import Sample
 from symbolic_pinn.solver.spectral.linalg.pencil import BlockPattern, Pencil
+from symbolic_pinn.solver.spectral.linalg.split import SplitPencil
 
 _STEP = 1e-6  # of a scalar's size, in a finite difference
 _RANGE = 1e22  # of a term's largest factor in single precision, which leaves room for small elements
 
 ByRate = dict[int, Factors]  # by the order in time
+
+
+class Terms(NamedTuple):
+    """Factors by element, at the points within, and on the faces for an element's own fields and its neighbour's."""
+
+    uniform: ByRate
+    inside: ByRate
+    own: ByRate
+    other: ByRate
 
 
 class Jacobian:
@@ -42,40 +53,75 @@ class Jacobian:
 
     def __call__(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues, single: bool = False) -> Pencil:
         """At one `time` (1,) and `state` (orders + 1, 1, size), in `single` precision if asked and in range."""
-        operator, weak, space = self.operator, self.weak, self.space
-        sample, (_, fields, modes) = operator.sample(state, operator.inputs(time, setting)), operator.shape
-        own, other = self._on_faces(sample, time)
-        coupled = {0, *other}
-        counts = [self.pattern.blocks if rate in coupled else space.count for rate in range(len(state))]
-        inside, uniform = self._inside(sample), operator.uniform(sample, {}).ravel()
+        operator = self.operator
+        sample = operator.sample(state, operator.inputs(time, setting))
+        terms = self._terms(sample, time)
         if single:
-            parts = [
-                factor for each in (inside, own, other) for factors in each.values() for factor in factors.values()
-            ]
-            sizes = np.array([*(np.abs(factor).max() for factor in parts), *(np.abs(uniform) * space.volumes.max())])
-            single = bool(((sizes > 1 / _RANGE) & (sizes < _RANGE) | (sizes == 0)).all())
-        data = [np.zeros((count, fields, modes, fields, modes), np.float32 if single else float) for count in counts]
-        for (row, c), coefficient in zip(weak.uniform, uniform, strict=True):
-            data[c.rate][: space.count, row, :, c.field] += space.derivative_blocks(c.orders) * (
-                coefficient * space.volumes[:, None, None]
+            sizes = np.array(
+                [np.abs(part).max() for each in terms for parts in each.values() for part in parts.values()]
             )
+            single = bool(((sizes > 1 / _RANGE) & (sizes < _RANGE) | (sizes == 0)).all())
+        blocks = self._blocks(terms, len(state), operator.active, np.float32 if single else float)
+        for mean, _, coupling in operator.gauges:
+            element, entry = divmod(mean, blocks[0].shape[1])
+            blocks[0][element, entry, entry] += coupling
+        return Pencil(self.pattern, blocks, self._columns(sample, time, state), self._rows(sample, state), self.sizes)
+
+    def split(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues, whole: bool) -> SplitPencil:
+        """The same for a form whose fields are `separate`. With `whole`, a stiff coupling gets the plain pencil."""
+        operator, pairs = self.operator, defaultdict[tuple[int, int], Terms](lambda: Terms({}, {}, {}, {}))
+        for index, part in enumerate(self._terms(operator.sample(state, operator.inputs(time, setting)), time)):
+            for rate, factors in part.items():
+                for entry, factor in factors.items():
+                    own = pairs[entry.equation, entry.field][index].setdefault(rate, {})
+                    own[entry._replace(equation=0, field=0)] = factor
+        active, sizes = operator.active[:, :1], self.sizes.reshape(operator.shape)
+        border = np.zeros((len(state), 0, active.size))
+        pencils = [
+            Pencil(self.pattern, self._blocks(pairs[f, f], len(state), active), border, border, sizes[:, f].ravel())
+            for f in range(self.weak.fields)
+        ]
+        couplings: list[dict[int, np.ndarray]] = [{} for _ in pencils]
+        for (equation, field), terms in pairs.items():
+            if equation != field:
+                couplings[equation][field] = self._blocks(terms, 1, active, coupling=True)[0]
+        return SplitPencil(
+            pencils, couplings, self.sizes, partial(self, time, state.copy(), setting) if whole else None
+        )
+
+    def _terms(self, sample: Sample, time: np.ndarray) -> Terms:
+        uniform: ByRate = defaultdict(dict)
+        for (row, c), factor in zip(self.weak.uniform, self.operator.uniform(sample, {}).ravel(), strict=True):
+            uniform[c.rate][Entry(row, (), c.field, c.orders)] = factor * self.space.volumes
+        return Terms(uniform, self._inside(sample), *self._on_faces(sample, time))
+
+    def _blocks(
+        self, terms: Terms, rates: int, active: np.ndarray, precision: type = float, coupling: bool = False
+    ) -> list[np.ndarray]:
+        """By the order in time. Modes that are not `active` get the identity, or nothing in a `coupling`."""
+        space, pattern, (_, fields, modes) = self.space, self.pattern, active.shape
+        counts = [
+            pattern.blocks if rate in terms.other or not (rate or coupling) else space.count for rate in range(rates)
+        ]
+        data = [np.zeros((count, fields, modes, fields, modes), precision) for count in counts]
+        for rate, factors in terms.uniform.items():
+            for (row, _, field, orders), factor in factors.items():
+                data[rate][: space.count, row, :, field] += space.derivative_blocks(orders) * factor[:, None, None]
         width = fields * modes
-        blocks, active = [each.reshape(-1, width, width) for each in data], operator.active.reshape(-1, width)
+        blocks, active = [each.reshape(-1, width, width) for each in data], active.reshape(-1, width)
         for table, by_rate, slots, across in (
-            (space.inside, inside, space.inside.owners, None),
-            (space.traces, own, space.traces.owners, None),
-            (space.traces, other, self.pattern.slots, self._across),
+            (space.inside, terms.inside, space.inside.owners, None),
+            (space.traces, terms.own, space.traces.owners, None),
+            (space.traces, terms.other, pattern.slots, self._across),
         ):
             for rate, factors in by_rate.items():
                 assemble(blocks[rate], space, table, factors, slots, across)
         if not active.all():
             for each in blocks:
-                for ends, view in ((self.pattern.rows, each), (self.pattern.columns, each.mT)):
+                for ends, view in ((pattern.rows, each), (pattern.columns, each.mT)):
                     view[np.nonzero(~active[ends[: len(each)]])] = 0.0
-            blocks[0][: space.count, np.arange(width), np.arange(width)] += ~active
-        for mean, _, coupling in operator.gauges:
-            blocks[0][mean // width, mean % width, mean % width] += coupling
-        return Pencil(self.pattern, blocks, self._columns(sample, time, state), self._rows(sample, state), self.sizes)
+            blocks[0][: space.count, np.arange(width), np.arange(width)] += ~active * (not coupling)
+        return blocks
 
     def _inside(self, sample: Sample) -> ByRate:
         volume, inside = self.weak.volume, self.space.inside

@@ -83,6 +83,10 @@ def newton(
 def _preconditioner(system: GalerkinSystem, state: np.ndarray, setting: ParameterValues) -> Solve:
     """Where the factors can be in single precision, so can the sums that make the matrix."""
     jacobian = system.jacobian
-    single = isinstance(jacobian, Jacobian) and jacobian.pattern.suits_single(system.weak.fields * system.space.modes)
+    single = (
+        isinstance(jacobian, Jacobian)
+        and not system.discretiser.split
+        and jacobian.pattern.suits_single(system.weak.fields * system.space.modes)
+    )
     solve = single and jacobian(NO_TIME, state, setting, single=True).in_single_precision(0.0)
-    return solve or jacobian(NO_TIME, state, setting).preconditioner()
+    return solve or system.pencil(NO_TIME, state, setting).preconditioner()

@@ -28,7 +28,7 @@ class Subspace(Iterative):
         self._pencil, self._tableau = pencil, tableau
         self._weights = np.sqrt(unknowns.share) / pencil.sizes
         fields = np.equal.outer(unknowns.field, np.unique(unknowns.field)).astype(float)
-        masses = np.einsum("eii->ei", pencil.blocks[-1][: pencil.pattern.count]).ravel() @ fields
+        masses = pencil.times(pencil.order, np.ones(len(fields))) @ fields
         self._to_test = 1 / (masses @ fields.T) / pencil.sizes**2  # which keeps a symmetric pencil symmetric
         self._basis, self._images = np.zeros((0, len(pencil.sizes))), np.zeros((pencil.order + 1, 0, len(pencil.sizes)))
         self._matrices, self._count, self._suited = np.zeros((pencil.order + 1, 0, 0)), 0, np.inf

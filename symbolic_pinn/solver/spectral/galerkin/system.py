@@ -12,12 +12,13 @@ from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.budget import SECOND
 from symbolic_pinn.solver.spectral.galerkin import projection, stability
 from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
-from symbolic_pinn.solver.spectral.galerkin.discretiser import Discretiser
+from symbolic_pinn.solver.spectral.galerkin.discretiser import ENRICHMENT, Discretiser
 from symbolic_pinn.solver.spectral.galerkin.jacobian import Jacobian
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.seeds import Tails, seeds_of
 from symbolic_pinn.solver.spectral.galerkin.subspace import Subspace
 from symbolic_pinn.solver.spectral.galerkin.tangent import tangent_of
+from symbolic_pinn.solver.spectral.linalg.pencil import Pencil
 from symbolic_pinn.solver.spectral.space.solution import Partition
 from symbolic_pinn.solver.spectral.time.initial import InitialValues
 from symbolic_pinn.solver.spectral.time.past.decoupled import Decoupled
@@ -59,7 +60,16 @@ class GalerkinSystem(SemiDiscrete):
     @cached_property
     def factor_sizes(self) -> tuple[float, float]:
         """The operations of a real factorisation, and the entries of its factors."""
-        return self.jacobian.pattern.work(self.weak.fields * self.space.modes)
+        parts = self.weak.fields if self.discretiser.split else 1
+        work, entries = self.jacobian.pattern.work(self.weak.fields // parts * self.space.modes)
+        return parts * work, parts * entries
+
+    def pencil(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues) -> Pencil:
+        """The Jacobian, for iterating with."""
+        if not self.discretiser.split:
+            return self.jacobian(time, state, setting)
+        whole = self.discretiser.fits(self.space.count, self.space.degree - ENRICHMENT, whole=True)
+        return self.jacobian.split(time, state, setting, whole)
 
     @property
     def partition(self) -> Partition:
@@ -136,12 +146,12 @@ class GalerkinSystem(SemiDiscrete):
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, tableau: Tableau, length: float
     ) -> StageSolver:
         middle = slice(tableau.stages // 2, tableau.stages // 2 + 1)
-        pencil, cost = self.jacobian(times[middle], jets[:, middle], setting), 1 + self.factor_sizes[0] / 2 / self.work
+        pencil, cost = self.pencil(times[middle], jets[:, middle], setting), 1 + self.factor_sizes[0] / 2 / self.work
         if tableau.rows is not None:
             return Decoupled(pencil, tableau.rows, length, self.constant, 2 + 6 * cost)
         pencil = pencil.truncated(self.weak.order)
         # Waves take equal steps, which share exact factors. Diffusion takes ever longer ones.
-        fits = self.factor_sizes[1] * tableau.stages < _EXACT_ENTRIES
+        fits = self.factor_sizes[1] * tableau.stages < _EXACT_ENTRIES and not self.discretiser.split
         if self.weak.dimension == 1 or (self.constant and fits and not self.forgets):
             return Diagonalised(pencil.factorise, tableau, length, self.constant, 2 + 6 * cost)
         if self.constant and min(self.weak.rates) == self.weak.order and not self.weak.lumped:

@@ -24,6 +24,7 @@ from symbolic_pinn.symbolic.expr.calculus import total_derivative
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.model import Place
 
+_MANY = 3  # fields, from which on it pays to factorise them one by one
 VISCOSITY = sympy.Symbol("@viscosity", real=True)  # the vanishing diffusivity that spreads a shock
 _SAFETY, _MIXED_SAFETY = (
     1,
@@ -91,6 +92,19 @@ class WeakForm:
         diffusing = {row for row, c, _ in self.stated.partials if row == c.field and sum(c.orders) in (2, 4)}
         evolving = {row for row, _ in spatial if self.rates[row]}
         return max(self.rates) == 1 and evolving <= diffusing
+
+    @cached_property
+    def separate(self) -> bool:
+        """Whether there are many fields, which meet only through their values at one point, as in reactions."""
+        crossing = (c for row, c, _ in self.stated.partials if row != c.field)
+        joined = ({c.field for c in self.symbols.components_in(expr)} for expr in self.continuous.exprs)
+        return (
+            self.fields >= _MANY
+            and min(self.rates) == self.order
+            and not (self.lumped or self.form.loads or self.symbols.channels)
+            and not any(c.rate or any(c.orders) for c in crossing)
+            and all(len(fields) == 1 for fields in joined)
+        )
 
     @cached_property
     def elliptic(self) -> bool:

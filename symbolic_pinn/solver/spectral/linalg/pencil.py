@@ -92,6 +92,10 @@ class Pencil:
             vectors.shape
         )
 
+    def at_shift(self, shift: float, vector: np.ndarray) -> np.ndarray:
+        """The polynomial's value times a vector."""
+        return np.sum([shift**k * self.times(k, vector) for k in range(1 + self.order * bool(shift))], axis=0)
+
     def restricted(self, free: np.ndarray) -> Pencil:
         """J_0 over the `free` unknowns and their own equations, with the identity for all others."""
         own, pattern, index = free[: self.inner].reshape(-1, self.width), self.pattern, np.arange(self.width)
@@ -129,14 +133,11 @@ class Pencil:
         if not self.pattern.suits_single(self.width):
             return None
 
-        def times(vector: np.ndarray) -> np.ndarray:
-            return np.sum([shift**k * self.times(k, vector) for k in range(1 + self.order * bool(shift))], axis=0)
-
         solve = self._solver(shift, single=True)
         load = np.zeros_like(self.sizes)
         load[: self.inner] = (np.abs(self.blocks[0][: self.pattern.count]) @ self.sizes[: self.width]).ravel()
         smooth = solve(load * np.random.default_rng(0).random(len(load)))
-        missed = np.linalg.norm((solve(times(smooth)) - smooth) / self.sizes)
+        missed = np.linalg.norm((solve(self.at_shift(shift, smooth)) - smooth) / self.sizes)
         self.pattern.ill_conditioned = not missed < _INEXACT * np.linalg.norm(smooth / self.sizes)
         return None if self.pattern.ill_conditioned else solve
 
