@@ -203,6 +203,12 @@ def test_a_material_whose_test_is_always_true(tmp_path):
     assert outcome(text, tmp_path) in ("compiled", "CompileError")
 
 
+def test_a_condition_whose_field_stands_only_in_a_mean_on_an_infinite_interval(tmp_path):
+    text = """x in [0, inf]; y in [0, 1]; t in [0, 1]; field u, v; u_t = 1; v_t = u(2, y, t)
+        mean(u on boundary where x < 0.5) = u on boundary"""
+    assert outcome(text, tmp_path) == "compiled"
+
+
 if __name__ == "__main__":
     from long_run import main
 

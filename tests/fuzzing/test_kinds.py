@@ -158,6 +158,11 @@ def test_only_the_compilers_own_errors_come_out(tmp_path):
     assert min(counts["built"], counts["ParseError"], counts["CompileError"]) >= 10
 
 
+def test_switches_that_pile_up_are_refused_quickly(tmp_path):
+    text = "x in [0, 2]; -u'' = mod(1, besselj(0.5, gamma(x))); u = 0 on boundary"
+    assert outcome(text, tmp_path) == "LimitError"
+
+
 if __name__ == "__main__":
     from long_run import main
 

@@ -49,6 +49,10 @@ CASES = {
         "u + pi^2*integral(G(x, s)*u(s) for s in [0, 1]) = 2*sin(pi*x)",
         lambda x: [sin(math.pi * x)],
     ),
+    "special functions": (
+        "x in [0, 2]; u' = floor(x) + mod(x, 1) - gamma(3)*besselj(1, x); u(0) = 2",
+        lambda x: [x**2 / 2 + 2 * sum((-(x**2) / 4) ** k / math.factorial(k) ** 2 for k in range(12))],
+    ),
     "obstacle": (
         "x in [0, 2]; min(2 - u'', u) = 0; u(0) = 1; u(2) = 0",
         lambda x: [torch.where(x < 1, (1 - x) ** 2, 0 * x)],
@@ -118,6 +122,8 @@ def test_an_eigenvalue_over_a_range_has_no_loss():
         ("unknown L; x in [0, L]; u'' = 2; u(0) = 4; u(L) = 0; u'(L) = 0", "L", 2),
         ("x in [0, 1]; u = exp(x) - x + integral(x*s*u(s) for s in [0, 1])", "u(1)", math.e),
         (CASES["obstacle"][0], "u(0.25)", 0.5625),
+        (CASES["special functions"][0], "u(2)", 2.447782),
+        (CASES["melt"][0], "s(1)", 2),
     ],
 )
 def test_a_network_solves_each_kind(text, expr, known):

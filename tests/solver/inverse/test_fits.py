@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from numpy import cos, exp, hypot, log, pi, sin, sinh, sqrt
 from scipy import special
+from scipy.integrate import solve_ivp
 
 from symbolic_pinn.errors import IllPosedError
+from symbolic_pinn.solver.inverse.reduced import ForwardModel
 
 
 def scattered(count, **ranges):
@@ -363,3 +365,15 @@ def test_a_load_at_an_unknown_place(solve):
         assert solve(text + rest, readings).unknowns["a"].value == pytest.approx(0.37, abs=0.005)
     with pytest.raises(IllPosedError, match="`a` places a load"):
         solve(text.replace("u(0)", "u(0.2)"), readings)
+
+
+def test_a_fully_observed_ode_with_good_guesses_needs_few_solves(solve, monkeypatch):
+    t, calls, predict = np.linspace(0, 15, 60), [], ForwardModel.predict
+    exact = solve_ivp(
+        lambda _, y: [y[0] * (1.1 - 0.4 * y[1]), y[1] * (0.1 * y[0] - 0.5)], (0, 15), [10, 2], t_eval=t, rtol=1e-8
+    )
+    prey, predators = np.random.default_rng(0).normal(exact.y, 0.1)
+    monkeypatch.setattr(ForwardModel, "predict", lambda *arguments: calls.append(1) or predict(*arguments))
+    text = "t in [0, 15]; unknown a ~ 0.9, b ~ 0.3, c ~ 0.6, d ~ 0.15; H' = H*(a - b*L); L' = L*(d*H - c); H(0) = 10"
+    found = solve(f'{text}; L(0) = 2; data "readings.csv"', {"t": t, "H": prey, "L": predators})
+    assert found.unknowns["a"].value == pytest.approx(1.1, rel=0.02) and len(calls) <= 12
