@@ -163,6 +163,13 @@ def test_switches_that_pile_up_are_refused_quickly(tmp_path):
     assert outcome(text, tmp_path) == "LimitError"
 
 
+def test_a_coefficient_that_is_taken_modulo_zero_is_refused(tmp_path):
+    for coefficient in ("mod(0.5, floor(x))", "mod(x, k*mod(x, x))"):
+        assert (
+            outcome(f"x in [0, 1]; max(u'' - u, {coefficient} - u) = 0; u = 0 on boundary", tmp_path) == "CompileError"
+        )
+
+
 if __name__ == "__main__":
     from long_run import main
 

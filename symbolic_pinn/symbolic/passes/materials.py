@@ -38,7 +38,9 @@ def unroll_stairs(scope: Scope, term: Term) -> Term:
         if node not in stairs:
             return None
         value, period = (substitute(part, rule) for part in (*node.args, S.One)[:2])
-        low, high = Enclosure([value / period], scope.functions)(domain)[0]
+        low, high = Enclosure([value / period], scope.functions)(domain)[0] if period != 0 else (math.nan,) * 2
+        if math.isnan(high - low):
+            raise CompileError(f"this `{node.func.__name__.lower()}` has no value", fix="keep its divisor away from 0")
         limits.enforce(high - low, limits.MATERIALS, "there are too many layers", "use a smooth coefficient")
         steps = range(math.floor(low + ROUND_OFF), max(math.ceil(high - ROUND_OFF), math.floor(low + ROUND_OFF) + 1))
         tests = [*(compare(value / period, "<", S(step + 1)) for step in steps[:-1]), S.true]
@@ -48,7 +50,9 @@ def unroll_stairs(scope: Scope, term: Term) -> Term:
     with located(term.span):
         tests = _dividing_tests(scope, term.residual)
         stairs = {switch for test in tests for switch in facts(test).switches if isinstance(switch, _STAIRS)}
-        return replace(term, residual=substitute(term.residual, rule))
+        residual = substitute(term.residual, rule)
+    # Where a step has cancelled an unknown or a field, a further one now divides materials.
+    return term if residual == term.residual else unroll_stairs(scope, replace(term, residual=residual))
 
 
 def find_regions(scope: Scope, equations: Sequence[Term]) -> tuple[geometry.Shape, ...]:
