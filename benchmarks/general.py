@@ -12,11 +12,13 @@ import argparse
 import importlib
 import json
 import math
+import re
 import sys
 import time
 from pathlib import Path
 
 from breadth import chain
+from cases import ROOT
 from environments import interpreter
 from measuring import machine, output_of, result_of, without_imports
 from publishing import duration, publish, table
@@ -46,6 +48,7 @@ PROBLEMS = {
     "fit_ode": ("fit of five rates", 1e-4),
     "fit_plate": ("fit of a plate's diffusivity", 1e-4),
 }
+HEADLINE = ["burgers", "gray_scott", "quench_2d", "quench_3d", "cantilever", "cylinder_flow", "fit_plate"]
 
 
 def swinging_disk(periods: int) -> str:
@@ -58,6 +61,12 @@ def swinging_disk(periods: int) -> str:
     """
 
 
+def species(count: int) -> str:
+    """The chain of species, on a plate with a hole."""
+    plate = "(x, y) in box((0, 0), (1, 1)) - disk((0.6, 0.3), 0.15)"
+    return re.sub(r"(c\d+)_xx", r"laplace(\1)", chain(count).replace("x in [0, 1]", plate))
+
+
 def perforated(holes: int) -> str:
     disks = "".join(f" - disk(({index + 0.5}, {0.45 + 0.1 * (index % 2)}), 0.2)" for index in range(holes))
     return f"(x, y) in box((0, 0), ({holes}, 1)){disks}\n-laplace(u) = 1\nu = 0 on boundary"
@@ -66,6 +75,7 @@ def perforated(holes: int) -> str:
 GROWTH = {
     "span": ("heat in a disk to 1e-4 (periods of its source)", 2, swinging_disk, 1e-4),
     "fields": ("reaction and diffusion to 1e-4 (fields)", 2, chain, 1e-4),
+    "species": ("the same on a plate with a hole, to 1e-3 (fields)", 2, species, 1e-3),
     "holes": ("Poisson in a perforated strip to 1e-3 (holes)", 2, perforated, 1e-3),
 }
 
@@ -120,6 +130,14 @@ def race(name: str, pythons: dict[str, object]) -> list[str]:
     return [*row, cell(runs.get("pypde")), cell(runs.get("dedalus"))]
 
 
+def headline(rows: dict[str, list[str]]) -> str:
+    """Some of the race's rows, without the notes in brackets."""
+    header = ["problem", "our spectral solver", "fastest hand-tuned solver", "our time over its"]
+    return table(
+        header, ([rows[name][i].partition(" (")[0] for i in (0, 2, 3, 4)] for name in HEADLINE if name in rows)
+    )
+
+
 def growth(name: str) -> list[str]:
     title, size = GROWTH[name][:2]
     small, large = (timed(sys.executable, __file__, name, "--size", each) for each in (size, 10 * size))
@@ -149,7 +167,10 @@ def main() -> None:
         pythons = dict.fromkeys(PEERS, options.python or interpreter("general")) | {"dedalus": options.dedalus}
         pythons = {peer: python for peer, python in pythons.items() if python and peer not in options.without}
         header = ["problem", "tol", "symbolic-pinn", "fastest peer", "our time over its", "py-pde", "Dedalus"]
-        tables.append(table(header, (race(name, pythons) for name in raced)))
+        rows = {name: race(name, pythons) for name in raced}
+        tables.append(table(header, rows.values()))
+        if options.docs:
+            publish("general headline", headline(rows), ROOT / "README.md")
     if grown := [name for name in options.rows if name in GROWTH]:
         tables.append(table(["problem", "size", "time", "10× size", "time", "growth in time"], map(growth, grown)))
     text = "\n\n".join([*tables, machine()])

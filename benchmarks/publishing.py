@@ -20,8 +20,8 @@ def duration(seconds: float) -> str:
 
 def publish(name: str, text: str, page: Path = PAGE) -> None:
     """Replaces what stands between `<!-- name -->` and `<!-- end -->`."""
-    pattern = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    changed, count = pattern.subn(lambda _: f"{text}\n", page.read_text(encoding="utf-8"))
+    pattern = re.compile(rf"<!-- {name} -->\n.*?<!-- end -->", re.DOTALL)
+    changed, count = pattern.subn(lambda _: f"<!-- {name} -->\n{text}\n<!-- end -->", page.read_text(encoding="utf-8"))
     if count != 1:
         raise SystemExit(f"{page} needs one <!-- {name} --> section, and has {count}")
     page.write_text(changed, encoding="utf-8")

@@ -67,7 +67,7 @@ class Degrees:
         if self._unknowns(space.count, leap) <= _CHEAP[self._dimension] and space.shares[flagged].sum() > _WIDESPREAD:
             return leap
         if solid:  # two degrees cost more than cutting whole elements does
-            dear = not space.elements.cut[flagged].any() and decay > _SMOOTH / 4
+            dear = not layered and decay > _SMOOTH / (2 if space.elements.cut[flagged].any() else 4)
         else:
             dear = self._unknowns(1, space.degree + 2) > _WIDEST
         return space.degree if dear or flagged.mean() <= self.regime.most else min(space.degree + 2, highest)
