@@ -26,6 +26,8 @@ FAMILIES = {
     "regrowth in a rod": amplified.spreading_regrowth,
     "unstable path": amplified.unstable_path,
     "unstable mode": amplified.unstable_mode,
+    "pulled front": amplified.pulled_front,
+    "faint resonance": amplified.faint_resonance,
     "chaos": amplified.chaos,
     "backward diffusion": amplified.backward_diffusion,
     "slender": amplified.slender,

@@ -90,6 +90,29 @@ def unstable_mode(rng: np.random.Generator) -> Sketch:
     return p.solved(lines, lambda x, t: sin(2 * pi * x) * exp(slow * t) + seed * cos(k * x) * exp(rate * t))
 
 
+def pulled_front(rng: np.random.Generator) -> Sketch:
+    """Ablowitz and Zeppetella's wave of Fisher's equation, which grows out of a tail of up to 35 decades."""
+    p = Sketch(rng, "xt", (1, 5), absolute="u")
+    width, start, speed = p.decades(0.012, 0.05), p.number(0.1, 0.25), p.number(0.3, 0.6)
+    lines = f"""
+        wave = 1/(1 + exp((X - {start} - {speed}*T)/{width}))^2
+        U_t = {speed}/5*({width}*U_xx + 6/{width}*U*(1 - U))
+        U = wave at T = 0
+        U = wave on boundary"""
+    return p.solved(lines, lambda x, t: expit((start + speed * t - x) / width) ** 2)
+
+
+def faint_resonance(rng: np.random.Generator) -> Sketch:
+    """A load that moves a spring or a string by little in any one period, beside a slow drift."""
+    p = Sketch(rng, "xt" if rng.random() < 0.5 else "t", (1, 4))
+    rate, size = p.decades(100, 1000), p.decades(0.03, 0.3)
+    shape, force = ("1", "(T - U)") if p.axes == "t" else ("sin(pi*X)", "U_xx/pi^2")
+    lines = f"U_tt/{rate}^2 = {force} + 2*{size}/{rate}*cos({rate}*T)*{shape}\nU = 0 at T = 0\nU_t = 1 at T = 0"
+    if p.axes == "t":
+        return p.solved(lines, lambda t: t + size * t * sin(rate * t))
+    return p.solved(f"{lines}\nU = T on boundary", lambda x, t: t + size * t * sin(rate * t) * sin(pi * x))
+
+
 def chaos(rng: np.random.Generator) -> Sketch:
     """The spans are short enough for the reference, whose errors grow by up to 1e5."""
     if rng.random() < 0.5:

@@ -192,7 +192,7 @@ def _paired(symbols: Symbols, equations: Sequence[Line]) -> tuple[list[Line], li
 
 def jet_symbol(symbols: Symbols, field: int, rate: int, orders: Sequence[int]) -> sympy.Symbol:
     """The symbol of a component."""
-    by_axis = {symbols.form.time: rate, **dict(zip(symbols.space, orders, strict=True))}
+    by_axis = dict(zip([symbols.form.time, *symbols.space], [rate, *orders], strict=True))
     return Jet(
         symbols.distributed[field], tuple(by_axis.get(a, 0) for a in range(len(symbols.form.coordinates)))
     ).symbol

@@ -9,9 +9,7 @@ import math
 
 import numpy as np
 
-from symbolic_pinn.solver.spectral.galerkin.seeds import FAINT, Tails
 from symbolic_pinn.solver.spectral.line.mesh import LineMesh, modes_at
-from symbolic_pinn.solver.spectral.line.space import end_nodes
 from symbolic_pinn.solver.spectral.space.basis import gauss
 from symbolic_pinn.solver.spectral.space.mesh import snapped
 
@@ -25,33 +23,12 @@ _LAYER_GAIN, _MOST_LAYERS = 4.0, 4  # by how much such a cut lowers the error, a
 _SMALLEST = 1e-12  # an element's size, relative to its position or to the domain
 _CALM = 0.06  # of the allowed error: what a merged element's may be
 _AT_A_POINT = 0.3  # the weight of a misfit at one point, beside that of a mode
-_STEEPER, _STEEPEST = 2.0, 1e4  # tails are followed this many times as steep as a leading edge, up to so many e-folds
-_DEEPEST = 250.0  # e-folds, so that squares stay finite
 _GRADING = 10.0  # a merged element is at most this many times as long as the shorter of its two neighbours
 
 
 def weights_of(shares: np.ndarray, floors: np.ndarray) -> np.ndarray:
     """(elements, fields): how much an element's mean squared error counts. `floors` bound it in the smallest too."""
     return np.maximum(shares[:, None] ** _SPREADS, floors)
-
-
-def tail_emphasis(mesh: LineMesh, coefficients: np.ndarray, tails: Tails) -> np.ndarray:
-    """(elements, fields) factors that make errors relative in a tail.
-
-    What lies far below a leading edge is overrun by that edge before it has grown.
-    """
-    logs = np.log(_at_edges(coefficients) + 1e-300)
-    depths = (mesh.edges - mesh.edges[0])[:, None] * np.minimum(_STEEPER * tails.decay, _STEEPEST / mesh.sizes.sum())
-    rising, falling = np.maximum.accumulate((logs - depths)[::-1])[::-1], np.maximum.accumulate(logs + depths)
-    envelope = np.maximum(rising + depths, falling - depths)
-    lowest = np.minimum(envelope[:-1], envelope[1:])
-    return np.exp((np.log(FAINT * tails.scales) - lowest).clip(0.0, np.minimum(tails.growth, _DEEPEST)))
-
-
-def _at_edges(coefficients: np.ndarray) -> np.ndarray:
-    """The smaller of the two sides' sizes."""
-    lows, highs = abs(coefficients @ end_nodes(coefficients.shape[-1] - 1).table((0,))[0].T).transpose(2, 0, 1)
-    return np.vstack([lows[:1], np.minimum(lows[1:], highs[:-1]), highs[-1:]])
 
 
 class LineIndicators:

@@ -115,7 +115,7 @@ class LineFields:
             factor = _product(factor, stretch)
         total = np.zeros((len(x), in_time + 1, in_space + 1))
         for j in range(rate + 1):  # the term with the j-th power of the change of the local coordinate
-            temporal = sum(
+            temporal: Any = sum(
                 when @ derivative(in_time, k) * (factor[rate - k] * (2 / lengths) ** k / math.factorial(k))[:, None]
                 for k in range(rate + 1 - j)
             )

@@ -25,7 +25,8 @@ class LineJacobian(Jacobian):
         self.operator, self.weak, self.space = operator, operator.weak, operator.space
         self.pattern = _pattern(operator.space.count, operator.frame.periodic)
 
-    def __call__(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues) -> Pencil:
+    def __call__(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues, single: bool = False) -> Pencil:
+        """A band is always kept in double precision."""
         operator, terms, (count, fields, modes) = self.operator, self.operator.terms, self.operator.shape
         sample, placed = operator.sample(state, operator.inputs(time, setting)), operator.placed(time)
         coupled = 1 + max((c.rate for c in terms.at_ends.components if terms.defects), default=0)

@@ -50,7 +50,7 @@ def jumps_in(operator: LineOperator, time: float, state: np.ndarray, setting: Pa
     tails = np.maximum(tails, tails[operator.opposite])
     scales = weak.form.scales.field_scale[weak.symbols.distributed]
     return [
-        Jump(field, trace, defect[trace])
+        Jump(field, int(trace), defect[trace])
         for (field, rate, orders), defect in zip(operator.terms.met, defects, strict=False)
         if not rate and not any(orders) and weak.rates[field]
         for trace in np.flatnonzero(np.abs(defect) > np.maximum(_JUMP * scales[field], tails[:, field] / _RESOLVED))

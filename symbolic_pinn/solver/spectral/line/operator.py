@@ -77,6 +77,10 @@ class LineOperator(GalerkinOperator):
                 found.append((False, np.bincount(space.joints, at_joints, 2 * space.count)))
         return found
 
+    def by_element(self, y: np.ndarray) -> np.ndarray:
+        """From (..., size) to (..., elements, fields, modes)."""
+        return y[..., : self.distributed].reshape(*y.shape[:-1], *self.shape)
+
     def _site(self, nodes: ReferencePoints, edges: np.ndarray) -> Values:
         regions = self.space.elements.region.repeat(len(nodes.shares))
         return {self.form.coordinates[self.form.space[0]].symbol: along(nodes, edges), atoms.REGION: regions}
@@ -100,6 +104,7 @@ class LineOperator(GalerkinOperator):
     def forget(self) -> None:
         """Frees what only a step needs, since a run keeps the operators of all its steps."""
         self._placed, self._face = (None, None), None
+        vars(self).pop("conditions", None)
 
     def inputs(self, times: np.ndarray, setting: ParameterValues) -> Inputs:
         inputs = super().inputs(times, setting)
@@ -197,11 +202,11 @@ class LineOperator(GalerkinOperator):
         """(terms, *batch, traces)."""
         face, count = self.terms.face, 2 * self.space.count
         if self.space.mesh.moves:
-            return self._shared(self.evaluated(sample, face, placed.ends, jets, count))
-        self._face = self._face or Remembered(face, placed.ends, count, self._shared)
+            return self._averaged(self.evaluated(sample, face, placed.ends, jets, count))
+        self._face = self._face or Remembered(face, placed.ends, count, self._averaged)
         return self._face(sample, jets)
 
-    def _shared(self, values: np.ndarray) -> np.ndarray:
+    def _averaged(self, values: np.ndarray) -> np.ndarray:
         """A coefficient may be undefined on the boundary itself, as 1/r is on an axis, where it multiplies nothing."""
         values[~np.isfinite(values)] = 0.0
         shared = values[self.terms.shared]

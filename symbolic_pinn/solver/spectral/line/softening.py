@@ -106,7 +106,7 @@ def _levels(node: sympy.Basic) -> list[sympy.Expr]:
 
 def _steepness(weak: WeakForm, levels: set[sympy.Expr]) -> dict[sympy.Expr, sympy.Expr] | None:
     """The inverse of each level's width; None unless all are piecewise linear in one field's value."""
-    form, slopes, roots = weak.form, {}, []
+    form, slopes, roots = weak.form, dict[sympy.Expr, float](), list[float]()
     known = {symbol: S(value) for symbol, value in form.vector.scalars(form.vector.start()).items()}
     if len(jets := jets_in(*levels)) != 1 or any(jets[0].orders) or S.NaN in levels:
         return None

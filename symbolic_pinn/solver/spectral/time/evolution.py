@@ -11,13 +11,12 @@ import numpy as np
 
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.spectral import scheme
 from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
 from symbolic_pinn.solver.spectral.budget import SECOND, Budget
-from symbolic_pinn.solver.spectral.scheme import ErrorEstimate, Pair, far_apart, finer_error, relative_gaps
-from symbolic_pinn.solver.spectral.time.amplification import Disturbance, amplified, phases_of
-from symbolic_pinn.solver.spectral.time.comparison import differences
+from symbolic_pinn.solver.spectral.scheme import ErrorEstimate, Pair, far_apart
+from symbolic_pinn.solver.spectral.time.amplification import Disturbance, phases_of
 from symbolic_pinn.solver.spectral.time.control import Accuracy
+from symbolic_pinn.solver.spectral.time.estimate import estimate_of
 from symbolic_pinn.solver.spectral.time.integrate import Integrator, Schedule
 from symbolic_pinn.solver.spectral.time.kinds import integrator_for
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
@@ -30,7 +29,6 @@ from symbolic_pinn.solver.spectral.time.system import SemiDiscrete
 _FINER = 8.0  # how much tighter the check's time steps are
 _NEARLY = 0.12  # a factor on the target that one more check is likely to make up
 _MANY_PERIODS = 100
-_WAVES = 1 / 3  # a wave keeps what each step smooths away, so its error falls only as this power of the score
 _STEERED = 0.03  # of the target: a run with a smaller score had its steps set by something else
 _GROWS = 3.0  # the logarithm of an amplification at which small values start to matter
 _RUNAWAY = 1e9  # a trial in a fit is dropped once a field is this many times its expected scale
@@ -41,10 +39,6 @@ _SWOLLEN, _FEW, _FEW_STEPS = 8, 200, 12  # a run that grows by this factor, from
 _REPORTS = 0.2  # seconds between reports of progress
 _UNJUDGED = 1e6  # times a field's scale, so that its error steers nothing
 _GRADED = 0.02  # on the check's first step, since more stages do little for a fractional power of the time
-_CHAOTIC = 15.0  # the logarithm of an amplification that a missed tolerance is blamed on
-_TIGHT, _DEAR = 1e-9, 1.0 * SECOND  # the target, or the work, from which on it is
-_SEEDED = 3e-3  # runs that grew from their own rounding errors differ by more, though maybe by less than tol
-_LOST_TRACK = 0.3  # the relative difference of two runs that have nothing more in common
 _FAINT = 0.3  # of its scale: a smaller field needed its relative error controlled
 _LOST = 1e-10  # a field that has fallen to this share of its peak was no longer followed
 
@@ -90,31 +84,14 @@ class Evolution:
         if (promoted := self._promoted) and promoted.setting is setting and not sensitivities:
             return promoted
         self._promoted = None
-        last = (
-            self._last
-            if self._last and not far_apart(self._last.setting, setting, [] if self._ode else self.moving)
-            else None
-        )
+        last = self._last
+        if last and far_apart(last.setting, setting, [] if self._ode else self.moving):
+            last = None
         system = (last.integrator.system if last else self._first(setting)).restarted(target)
-        run = self._run(
-            system, setting, self._accuracy(target, system, last), self._stages(system, setting), sensitivities, last
-        )
-        if run.reach == 1:
-            wanted = self._accuracy(target, system, run)
-            leapt = wanted.growth and not run.integrator.control.accuracy.growth and not self._followed(run)
-            if (
-                leapt
-                or (run.integrator.control.assumed > _MISJUDGED * wanted.scales).any()
-                and not (self._ode and wanted.relative)
-            ):
-                run = self._run(
-                    run.integrator.system.restarted(target),
-                    setting,
-                    wanted,
-                    self._stages(system, setting),
-                    sensitivities,
-                    run,
-                )
+        stages = self._stages(system, setting)
+        run = self._run(system, setting, self._accuracy(target, system, last), stages, sensitivities, last)
+        if run.reach == 1 and self._misjudged(run, wanted := self._accuracy(target, system, run)):
+            run = self._run(run.integrator.system.restarted(target), setting, wanted, stages, sensitivities, run)
         self._last = run if run.reach == 1 else self._last
         return run
 
@@ -161,52 +138,7 @@ class Evolution:
         return min(target, max(3 * coarse.score, _STEERED**3 * target)) * max(factor, 1e-4 if self._ode else 0.02)
 
     def estimate(self, pair: Pair) -> ErrorEstimate:
-        """The gap is the coarse run's error, and the fine run's is smaller by about the ratio of their indicators."""
-        coarse, fine, tol = pair.coarse, pair.fine, self.budget.request.tol
-        if coarse.integrator.final and (self._ode or np.isfinite(coarse.growth).all()):
-            return ErrorEstimate(math.inf, math.inf, flaw=f"{coarse.trouble}.", final=True)
-        if not (np.isfinite(coarse.growth).all() and np.isfinite(fine.growth).all()):
-            return ErrorEstimate(math.inf, math.inf, flaw=scheme.BACKWARD, final=True)
-        imbalance = [max(step.system.imbalance(step.modes[0]) for step in run.steps[-3:]) for run in (coarse, fine)]
-        if imbalance[1] > max(tol, 0.7 * imbalance[0]):
-            return ErrorEstimate(math.inf, 30.0, flaw=scheme.UNBALANCED)
-        compared = None
-        with self.budget.in_time():
-            compared = differences(self.form, self.axis, self.start, self.end, coarse, fine)
-        if compared is None:
-            return ErrorEstimate(math.inf, math.inf)
-        squares, point, times, local = compared
-        mean, deviation = fine.moments
-        sizes = np.maximum(np.abs(mean), 1e-2 * self.form.scales.field_scale * (self._noise(fine) > deviation))
-        gaps = relative_gaps(np.sqrt(squares), deviation, sizes + 1e-300)[: len(fine.setting.model.fields)]
-        system, ratio = coarse.integrator.system, fine.score / (coarse.score + 1e-300)
-        waves = not (self._ode or system.forgets or system.least_ratio and not system.linear)
-        ratio = max(ratio**_WAVES if waves else ratio, system.least_ratio)
-        error, worst = finer_error(gaps.max(), 1.0, ratio), int(gaps.argmax())
-        if self._ode and error > _SEEDED and coarse.growth.sum() > 2 * _CHAOTIC:
-            error = max(error, 2 * tol)
-        found = ErrorEstimate(error, error / tol, self.form.fields[worst].name, point[worst])
-        if self._ode and error > tol and coarse.growth.sum() > _CHAOTIC:
-            return self._amplified(found, coarse, times, np.sqrt(local[:, worst] / squares[worst]) * error)
-        return found
-
-    def _amplified(self, found: ErrorEstimate, coarse: Run, times: np.ndarray, errors: np.ndarray) -> ErrorEstimate:
-        """Each factor on the accuracy adds only a fixed stretch of time, so dear runs are not tightened for long."""
-        tol, target, dear = (
-            self.budget.request.tol,
-            coarse.integrator.control.accuracy.target,
-            self.budget.spent > _DEAR,
-        )
-        horizon, lost = (float(times[np.argmax(errors > level)]) for level in (tol, _LOST_TRACK))
-        if target > _TIGHT and not dear:
-            return found._replace(excess=max(found.excess, 1e4)) if found.error > _LOST_TRACK else found
-        early = errors.max() > _LOST_TRACK and abs(lost - self.start) < 0.6 * abs(self.end - self.start)
-        flaw = amplified(found.field, self.form.coordinates[self.axis].name, horizon, tol)
-        return found._replace(flaw=flaw, final=dear and early)
-
-    def _noise(self, run: Run) -> np.ndarray:
-        """The spread below which a field that should vanish is only the others' error."""
-        return self.form.scales.field_scale * (1e-13 if self._ode else max(run.score, 1e-11))
+        return estimate_of(pair.coarse, pair.fine, self.budget)
 
     def _stages(self, system: SemiDiscrete, setting: ParameterValues) -> int:
         """More stages take longer steps. They are nearly free while Python's own overhead is most of a step."""
@@ -216,6 +148,13 @@ class Evolution:
         if driven or (system.linear and not system.forgets):  # waves, whose equal steps reuse one factorisation
             least, most = 7, max(most, 8)
         return min(max(round(least - 2 + 0.6 * digits), least), most)
+
+    def _misjudged(self, run: Run, wanted: Accuracy) -> bool:
+        """Whether what a run has shown of growth and of the fields' scales asks for another."""
+        control = run.integrator.control
+        if wanted.growth and not control.accuracy.growth and not self._followed(run):
+            return True
+        return bool((control.assumed > _MISJUDGED * wanted.scales).any()) and not (self._ode and wanted.relative)
 
     def _followed(self, run: Run) -> bool:
         """Whether a run that knew nothing of growth resolved it anyway."""
@@ -230,7 +169,7 @@ class Evolution:
         scales, growth = self.form.scales.field_scale * 0.3, None
         if last:
             deviation = last.moments[1]
-            scales = np.where(deviation > self._noise(last), deviation, scales)
+            scales = np.where(deviation > last.noise, deviation, scales)
             if _GROWS < last.growth.sum() < math.inf:
                 times = np.array([self.start, *(step.end for step in last.steps)])
                 growth = times, np.append(0.0, np.cumsum(last.growth + 1e-9))

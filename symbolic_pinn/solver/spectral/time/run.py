@@ -60,6 +60,12 @@ class Run:
     def score(self) -> float:
         return math.sqrt(self.shares @ np.array([step.error for step in self.steps]) ** 2)
 
+    @property
+    def noise(self) -> np.ndarray:
+        """The spread below which a field that should vanish is only the others' error."""
+        form = self.integrator.system.form
+        return form.scales.field_scale * (1e-13 if len(form.coordinates) == 1 else max(self.score, 1e-11))
+
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Each field's mean and standard deviation."""
