@@ -10,7 +10,7 @@ import numpy as np
 
 from symbolic_pinn.solver.spectral.space.basis import derivative_matrix, gauss
 
-PATH_TERMS = 3  # position, velocity and half the acceleration
+PATH_TERMS = 4  # of a cubic
 
 
 def modes_at(local: np.ndarray, degree: int) -> np.ndarray:
@@ -37,12 +37,14 @@ def derivative(degree: int, order: int) -> np.ndarray:
 class LineMesh:
     """`paths` (PATH_TERMS, elements + 1) holds each edge's position as a polynomial in the time since `origin`.
 
-    The edges at `pins`, which include both ends of the domain, neither move nor vanish.
+    The edges at `pins`, which include both ends of the domain, neither move nor vanish. `fitted` is the time at
+    which the paths' acceleration was measured.
     """
 
     paths: np.ndarray
     pins: np.ndarray
     origin: float = 0.0
+    fitted: float = 0.0
 
     @classmethod
     def at_rest(cls, edges: np.ndarray, pins: np.ndarray) -> LineMesh:
@@ -80,7 +82,7 @@ class LineMesh:
         return self._powers(times) @ (self.paths[:, 1:] - self.paths[:, :-1])
 
     def velocities_at(self, times: np.ndarray) -> np.ndarray:
-        return self.paths[1] + 2 * (times[:, None] - self.origin) * self.paths[2]
+        return self._powers(times)[:, :-1] * np.arange(1, PATH_TERMS) @ self.paths[1:]
 
     def with_edges(self, edges: np.ndarray) -> LineMesh:
         """Other edges, which move as the points of this mesh at their places do."""
