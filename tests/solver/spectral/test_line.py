@@ -52,7 +52,7 @@ def test_the_jacobian_on_a_moving_mesh_is_that_of_the_residual(prepare, text):
     )
     frame = discretiser.first(driver.setting).frame
     edges = np.union1d(frame.pins, [0.1, 0.25, 0.55, 0.62, 0.9])
-    motion = rng.normal(size=(2, len(edges))) * ~np.isin(edges, frame.pins)
+    motion = rng.normal(size=(3, len(edges))) * ~np.isin(edges, frame.pins)
     system = LineSystem(discretiser, discretiser.on(frame, LineMesh(np.vstack([edges, motion]), frame.pins), 5, 0.0))
     time, (state, change) = np.array([0.01]), rng.normal(size=(2, 2, 1, system.operator.size))
     pencil = system.jacobian(time, state, driver.setting)
