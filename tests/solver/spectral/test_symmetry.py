@@ -10,9 +10,12 @@ from scipy.special import j0, j1, jn_zeros
 
 from symbolic_pinn import load
 from symbolic_pinn.solver.spectral.space.folding import radial_terms
+from symbolic_pinn.solver.spectral.symmetry import mirrors, rotation
 from symbolic_pinn.solver.spectral.symmetry.mirrors import mirrors_of
 from symbolic_pinn.solver.spectral.symmetry.rotation import radial
+from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import Jet
+from symbolic_pinn.symbolic.model import Place
 
 BALL = "(x, y, z) in ball((0.3, 0, -1), 1)"
 PLATE = "x in [0, 2]; y in [-1, 1]"
@@ -153,3 +156,38 @@ def test_a_fit_reads_its_readings_where_they_were_taken(fit):
     points = {"x": 0.3 + radii * cos(angles), "y": 0 * t, "z": radii * sin(angles) - 1, "t": t + 0.01}
     text = f"unknown D ~ 1; {BALL}; t in [0, 0.21]; u_t = D*laplace(u); u = 1 at t = 0; {COLD}"
     fit(text, "u", points, lambda x, y, z, t, D: quenched_ball(x, y, z, D * t), 0.01, D=0.7)
+
+
+DISK, SOON = "(x, y) in disk((1, -2), 1); s = (x - 1)^2 + (y + 2)^2", "t in [0, 0.3]"
+FLOW = "field u, v, p; U = (u, v); div(U) = 0; dot(U, grad(U)) + grad(p) = laplace(U)/5"
+FOLDED = [
+    f"{DISK}; {SOON}; u_tt = laplace(u); dn(u) = -u_t on boundary; u = (1 - s)^3 at t = 0; u_t = 0 at t = 0",
+    f"{DISK}; {SOON}; u_t + (y + 2)*u_x - (x - 1)*u_y = div((1 + u^2)*grad(u)); {COLD}; u = (1 - s)^3 at t = 0",
+    f"{DISK}; {SOON}; complex field u; 1j*u_t = -laplace(u)/20 + abs(u)^2*u; {COLD}; u = (1 - s)^3 at t = 0",
+    f"{DISK}; {SOON}; u_t = laplace(u) + (9 if s < 0.25 and t > 0.1 else 0); dn(u) = 0 on boundary; u = 0 at t = 0",
+    f"{DISK}; min(-laplace(u) + 8, u + 1) = 0; {COLD}",
+    f"(x, y) in disk((0, 0), 1) - disk((0, 0), 0.7) + disk((0, 0), 0.4); {SOON}; u_t = laplace(u)"
+    "; dn(u) = 1 - u on boundary; u = 1 - (x^2 + y^2)/99 at t = 0",
+    f"{PLATE}; {FLOW}; U = (1 - y^2, 0) at x = 0; dn(U)/5 + (0, y) = p*normal at x = 2; U = 0 elsewhere",
+    f"{PLATE}; laplace(laplace(u)) = y; {COLD}; dn(u) = 0 on boundary",
+    f"{PLATE}; {SOON}; u_t + y*u_y = 0; u = y*exp(-9*y^2 - (x - 1)^2) at t = 0",
+    f"{PLATE}; k = 9 if abs(y) < 0.4 else 1; div(k*grad(u)) = x - 1; dn(u) = -u on boundary",
+    f"x in [0, 1] periodic; y in [0, 2]; (2 + cos(2*pi*x))*laplace(u) = y - 1; {COLD}",
+]
+
+
+@pytest.mark.parametrize("text", FOLDED)
+def test_the_part_gives_what_the_whole_does(solve, monkeypatch, text):
+    part = solve(text, tol=3e-3)
+    for module in (mirrors, rotation):
+        monkeypatch.setattr(module, "may_fold", lambda _: False)
+    whole = solve(text, tol=3e-3)
+    assert part.converged and whole.converged
+    assert [bool({"mirrors", "rotation"} & each.outcome.fields.arrays().keys()) for each in (part, whole)] == [
+        True,
+        False,
+    ]
+    points = places.sample(part.model, Place(), 500, np.random.default_rng(0)).points
+    plain = [Jet(field, (0,) * points.shape[1]) for field in range(len(part.model.fields))]
+    found, expected = (each.outcome.fields.jets(points, plain) for each in (part, whole))
+    assert (np.sqrt(np.mean((found - expected) ** 2, axis=0)) < 6e-3 * expected.std(axis=0)).all()
