@@ -52,7 +52,7 @@ class LineDiscretiser(Discretiser):
             lasting = features_of(form)(setting.scalars, setting.given, initial=False)
             narrow = len(lasting.boxes) > 0
             frame = general.fitted([np.union1d(lasting.breaks[axis], points)], lasting, setting)
-        if frame.space.elements.cut.any():
+        if frame.space.elements.cut.any() or (elements.low[1:] > elements.high[:-1]).any():  # a line has no gaps
             raise Unsupported
         pins, edges = (found := PinnedFrame(frame, narrow)).pins, elements.low[:, 0]
         apart = abs(edges[:, None] - pins).min(axis=1) > APART * np.ptp(pins)
