@@ -209,6 +209,12 @@ def test_a_condition_whose_field_stands_only_in_a_mean_on_an_infinite_interval(t
     assert outcome(text, tmp_path) == "compiled"
 
 
+def test_a_scale_that_underflows_does_not_hang(tmp_path):
+    text = """x in [0, inf]; y in [0, 1]; t in [0, 1]; field u, v; U = (u, v)
+        U_t = (dot(U, u*grad(u)), dot(U, (u, u))^v*x^2j); dn(u) = v on polygon((0, 0), (1, 0), (1, 1))"""
+    assert outcome(text, tmp_path) == "compiled"
+
+
 if __name__ == "__main__":
     from long_run import main
 

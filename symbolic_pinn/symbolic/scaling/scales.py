@@ -208,7 +208,9 @@ class _Estimator:
         first = np.zeros(len(members))
         for _ in range(_SWEEPS):
             old, new = scale[members], np.nan_to_num(self._responses(block, terms), posinf=0.0)  # a loop may overflow
-            scale[members] = np.where(new > 0, new if linear else np.where(old > 0, np.sqrt(old * new), new), old)
+            scale[members] = np.where(
+                new > 0, new if linear else np.where(old > 0, np.sqrt(old) * np.sqrt(new), new), old
+            )
             if linear or (np.abs(scale[members] - old) <= _SETTLED * old).all():
                 return
             first = np.where(first > 0, first, np.where(old > 0, old, new))
