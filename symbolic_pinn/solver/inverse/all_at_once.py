@@ -23,7 +23,7 @@ from symbolic_pinn.solver.spectral.least_squares.newton import Newton
 from symbolic_pinn.solver.spectral.least_squares.options import NewtonOptions, Solved
 from symbolic_pinn.solver.spectral.least_squares.refinement import Marks
 from symbolic_pinn.solver.spectral.least_squares.trajectory import Trajectory
-from symbolic_pinn.solver.spectral.linalg.multifrontal import Factor
+from symbolic_pinn.solver.spectral.linalg.frontal_qr import Factor
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.mesh import Mesh
 from symbolic_pinn.symbolic.expr.atoms import jets_in

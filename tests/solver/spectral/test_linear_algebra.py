@@ -17,7 +17,7 @@ from symbolic_pinn.solver.spectral.least_squares.iterate import Iterate
 from symbolic_pinn.solver.spectral.least_squares.options import NewtonOptions
 from symbolic_pinn.solver.spectral.least_squares.statement import Statement
 from symbolic_pinn.solver.spectral.linalg.cholesky import GramFactor
-from symbolic_pinn.solver.spectral.linalg.multifrontal import EliminationTree, Factor
+from symbolic_pinn.solver.spectral.linalg.frontal_qr import EliminationTree, Factor
 from symbolic_pinn.solver.spectral.space.basis import BasisValues, basis_of
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)

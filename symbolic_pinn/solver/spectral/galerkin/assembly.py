@@ -14,7 +14,7 @@ from symbolic_pinn.solver.spectral.linalg import deadline
 _CHUNK = 2**17  # entries of the products that are formed at a time, which stay in the cache
 
 
-class Entry(NamedTuple):
+class Pairing(NamedTuple):
     """The derivative `test` of an equation's test function, times the derivative `trial` of a field."""
 
     equation: int
@@ -23,7 +23,7 @@ class Entry(NamedTuple):
     trial: Orders
 
 
-Factors = dict[Entry, np.ndarray]
+Factors = dict[Pairing, np.ndarray]
 
 
 def assemble(
@@ -41,7 +41,7 @@ def assemble(
         here = {entry: part for entry, factor in factors.items() if (part := factor[bucket.rows]).any()}
         # Summing first over the side with more derivatives leaves fewer products of matrices.
         plain = {entry: part for entry, part in here.items() if sum(entry.test) <= sum(entry.trial)}
-        swapped = {Entry(*entry[2:], *entry[:2]): part for entry, part in here.items() if entry not in plain}
+        swapped = {Pairing(*entry[2:], *entry[:2]): part for entry, part in here.items() if entry not in plain}
         halves = [(_Products(each, fields, points, precision), each is swapped) for each in (plain, swapped) if each]
         busy = np.flatnonzero(np.any([products.busy for products, _ in halves], axis=0))
         step = 1 + _CHUNK // (width * (width + points * fields))

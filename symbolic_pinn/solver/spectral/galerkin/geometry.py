@@ -106,11 +106,7 @@ class Geometry(Collocator):
                 pairs.append((*sides, INNER))
         mirrors = [self.flat(elements, basis, [pin]) for pin in self._mirrors]
         if self.materials:
-            joined = [
-                side._replace(normals=sign * pair[0].normals)
-                for pair in pairs
-                for side, sign in zip(pair, (1, -1), strict=False)
-            ]
+            joined = [side for near, far, _ in pairs for side in (near, far._replace(normals=-near.normals))]
             edge, beyond = self._patches(elements, self._open_sides(elements, basis, joined + mirrors))
             outer = [edge.take(~places.contains(self.model, beyond, 0.0))]
             if self.model.regions:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.spectral.galerkin.assembly import Entry, Factors, assemble
+from symbolic_pinn.solver.spectral.galerkin.assembly import Factors, Pairing, assemble
 from symbolic_pinn.solver.spectral.galerkin.geometry import INNER
 from symbolic_pinn.solver.spectral.galerkin.integrand import Component
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
@@ -51,8 +51,12 @@ class Jacobian:
         sizes[self.operator.distributed :] = self.weak.scalar_sizes
         return sizes
 
-    def __call__(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues, single: bool = False) -> Pencil:
-        """At one `time` (1,) and `state` (orders + 1, 1, size), in `single` precision if asked and in range."""
+    def __call__(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues) -> Pencil:
+        """At one `time` (1,) and `state` (orders + 1, 1, size)."""
+        return self.rounded(time, state, setting, single=False)
+
+    def rounded(self, time: np.ndarray, state: np.ndarray, setting: ParameterValues, single: bool) -> Pencil:
+        """The same in `single` precision, if its entries are within that range."""
         operator = self.operator
         sample = operator.sample(state, operator.inputs(time, setting))
         terms = self._terms(sample, time)
@@ -92,7 +96,7 @@ class Jacobian:
     def _terms(self, sample: Sample, time: np.ndarray) -> Terms:
         uniform: ByRate = defaultdict(dict)
         for (row, c), factor in zip(self.weak.uniform, self.operator.uniform(sample, {}).ravel(), strict=True):
-            uniform[c.rate][Entry(row, (), c.field, c.orders)] = factor * self.space.volumes
+            uniform[c.rate][Pairing(row, (), c.field, c.orders)] = factor * self.space.volumes
         return Terms(uniform, self._inside(sample), *self._on_faces(sample, time))
 
     def _blocks(
@@ -103,7 +107,7 @@ class Jacobian:
         counts = [
             pattern.blocks if rate in terms.other or not (rate or coupling) else space.count for rate in range(rates)
         ]
-        data = [np.zeros((count, fields, modes, fields, modes), precision) for count in counts]
+        data: list[np.ndarray] = [np.zeros((count, fields, modes, fields, modes), precision) for count in counts]
         for rate, factors in terms.uniform.items():
             for (row, _, field, orders), factor in factors.items():
                 data[rate][: space.count, row, :, field] += space.derivative_blocks(orders) * factor[:, None, None]
@@ -130,7 +134,7 @@ class Jacobian:
         found: ByRate = defaultdict(dict)
         for (row, c, _), factor in zip(volume.partials, np.where(np.isfinite(values), values, 0.0), strict=True):
             equation, test = self.weak.volume_tests[row]
-            found[c.rate][Entry(equation, test, c.field, c.orders)] = factor * inside.weights
+            found[c.rate][Pairing(equation, test, c.field, c.orders)] = factor * inside.weights
         return found
 
     def _on_faces(self, sample: Sample, time: np.ndarray) -> tuple[ByRate, ByRate]:
@@ -152,7 +156,7 @@ class Jacobian:
                     by_defect[index].setdefault((component, other), np.zeros(size))[conditions.rows] += rows[index]
         for term, defect, coefficient in zip(self.weak.face_terms, operator.term_defects, coefficients, strict=True):
             for (c, other), factor in by_defect[defect].items():
-                factors, entry = sides[other][c.rate], Entry(term.equation, term.test, c.field, c.orders)
+                factors, entry = sides[other][c.rate], Pairing(term.equation, term.test, c.field, c.orders)
                 factors[entry] = factors.get(entry, 0.0) + coefficient * factor
         return sides
 

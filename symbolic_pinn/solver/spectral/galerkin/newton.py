@@ -10,7 +10,6 @@ import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.budget import Budget
-from symbolic_pinn.solver.spectral.galerkin.jacobian import Jacobian
 from symbolic_pinn.solver.spectral.galerkin.system import GalerkinSystem
 from symbolic_pinn.solver.spectral.linalg.anderson import Anderson
 
@@ -82,11 +81,7 @@ def newton(
 
 def _preconditioner(system: GalerkinSystem, state: np.ndarray, setting: ParameterValues) -> Solve:
     """Where the factors can be in single precision, so can the sums that make the matrix."""
-    jacobian = system.jacobian
-    single = (
-        isinstance(jacobian, Jacobian)
-        and not system.discretiser.split
-        and jacobian.pattern.suits_single(system.weak.fields * system.space.modes)
-    )
-    solve = single and jacobian(NO_TIME, state, setting, single=True).in_single_precision(0.0)
+    plain = system.discretiser.system is None and not system.discretiser.split
+    single = plain and system.jacobian.pattern.suits_single(system.weak.fields * system.space.modes)
+    solve = single and system.jacobian.rounded(NO_TIME, state, setting, single=True).in_single_precision(0.0)
     return solve or system.pencil(NO_TIME, state, setting).preconditioner()

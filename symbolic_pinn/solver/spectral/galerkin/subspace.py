@@ -37,7 +37,8 @@ class Subspace(Iterative):
     def for_length(self, length: float) -> Subspace:
         self._length = length
         if not 1 / _REACH < length / self._suited < _REACH:
-            self._suited, self._solve = length * _AHEAD, np.negative  # frees the old factors first
+            vars(self).pop("_solve", None)  # frees the old factors first
+            self._suited = length * _AHEAD
             self._solve = self._pencil.preconditioner(float(np.abs(self._tableau.eigenvalues).mean()) / self._suited)
         return self
 

@@ -50,8 +50,8 @@ def adapt(
     """The last solution found, and whether it fell short because the slab is too long."""
     tries: list[_Try] = []
     lean = _LEAN if disc.statement.dimension > 3 else 1.0
+    solved = Newton(disc, guess, task).run()
     while True:
-        solved = Newton(disc, guess, task).run()
         tries.append(
             _Try(solved.score, float(solved.misfits.max()), len(guess.elements), guess.weights.size, solved.settled)
         )
@@ -69,6 +69,8 @@ def adapt(
         if (finer := refined(disc, marks, knots, frozen)) is None:
             return solved, frozen is not None
         guess, task = finer, replace(task, scales=solved.scales, setting=solved.setting)
+        with disc.budget.in_time():
+            solved = Newton(disc, guess, task).run()
 
 
 def _too_long(tries: list[_Try], share: float) -> bool:

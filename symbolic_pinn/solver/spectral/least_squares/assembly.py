@@ -13,7 +13,7 @@ from symbolic_pinn.solver.kernels import ParameterValues, Values, site_values
 from symbolic_pinn.solver.spectral.least_squares.design import Design, Orders
 from symbolic_pinn.solver.spectral.least_squares.rows import Part, RowBlock
 from symbolic_pinn.solver.spectral.least_squares.statement import Statement
-from symbolic_pinn.solver.spectral.linalg.multifrontal import EliminationTree
+from symbolic_pinn.solver.spectral.linalg.frontal_qr import EliminationTree
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.fields import Elements
 from symbolic_pinn.solver.spectral.undefined import Undefined, undefined_in

@@ -7,7 +7,7 @@ import numpy as np
 from symbolic_pinn.solver.kernels import ParameterValues, site_values
 from symbolic_pinn.solver.spectral.least_squares.assembly import Assembly, Linearisation
 from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretisation, Stage
-from symbolic_pinn.solver.spectral.linalg.multifrontal import Factor
+from symbolic_pinn.solver.spectral.linalg.frontal_qr import Factor
 
 
 def crossed_poles(

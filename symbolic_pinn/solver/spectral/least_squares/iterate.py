@@ -10,7 +10,7 @@ from symbolic_pinn.solver.spectral.least_squares.assembly import Linearisation, 
 from symbolic_pinn.solver.spectral.least_squares.discretisation import Discretisation
 from symbolic_pinn.solver.spectral.least_squares.options import NewtonOptions
 from symbolic_pinn.solver.spectral.linalg.cholesky import GramFactor
-from symbolic_pinn.solver.spectral.linalg.multifrontal import Factor
+from symbolic_pinn.solver.spectral.linalg.frontal_qr import Factor
 from symbolic_pinn.solver.spectral.space.fields import Slab
 
 _LARGE = 1e8  # operations of a factorisation, above which normal equations pay

@@ -74,7 +74,9 @@ class LeastSquares:
         if not coarse.whole or coarse.score > max(1e3 * target, 1e-2) or self.budget.request.expired:
             return None
         nudge = 0.0 if self.evolves else min(_NUDGE * self.budget.request.tol, 0.1)
-        fine = enriched(self.disc, NewtonOptions(coarse.setting, target, slopes=sensitivities), coarse.slabs, nudge)
+        fine, task = Trajectory([], reach=0.0), NewtonOptions(coarse.setting, target, slopes=sensitivities)
+        with self.budget.in_time():
+            fine = enriched(self.disc, task, coarse.slabs, nudge)
         if fine.whole and self.disc.statement.dimension > 3 and not sensitivities:
             self._last = fine  # there, the richer run is the next step anyway
         return fine if fine.whole else None

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from symbolic_pinn.solver.spectral.linalg.multifrontal import Factor, Front, Parts, parted, triangle_of
+from symbolic_pinn.solver.spectral.linalg.frontal_qr import Factor, Front, Parts, parted, triangle_of
 
 # The condition number of an element's normal equations above which it takes QR. Links lose digits again, so allow less.
 _WORST, _WORST_ALONE = 1e10, 1e14

@@ -13,7 +13,7 @@ _CALLS = 4e6  # the operations that a front's calls are worth
 _MOVE = 60.0  # and those that passing one entry of an update to the parent is worth
 
 
-class Run(NamedTuple):
+class Stretch(NamedTuple):
     """Consecutive elements of a child's update, and their place among the parent's own (0) or other (1) elements."""
 
     source: slice
@@ -21,16 +21,16 @@ class Run(NamedTuple):
     target: slice
 
 
-class Front(NamedTuple):
+class Separator(NamedTuple):
     """It eliminates the ranks `own`, which couples the ranks `rest`.
 
-    Each of `entries` is (i, j, blocks of the matrix, their rows, their columns), where i and j are as `Run.part`.
+    Each of `entries` is (i, j, blocks of the matrix, their rows, their columns), where i and j are as `Stretch.part`.
     """
 
     own: slice
     rest: np.ndarray
     entries: list[tuple[int, int, np.ndarray, np.ndarray, np.ndarray]]
-    children: list[tuple[int, list[Run]]]
+    children: list[tuple[int, list[Stretch]]]
 
 
 def _operations(own: float, rest: float) -> float:
@@ -47,14 +47,14 @@ class Ordering:
         sizes = [(width * len(own), width * len(rest)) for own, rest, _ in tree]
         self.work = float(sum(_operations(*each) for each in sizes))
         self.entries = float(sum(own * (own + 2 * rest) for own, rest in sizes))
-        self._fronts: list[Front] = []
+        self._fronts: list[Separator] = []
 
     @property
-    def fronts(self) -> list[Front]:
+    def fronts(self) -> list[Separator]:
         self._fronts = self._fronts or self._laid_out()
         return self._fronts
 
-    def _laid_out(self) -> list[Front]:
+    def _laid_out(self) -> list[Separator]:
         rank = np.argsort(self.order)
         rows, columns = rank[self._rows], rank[self._columns]
         edges = np.cumsum([0, *(len(own) for own, _, _ in self._tree)])
@@ -62,7 +62,7 @@ class Ordering:
         keys = 3 * owner + (rows >= edges[owner + 1]) + 2 * (columns >= edges[owner + 1])
         by_key = np.argsort(keys, kind="stable")
         bounds = np.searchsorted(keys[by_key], np.arange(3 * len(self._tree) + 1)).tolist()
-        fronts, place = list[Front](), np.zeros(len(rank), dtype=int)
+        fronts, place = list[Separator](), np.zeros(len(rank), dtype=int)
         for index, ((start, stop), (_, others, children)) in enumerate(
             zip(pairwise(edges.tolist()), self._tree, strict=True)
         ):
@@ -73,7 +73,7 @@ class Ordering:
                 if len(blocks := by_key[bounds[3 * index + key] : bounds[3 * index + key + 1]]):
                     entries.append((key % 2, key // 2, blocks, place[rows[blocks]], place[columns[blocks]]))
             below = [(child, _runs(fronts[child].rest, place, stop)) for child in children]
-            fronts.append(Front(slice(start, stop), rest, entries, below))
+            fronts.append(Separator(slice(start, stop), rest, entries, below))
         return fronts
 
 
@@ -113,11 +113,11 @@ def _amalgamated(
     return [(own[node], order[coupled[node]], [position[child] for child in children[node]]) for node in position]
 
 
-def _runs(ranks: np.ndarray, place: np.ndarray, stop: int) -> list[Run]:
+def _runs(ranks: np.ndarray, place: np.ndarray, stop: int) -> list[Stretch]:
     """Slices move blocks faster than fancy indices do. Ranks below `stop` are the parent's own."""
     parts, places = (ranks >= stop).tolist(), place[ranks].tolist()
     starts = [i for i in range(len(places)) if not i or places[i] != places[i - 1] + 1 or parts[i] != parts[i - 1]]
     return [
-        Run(slice(start, end), int(parts[start]), slice(places[start], places[start] + end - start))
+        Stretch(slice(start, end), int(parts[start]), slice(places[start], places[start] + end - start))
         for start, end in pairwise([*starts, len(places)])
     ]

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from symbolic_pinn.solver.spectral.linalg.banded import BandedLU, BandLayout
 from symbolic_pinn.solver.spectral.linalg.dense import DenseLU
-from symbolic_pinn.solver.spectral.linalg.frontal import FrontalLU
+from symbolic_pinn.solver.spectral.linalg.frontal_lu import FrontalLU
 from symbolic_pinn.solver.spectral.linalg.ordering import Ordering
 
 _LARGE = 4e8  # operations of a factorisation, above which single precision pays for its test

@@ -50,9 +50,9 @@ class Rotation(NamedTuple):
 
         def total(parts: list[tuple[Jet, Any, int]]) -> np.ndarray:
             top = values[max(own for own, _, _ in parts)]
-            return sum(
-                np.reshape(factor, (-1, 1)) * np.where(close, top / math.factorial(-power), values[own] * far**power)
-                for own, factor, power in parts
+            quotients = (np.where(close, top / math.factorial(-n), values[own] * far**n) for own, _, n in parts)
+            return np.sum(
+                [np.reshape(part[1], (-1, 1)) * each for part, each in zip(parts, quotients, strict=True)], axis=0
             )
 
         return np.stack([*map(total, terms)], axis=1)

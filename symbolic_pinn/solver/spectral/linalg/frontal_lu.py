@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -29,9 +30,10 @@ class FrontalLU:
                 parts[i][j][rows, :, columns] = blocks(chosen)
             for child, runs in front.children:
                 update = updates.pop(child)
-                for rows, i, at_rows in runs:
-                    for columns, j, at_columns in runs:
-                        parts[i][j][at_rows, :, at_columns] += update[rows, :, columns]
+                for down, across in product(runs, repeat=2):
+                    parts[down.part][across.part][down.target, :, across.target] += update[
+                        down.source, :, across.source
+                    ]
             (own, right), (below, rest) = (
                 [p.reshape(p.shape[0] * width, p.shape[2] * width).T for p in row] for row in parts
             )

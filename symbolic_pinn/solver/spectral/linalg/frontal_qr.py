@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.linalg import lapack
 
+from symbolic_pinn.solver.spectral.linalg import deadline
+
 _SMALL = 40  # fronts with fewer links are left to their parent, since a call costs more than their arithmetic
 
 Slots = Callable[[range], Iterator[tuple[np.ndarray, np.ndarray]]]
@@ -125,6 +127,7 @@ class Factor:
         self.plan, self.sides = plan, sides
         rows, parts, left = slots(range(plan.count)), [], dict[int, np.ndarray]()
         for index, front in enumerate(plan.fronts):
+            deadline.check()
             if front.slots:
                 own, coupling, left[index] = self._element(front, *next(rows), damping[front.elements.start])
             else:
