@@ -11,6 +11,7 @@ from symbolic_pinn.geometry import Cylinder, Ellipse, Shape
 _CORE, _GRADING = 2.0, 3.0  # the innermost box about a hole, in radii, and the ratio of each further box to the last
 _WIDEST = 3.1  # a cell's size, over its distance from a hole's centre or over the radius
 _MARGIN = 0.12  # of a cell: no cut is nearer to its sides
+_ON = 1e-9  # of a cell: a corner this near to a side lies on it
 _RUNGS = _CORE * _GRADING ** np.arange(12)
 
 
@@ -25,9 +26,9 @@ class Landmarks:
 
     def cut(self, low: np.ndarray, high: np.ndarray) -> tuple[int, float] | None:
         """The axis and the position of a cell's next cut."""
-        touching = self._corners[((self._corners >= low) & (self._corners <= high)).all(axis=1)]
-        for corner, axis in np.argwhere((touching > low) & (touching < high))[:1]:
-            return int(axis), float(touching[corner, axis])
+        depths = np.minimum(self._corners - low, high - self._corners) / (high - low)
+        for corner, axis in np.argwhere((depths > _ON) & (depths > -_ON).all(axis=1, keepdims=True))[:1]:
+            return int(axis), float(self._corners[corner, axis])
         distances = (np.maximum(low - self._centres, self._centres - high) / self._radii).max(axis=1, initial=0.0)
         excess = (high - low) / self._radii / np.maximum(distances, 1.0)[:, None]
         for hole, axis in sorted(np.argwhere(excess > _WIDEST).tolist(), key=lambda pair: -excess[*pair]):

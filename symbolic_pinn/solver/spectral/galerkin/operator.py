@@ -65,13 +65,6 @@ class GalerkinOperator:
         self.term_tests = [self.tests.index((term.test, term.equation)) for term in weak.face_terms]
         self._to_tests = np.equal.outer(np.arange(len(self.tests)), self.term_tests).astype(float)
         self._to_rows = np.equal.outer(np.arange(weak.fields), [row for row, _ in weak.uniform]).astype(float)
-        self.reflected = np.ones(
-            (len(self.defects), traces.size if space.mirrored.any() else 1)
-        )  # the neighbours' signs
-        for (axis, _, signs), on in zip(space.partition.folding.mirrors, space.mirrored, strict=True):
-            column = self.form.space.index(axis)
-            for row, (field, _, orders) in zip(self.reflected, self.defects, strict=True):
-                row[np.flatnonzero(on)] = signs[field] * (-1) ** orders[column]
         self.conditions: list[Conditions] = []
         if len(weak.boundary) and (space.kind == BOUNDARY).any():
             self.conditions.append(BoundaryConditions(weak, space, self.defects))
@@ -85,6 +78,16 @@ class GalerkinOperator:
         within = [c for each in (weak.volume, *weak.lumped) for c in each.components]
         self._wanted = Components([*self.on_faces, *within, *(component for _, component in weak.uniform)])
         self._uniform_rows = [self._wanted.position[component] for _, component in weak.uniform]
+
+    @cached_property
+    def reflected(self) -> np.ndarray:
+        """(defects, points or 1): the sign of the neighbour's component, which on a mirror is the element's image."""
+        space = self.space
+        signs = np.ones((len(self.defects), space.traces.size if space.mirrored.any() else 1))
+        for mirror, on in zip(space.partition.folding.mirrors, space.mirrored, strict=True):
+            for row, (field, _, orders) in zip(signs, self.defects, strict=True):
+                row[np.flatnonzero(on)] = mirror.signs[field] * (-1) ** orders[self.form.space.index(mirror.axis)]
+        return signs
 
     @cached_property
     def unknowns(self) -> Unknowns:

@@ -18,10 +18,13 @@ _REACH = 12.0  # and serves steps within this ratio of that
 _KEPT, _ADDED = 320, 100  # vectors: the most that a step may begin with, and that it may add
 _ENTRIES = 5e6  # of the vectors that are kept, which limits long ones further
 _NOTABLE = 0.03  # of the error's largest direction: smaller ones wait for a later iteration
+_PATIENCE, _ROUNDING = 6, 1e-7  # an error below this share that has not halved in so many iterations is rounding
 _ACCURACY = 1e-6  # relative, where no tolerance is given
 
 
 class Subspace(Iterative):
+    """Every field has the pencil's own order in time, so its last term is a mass matrix."""
+
     exact, disposable, cost = True, False, 0.0
 
     def __init__(self, pencil: Pencil, unknowns: Unknowns, tableau: Tableau, length: float) -> None:
@@ -31,7 +34,8 @@ class Subspace(Iterative):
         masses = pencil.times(pencil.order, np.ones(len(fields))) @ fields
         self._to_test = 1 / (masses @ fields.T) / pencil.sizes**2  # which keeps a symmetric pencil symmetric
         self._basis, self._images = np.zeros((0, len(pencil.sizes))), np.zeros((pencil.order + 1, 0, len(pencil.sizes)))
-        self._matrices, self._count, self._suited = np.zeros((pencil.order + 1, 0, 0)), 0, np.inf
+        self._suited = np.inf
+        self._forget()
         self.for_length(length)
 
     def for_length(self, length: float) -> Subspace:
@@ -50,8 +54,8 @@ class Subspace(Iterative):
 
     def within(self, residual: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if self._count > min(_KEPT, _ENTRIES / residual.shape[-1]):
-            self._count, self._matrices = 0, self._matrices[:, :0, :0]
-        tableau, most = self._tableau, self._count + _ADDED
+            self._forget()
+        tableau, most, sizes = self._tableau, self._count + _ADDED, list[float]()
         powers, orders = tableau.powers(self._length, self._pencil.order), np.arange(self._pencil.order + 1)
         shifts = (tableau.eigenvalues[:, None] / self._length) ** orders
         magnified = max(self._length / self._suited, 1.0) ** self._pencil.order
@@ -62,10 +66,18 @@ class Subspace(Iterative):
             parts = np.linalg.solve(np.tensordot(shifts, self._matrices, 1), sides[..., None])[..., 0]
             reduced = (tableau.from_eigen @ parts).real
             change, errors = reduced @ basis, self._solve(residual - (powers @ reduced @ images).sum(axis=0))
-            if not magnified * np.linalg.norm(errors * weights) > 1:
+            sizes.append(float(np.linalg.norm(errors * weights)))
+            stalled = len(sizes) > _PATIENCE and sizes[-1] > sizes[-_PATIENCE] / 2
+            if magnified * sizes[-1] <= 1 or (stalled and sizes[-1] < _ROUNDING * np.linalg.norm(change * weights)):
                 return change + errors
+            if not np.isfinite(sizes[-1]):
+                break
             self._extend(errors)
+        self._forget()
         return np.full_like(residual, np.nan)  # so that a shorter step is tried
+
+    def _forget(self) -> None:
+        self._count, self._matrices = 0, np.zeros((self._pencil.order + 1, 0, 0))
 
     def _extend(self, errors: np.ndarray) -> None:
         """Adds the errors' main directions, orthonormal in the fields' norm."""
