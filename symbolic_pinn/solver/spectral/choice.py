@@ -44,7 +44,6 @@ from symbolic_pinn.solver.spectral.time.shooting import Shooting
 from symbolic_pinn.symbolic.expr.atoms import jets_in
 
 _SHOCKS = 5e-3  # the least first tolerance where shocks may form, so that a run that is stopped has a result
-_WAVES = 0.3  # on the first target where the steps' errors add up, since a second run is dear beyond a line
 _CONTACT_DEGREE = 3  # along a free boundary, where second derivatives jump, small elements beat a high degree
 
 
@@ -110,9 +109,8 @@ def _method_of_lines(discretiser: Discretiser, budget: Budget, start: float) -> 
     initial = InitialValues(form, form.time, form.of_kind("initial"))
     if not weak.order or any(jet.orders[form.time] > weak.order for jet in initial.kernel.jets):
         raise Unsupported
-    first, waves = partial(GalerkinSystem.first, discretiser, initial), weak.dimension > 1 and not weak.parabolic
-    aim = _WAVES if waves else max(_SHOCKS / budget.request.tol, 1.0) if weak.viscous else 1.0
-    return Evolution(form, budget, breakpoints, first, form.time, start, aim)
+    first = partial(GalerkinSystem.first, discretiser, initial)
+    return Evolution(form, budget, breakpoints, first, form.time, start, discretiser.aim)
 
 
 def _steady(form: Form, discretiser: Discretiser, budget: Budget) -> Steady:

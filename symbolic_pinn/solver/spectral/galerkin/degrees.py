@@ -14,26 +14,28 @@ from symbolic_pinn.solver.spectral.galerkin.weak_form import WeakForm
 
 class Regime(NamedTuple):
     """A refinement aims at `goal` times the allowed error. The degree rises if the share `most` of the elements is
-    flagged. On a plane it starts `further` above a steady problem's.
+    flagged. On a plane it starts `further` above a steady problem's, and rises up to `highest`.
     """
 
     goal: float
     most: float
     further: int
+    highest: int
 
 
 # In time the flags move on, and the next refinement should be some way off. No indicator sees errors of phase add up.
-_STEADY, _DIFFUSION, _WAVES = Regime(0.55, 0.55, 0), Regime(0.4, 0.3, 1), Regime(0.4, 0.1, 4)
+_STEADY, _DIFFUSION, _WAVES = Regime(0.55, 0.55, 0, 18), Regime(0.4, 0.3, 1, 16), Regime(0.4, 0.1, 4, 14)
 _FIRST = {1: (5, 1.2), 2: (2, 1.0), 3: (2.5, 0.75)}  # by dimension: a degree, and more for each digit of the tolerance
 _HIGHEST_FIRST = 16
-_HIGHEST = {1: 0, 2: 20, 3: 12}  # the degree that is raised to
+_HIGHEST_IN_SOLID = 12
+_HIGH = 12  # from this degree on, two more change a rough wave too little to show its error
 _HIGHEST_ALONE = 16  # for one field on one solid element, which has no faces within to pay for
 _SMOOTH = 0.45  # the decay over two degrees, below which raising them pays
 _IN_A_LAYER = 2.5  # the power of the degree with which the error of a boundary layer falls
 _CURVED = 3  # further degrees for the parts of a curved solid, whose cuts must shrink along every axis at once
 _CHEAP = {1: 1200, 2: 600, 3: 400}  # unknowns, up to which a solve costs little more than its set-up
 _WIDESPREAD = 0.45  # the share of the domain that must be flagged for a leap in the degree while that is cheap
-_WIDEST = 190  # unknowns of an element on a plane, past which more elements are cheaper
+_WIDEST = 140  # unknowns of an element on a plane, past which more elements are cheaper
 _SLIVERS = 0.02  # the share of the domain whose elements may be too thin for the degree
 
 
@@ -49,13 +51,17 @@ class Degrees:
         self.first = (given or min(round(usual), _HIGHEST_FIRST)) + max(order - 2, 0)
         self._held = given is not None and not self._steady
 
+    def is_high(self, degree: int) -> bool:
+        return self.regime is _WAVES and self._dimension == 2 and degree >= _HIGH
+
     def _unknowns(self, count: int, degree: int) -> int:
         return count * self._coupled * math.comb(degree + self._dimension, self._dimension)
 
     def raised(self, space: Space, indicators: Indicators, flagged: np.ndarray) -> int:
         """The next degree, where the error is everywhere and falls fast enough with it; else the present one."""
         solid, decay, goal = self._dimension == 3, indicators.decay(flagged), self.regime.goal
-        highest = _HIGHEST_ALONE if solid and space.count * self._coupled == 1 else _HIGHEST[self._dimension]
+        in_solid = _HIGHEST_ALONE if space.count * self._coupled == 1 else _HIGHEST_IN_SOLID
+        highest = (0, self.regime.highest, in_solid)[self._dimension - 1]
         # Cuts cannot follow a layer along a curved surface, so a solid stays one element while a degree may do.
         layered = solid and space.count == len(space.cut) == 1
         falls = layered and indicators.total < (highest / space.degree) ** _IN_A_LAYER
@@ -74,6 +80,8 @@ class Degrees:
 
     def after_cutting(self, space: Space, count: int, decay: float) -> int:
         """A degree that was raised while that was cheap is wasted on the many small elements at a singularity."""
+        if self.regime is _WAVES:  # which would carry along what a lower degree breaks off
+            return space.degree
         if self._dimension == 3 and len(space.cut):
             return self.first + _CURVED if space.count == 1 else space.degree
         wasted = self._steady and decay > _SMOOTH / 2 and self._unknowns(count, space.degree) > _CHEAP[self._dimension]

@@ -25,12 +25,15 @@ _MOST_ELEMENTS = 6000
 # Tolerances, for the indicators of the solve before the check, whose error is a third of that one's or less. In
 # bending there is none to spare, since errors spread further than the indicators show.
 _SLACK = 2.0
+# On the first target. A step damps the waves that it cannot follow, and its indicator shows only a thirtieth of them.
+_WAVE_AIM, _WAVE_SLACK = 0.04, 6.0
+_ROOM = 0.2  # the least factor on it after a failed check
 
 
 class Discretiser:
     """`system` makes systems that are more than local. `degree` is the first, and steps in time keep it."""
 
-    slack, split = 1.0, False
+    aim, slack, split, _target = 1.0, 1.0, False, 0.0
     pattern = 0.0  # half waves across the domain, of the finest instability that a run has shown
 
     def __init__(
@@ -38,8 +41,11 @@ class Discretiser:
     ) -> None:
         self.weak, self.breakpoints, self.system = weak, breakpoints, system
         plain = weak.dimension > 1 and system is None
-        self.geometry, self.split = Geometry(weak.form, folded=plain), plain and weak.separate
-        self.slack = _SLACK if plain and weak.safety == 1 else 1.0
+        self.geometry, self.split = Geometry(weak.form, tol, folded=plain), plain and weak.separate
+        if plain and weak.form.time is not None and not weak.parabolic:
+            self.aim, self.slack = _WAVE_AIM, _WAVE_SLACK
+        elif plain and weak.safety == 1:
+            self.slack = _SLACK
         self.degrees = Degrees(weak, tol, 1 if self.split else weak.fields, degree)
         self._knots: list[np.ndarray] = []
 
@@ -64,12 +70,18 @@ class Discretiser:
         elements = self.geometry.elements(self.geometry.first_mesh(self.geometry.low, domain.high, breaks, around))
         return self.operator(elements, self.degrees.first, self.breakpoints.loads(setting))
 
-    def operator(self, elements: Elements, degree: int, loads: list[float]) -> GalerkinOperator:
+    def operator(self, elements: Elements, degree: int, loads: list[float], spare: int = 0) -> GalerkinOperator:
         weak = self.weak
         # Products of three polynomials need half as many points again; in more dimensions part of that must do.
         extra = 2 if weak.linear else 1 + (degree + 1) // 2 if weak.dimension == 1 else 2 + degree // 5
         basis = total_degree(weak.dimension, degree, degree + extra - (weak.dimension == 3))
-        return GalerkinOperator(weak, Space(self.geometry, elements, basis, loads))
+        return GalerkinOperator(weak, Space(self.geometry, elements, basis, loads, spare))
+
+    def aim_at(self, target: float, worst: float) -> None:
+        """A tighter target asks for a finer space, even if the last run's `worst` indicator had room to spare."""
+        if target < self._target and worst:
+            self.slack *= min(max(worst, _ROOM), 1.0)
+        self._target = target
 
     def resolving(self, operator: GalerkinOperator) -> GalerkinOperator:
         """An operator that can hold the `pattern`, whose seed may be too faint for any indicator to see."""
@@ -90,7 +102,8 @@ class Discretiser:
 
     def enriched(self, operator: GalerkinOperator) -> GalerkinOperator:
         space = operator.space
-        return self.operator(space.elements, space.degree + ENRICHMENT, space.loads)
+        more = ENRICHMENT * (1 + self.degrees.is_high(space.degree))
+        return self.operator(space.elements, space.degree + more, space.loads, space.spare + more)
 
     def finer(self, operator: GalerkinOperator, indicators: Indicators) -> GalerkinOperator | None:
         """The operator of a higher degree or on more elements; None if there can be neither."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -21,6 +22,10 @@ from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.model import Context, Place
 
 INNER, BOUNDARY, TRANSMISSION = range(3)  # the kinds of face; fields may kink across the last
+_CONDITION, _WORST_CONDITION = (
+    3e12,
+    1e11,
+)  # rounding errors are about the square of a condition over ten times the first
 _COVERED = 1e-11  # of a side: a smaller gap is rounding error
 
 
@@ -43,10 +48,12 @@ class Faces(NamedTuple):
 class Geometry(Collocator):
     """Rules that integrate products of polynomials, over the axes of space alone.
 
-    With `folded`, meshes begin at `low`, on the form's mirrors.
+    With `folded`, meshes begin at `low`, on the form's mirrors. `condition` is the most that the Legendre basis may
+    have on a cut element.
     """
 
-    def __init__(self, form: Form, folded: bool = False) -> None:
+    def __init__(self, form: Form, tol: float, folded: bool) -> None:
+        self.condition = min(_CONDITION * math.sqrt(tol), _WORST_CONDITION)
         coordinates = tuple(form.coordinates[axis] for axis in form.space)
         super().__init__(Context(coordinates=coordinates, shape=form.shape, regions=form.regions), exact=True)
         self._load_axes = [form.space.index(load.axis) if load.axis in form.space else None for load in form.loads]

@@ -110,6 +110,9 @@ def project(operator: GalerkinOperator, values: np.ndarray, table: BasisTable | 
     own = values[..., symbols.distributed, :].reshape(-1, table.size)
     level = np.take_along_axis(own, abs(own).argmin(axis=1)[:, None], 1)  # a constant is kept exactly, and so is a tail
     tested = table.tested((own - level) * table.weights) / space.volumes[:, None]
+    # The highest modes of a cut element are orthogonal only roughly, and would pick up the others.
+    if operator.weak.dimension > 1 and space.elements.cut.any():
+        tested += table.tested((own - level - table.values(tested)) * table.weights) / space.volumes[:, None]
     tested[..., 0] += level
     y = np.zeros((*lead, operator.size))
     y[..., : operator.distributed] = (

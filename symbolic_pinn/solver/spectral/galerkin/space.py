@@ -22,7 +22,8 @@ from symbolic_pinn.solver.spectral.space.fields import Elements
 from symbolic_pinn.solver.spectral.space.solution import Partition
 from symbolic_pinn.symbolic.model import Place
 
-_WORST_CONDITION = 1e10  # of the Legendre basis on a cut element; a sliver keeps only the degrees below it
+_TWO_DEGREES = 100.0  # the factor on a cut element's condition that is left for a check's further degrees
+_REGULAR = 1e-15
 _POWER_STEPS = 6  # for the constant of a cut element's trace inequality
 
 
@@ -56,9 +57,16 @@ class Orthonormal(NamedTuple):
 
 
 class Space:
-    """Coefficients are (..., elements, modes), and their squares add up to a function's mean square on an element."""
+    """Coefficients are (..., elements, modes), and their squares add up to a function's mean square on an element.
 
-    def __init__(self, geometry: Geometry, elements: Elements, basis: Basis, loads: list[float]) -> None:
+    A thin cut element holds fewer degrees than the basis. It takes `spare` more in a check, which would otherwise
+    be the same solve again.
+    """
+
+    def __init__(
+        self, geometry: Geometry, elements: Elements, basis: Basis, loads: list[float], spare: int = 0
+    ) -> None:
+        self.spare = spare
         self.geometry, self.elements, self.basis, self.loads = geometry, elements, basis, loads
         self.count, self.modes, self.degree = len(elements), basis.size, basis.degrees[0]
         self.partition, self.stretch = (
@@ -105,6 +113,7 @@ class Space:
     def _orthonormal(self, element: int, inside: CollocationPoints) -> Orthonormal:
         key = (
             self.basis,
+            self.spare,
             self.elements.region[element],
             self.elements.low[element].tobytes(),
             self.elements.high[element].tobytes(),
@@ -116,12 +125,16 @@ class Space:
                 self._legendre(inside.points[rows], inside.elements[rows])
                 * np.sqrt(inside.weights[rows] / self.volumes[element])[:, None]
             )
-            top = np.asfortranarray(np.eye(self.modes) / _WORST_CONDITION**1.5)
+            top = np.asfortranarray(_REGULAR * np.eye(self.modes))
             triangle = lapack.dtpqrt(0, min(32, self.modes), top, weighted, overwrite_a=True)[0]
             triangle *= np.sign(np.diag(triangle))[:, None]
             inverse = lapack.dtrtri(triangle)[0]
-            unsound = self.mode_degrees[np.linalg.norm(inverse, axis=0) > _WORST_CONDITION]
-            degree = int(unsound.min(initial=self.degree + 1)) - 1
+            conditions = np.linalg.norm(inverse, axis=0)
+            sound, usable = (
+                int(self.mode_degrees[conditions > limit].min(initial=self.degree + 1)) - 1
+                for limit in (self.geometry.condition / _TWO_DEGREES, self.geometry.condition)
+            )
+            degree = min(sound + self.spare, usable)
             kept = self.mode_degrees <= degree
             self.geometry.bases[key] = Orthonormal(triangle * kept[:, None], inverse * kept, degree)
         return self.geometry.bases[key]

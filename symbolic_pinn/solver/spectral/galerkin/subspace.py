@@ -6,12 +6,15 @@ whole run. So a step costs a few back-substitutions, and one factorisation serve
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from symbolic_pinn.solver.spectral.linalg import deadline
 from symbolic_pinn.solver.spectral.linalg.pencil import Pencil
 from symbolic_pinn.solver.spectral.time.radau import Tableau
-from symbolic_pinn.solver.spectral.time.system import Iterative, Unknowns
+from symbolic_pinn.solver.spectral.time.stage_solvers import SAME_LENGTH, Diagonalised
+from symbolic_pinn.solver.spectral.time.system import Iterative, StageSolver, Unknowns
 
 _AHEAD = 4.0  # a shift suits a step this much longer than the present one, since steps mostly grow
 _REACH = 12.0  # and serves steps within this ratio of that
@@ -23,12 +26,18 @@ _ACCURACY = 1e-6  # relative, where no tolerance is given
 
 
 class Subspace(Iterative):
-    """Every field has the pencil's own order in time, so its last term is a mass matrix."""
+    """Every field has the pencil's own order in time, so its last term is a mass matrix.
+
+    Waves that travel need ever new vectors. So exact factors take over once equal steps have spent `exact_cost`
+    iterations.
+    """
 
     exact, disposable, cost = True, False, 0.0
 
-    def __init__(self, pencil: Pencil, unknowns: Unknowns, tableau: Tableau, length: float) -> None:
-        self._pencil, self._tableau = pencil, tableau
+    def __init__(
+        self, pencil: Pencil, unknowns: Unknowns, tableau: Tableau, length: float, exact_cost: float = math.inf
+    ) -> None:
+        self._pencil, self._tableau, self._exact_cost, self._length = pencil, tableau, exact_cost, 0.0
         self._weights = np.sqrt(unknowns.share) / pencil.sizes
         fields = np.equal.outer(unknowns.field, np.unique(unknowns.field)).astype(float)
         masses = pencil.times(pencil.order, np.ones(len(fields))) @ fields
@@ -38,8 +47,12 @@ class Subspace(Iterative):
         self._forget()
         self.for_length(length)
 
-    def for_length(self, length: float) -> Subspace:
-        self._length = length
+    def for_length(self, length: float) -> StageSolver:
+        if not math.isclose(length, self._length, rel_tol=SAME_LENGTH):
+            self._length, self._spent = length, 0
+        elif self._spent > self._exact_cost:
+            self._spent = 0
+            return Diagonalised(self._pencil.factorise, self._tableau, length, True, fallback=self)
         if not 1 / _REACH < length / self._suited < _REACH:
             vars(self).pop("_solve", None)  # frees the old factors first
             self._suited = length * _AHEAD
@@ -73,6 +86,7 @@ class Subspace(Iterative):
             if not np.isfinite(sizes[-1]):
                 break
             self._extend(errors)
+            self._spent += 1
         self._forget()
         return np.full_like(residual, np.nan)  # so that a shorter step is tried
 

@@ -29,6 +29,7 @@ from symbolic_pinn.solver.spectral.undefined import Undefined
 
 _CALLS = 3e-4 * SECOND  # the work of the NumPy calls in one iteration
 _E_FOLDS = 2.5  # by which a faint tail may grow in a step
+_COMPLEX = 2.0  # real factorisations, for each stage's share of the complex ones
 _EXACT_ENTRIES = 1e8  # of the factors for all stages
 _POWER = {1: 0.85}  # see Indicators; on a line, errors that spread are cheap to allow for
 
@@ -51,6 +52,7 @@ class GalerkinSystem(SemiDiscrete):
         self._origin: GalerkinSystem | None = None
         self._tails: Tails | None = None
         self.linear, self.constant, self.forgets = self.weak.linear, self.weak.constant, self.weak.parabolic
+        self._worst = 0.0  # the largest of the steps' indicators in space
         self.hold = 1.25 if self.weak.dimension == 1 else 1.5 if self.constant and not self.forgets else 1.0
 
     @cached_property
@@ -92,6 +94,7 @@ class GalerkinSystem(SemiDiscrete):
 
     def restarted(self, target: float) -> GalerkinSystem:
         start = self._origin or self
+        self.discretiser.aim_at(target, self._worst)
         operator = self.discretiser.resolving(start.operator)
         return start if operator is start.operator else self.on(operator)
 
@@ -150,12 +153,13 @@ class GalerkinSystem(SemiDiscrete):
         if tableau.rows is not None:
             return Decoupled(pencil, tableau.rows, length, self.constant, 2 + 6 * cost)
         pencil = pencil.truncated(self.weak.order)
-        # Waves take equal steps, which share exact factors. Diffusion takes ever longer ones.
         fits = self.factor_sizes[1] * tableau.stages < _EXACT_ENTRIES and not self.discretiser.split
+        massive = min(self.weak.rates) == self.weak.order and not self.weak.lumped
+        if self.weak.dimension > 1 and self.constant and massive:
+            exact_cost = _COMPLEX * tableau.stages * (cost - 1) if fits and not self.forgets else math.inf
+            return Subspace(pencil, self.unknowns, tableau, length, exact_cost)
         if self.weak.dimension == 1 or (self.constant and fits and not self.forgets):
             return Diagonalised(pencil.factorise, tableau, length, self.constant, 2 + 6 * cost)
-        if self.constant and min(self.weak.rates) == self.weak.order and not self.weak.lumped:
-            return Subspace(pencil, self.unknowns, tableau, length)
         return RealShift(pencil, tableau, length, self.constant, 4 + 2 * cost, exact_fits=fits)
 
     def tangent(
@@ -185,6 +189,7 @@ class GalerkinSystem(SemiDiscrete):
         some = [len(times) // 2, len(times) - 1]
         found = self.indicators(times[some], jets[:, some], setting, allowed, _POWER.get(self.weak.dimension, 1.0))
         if found.total <= 1 or not adapt or (operator := self.discretiser.finer(self.operator, found)) is None:
+            self._worst = max(self._worst, found.total)
             return found.total, None
         return found.total, (system := self.on(operator), system.transfer_from(self))
 

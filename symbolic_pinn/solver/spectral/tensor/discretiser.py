@@ -21,6 +21,7 @@ from symbolic_pinn.solver.spectral.tensor.terms import SeparableTerms
 
 _HIGHEST = 150, 400  # the degree past which local refinement is the better way: between walls, and if periodic
 _MOST_UNKNOWNS = 3e5  # which keeps a step of the check within a few hundred megabytes
+_WAVE_AIM = 0.3  # on the first target, where the steps' errors add up
 _FILL = 0.85  # the share of them that a rise may aim at, before degrees are rounded up
 _DEAR, _LOWERED = 5000, 0.6  # the unknowns from which a lower degree repays its set-up, if it leaves this share
 _PER_HALF_PERIOD = 1.25  # degrees for each half wave of a pattern, which a Fourier series holds exactly from 1 on
@@ -60,6 +61,7 @@ class TensorDiscretiser(Discretiser):
     def __init__(self, general: Discretiser, tol: float, system: Any) -> None:
         self.separable, self.tol = SeparableForm(general.weak), tol
         self.weak, self.breakpoints, self.geometry = general.weak, general.breakpoints, general.geometry
+        self.aim = _WAVE_AIM if general.aim < 1 else 1.0
         self.system, domain = system, self.geometry.model
         self._elements = self.geometry.elements(Mesh(domain.low, domain.high))
 

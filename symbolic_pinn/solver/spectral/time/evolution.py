@@ -27,6 +27,7 @@ from symbolic_pinn.solver.spectral.time.run import Run
 from symbolic_pinn.solver.spectral.time.system import SemiDiscrete
 
 _FINER = 8.0  # how much tighter the check's time steps are
+_LEAST_FACTOR = 1e-4, 0.02, 0.15  # on the target at one time, by the dimension of space, with which its cost rises
 _NEARLY = 0.12  # a factor on the target that one more check is likely to make up
 _MANY_PERIODS = 100
 _STEERED = 0.03  # of the target: a run with a smaller score had its steps set by something else
@@ -129,13 +130,15 @@ class Evolution:
 
     def tightened(self, target: float, coarse: Run, factor: float) -> float:
         ratio = coarse.integrator.system.least_ratio
-        narrow = not self._ode and factor > max(ratio / 2, _NEARLY) and coarse.score > _STEERED * target
+        line = not self._ode and len(self.form.space) == 1  # elsewhere a further check costs as much as a finer pair
+        narrow = line and factor > max(ratio / 2, _NEARLY) and coarse.score > _STEERED * target
         self._promoted = self._check if narrow else None
         if self._promoted:  # a narrow miss needs only one more run, with the check as the first of the pair
             return self._promoted.integrator.control.accuracy.target
         if ratio or coarse.reach < 1:  # the score holds neither a front's width nor what was not reached
-            return target * max(factor, 0.02)
-        return min(target, max(3 * coarse.score, _STEERED**3 * target)) * max(factor, 1e-4 if self._ode else 0.02)
+            return target * max(factor, _LEAST_FACTOR[1])
+        least = _LEAST_FACTOR[0 if self._ode else min(len(self.form.space), 2)]
+        return min(target, max(3 * coarse.score, _STEERED**3 * target)) * max(factor, least)
 
     def estimate(self, pair: Pair) -> ErrorEstimate:
         return estimate_of(pair.coarse, pair.fine, self.budget)

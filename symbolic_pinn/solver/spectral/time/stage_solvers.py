@@ -18,7 +18,7 @@ Factorise = Callable[[complex], Factors]
 
 _AHEAD = 1.5  # a real shift suits a step this much longer than the present one, since steps mostly grow
 _WIDEST = 12.0  # and serves steps within this ratio of that, if it is dear
-_SAME = 1e-9  # lengths this close differ by rounding alone
+SAME_LENGTH = 1e-9  # lengths this close differ by rounding alone
 
 
 class Coupled:
@@ -42,7 +42,9 @@ class Coupled:
         jacobians, tableau, own, sizes, constant = self._made
         if not constant:
             return None
-        return self if math.isclose(length, own, rel_tol=_SAME) else Coupled(jacobians, tableau, length, sizes, True)
+        return (
+            self if math.isclose(length, own, rel_tol=SAME_LENGTH) else Coupled(jacobians, tableau, length, sizes, True)
+        )
 
 
 class Diagonalised:
@@ -74,7 +76,7 @@ class Diagonalised:
         return (self._tableau.from_eigen @ parts).real
 
     def for_length(self, length: float) -> StageSolver | None:
-        if math.isclose(length, self._length, rel_tol=_SAME):
+        if math.isclose(length, self._length, rel_tol=SAME_LENGTH):
             return self
         if self._fallback:
             return self._fallback.for_length(length)
@@ -123,7 +125,7 @@ class RealShift:
         return first + self._factors(sum(terms, np.zeros_like(first)))
 
     def for_length(self, length: float) -> StageSolver | None:
-        if math.isclose(length, self._length, rel_tol=_SAME):
+        if math.isclose(length, self._length, rel_tol=SAME_LENGTH):
             if self._constant and self._exact_fits and self._uses > self._tableau.stages * self.cost:
                 return Diagonalised(self._pencil.factorise, self._tableau, length, True, self.cost, fallback=self)
             return self
