@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Sequence
 
 import numpy as np
 import sympy
@@ -13,31 +11,13 @@ from symbolic_pinn.geometry.primitives import Ellipse
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.network.ansatz import Ansatz, Face, lift, value_on
 from symbolic_pinn.solver.network.coefficients import MANY_AXES, MOST_INPUTS, evaluated, faces_of, order_along
-from symbolic_pinn.solver.network.singularities import Layer, Singularities, beside
+from symbolic_pinn.solver.network.singularities import Singularities, beside
 from symbolic_pinn.symbolic import places
-from symbolic_pinn.symbolic.expr import nodes
-from symbolic_pinn.symbolic.expr.atoms import Jet
-from symbolic_pinn.symbolic.expr.calculus import partial_derivative, total_derivative
+from symbolic_pinn.symbolic.expr.calculus import total_derivative
 from symbolic_pinn.symbolic.features.found import NARROW, Features, shares
 from symbolic_pinn.symbolic.model import Place
 
 _ANALYTIC = (sympy.Add, sympy.Mul, sympy.sin, sympy.cos, sympy.exp, sympy.tanh, sympy.sinh, sympy.cosh)
-
-
-def _layers(form: Form, broken: Sequence[tuple[int, np.ndarray]]) -> list[Layer]:
-    """The diffusion length sqrt(4 D T) on each face of a box where the start clashes."""
-    assert form.time is not None
-    found, still, duration = {}, (0,) * len(form.coordinates), float(form.scales.lengths[form.time])
-    equations = [expr for block in form.of_kind("equation") for expr in block.residuals]
-    for field, points in broken if form.shape is None else ():
-        for axis, end in faces_of(form, form.space):
-            on = points[points[:, axis] == end][:1]
-            rate, bend = Jet(field, still).raised(form.time), Jet(field, still).raised(axis).raised(axis)
-            for expr in (expr for expr in equations if len(on) and {rate, bend} <= set(nodes.jets(expr))):
-                ratio = partial_derivative(expr, bend.symbol) / partial_derivative(expr, rate.symbol)
-                if 0 < (diffusivity := abs(float(evaluated(form, ratio, on)[0]))) < math.inf:
-                    found[axis, end, f"{diffusivity:.0e}"] = (axis, end, math.sqrt(4 * diffusivity * duration))
-    return list(found.values())[:MOST_INPUTS]
 
 
 def _is_analytic(form: Form, expr: sympy.Basic) -> bool:
@@ -68,7 +48,7 @@ def _built_in(form: Form, field: int) -> list[Face]:
 
 
 def ansatz_for(form: Form, features: Features, sharp: Singularities, build_in: bool) -> Ansatz:
-    axes, (broken, corners, thin) = len(form.coordinates), sharp
+    axes, (broken, corners, thin, layers) = len(form.coordinates), sharp
     if axes >= MANY_AXES:
         return Ansatz(degree=2 * int(np.clip(120 // axes, 1, 4)))
     narrow = shares(features.boxes, features.extent)
@@ -84,7 +64,6 @@ def ansatz_for(form: Form, features: Features, sharp: Singularities, build_in: b
     )
     plain = build_in and form.shape is None and not (form.variants or broken or len(features.boxes) or len(corners))
     faces = [(field, *face) for field in range(len(form.fields)) if plain for face in _built_in(form, field)]
-    layers = _layers(form, broken) if broken else []
     polar = tuple((form.space[0], x, form.space[1], y) for x, y in (beside(form, corner) for corner in corners))
     time = form.time if broken else None
     return Ansatz(time, tuple(layers), (*steps, *thin), tuple(ramps), polar, 0, tuple(faces), _poles(form, features))

@@ -17,6 +17,8 @@ from torch import Tensor
 
 from symbolic_pinn.inference import Fit, summarize
 from symbolic_pinn.lowering.host import on_host
+from symbolic_pinn.networks.channels import ChannelPlan
+from symbolic_pinn.networks.derivatives import Slots
 from symbolic_pinn.solver import distributed
 from symbolic_pinn.solver.network.budget import WorkBudget
 from symbolic_pinn.solver.network.coefficients import MANY_AXES
@@ -32,6 +34,7 @@ from symbolic_pinn.solver.network.rows import (
     normal_equations,
     symmetric,
 )
+from symbolic_pinn.solver.network.sampling import Drawn
 from symbolic_pinn.solver.network.weighting import FINE
 from symbolic_pinn.symbolic.expr.atoms import Jet
 
@@ -107,8 +110,12 @@ class ErrorEquation:
         normal = normal_equations(rows.linearised(self.iterate, self.columns, self.budget))
         return normal._replace(gram=symmetric(normal.gram))
 
-    def assess(self, tol: float, least_spreads: np.ndarray | float, held: bool) -> Assessment:
-        """With `held`, the error is that of the fields at the present values of the unknowns."""
+    def assess(self, tol: float, least_spreads: np.ndarray | float, held: bool, crowded: Drawn | None) -> Assessment:
+        """With `held`, the error is that of the fields at the present values of the unknowns.
+
+        It is also measured on the `crowded` points, which reach thin layers that even points miss.
+        """
+        self._crowded = crowded
         if not math.isfinite(self.whole.loss) or (inverse := Inverse(self.whole.gram)).factor.failed:
             return Assessment(math.inf)
         self.inverse, self.correction = inverse, self._within_bounds(-inverse(self.whole.gradient), inverse)
@@ -165,7 +172,7 @@ class ErrorEquation:
             self.budget.check()
             rows = self.field_rows(jet, self.points) / spread
             change = rows @ correction[: rows.shape[1]]
-            seen = reach * float(change.square().mean().sqrt())
+            seen = reach * max(float(change.square().mean().sqrt()), self._where_crowded(jet) / spread)
             gain, direction = _largest_gain(rows, self.inverse, physics.gram)
             unseen = gain * math.sqrt(physics.loss / max(self.laws.count, 1))
             unseen /= _STRATIFIED if len(model.coordinates) == 1 else 1
@@ -176,6 +183,27 @@ class ErrorEquation:
         self.errors = np.array([each.error for each in found]) * self.spreads
         worst = max(found, key=lambda assessment: assessment.error)
         return worst._replace(error=worst.error * min(1 + worst.error / _SMALL, _MOST_NONLINEAR))
+
+    def _where_crowded(self, jet: Jet) -> float:
+        """The root mean square of the correction to a field, by the crowded points."""
+        if self._crowded is None:
+            return 0.0
+        points, importance = self._crowded.draw.points, self._crowded.importance
+        weights = self.correction[: self.columns.weights]
+        change = torch.cat([self.field_rows(jet, some) @ weights for some in points.split(len(self.points))])
+        return math.sqrt(float(importance @ change.square() / importance.sum()))
+
+    def unexplained(self) -> float:
+        """The loss as a share of that of level fields. Where it is large, no features have begun to answer a source."""
+        levels = self.iterate.model.scales.field_shift
+
+        def level(points: Tensor, plan: ChannelPlan, slots: Slots, pieces: Tensor | None) -> list[Tensor]:
+            return [points.new_full(points.shape[:1], 0.0 if channel else levels[field]) for field, channel in slots]
+
+        state = self.iterate.state()._replace(read=level)
+        sums = sum((sheet.rows(state).square().sum() for sheet in self.laws.sheets), self.points.new_zeros(1))
+        first = float(distributed.total(sums))
+        return min(self.physics.loss / first, 1.0) if first > _CONSTANT**2 else 0.0
 
     def _spreads(self, values: np.ndarray) -> np.ndarray:
         """Standard deviations. The components of a vector, and the parts of a complex field, share theirs."""

@@ -13,11 +13,12 @@ import torch
 from torch import nn
 
 from symbolic_pinn.errors import UsageError
+from symbolic_pinn.lowering.constraints import Constraint
 from symbolic_pinn.lowering.host import on_host
 from symbolic_pinn.lowering.lowered import idle_pins
 from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.networks.field import FieldNetwork, Normalization, perceptron, plain_layers, trained_weights
-from symbolic_pinn.solver.network.ansatz import Ansatz, AnsatzNetwork
+from symbolic_pinn.solver.network.ansatz import Ansatz, AnsatzNetwork, covers, given_value
 from symbolic_pinn.solver.network.sampling import Counts
 
 _GROWTH = 1.35  # of the widths from one rung to the next
@@ -133,6 +134,19 @@ def half_waves(net: nn.Module) -> np.ndarray | float:
 def repeats(net: FieldNetwork, axis: int) -> bool:
     """Whether the network is periodic along an axis that is: by its inputs, or by the wavenumbers of its sines."""
     return axis in net.frame.periodic or is_shallow(net)
+
+
+def met_by(net: nn.Module, constraint: Constraint) -> np.ndarray:
+    """Which of a constraint's expressions the network meets by construction."""
+    model, faces = constraint.model, net.ansatz.faces if isinstance(net, AnsatzNetwork) else ()
+    if constraint.kind == "periodic":
+        return np.array([isinstance(net, FieldNetwork) and repeats(net, constraint.axis)])
+    if not faces or constraint.kind not in ("boundary", "initial"):
+        return np.array([False])
+    ends = [(axis, end) for axis, c in enumerate(model.coordinates) if not c.periodic for end in (c.low, c.high)]
+    own = [face for face in ends if covers(model, constraint.place, face)]
+    values = [given_value(expr) for expr in constraint.sides[0]]
+    return np.array([bool(own and v and all((v[0], *face) in faces for face in own)) for v in values])
 
 
 def extends(new: AnsatzNetwork, old: nn.Module) -> bool:

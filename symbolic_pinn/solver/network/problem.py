@@ -25,10 +25,9 @@ from symbolic_pinn.lowering.network import frame_of
 from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.lowering.quadrature import QuadratureGoal, Quadratures
 from symbolic_pinn.lowering.sampling import require_domain
-from symbolic_pinn.networks.field import FieldNetwork, Piecewise
+from symbolic_pinn.networks.field import Piecewise
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.network import choices, singularities
-from symbolic_pinn.solver.network.ansatz import AnsatzNetwork, covers, given_value
 from symbolic_pinn.solver.network.assessment import Assessment, ErrorEquation
 from symbolic_pinn.solver.network.budget import WorkBudget, cost_of_draws, cost_of_step
 from symbolic_pinn.solver.network.hazards import LINEAR, Hazards
@@ -115,10 +114,13 @@ class TrainingProblem:
         found, small = self._finder(values.scalars), singularities.small_materials(self.model)
         self.features, self.boxes = replace(found, boxes=np.concatenate([found.boxes, small])), {}
         self.sure = found.complete
-        for c in self.constraints if len(self.features.boxes) + len(self.sharp.layers) else ():
+        sharp, self._sources = self.sharp, small
+        for c in self.constraints if len(self.features.boxes) or sharp.layers or sharp.diffusing else ():
             if c.kind in ("equation", "boundary", "initial"):
-                own = [self._finder.of(block, values.scalars).boxes for block in c.blocks]
-                boxes = singularities.graded_boxes(self.model, self.sharp, c.place, np.concatenate([small, *own]))
+                own = np.concatenate([self._finder.of(block, values.scalars).boxes for block in c.blocks])
+                if c.kind == "equation":
+                    self._sources = np.concatenate([self._sources, own[:_MOST_BOXES]])
+                boxes = singularities.graded_boxes(self.model, sharp, c.place, np.concatenate([small, own]))
                 self.boxes[c] = boxes[:: len(boxes) // _MOST_BOXES + 1]
 
     def iterate_of(
@@ -200,32 +202,17 @@ class TrainingProblem:
             for found, *_ in PointSampler(self.model, roots, setting, self.rng, self.device).even(Counts(32, 32)):
                 BlockTensors(found.take(slice(32)), setting, iterate.vector).refine(iterate.state(), goal)
 
-    def _met(self, net: nn.Module, constraint: Constraint) -> np.ndarray:
-        """Which of a constraint's expressions the network meets by construction."""
-        faces = net.ansatz.faces if isinstance(net, AnsatzNetwork) else ()
-        if constraint.kind == "periodic":
-            return np.array([isinstance(net, FieldNetwork) and choices.repeats(net, constraint.axis)])
-        if not faces or constraint.kind not in ("boundary", "initial"):
-            return np.array([False])
-        ends = [
-            (axis, end) for axis, c in enumerate(self.model.coordinates) if not c.periodic for end in (c.low, c.high)
-        ]
-        own = [face for face in ends if covers(self.model, constraint.place, face)]
-        values = [given_value(expr) for expr in constraint.sides[0]]
-        return np.array([bool(own and v and all((v[0], *face) in faces for face in own)) for v in values])
-
     def sampler(self, iterate: Trainable, judging: bool = False) -> PointSampler:
         """Judging keeps the rows that the network should meet by construction, in case it does not."""
         roots = self.weighting.roots(judging)
-        roots = {
-            c: r * ~self._met(iterate.net, c) if c.kind == "periodic" or not judging else r for c, r in roots.items()
-        }
+        met = {c: choices.met_by(iterate.net, c) for c in roots}
+        roots = {c: r * ~met[c] if c.kind == "periodic" or not judging else r for c, r in roots.items()}
         roots = {constraint: found for constraint, found in roots.items() if found.any()}
-        setting, taper = self._settings[judging], partial(singularities.tapered, self.form, self.sharp, self.boxes)
+        setting, taper = self._settings[judging], partial(singularities.tapered, self.form, self.sharp, self._sources)
         sampler = PointSampler(self.model, roots, setting, self.rng, self.device, self.boxes, self.targets, taper)
         if choices.is_shallow(iterate.net):
             return replace(sampler, clustered=True)
-        return replace(sampler, corners=self.sharp.corners, met=[c for c in roots if self._met(iterate.net, c).all()])
+        return replace(sampler, corners=self.sharp.corners, met=[c for c in roots if met[c].all()])
 
     @cached_property
     def equations(self) -> int:
@@ -270,7 +257,9 @@ class TrainingProblem:
         rows = Rows.of(sampler.sheets(drawn, iterate, bool(iterate.extras)), self.weighting.prior(iterate, True))
         points = iterate.vector.new_tensor(places.sample(self.model, Place(), 1024, self.rng).points)
         equation = ErrorEquation(iterate, tangents, rows, points, self.budget)
-        found = equation.assess(self.tol, self.least_spreads, self.held)
+        whole = (each for each in drawn if (c := each.draw.constraint).group == "pde" and c.place == Place())
+        crowded = next(whole, None) if pool or self.boxes else None
+        found = equation.assess(self.tol, self.least_spreads, self.held, crowded)
         iterate.passes.keeping = keeping
         steady = found.fit is None or self.weighting.learn(found.fit)
         self.tol = self.tol if found.fit is None else self.weighting.tolerance(self.request.tol, equation.band)
@@ -299,6 +288,8 @@ class TrainingProblem:
             error, settled = max(error, LINEAR), False
         missed = hazards.growth_of_waves(span, choices.half_waves(iterate.net))
         error = max(error, min(math.sqrt(equation.physics.loss) * missed, 1.0))
+        if self.model is self.form and not equation.fitted:
+            error = max(error, equation.unexplained())
         return found._replace(error=error, unseen=hazards.obstacle(), settled=settled)
 
     def fields_of(self, candidate: Candidate) -> TrainedNetwork:

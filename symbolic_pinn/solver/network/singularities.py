@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ _CORNER = 0.3  # the reach of a corner's taper, as a share of the domain's short
 _OUTSIDE = 1e-5  # how far from a corner its inputs are singular, as such a share
 _AROUND = np.array([f(np.radians(np.arange(0.25, 360, 0.5))) for f in (np.cos, np.sin)]).T
 _THIN = 0.03  # the share of an axis below which a layer's width is thin
+_AGES = (1.0, 0.03)  # the shares of the time span for which a growing layer gets a box, while it is narrow
 _DILATION = 5.0  # from one box around a feature to the next
 _LAYER_GRADES = (16, 4)  # the depths of the boxes along a layer, in its widths
 Layer = tuple[int, float, float]  # an axis, one of its ends, and a width
@@ -38,10 +40,12 @@ class Singularities(NamedTuple):
     broken: Sequence[tuple[int, np.ndarray]]
     corners: np.ndarray
     layers: Sequence[Layer]
+    diffusing: Sequence[Layer]
 
     @classmethod
     def of(cls, form: Form) -> Singularities:
-        return cls(clashes(form), singular_corners(form), boundary_layers(form))
+        diffusing = diffusion_layers(form, broken) if (broken := clashes(form)) else []
+        return cls(broken, singular_corners(form), boundary_layers(form), diffusing)
 
 
 def clashes(form: Form) -> list[tuple[int, np.ndarray]]:
@@ -70,6 +74,22 @@ def _derived(expr: sympy.Expr, jet: Jet, symbols: Sequence[sympy.Symbol]) -> sym
         for _ in range(order):
             expr = total_derivative(expr, axis, symbols)
     return expr
+
+
+def diffusion_layers(form: Form, broken: Sequence[tuple[int, np.ndarray]]) -> list[Layer]:
+    """The diffusion length sqrt(4 D T) on each face of a box where the start clashes."""
+    assert form.time is not None
+    found, still, duration = {}, (0,) * len(form.coordinates), float(form.scales.lengths[form.time])
+    equations = [expr for block in form.of_kind("equation") for expr in block.residuals]
+    for field, points in broken if form.shape is None else ():
+        for axis, end in faces_of(form, form.space):
+            on = points[points[:, axis] == end][:1]
+            rate, bend = Jet(field, still).raised(form.time), Jet(field, still).raised(axis).raised(axis)
+            for expr in (expr for expr in equations if len(on) and {rate, bend} <= set(nodes.jets(expr))):
+                ratio = partial_derivative(expr, bend.symbol) / partial_derivative(expr, rate.symbol)
+                if 0 < (diffusivity := abs(float(evaluated(form, ratio, on)[0]))) < math.inf:
+                    found[axis, end, f"{diffusivity:.0e}"] = (axis, end, math.sqrt(4 * diffusivity * duration))
+    return list(found.values())[:MOST_INPUTS]
 
 
 def boundary_layers(form: Form) -> list[Layer]:
@@ -171,6 +191,11 @@ def graded_boxes(form: Form, sharp: Singularities, place: Place, features: np.nd
         if axis not in dict(place.pinned):
             boxes.append(box := extent.copy())
             box[:, axis] = np.clip([end - depth * width, end + depth * width], *box[:, axis])
+    for (axis, end, width), age in itertools.product(sharp.diffusing, _AGES):
+        if not place.pinned and not place.boundary and 2 * width * math.sqrt(age) < NARROW * np.ptp(extent[:, axis]):
+            boxes.append(box := extent.copy())
+            box[:, axis] = np.clip(end + 2 * width * math.sqrt(age) * np.array([-1, 1]), *box[:, axis])
+            box[1, form.time] = box[0, form.time] + age * np.ptp(extent[:, form.time])
     return np.reshape(boxes, (-1, 2, len(form.coordinates)))
 
 
@@ -179,12 +204,12 @@ def _dilated(box: np.ndarray, extent: np.ndarray) -> np.ndarray:
 
 
 def tapered(
-    form: Form, sharp: Singularities, boxes: Mapping[Constraint, np.ndarray], constraint: Constraint, points: np.ndarray
+    form: Form, sharp: Singularities, boxes: np.ndarray, constraint: Constraint, points: np.ndarray
 ) -> np.ndarray:
     """A factor for residuals, which is small where their squares are huge or not integrable.
 
     That is at a start that clashes with the boundary, in singular corners and in layers, where a residual moves the
-    solution little since the conditions are near (Cox and Fix, 1984). It is also in the `boxes` of narrow features,
+    solution little since the conditions are near (Cox and Fix, 1984). It is also in the `boxes` of narrow sources,
     where only its integral matters.
     """
     factor, lengths = np.ones(len(points)), form.high - form.low
@@ -197,7 +222,7 @@ def tapered(
     if sharp.broken and (time := form.time) is not None:
         factor *= np.sqrt(np.abs(points[:, time] - form.low[time]) / form.scales.lengths[time])
     near = np.ones(len(points))
-    for low, high in boxes.get(constraint, ()):
+    for low, high in boxes:
         narrow = [axis for axis in form.space if high[axis] - low[axis] < NARROW * lengths[axis]]
         offsets = (np.abs(points - (low + high) / 2) + (high - low) / 4)[:, narrow] / lengths[narrow]
         near = np.minimum(near, np.tanh(offsets.max(axis=1, initial=0) / _CORNER) ** (len(narrow) / 2))

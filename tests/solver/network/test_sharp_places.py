@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import erfc, erfcx
 
 import symbolic_pinn as spn
 from symbolic_pinn.solver.network.singularities import Singularities, small_materials
@@ -61,3 +62,16 @@ def test_a_corner_between_two_fluxes_is_not_singular():
 def test_a_small_material_gets_points_of_its_own():
     source = "-laplace(u) = (1e6 if (x - 0.3)^2 + (y - 0.6)^2 < 1e-6 else 0)\nu = x on boundary"
     np.testing.assert_allclose(small_materials(spn.compile(SQUARE + source).form), [[[0.299, 0.599], [0.301, 0.601]]])
+
+
+def test_the_error_in_a_thin_growing_layer_is_seen():
+    text = "x in [0, 1]\nt in [0, 1]\nu_t = 1e-5*u_xx\nu = 1 at t = 0\nu_x = 1e4*u at x = 0\nu_x = 0 at x = 1"
+    with pytest.warns(spn.ConvergenceWarning):
+        solution = spn.compile(text).solve(network=[8, 8], steps=30, tol=1e-6)
+    x, t = np.random.default_rng(0).uniform(0, (0.02, 1), (20_000, 2)).T  # the rest of the rod stays at 1
+    s = x / np.sqrt(4e-5 * t)
+    drop = erfc(s) - np.exp(-s * s) * erfcx(s + 1e4 * np.sqrt(1e-5 * t))
+    spread = np.sqrt(0.02 * np.mean(drop**2) - (0.02 * drop.mean()) ** 2)
+    assert (
+        np.sqrt(0.02 * np.mean((solution.evaluate("u", x=x, t=t) - 1 + drop) ** 2)) / spread < solution.error_estimate
+    )
