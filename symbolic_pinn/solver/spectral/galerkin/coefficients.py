@@ -14,12 +14,17 @@ from symbolic_pinn.symbolic.expr.calculus import total_derivative
 
 
 class Coefficients:
-    """`table` holds each equation's derivative by each component in it."""
+    """`table` holds each equation's derivative by each component in it.
+
+    `direction` is -1 where the conditions stand at the end of time, so that dissipation must act backwards.
+    """
 
     def __init__(self, operator: Integrand) -> None:
         self.operator, self.symbols, self.form = operator, operator.symbols, operator.symbols.form
         self.dimension, self.fields = len(self.form.space), len(self.symbols.distributed)
         self._coordinates = [coordinate.symbol for coordinate in self.form.coordinates]
+        pins = [dict(block.place.pinned).get(self.form.time or 0) for block in self.form.of_kind("initial")]
+        self.direction = -1 if pins and all(at == self.form.high[self.form.time] for at in pins) else 1
         self.table = {(row, component): expr for row, component, expr in operator.partials}
 
     def normal(self, axis: int) -> sympy.Symbol:
@@ -50,6 +55,10 @@ class Coefficients:
 
     def mass(self, row: int, field: int) -> sympy.Expr:
         return self.table.get((row, Component(field, 1, (0,) * self.dimension)), S.Zero)
+
+    def forward(self, field: int) -> sympy.Expr:
+        """The sign that a dissipative term has in a field's own equation."""
+        return self.direction * sign_of(self.mass(field, field))
 
     def is_first_order(self, field: int) -> bool:
         return self.mass(field, field) != 0 and not any(

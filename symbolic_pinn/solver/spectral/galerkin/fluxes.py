@@ -76,7 +76,7 @@ def penalties(
     for key, orders in evens.items():
         top = (-1) ** (max(orders) // 2) * linear.principal(*key, max(orders))
         if key == (key[0], key[0], 0) and any(row == key[0] and any(test) for row, test in tests):
-            top = sign_of(linear.mass(key[0], key[0])) * magnitude(top)
+            top = linear.forward(key[0]) * magnitude(top)
         for order in sorted(orders):
             size = top if order == max(orders) else sign_of(top) * magnitude(linear.principal(*key, order))
             yield from _on_jumps(linear, *key, order, safety * size)
@@ -94,14 +94,12 @@ def upwinding(linear: Coefficients, multipliers: Sequence[int]) -> Iterator[tupl
                 )
             continue
         for field, speed in speeds.items():
-            yield from _on_jumps(linear, row, field, 0, 1, linear.mass(row, field) * speed / 2)
+            yield from _on_jumps(linear, row, field, 0, 1, linear.direction * linear.mass(row, field) * speed / 2)
         for order in range(3, HIGHEST_ORDER, 2):
             if (dispersion := linear.principal(row, row, 0, order)) != 0:
-                yield from _on_jumps(
-                    linear, row, row, 0, order, sign_of(linear.mass(row, row)) * magnitude(dispersion) / 2
-                )
+                yield from _on_jumps(linear, row, row, 0, order, linear.forward(row) * magnitude(dispersion) / 2)
         for flux in range(linear.fields):  # diffusion written as a first-order system
             law = linear.table.get((flux, Component(flux, 0, (0,) * linear.dimension)))
             if law is not None and flux not in speeds and flux not in multipliers:
                 coupling = linear.principal(row, flux, 0, 1) * linear.principal(flux, row, 0, 1)
-                yield from _on_jumps(linear, row, row, 0, 2, sign_of(linear.mass(row, row)) * magnitude(coupling / law))
+                yield from _on_jumps(linear, row, row, 0, 2, linear.forward(row) * magnitude(coupling / law))

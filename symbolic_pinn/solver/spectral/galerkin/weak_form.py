@@ -12,7 +12,7 @@ from sympy import S
 
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.kernels import ParameterValues, site_values
-from symbolic_pinn.solver.spectral.galerkin.coefficients import Coefficients, sign_of
+from symbolic_pinn.solver.spectral.galerkin.coefficients import Coefficients
 from symbolic_pinn.solver.spectral.galerkin.fluxes import HIGHEST_ORDER, FaceTerm, green, penalties, upwinding
 from symbolic_pinn.solver.spectral.galerkin.integrand import Component, Integrand, Orders
 from symbolic_pinn.solver.spectral.galerkin.structure import Line, Structure, jet_symbol, structure_of
@@ -198,7 +198,7 @@ class WeakForm:
         exprs = list(self.operator.exprs)
         for row in moving:
             gradient = sympy.Add(*(self._linear.mass(row, field) * slope for field, slope in enumerate(slopes)))
-            exprs[row] -= VISCOSITY * self._linear.along(gradient, 0)
+            exprs[row] -= self._linear.direction * VISCOSITY * self._linear.along(gradient, 0)
         self.operator = Integrand(self.symbols, exprs)
         if not self.form.coordinates[self.form.space[0]].periodic:
             self.conditions += [Line(slopes[field], place) for field, place in self._left_open(moving).items()]
@@ -239,8 +239,8 @@ class WeakForm:
             diffusion = self._linear.table.get((row, Component(row, 0, self._linear.orders((axis, axis)))), S.Zero)
             mass = self._linear.mass(row, row)
             if value in diffusion.free_symbols and mass != 0 and diffusion.xreplace({value: S.Zero}) == 0:
-                excess = apply(sympy.Max, sign_of(mass) * diffusion, S.Zero)
-                fluxes[row, self._linear.orders((axis,))] = 2 * sign_of(mass) * excess * slope
+                excess = apply(sympy.Max, self._linear.forward(row) * diffusion, S.Zero)
+                fluxes[row, self._linear.orders((axis,))] = 2 * self._linear.forward(row) * excess * slope
         return fluxes
 
     def _boundary(self) -> tuple[Integrand, list[int]]:

@@ -13,13 +13,16 @@ from sympy import S
 from symbolic_pinn.solver.spectral.galerkin.hidden import terms_of
 from symbolic_pinn.solver.spectral.galerkin.integrand import Integrand
 from symbolic_pinn.solver.spectral.galerkin.weak_form import WeakForm
+from symbolic_pinn.solver.spectral.line.softening import SOFTNESS
 from symbolic_pinn.symbolic.expr.algebra import apply, power, rounded
 from symbolic_pinn.symbolic.expr.atoms import jets_in
+
+_OF_LEVEL = 20  # times the softness: the share of its level's size down to which a switch is located
 
 
 @lru_cache(maxsize=16)
 def monitors_of(weak: WeakForm) -> Integrand:
-    """For each narrow function, the logarithm of the distance from its band, whose tails show the band from afar."""
+    """For each narrow function and jump, the logarithm of the distance from its band, whose tails show the band from afar."""
     found = []
     for function, stretches in terms_of(weak).narrow:
         argument = function.argument
@@ -28,6 +31,10 @@ def monitors_of(weak: WeakForm) -> Integrand:
             found += [1 + power(each, S(2)) for each in distances]
         elif any(node.exp.is_even and jets_in(node) for node in argument.atoms(sympy.Pow)) and argument.is_positive:
             found.append(argument)
+    for switch in terms_of(weak).switches if weak.parabolic else ():
+        if not switch.order and not any(any(jet.orders) for jet in jets_in(switch.level)):
+            width = rounded(_OF_LEVEL * weak.form.scales.size(switch.level)) * SOFTNESS
+            found.append(1 + power(switch.level / width, S(2)))
     return Integrand(weak.symbols, [apply(sympy.log, each) / 2 for each in dict.fromkeys(found)])
 
 

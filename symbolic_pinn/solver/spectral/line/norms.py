@@ -20,6 +20,7 @@ _POINTWISE = 0.02  # of its scale: a nonlinear field's error in any one element,
 _CARRIED, _LEAST_CARRIED = 4.0, 1e-4  # the same without diffusion, as a multiple of the allowed error; and its least
 _FINEST = 0.3  # times the width and the degree: smaller elements count less, or a polynomial's own jumps would
 _MONITORED = 0.2  # a monitor's error over the cube root of the target, since quadrature has three times the degree
+_LOOSEST = 0.01  # target, at which Newton's method still copes with what is left unresolved
 _SWEPT = 0.05  # a monitor's highest mode in time, so that a band passes only a few of its widths in a step
 _MASS, _MASS_POWER = 4.0, 0.7  # on a mean and on its share, so that Newton's method loses less than a shock holds
 _TOP = 0.3  # a step's error, as a share of its highest mode in time
@@ -77,7 +78,7 @@ class LineNorms:
         sizes, floors = operator.placed(times).sizes[-1], np.zeros(operator.shape[:2])
         shares = space.shares * sizes[:, 0] / space.volumes
         if not self.weak.linear or (self._fronts and not self.weak.parabolic):
-            narrow = np.minimum(sizes / (_FINEST * operator.width * space.degree), 1.0)
+            narrow = 1.0 if self.weak.parabolic else np.minimum(sizes / (_FINEST * operator.width * space.degree), 1.0)
             floors += (narrow * (allowed / self._pointwise(y, allowed)).max()) ** 2
         if self.weak.viscous:
             floors = np.maximum(floors, (self._by_mass * shares[:, None]) ** 2)
@@ -86,7 +87,7 @@ class LineNorms:
         scaled = operator.by_element(jets[0]) / allowed[:, None]
         defects = self._defects(times, jets, setting) / allowed[:, None] ** 2
         if count := len(monitors_of(self.weak)):
-            monitors = self._monitors / (_MONITORED * min((allowed / self._scales).min(), 0.1) ** (1 / 3))
+            monitors = self._monitors / (_MONITORED * min((allowed / self._scales).min(), _LOOSEST) ** (1 / 3))
             scaled, defects = np.concatenate([scaled, monitors], axis=2), np.pad(defects, [(0, 0), (0, count), (0, 0)])
             floors = np.hstack([floors, np.ones((space.count, count))])
         return Weighed(scaled, defects, shares, floors)
