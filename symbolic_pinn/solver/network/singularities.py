@@ -171,11 +171,10 @@ def beside(form: Form, corner: np.ndarray) -> list[float]:
 
 def small_materials(form: Form) -> np.ndarray:
     """Boxes around the materials that are so narrow that even points might miss them."""
-    extent, parts = (
-        np.array([form.low, form.high]),
-        places.materials(form) if form.regions and not form.variants else (),
-    )
-    boxes = np.tile(extent, (len(parts := [part for part in parts if not part.is_empty]), 1, 1))
+    extent = np.array([form.low, form.high])
+    materials = places.materials(form) if form.regions and not form.variants else ()
+    parts = [part for part in materials if not part.is_empty]
+    boxes = np.tile(extent, (len(parts), 1, 1))
     for box, part in zip(boxes, parts, strict=True):
         box[:, form.space] = part.bounds
     return boxes[(shares(boxes, extent) < NARROW).any(axis=1)]

@@ -106,7 +106,7 @@ def _cause(scheme: Scheme, pair: Pair, found: ErrorEstimate) -> str:
     if found.excess <= max(pair.drift, 1):
         return "the estimates had not settled"
     place = point_text(scheme.form, found.point)
-    return f"the error of {found.field} is about {found.error:.1e}, above tol = {tol:g}, and largest near {place}"
+    return f"the error of {found.field} is about {found.error:.1e}, and largest near {place}"
 
 
 def _advice(scheme: Scheme, cause: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -56,9 +57,10 @@ def enriched(
         guess = slab.raised(basis)
         guess.weights[..., 1:] *= 1 + nudge
         guess.weights[..., 0] += nudge * disc.first_scales
-        try:
+        solved = None
+        with suppress(Undefined):
             solved = Newton(disc, guess, task).run()
-        except Undefined:
+        if solved is None or (nudge and not solved.settled):  # the nudge may swamp a tail that is nearly zero
             solved = Newton(disc, slab.raised(basis), task).run()
         parts.append(light(solved))
         task = after(task, solved)

@@ -22,7 +22,7 @@ _OF_LEVEL = 20  # times the softness: the share of its level's size down to whic
 
 @lru_cache(maxsize=16)
 def monitors_of(weak: WeakForm) -> Integrand:
-    """For each narrow function and jump, the logarithm of the distance from its band, whose tails show the band from afar."""
+    """For each narrow function and jump, the logarithm of the distance from its band, which shows it from afar."""
     found = []
     for function, stretches in terms_of(weak).narrow:
         argument = function.argument
