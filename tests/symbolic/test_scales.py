@@ -110,3 +110,16 @@ def test_scales_are_covariant_under_a_change_of_units(problem, exponents, shift)
 def test_a_field_that_feeds_itself_keeps_a_finite_scale():
     text = "x in [0, 1]; t in [0, 1]; field u, s; s_t = 100; u_t = u_xx + s*u*u_x; s = 0 at t = 0; u = x at t = 0"
     assert near(estimate(model(text)).field_scale[0], 0.5)
+
+
+def test_the_scales_of_a_cycle_of_reactions_do_not_run_away(tmp_path):
+    text = """t in [0, 240]; unknown k, m, n, r, e, f in [1e-5, 1e5]; s = 1.25e-7*exp(-k*t)
+        A' = -2*r*s*A^2 - r*s*A*B + 0.32*(2*f*P + e*Q); B' = -2*r*s*B^2 - r*s*A*B + 0.32*(2*f*R + e*Q)
+        C' = r*s*A^2 - m*C; D' = r*s*A*B - n*D; E' = r*s*B^2 - m*E
+        P' = 3.1*m*C - f*P; Q' = 3.1*n*D - e*Q; R' = 3.1*m*E - f*R
+        A(0) = 144; B(0) = 64; C(0) = 0; D(0) = 0; E(0) = 0; P(0) = 0; Q(0) = 0; R(0) = 0
+        a = (100*D + 21.4*C)/(D + 0.107*A + 0.214*C); b = (100*D + 178.6*E)/(D + 0.893*B + 1.786*E)
+        c = (100*D + 10.7*A + 21.4*C)/(2*D + 0.107*A + 0.214*C + 0.893*B + 1.786*E)
+        data "seen.csv": a = "p"; data "seen.csv": b = "p"; data "seen.csv": c = "q\""""
+    (tmp_path / "seen.csv").write_text("t,p,q\n" + "".join(f"{16 * n},{90 - 4 * n},{40 - n}\n" for n in range(16)))
+    assert estimate(model(text, folder=tmp_path)).field_scale.max() < 1e8

@@ -21,6 +21,7 @@ from symbolic_pinn.symbolic.scaling.unknowns import settle_unknowns
 from symbolic_pinn.symbolic.structure import CoupledSystem, blocks, governing
 
 _SWEEPS = 40  # of the damped iteration for the scales of a nonlinear system
+_RUNAWAY = 1e20  # the growth of a scale that ends it, before an overflow can pass for a balance
 _ROUND_OFF = 1e-13  # of a field's level: a smaller variation is none
 _DENSE = 32  # fields in a system whose eigenvalues are cheap
 _SETTLED = 0.1  # a scale that changes by less is good enough
@@ -208,9 +209,10 @@ class _Estimator:
         first = np.zeros(len(members))
         for _ in range(_SWEEPS):
             old, new = scale[members], np.nan_to_num(self._responses(block, terms), posinf=0.0)  # a loop may overflow
-            scale[members] = np.where(
-                new > 0, new if linear else np.where(old > 0, np.sqrt(old) * np.sqrt(new), new), old
-            )
+            damped = new if linear else np.where(old > 0, np.sqrt(old) * np.sqrt(new), new)
+            scale[members] = np.where(new > 0, damped, old)
+            if (scale[members] > _RUNAWAY * first)[first > 0].any():
+                break
             if linear or (np.abs(scale[members] - old) <= _SETTLED * old).all():
                 return
             first = np.where(first > 0, first, np.where(old > 0, old, new))
