@@ -17,7 +17,7 @@ from symbolic_pinn.errors import NonFiniteError
 from symbolic_pinn.inference import Fit
 from symbolic_pinn.solver.family.fits import Fits
 from symbolic_pinn.solver.family.predictions import Experiments
-from symbolic_pinn.solver.inverse.frequencies import tuned_starts
+from symbolic_pinn.solver.inverse.tuned_starts import tuned_starts
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.symbolic.families.members import Values
 

@@ -19,7 +19,7 @@ from symbolic_pinn.symbolic.expr import nodes
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.model import Context, Place
 
-_FIRST_INSTANT = 1e-14  # of the time span: it keeps the root of time differentiable at the start
+FIRST_INSTANT = 1e-14  # of the time span: it keeps the root of time differentiable at the start
 _CORE = 1e-7  # of the domain: the same for the distance from a corner
 Face = tuple[int, float]  # an axis, and one of its ends
 
@@ -135,7 +135,7 @@ class AnsatzNetwork(FieldNetwork):
 
         if (time := ansatz.time) is not None:
             share = distance(time, frame.centre[time] - frame.radius[time], 2 * frame.radius[time])
-            root = torch.sqrt(share + _FIRST_INSTANT + 1e-15 * abs(frame.centre[time]) / frame.radius[time])
+            root = torch.sqrt(share + FIRST_INSTANT + 1e-15 * abs(frame.centre[time]) / frame.radius[time])
             found += [2 * root - 1, *(torch.erf(distance(*layer) / root) for layer in ansatz.layers)]
         found += [torch.tanh(distance(*step)) for step in ansatz.steps]
         for axis, position, power in ansatz.ramps:

@@ -11,6 +11,7 @@ import sympy
 from scipy import linalg
 
 from symbolic_pinn.ir.form import Form
+from symbolic_pinn.solver.frequencies import frequencies
 from symbolic_pinn.solver.kernels import ParameterValues, site_values
 from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr import nodes
@@ -27,6 +28,7 @@ _SITES = 8
 _BANDS = 1.25 ** np.arange(2, 24)  # half-waves across the domain, at which a band of unstable waves is looked for
 _BETWEEN = 1.1  # how much faster a wave between two of those may grow
 _FAINT_GROWTH = 2.0  # the logarithm of a growth that the margin of the estimate covers
+_FEW = 20  # half-waves, which any network's further features hold
 _MOST_AXES = 3
 _MOMENTS, _MOST_GROWTH = 16, 100.0  # times at which growth rates are taken, and the largest logarithm of their effect
 LINEAR = 0.3  # the relative change of a field up to which its equations count as linear
@@ -127,6 +129,20 @@ class Hazards:
                 rates = [np.mean([self._growth(terms, site, axis, n) for site in sites]) for n in (0, *waves)]
             most = max(most, (max(rates) - rates[0]) * span[time] / (form.high - form.low)[time])
         return math.exp(min(_BETWEEN * most, _MOST_GROWTH)) if most > _FAINT_GROWTH else 0.0
+
+    def resonance(self, span: np.ndarray, held: np.ndarray | float) -> float:
+        """The most that a given term with more than the `held` half-waves in time could be amplified, or 0.
+
+        A network that lacks its frequency leaves it as a faint residual, which a resonance adds up over every period.
+        """
+        form, time = self.form, self.form.time
+        if time is None or (len(form.fields) == 1 and all(jet.orders[time] < 2 for jet in self.jets)):
+            return 0.0
+        highest = frequencies(form, time, self.points, self.setting).max()
+        half_waves = highest * (form.high - form.low)[time] / np.pi
+        return (
+            float(highest * span[time] / 2) if half_waves > max(np.broadcast_to(held, len(span))[time], _FEW) else 0.0
+        )
 
     @cached_property
     def _linearised(self) -> tuple[list[tuple[int, Jet]], np.ndarray, bool] | None:

@@ -212,7 +212,8 @@ class TrainingProblem:
         sampler = PointSampler(self.model, roots, setting, self.rng, self.device, self.boxes, self.targets, taper)
         if choices.is_shallow(iterate.net):
             return replace(sampler, clustered=True)
-        return replace(sampler, corners=self.sharp.corners, met=[c for c in roots if met[c].all()])
+        built_in = [c for c in roots if met[c].all()]
+        return replace(sampler, corners=self.sharp.corners, met=built_in, sudden=bool(self.sharp.broken))
 
     @cached_property
     def equations(self) -> int:
@@ -286,7 +287,8 @@ class TrainingProblem:
         error, span = found.error, self.form.high - self.form.low
         if hazards.amplified(error) > max(LINEAR, error):
             error, settled = max(error, LINEAR), False
-        missed = hazards.growth_of_waves(span, choices.half_waves(iterate.net))
+        held = choices.half_waves(iterate.net)
+        missed = max(hazards.growth_of_waves(span, held), hazards.resonance(span, held))
         error = max(error, min(math.sqrt(equation.physics.loss) * missed, 1.0))
         if self.model is self.form and not equation.fitted:
             error = max(error, equation.unexplained())

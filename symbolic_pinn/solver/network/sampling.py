@@ -17,12 +17,14 @@ from symbolic_pinn.lowering.collocation import BlockTensors, Draw, draw
 from symbolic_pinn.lowering.constraints import Constraint
 from symbolic_pinn.lowering.quadrature import Quadratures
 from symbolic_pinn.solver import distributed
+from symbolic_pinn.solver.network.ansatz import FIRST_INSTANT
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.rows import Sheet
 from symbolic_pinn.symbolic import places
 
 _NEAR = 0.1  # the share of the equations' points that are moved towards a condition
 _NEAREST = 1e-4  # the least fraction of the way that is left
+_EARLY = 0.04  # further points before that share of the time span, as a share
 _IN_FEATURES = 0.3  # further points in a block's narrow features, as a share
 _LEAST_IN_FEATURE = 6
 _AT_CORNERS = 0.25  # further points around singular corners, as a share
@@ -73,6 +75,7 @@ class PointSampler:
     corners: Sequence[np.ndarray] | np.ndarray = ()  # singular ones, in the plane
     met: Collection[Constraint] = ()  # by construction, so that a few points do
     clustered: bool = False  # at the ends of time
+    sudden: bool = False  # whether the network has the root of time as an input
 
     def even(self, counts: Counts) -> list[Drawn]:
         """Even points, with more in narrow features and close to the conditions, where a network could hide a jump."""
@@ -85,6 +88,9 @@ class PointSampler:
             inner, importance = each.constraint.group == "pde", np.ones(len(each.points))
             each, importance = self._near(each, edges) if inner and edges else (each, importance)
             each, importance = self._with_features(each, importance)
+            each, importance = (
+                self._with_first_instants(each, importance) if inner and self.sudden else (each, importance)
+            )
             for corner in self.corners if each.constraint.kind in ("equation", "boundary") else ():
                 each, importance = self._with_corner(each, importance, corner)
             taper = self.taper(each.constraint, each.points) if self.taper else np.ones(len(importance))
@@ -140,6 +146,16 @@ class PointSampler:
             found = found._replace(normals=np.concatenate([found.normals, *more]))
         importance = np.pad(importance, (0, len(points) - len(importance)), constant_values=1)
         return found._replace(points=points), importance / density
+
+    def _with_first_instants(self, found: Draw, importance: np.ndarray) -> tuple[Draw, np.ndarray]:
+        """Adds points whose ages are even in the logarithm. Without them a network could drop its start at once."""
+        model, count = self.model, math.ceil(_EARLY * len(importance))
+        more, span = found.take(self.rng.choice(len(importance), count)), math.log(_NEAREST / FIRST_INSTANT)
+        ages = _NEAREST * np.exp(-span * (np.arange(count) + self.rng.random()) / count)
+        more.points[:, model.time] = model.low[model.time] + ages * (model.high - model.low)[model.time]
+        kept = places.selects(model, found.constraint.place, more.points)
+        weights = ages[kept] * span * importance.sum() / count
+        return found._replace(points=np.concatenate([found.points, more.points[kept]])), np.append(importance, weights)
 
     def _with_corner(self, found: Draw, importance: np.ndarray, corner: np.ndarray) -> tuple[Draw, np.ndarray]:
         """Adds points whose distances from a corner are even in the logarithm, by shrinking the nearest ones.

@@ -15,10 +15,10 @@ from symbolic_pinn.ir.form import Form
 from symbolic_pinn.ir.initial_values import missing_initial_values, with_initial_unknowns
 from symbolic_pinn.solver.inverse.all_at_once_solves import first_estimate, joint_predictions, refitted, solve_joint
 from symbolic_pinn.solver.inverse.conditions import conditions_as_readings, with_conditions_checked
-from symbolic_pinn.solver.inverse.frequencies import tuned_starts
 from symbolic_pinn.solver.inverse.predictions import Predictor
 from symbolic_pinn.solver.inverse.reduced import ForwardModel, ReducedFit, with_shifts
 from symbolic_pinn.solver.inverse.reweighting import solve_reweighted
+from symbolic_pinn.solver.inverse.tuned_starts import tuned_starts
 from symbolic_pinn.solver.kernels import ParameterValues, given_functions
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
 from symbolic_pinn.solver.spectral.budget import Budget

@@ -75,3 +75,15 @@ def test_the_error_in_a_thin_growing_layer_is_seen():
     assert (
         np.sqrt(0.02 * np.mean((solution.evaluate("u", x=x, t=t) - 1 + drop) ** 2)) / spread < solution.error_estimate
     )
+
+
+def test_a_quenched_plate_does_not_drop_its_start_between_the_points():
+    problem = spn.compile(f"{SQUARE}t in [0, 1]\nu_t = 0.01*laplace(u)\nu = 1 at t = 0\nu = 0 on boundary")
+    solution, x = problem.solve(method="network", tol=0.1), np.linspace(0, 0.5, 50)
+    assert solution.converged and abs(solution.evaluate("u", x=x, y=0.5, t=0.25) - 1 + erfc(x / 0.1)).max() < 0.05
+
+
+def test_a_faint_load_at_resonance_is_not_left_as_a_residual():
+    problem = spn.compile("t in [0, 1]\nu'' = 310^2*(t - u) + 21.08*cos(310*t)\nu(0) = 0\nu'(0) = 1")
+    solution, t = problem.solve(method="network", tol=1e-2), np.linspace(0, 1, 999)
+    assert solution.converged and error(solution.evaluate("u", t=t), t + 0.034 * t * np.sin(310 * t)) < 1e-2
