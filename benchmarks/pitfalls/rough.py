@@ -28,7 +28,7 @@ def corner(rng: np.random.Generator) -> Sketch:
         {"U = 0" if sides == "held" else "dn(U) = 0"} elsewhere"""
     lines += "".join(f"\nU = g at {axis} = {side}" for axis in "XY" for side in (0, 1))
     if sides == "mixed":
-        lines += f"\nU = 0 on boundary where X > 0.5 and abs(Y - 0.5 - {2 * gap}*(X - 0.5)) < 1e-9"
+        lines += f"\nU = 0 on boundary where X > 0.5 and Y > 0.5 and abs(Y - 0.5 - {2 * gap}*(X - 0.5)) < 1e-9"
 
     def exact(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return hypot(x - 0.5, y - 0.5) ** power * wave(power * (arctan2(0.5 - y, 0.5 - x) + half))

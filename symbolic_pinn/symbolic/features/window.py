@@ -25,6 +25,7 @@ _CENTRED_FROM = 256  # boxes at once: the natural bounds are failing to prune, a
 _NEWTON_STEPS = 3  # that carry a point onto the boundary
 _STEP = 1e-10  # of the coordinates' size, for the difference that stands in for a normal
 _ON = 1e-3  # of a box's size: a point that has come this near to the boundary is on it
+_AT_CORNER = 2e-7  # of the shape: a patch that ends this near is meant to end there, as `abs(x + y - 1) < 1e-9` is
 _GRID = 8  # parts of each side of a box, in the search for the ends of a patch
 _MOST_ENDS = 512  # boxes in that search; with more, the test's edge grazes the boundary, and samples must decide
 
@@ -198,5 +199,7 @@ def _changing(shape: Shape, points: np.ndarray, test: Callable[..., Any], axes: 
     normals = shape.normals(points)
     steps = normals[:, ::-1] * [1, -1] * 10 * _STEP * shape.magnitude.max()
     changes = test(points + steps) != test(points - steps)
-    along = np.abs(normals).argmin(axis=1)
-    return [(axes[column], float(point[column])) for point, column in zip(points[changes], along[changes], strict=True)]
+    along, points = np.abs(normals).argmin(axis=1)[changes], points[changes]
+    for corner in shape.corners() if len(points) else ():
+        points[(np.abs(points - corner) < _AT_CORNER * np.ptp(shape.hull, axis=0)).all(axis=1)] = corner
+    return [(axes[column], float(point[column])) for point, column in zip(points, along, strict=True)]

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
+from symbolic_pinn.solver.spectral.galerkin.pollution import HighestModes, pollution
 from symbolic_pinn.solver.spectral.galerkin.sampling import Inputs
 from symbolic_pinn.solver.spectral.space.mesh import Cutter, snapped
 
@@ -21,7 +22,8 @@ _LEANS = 0.7  # how one-sided the unresolved part must be for a cut off the midd
 _NEAR = 0.22  # and where that cut lies, as in a geometric mesh
 _LAYER_GAIN = 5.0  # by how much a layer of it lowers the error
 _MOST_LAYERS = 4  # that are cut at once
-_SMALLEST = 1e-11  # an element's size, relative to its position
+_SMALLEST, _SMALLEST_AT_ZERO = 1e-11, 1e-14  # an element's size, relative to its position and to the domain
+_SMALLEST_IN_MATERIALS, _SMALLEST_CUT = 2e-9, 1e-8  # and to the largest coordinate, since edges are found by probing
 
 
 class Indicators:
@@ -29,8 +31,11 @@ class Indicators:
 
     `squares` is each element's part of the squared error, as a multiple of what is allowed. An element counts with
     its share of the domain to the `power`: 1 gives the L2 norm, and less allows for errors that spread.
-    `total` is the error expected after enrichment, `unresolved` that before.
+    `total` is the error expected after enrichment, `unresolved` that before. With the `response` to a smooth load,
+    pollution counts too, and is `polluted` in all.
     """
+
+    polluted = 0.0
 
     def __init__(
         self,
@@ -40,17 +45,15 @@ class Indicators:
         inputs: Inputs,
         allowed: np.ndarray,
         power: float,
+        response: np.ndarray | None = None,
     ) -> None:
         self.operator, self.space, weak = operator, operator.space, operator.weak
         space, allowed = self.space, allowed[weak.symbols.distributed]
         self._scaled = states[0, :, : operator.distributed].reshape(-1, *operator.shape) / allowed[:, None]
         self._energy = (self._scaled**2).mean(axis=0)
         self._depth = (operator.active * space.mode_degrees).max(axis=2, keepdims=True) - space.mode_degrees
-        self._tails = (
-            self._energy
-            * np.where(self._depth == 0, 1.0, _NEXT_DEGREE**2 * (self._depth == 1))
-            * (space.mode_degrees > 0)
-        )
+        highest = np.where(self._depth == 0, 1.0, _NEXT_DEGREE * (self._depth == 1)) * (space.mode_degrees > 0)
+        self._tails = self._energy * highest**2
         self._on_faces = self._face_part(times, states, inputs, allowed)
         self._defects = np.array([np.bincount(space.traces.elements, each, space.count) for each in self._on_faces]).T
         self.shares, mesh = space.volumes / space.volumes.sum(), space.elements.mesh
@@ -65,6 +68,15 @@ class Indicators:
         self._local = self._tails.sum(axis=2) + self._defects
         own = (self._local * weights).sum(axis=1)
         self.squares, self.unresolved = own * left, math.sqrt(own.sum())
+        self.total = math.sqrt(self.squares.sum())
+        if response is not None and weak.dimension > 1:
+            tails = HighestModes(self._scaled[-1] * highest, highest, self._decay)
+            self.add(squares := pollution(operator, states, inputs, tails, response))
+            self.polluted = math.sqrt(squares.sum())
+
+    def add(self, squares: np.ndarray) -> None:
+        """A further part of each element's squared error, which a higher degree does little for."""
+        self.squares, self.unresolved = self.squares + squares, math.sqrt(self.unresolved**2 + squares.sum())
         self.total = math.sqrt(self.squares.sum())
 
     def _face_part(self, times: np.ndarray, states: np.ndarray, inputs: Inputs, allowed: np.ndarray) -> np.ndarray:
@@ -134,9 +146,9 @@ class Indicators:
         across = np.array([np.bincount(traces.elements, defects * n**2, len(elements)) for n in traces.normals.T]).T
         along, sizes = self._tails.sum(axis=1) @ parts + across / 4, (mesh.highs - mesh.lows)[elements.cell]
         along[elements.cut] = (sizes > 0.6 * sizes.max(axis=1, keepdims=True))[elements.cut]
-        along *= sizes > _SMALLEST * np.maximum(-mesh.lows, mesh.highs)[elements.cell] + 1e-3 * _SMALLEST * (
-            mesh.high - mesh.low
-        )
+        least = np.where(elements.cut, _SMALLEST_CUT, _SMALLEST_IN_MATERIALS if self.operator.form.regions else 0.0)
+        along *= sizes > least[:, None] * np.maximum(-mesh.low, mesh.high) + _SMALLEST_AT_ZERO * (mesh.high - mesh.low)
+        along *= sizes > _SMALLEST * np.maximum(-mesh.lows, mesh.highs)[elements.cell]
         wanted = flagged[:, None] & (along > _ALSO**2 * along.max(axis=1, keepdims=True))
         sides = self.leanings
         layers = np.clip(np.log(self.squares + 1e-300) / math.log(_LAYER_GAIN**2), 1, _MOST_LAYERS if ahead else 1)

@@ -16,6 +16,7 @@ from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
 from symbolic_pinn.solver.spectral.galerkin.discretiser import Discretiser
 from symbolic_pinn.solver.spectral.galerkin.newton import NO_TIME, Root, newton
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
+from symbolic_pinn.solver.spectral.galerkin.pollution import smooth_load
 from symbolic_pinn.solver.spectral.galerkin.projection import project
 from symbolic_pinn.solver.spectral.galerkin.system import GalerkinSystem
 from symbolic_pinn.solver.spectral.galerkin.traces import full_points
@@ -37,21 +38,28 @@ _SENSITIVITY, _MOST_ITERATIONS = 1e-5, 20
 
 @dataclass(frozen=True, eq=False)
 class Equilibrium:
-    """A steady solution. `response` is the size of the answer to a fixed, smooth load; see `Indicators` too."""
+    """A steady solution. `response` is the answer to a fixed, smooth load; see `Indicators` too."""
 
     system: GalerkinSystem
     setting: ParameterValues
     y: np.ndarray
     score: float
-    response: float
+    response: np.ndarray | None = None
     sensitivities: np.ndarray | None = None
     trouble: str = ""
     reach: float = 1.0
     unresolved: float = math.inf
+    polluted: float = 0.0
 
     @property
     def losses(self) -> Mapping[str, float]:
         return {"pde": self.score**2}
+
+    @property
+    def compliance(self) -> float:
+        """The size of the response, which is unbounded where the operator is singular."""
+        squares = math.nan if self.response is None else self.system.unknowns.totals(self.response**2)
+        return float(np.linalg.norm(np.sqrt(squares) / self.system.form.scales.field_scale))
 
     def fields(self) -> GalerkinFields:
         moved = self.sensitivities
@@ -82,9 +90,10 @@ class Steady:
         last = self._last if self._last and not far_apart(self._last.setting, setting, self.moving) else None
         system = last.system if last else GalerkinSystem.first(self.discretiser, None, setting)
         y, score = (last.y, 0.0) if last else (self.guess(system, setting), math.inf)
-        self._unfinished = Equilibrium(system, setting, y, score, math.nan, reach=0.0)
+        self._unfinished = Equilibrium(system, setting, y, score, reach=0.0)
         with self.budget.in_time():
-            if last and last.setting is setting and (found := self.indicators(system, y, setting, target)).total > 1:
+            again = last and last.setting is setting
+            if last and again and (found := self.indicators(system, y, last.response, setting, target)).total > 1:
                 system, y = _moved(system, y, self.discretiser.finer(system.operator, found) or system.operator)
             return self._adapted(system, y, setting, target, score, sensitivities)
         return self._unfinished
@@ -111,11 +120,12 @@ class Steady:
                 or (not root.settled and (root.y is y or system.linear))
             ):
                 return self._failed(system, setting, y)
-            found = self.indicators(system, root.y, setting, target)
+            response = root.solve(smooth_load(system.operator))
+            found = self.indicators(system, root.y, response, setting, target)
             y, score = root.y, target * found.total
             if (found.total <= 1 and root.settled) or self.budget.exhausted:
                 break
-            self._report(Equilibrium(system, setting, y, score, math.nan, reach=0.0))
+            self._report(Equilibrium(system, setting, y, score, reach=0.0))
             if (operator := self.discretiser.finer(system.operator, found)) is None:
                 break
             system, y = _moved(system, y, operator)
@@ -125,7 +135,7 @@ class Steady:
             root = self.root(system, y, setting, _NEWTON * target * self.scales(system, y), root.solve)
         if not root.settled:
             return self._failed(system, setting, y)
-        self._last = self._finished(system, setting, root, found, target, sensitivities)
+        self._last = self._finished(system, setting, root, response, found, target, sensitivities)
         return self._last
 
     def enriched(self, coarse: Equilibrium, target: float, sensitivities: bool = False) -> Equilibrium | None:
@@ -142,7 +152,7 @@ class Steady:
             y + self.scales(system, y)[system.unknowns.field] * system.unknowns.unit * (system.unknowns.share > 0)
         )
         fine = self._on(system, y, coarse.setting, target / 10, sensitivities)
-        if fine.response > _SINGULAR * coarse.response and coarse.score <= target:
+        if fine.compliance > _SINGULAR * coarse.compliance and coarse.score <= target:
             raise Unsupported
         return fine if fine.reach == 1 else None
 
@@ -164,7 +174,9 @@ class Steady:
         mean, deviation = _moments(system, fine.y)
         sizes = np.maximum(np.abs(mean), _LEAST_SCALE * self.form.scales.field_scale)
         gaps = relative_gaps(np.sqrt(unknowns.totals(squares)), deviation, sizes)
-        error, worst = finer_error(gaps.max(), coarse.unresolved, fine.unresolved), int(gaps.argmax())
+        # A higher degree does so little for pollution that the gap hardly shows it.
+        error = max(finer_error(gaps.max(), coarse.unresolved, fine.unresolved), fine.polluted)
+        worst = int(gaps.argmax())
         points = full_points(system.weak, system.largest(squares * unknowns.share))
         return ErrorEstimate(error, error / tol, self.form.fields[worst].name, points[worst])
 
@@ -184,13 +196,19 @@ class Steady:
     def scales(self, system: GalerkinSystem, y: np.ndarray) -> np.ndarray:
         return np.maximum(_moments(system, y)[1], _LEAST_SCALE * self.form.scales.field_scale)
 
-    def indicators(self, system: GalerkinSystem, y: np.ndarray, setting: ParameterValues, target: float) -> Indicators:
-        found = system.indicators(NO_TIME, y[None, None], setting, target * self.scales(system, y), _POWER)
+    def indicators(
+        self,
+        system: GalerkinSystem,
+        y: np.ndarray,
+        response: np.ndarray | None,
+        setting: ParameterValues,
+        target: float,
+    ) -> Indicators:
+        found = system.indicators(NO_TIME, y[None, None], setting, target * self.scales(system, y), _POWER, response)
         if hidden.terms_of(system.weak):
             if not isinstance(found, Indicators):  # only local refinement can close in on a band
                 raise Unsupported
-            found.squares += (np.minimum(hidden.in_space(system.operator, y, setting), 1.0) / target) ** 2
-            found.total = math.sqrt(found.squares.sum())
+            found.add((np.minimum(hidden.in_space(system.operator, y, setting), 1.0) / target) ** 2)
         return found
 
     def _on(
@@ -199,33 +217,35 @@ class Steady:
         root = self.root(system, y, setting, _NEWTON * target * self.scales(system, y))
         if not root.settled:
             return self._failed(system, setting, y)
-        found = self.indicators(system, root.y, setting, target)
-        return self._finished(system, setting, root, found, target, sensitivities)
+        response = root.solve(smooth_load(system.operator))
+        found = self.indicators(system, root.y, response, setting, target)
+        return self._finished(system, setting, root, response, found, target, sensitivities)
 
     def _failed(self, system: GalerkinSystem, setting: ParameterValues, y: np.ndarray) -> Equilibrium:
         if not (self.budget.trial and self._last) and not self.budget.exhausted:
             raise Unsupported
-        return Equilibrium(system, setting, y, math.inf, math.nan, trouble="Newton's method did not settle", reach=0.0)
+        return Equilibrium(system, setting, y, math.inf, trouble="Newton's method did not settle", reach=0.0)
 
     def _finished(
         self,
         system: GalerkinSystem,
         setting: ParameterValues,
         root: Root,
+        response: np.ndarray,
         found: Indicators,
         target: float,
         sensitivities: bool,
     ) -> Equilibrium:
-        unknowns, space = system.unknowns, system.space
-        waves = np.random.default_rng(0).uniform(-3, 3, (system.weak.dimension, system.weak.fields))
-        phases = (space.inside.points / self.form.scales.lengths[self.form.space] @ waves).T
-        load = np.zeros_like(root.y)
-        tested = space.inside.tested(np.cos(phases + 1) * space.inside.weights).swapaxes(0, 1) * system.operator.active
-        load[: system.operator.distributed] = (tested * (space.mode_degrees <= 2)).ravel()
-        response = float(np.linalg.norm(np.sqrt(unknowns.totals(root.solve(load) ** 2)) / self.form.scales.field_scale))
         moved = self._sensitivities(system, setting, root) if sensitivities else None
         return Equilibrium(
-            system, setting, root.y, target * found.total, response, moved, unresolved=target * found.unresolved
+            system,
+            setting,
+            root.y,
+            target * found.total,
+            response,
+            moved,
+            unresolved=target * found.unresolved,
+            polluted=target * found.polluted,
         )
 
     def _sensitivities(self, system: GalerkinSystem, setting: ParameterValues, root: Root) -> np.ndarray:

@@ -15,6 +15,7 @@ from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
 from symbolic_pinn.solver.spectral.galerkin.discretiser import ENRICHMENT, Discretiser
 from symbolic_pinn.solver.spectral.galerkin.jacobian import Jacobian
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
+from symbolic_pinn.solver.spectral.galerkin.pollution import smooth_load
 from symbolic_pinn.solver.spectral.galerkin.seeds import Tails, seeds_of
 from symbolic_pinn.solver.spectral.galerkin.subspace import Subspace
 from symbolic_pinn.solver.spectral.galerkin.tangent import tangent_of
@@ -51,6 +52,7 @@ class GalerkinSystem(SemiDiscrete):
         # Where a run has made its space coarser, the next one begins again from the system before that.
         self._origin: GalerkinSystem | None = None
         self._tails: Tails | None = None
+        self._response: np.ndarray | None = None  # to a smooth load over the whole time span
         self.linear, self.constant, self.forgets = self.weak.linear, self.weak.constant, self.weak.parabolic
         self._worst = 0.0  # the largest of the steps' indicators in space
         self.hold = 1.25 if self.weak.dimension == 1 else 1.5 if self.constant and not self.forgets else 1.0
@@ -178,18 +180,30 @@ class GalerkinSystem(SemiDiscrete):
         return _E_FOLDS / self._tails.rate if self._tails and self._tails.rate else math.inf
 
     def indicators(
-        self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, power: float
+        self,
+        times: np.ndarray,
+        jets: np.ndarray,
+        setting: ParameterValues,
+        allowed: np.ndarray,
+        power: float,
+        response: np.ndarray | None,
     ) -> Indicators:
         inputs = self.operator.inputs(times, setting)
-        return Indicators(self.operator, times, jets, inputs, self.discretiser.slack * allowed, power)
+        return Indicators(self.operator, times, jets, inputs, self.discretiser.slack * allowed, power, response)
 
     def refined(
         self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues, allowed: np.ndarray, adapt: bool
     ) -> tuple[float, tuple[GalerkinSystem, Transfer] | None]:
         some = [len(times) // 2, len(times) - 1]
-        found = self.indicators(times[some], jets[:, some], setting, allowed, _POWER.get(self.weak.dimension, 1.0))
+        if self._response is None and self.discretiser.geometry.landmarks.singular:
+            pencil = self.pencil(times[-1:], jets[:, -1:], setting).truncated(self.weak.order)
+            self._response = pencil.preconditioner(1 / self.form.scales.lengths[self.form.time])(
+                smooth_load(self.operator)
+            )
+        power = _POWER.get(self.weak.dimension, 1.0)
+        found = self.indicators(times[some], jets[:, some], setting, allowed, power, self._response)
         if found.total <= 1 or not adapt or (operator := self.discretiser.finer(self.operator, found)) is None:
-            self._worst = max(self._worst, found.total)
+            self._worst, self.polluted = max(self._worst, found.total), self.discretiser.slack * found.polluted
             return found.total, None
         return found.total, (system := self.on(operator), system.transfer_from(self))
 

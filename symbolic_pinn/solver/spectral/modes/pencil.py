@@ -92,7 +92,9 @@ class ModePencil:
         inputs = self.system.operator.inputs(NO_TIME, self.setting)
         parts = zip(self._symbols, (values.real[:, None], values.imag[:, None]), strict=False)
         inputs = Inputs({**inputs.values, **dict(parts)}, inputs.functions, None)
-        return Indicators(self.system.operator, np.zeros(len(states)), states[None], inputs, allowed, _POWER)
+        return Indicators(
+            self.system.operator, np.zeros(len(states)), states[None], inputs, allowed, _POWER, states[-1]
+        )
 
     @cached_property
     def has_spurious(self) -> bool:

@@ -25,6 +25,8 @@ class AxisIndicators:
     Above its `needed` degree an axis's modes are negligible.
     """
 
+    polluted = 0.0
+
     def __init__(self, terms: SeparableTerms, times: np.ndarray, y: np.ndarray, allowed: np.ndarray) -> None:
         self._terms, self._times, self._y, space = terms, times, y, terms.space
         own = y.reshape(len(y), -1, space.modes)

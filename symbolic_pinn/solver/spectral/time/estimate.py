@@ -41,6 +41,7 @@ def estimate_of(coarse: Run, fine: Run, budget: Budget) -> ErrorEstimate:
     ratio, shocks = fine.score / (coarse.score + 1e-300), system.least_ratio and not system.linear
     ratio = max(ratio if ode or system.forgets or shocks else ratio**_WAVES, system.least_ratio)
     error, worst = finer_error(gaps.max(), 1.0, ratio), int(gaps.argmax())
+    error = max(error, fine.steps[-1].system.polluted * fine.integrator.control.accuracy.target)
     if ode and error > _SEEDED and coarse.growth.sum() > 2 * _CHAOTIC:
         error = max(error, 2 * tol)
     found = ErrorEstimate(error, error / tol, form.fields[worst].name, point[worst])

@@ -108,7 +108,8 @@ class SemiDiscrete(Protocol):
 
     `hold` is the factor by which a step must grow to be worth a new factorisation, and `work` the operations of one
     iteration. The enriched system's error is at least `least_ratio` times this one's. One that `forgets` damps the
-    errors of small scales, as diffusion does. The methods' defaults suit a system that never changes.
+    errors of small scales, as diffusion does. `polluted` is the error that corners spread in the last step, as a
+    multiple of what was allowed. The methods' defaults suit a system that never changes.
     """
 
     form: Form
@@ -117,6 +118,7 @@ class SemiDiscrete(Protocol):
     constant: bool
     hold: float = 1.0
     least_ratio: float = 0.0
+    polluted: float = 0.0
     forgets: bool = False
 
     @property
