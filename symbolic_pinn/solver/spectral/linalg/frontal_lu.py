@@ -20,12 +20,16 @@ class FrontalLU:
         factorise, self._solve = lapack.get_lapack_funcs(("getrf", "getrs"), dtype=dtype)
         multiply = blas.get_blas_funcs("gemm", dtype=dtype)
         self._factors = []
+        store = np.zeros(int(plan.entries), dtype)  # one allocation, so that it gets large pages
         updates: dict[int, np.ndarray] = {}
         for index, front in enumerate(plan.fronts):
             deadline.check()
             sizes = (front.own.stop - front.own.start, len(front.rest))
             # LAPACK reads each part as its transpose, so it is the transposed matrix that is factorised.
-            parts = [[np.zeros((m, width, n, width), dtype) for n in sizes] for m in sizes]
+            inner, outer = (width * size for size in sizes)
+            *kept, store = np.split(store, np.cumsum([inner * inner, inner * outer, inner * outer]))
+            flat = iter([*kept, np.zeros(outer * outer, dtype)])
+            parts = [[next(flat).reshape(m, width, n, width) for n in sizes] for m in sizes]
             for i, j, chosen, rows, columns in front.entries:
                 parts[i][j][rows, :, columns] = blocks(chosen)
             for child, runs in front.children:

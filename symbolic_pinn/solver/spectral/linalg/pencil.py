@@ -122,7 +122,7 @@ class Pencil:
 
     def factorise(self, shift: complex) -> Callable[[np.ndarray], np.ndarray]:
         """The solver for right-hand sides along the last axis."""
-        return self._solver(shift, single=False)
+        return self._solver(shift, self._row_sizes(shift), single=False)
 
     def preconditioner(self, shift: float = 0.0) -> Callable[[np.ndarray], np.ndarray]:
         """A solver that is good enough to iterate with: a large one has factors in single precision."""
@@ -132,10 +132,8 @@ class Pencil:
         """Such a solver, if it pays and an iteration with it would converge fast."""
         if not self.pattern.suits_single(self.width):
             return None
-
-        solve = self._solver(shift, single=True)
-        load = np.zeros_like(self.sizes)
-        load[: self.inner] = (np.abs(self.blocks[0][: self.pattern.count]) @ self.sizes[: self.width]).ravel()
+        solve = self._solver(shift, row_sizes := self._row_sizes(shift), single=True)
+        load = np.pad(row_sizes.ravel(), (0, len(self.sizes) - self.inner))
         smooth = solve(load * np.random.default_rng(0).random(len(load)))
         missed = np.linalg.norm((solve(self.at_shift(shift, smooth)) - smooth) / self.sizes)
         self.pattern.ill_conditioned = not missed < _INEXACT * np.linalg.norm(smooth / self.sizes)
@@ -149,7 +147,12 @@ class Pencil:
             blocks[: len(present)] += shift**order * each[present]
         return blocks
 
-    def _solver(self, shift: complex, single: bool) -> Callable[[np.ndarray], np.ndarray]:
+    def _row_sizes(self, shift: complex) -> np.ndarray:
+        """(elements, width): the size of each equation's terms in its own element."""
+        blocks, sizes = np.abs(self._blocks(shift, np.arange(self.pattern.count))), self.sizes[: self.width]
+        return np.einsum("eij,j->ei", blocks, sizes) + 1e-300  # which casts no whole copy
+
+    def _solver(self, shift: complex, row_sizes: np.ndarray, single: bool) -> Callable[[np.ndarray], np.ndarray]:
         pattern, dtype, live = self.pattern, np.float32 if single else type(shift), self.width - self.pattern.idle
 
         def scaled(chosen: np.ndarray) -> np.ndarray:
@@ -157,7 +160,7 @@ class Pencil:
             blocks *= weights[pattern.rows[chosen], :live, None].astype(blocks.real.dtype)
             return blocks
 
-        weights = 1 / (np.abs(self._blocks(shift, np.arange(pattern.count))) @ self.sizes[: self.width] + 1e-300)
+        weights = 1 / row_sizes
         inner = (
             BandedLU(pattern.band, scaled(np.arange(pattern.blocks)))
             if pattern.band

@@ -22,7 +22,7 @@ from symbolic_pinn.solver.spectral.undefined import Undefined
 _FAILED = 0.25  # the factor on a step whose stage equations could not be solved
 _STRETCH = 1.15  # a step is lengthened by up to this to reach a breakpoint
 _SNAP = 0.4  # and shortened by up to this share to end on a row of a table
-_SHORTEST, _SHORTEST_AT_ZERO = 1e-13, 1e-60  # a step, as a share of its time and of the whole span
+_SHORTEST, _SHORTEST_AT_ZERO = 3e-15, 1e-60  # a step, as a share of its time and of the whole span
 _AFTER = 1e-13  # of the span: just past a breakpoint
 _LARGEST = 1e140  # a value, so that sums of squares stay finite
 _SMALL = 1e-8  # a field that is followed below this share of its scale may be rounding error
