@@ -262,9 +262,11 @@ class _Estimator:
         unscaled = np.flatnonzero(state.scale == 0)
         level = next((index for index in unscaled if state.shift[index]), None)
         waiting = [variable(u.name) for u in state.sought if variable(u.name) not in state.unknowns]
+        # A mode's size does not affect its eigenvalue, but a trial window for an infinite interval does.
+        bounded_modes = state.model.spectrum and not any(c.infinite for c in state.model.coordinates)
         if level is not None:
             state.scale[level] = self.spread[level] = abs(state.shift[level])
-        elif waiting:
+        elif waiting and not (bounded_modes and len(unscaled)):
             state.unknowns[waiting[0]] = 1.0
         else:
             state.scale[unscaled[0]] = 1.0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,15 @@ from symbolic_pinn.symbolic.expr.algebra import rounded
 from symbolic_pinn.symbolic.expr.atoms import TARGET, Call, Jet, integral, jet_of, jets_in, variable
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.program import Function, Program
-from symbolic_pinn.symbolic.model import LineIntegral, Model, Shifted, UnknownFunction
+from symbolic_pinn.symbolic.features.finder import FeatureFinder
+from symbolic_pinn.symbolic.features.found import shares
+from symbolic_pinn.symbolic.model import LineIntegral, Model, Place, Shifted, UnknownFunction
 from symbolic_pinn.symbolic.probing import Probe, Sites, scatter
 from symbolic_pinn.symbolic.structure import sought
+
+_FEWEST = 16  # points, from which on they are a sample of a place
+_LONE = 2.0  # times the largest value: a sum below this is that of the tail of a peak
+_MOST_BOXES, _IN_BOX = 16, 128
 
 
 def typical(values: np.ndarray) -> float:
@@ -112,8 +119,27 @@ class Linearized:
         self.value, self.slopes = Program([self.expr]), Program(slopes)
 
     def forcing(self) -> np.ndarray:
-        """The value at each point while every field rests at its shift."""
-        return self.state.run(self.value, self.sites, varied=False)[0]
+        """The value at each point while every field rests at its shift. Half of them share a peak that all miss."""
+        values = self.state.run(self.value, self.sites, varied=False)[0]
+        sizes = np.abs(np.nan_to_num(values))
+        if len(sizes) < _FEWEST or sizes.sum() > _LONE * sizes.max() or not len(self._narrow[0]):
+            return values
+        sites, weights = self._narrow
+        missed = typical(weights * self.state.run(self.value, sites, varied=False)[0])
+        return values + 2 * missed * (np.arange(len(values)) % 2)
+
+    @cached_property
+    def _narrow(self) -> tuple[Sites, np.ndarray]:
+        """Points in the narrow features, and weights by which their mean is that over the whole place."""
+        model, points = self.state.model, self.sites.points
+        if self.sites.normals is not None or model.variants or not np.isfinite(model.high - model.low).all():
+            return Sites(model, points[:0]), np.zeros(0)
+        flat = tuple((axis, float(column[0])) for axis, column in enumerate(points.T) if not np.ptp(column))
+        found = FeatureFinder(model, [self.expr], Place(flat))()
+        boxes = found.boxes[:: len(found.boxes) // _MOST_BOXES + 1]
+        inside = np.random.default_rng(0).uniform(boxes[:, 0], boxes[:, 1], (_IN_BOX, *boxes[:, 0].shape))
+        volumes = shares(boxes, found.extent).prod(axis=1) * len(found.boxes)
+        return Sites(model, inside.reshape(-1, points.shape[1])), np.tile(volumes, _IN_BOX)
 
     def responses(self) -> dict[int, np.ndarray]:
         """For each of its fields, the change in the expression at each point for a unit by which the field varies."""

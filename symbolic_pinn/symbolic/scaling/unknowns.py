@@ -52,6 +52,8 @@ def _balances(state: StandIn, expr: sympy.Basic) -> Iterator[TermBalance]:
             if all(state.scale[jet.field] or state.shift[jet.field] for jet in jets_in(child)):
                 groups.setdefault(frozenset(state.unsettled(child)), []).append(child)
         rest = groups.pop(frozenset(), [])
+        if state.model.spectrum:  # low modes avoid a high potential
+            rest = [part for part in rest if any(any(jet.orders) for jet in jets_in(part))] or rest
         for held, parts in groups.items():
             if rest and not held & claimed:
                 yield TermBalance(held, sympy.Add(*parts), sympy.Add(*rest))
