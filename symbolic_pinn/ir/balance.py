@@ -59,8 +59,7 @@ def _sizes(form: Form, block: Block, points: BlockPoints) -> np.ndarray:
         return np.array([form.scales.size(expr) for expr in own.residuals])
     if block not in points or block.kind not in ("equation", "boundary", "initial"):
         return np.array(form.sizes(own))
-    pairs = zip(own.residuals, own.divisors or (1,) * len(own.residuals), strict=True)
-    return np.maximum(form.sizes(own), [form.scales.forcing(expr / by, *points[block]) for expr, by in pairs])
+    return np.maximum(form.sizes(own), [form.scales.forcing(expr, *points[block]) for expr in form.for_loss(own)])
 
 
 def _divisors_at_start(form: Form, block: Block) -> np.ndarray:

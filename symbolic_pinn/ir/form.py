@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import sympy
 
 from symbolic_pinn.ir.blocks import Block, Kind
+from symbolic_pinn.ir.complementarity import in_one_unit
 from symbolic_pinn.ir.jumps import jumps_in
 from symbolic_pinn.ir.nonlocal_terms import NonlocalTerm, nonlocal_terms
 from symbolic_pinn.ir.unknowns import ParameterVector
@@ -71,7 +73,7 @@ class Form(Context):
         return [index for index, unknown in enumerate(self.unknowns) if unknown.symbol in symbols]
 
     def sizes(self, block: Block) -> list[float]:
-        """The characteristic size of each residual of a block, once it is divided by its divisor."""
+        """The characteristic size of each residual of a block, as `for_loss` gives it."""
         scales, block = self.scales, block.stated or block
         if block.kind == "orthogonality":
             return [1.0] * len(block.residuals)
@@ -83,5 +85,11 @@ class Form(Context):
             axes = self.space if block.axis is None else [block.axis]
             normal = {atoms.normal(axis): sympy.Integer(axis in axes) for axis in range(len(self.coordinates))}
             return [scales.size(expr.xreplace(normal)) for expr in self.continuous]
-        divisors = block.divisors or (1,) * len(block.residuals)
-        return [scales.size(expr / by, block.place) for expr, by in zip(block.residuals, divisors, strict=True)]
+        return [scales.size(expr, block.place) for expr in self.for_loss(block)]
+
+    def for_loss(self, block: Block) -> tuple[sympy.Expr, ...]:
+        """A block's residuals as a least-squares loss takes them: over their divisors, and each in one unit."""
+        found, known = block.residuals, np.isfinite(self.high - self.low).all()
+        if known and block.kind in ("equation", "boundary"):
+            found = tuple(in_one_unit(self, self.scales, expr, block.place) for expr in found)
+        return tuple(expr / by for expr, by in zip(found, block.divisors, strict=True)) if block.divisors else found

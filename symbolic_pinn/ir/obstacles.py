@@ -8,48 +8,13 @@ Methods for Nonlinear Variational Problems", 1984, section I.7).
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import sympy
-from sympy import S
 
 from symbolic_pinn.ir.blocks import Block
+from symbolic_pinn.ir.complementarity import OneSidedGap, split
 from symbolic_pinn.ir.form import Form
-from symbolic_pinn.symbolic.expr.algebra import apply, rounded
-from symbolic_pinn.symbolic.expr.nodes import jets
-
-
-class OneSidedGap(NamedTuple):
-    """`gap` may not be negative (`kind` is Min) or positive (Max)."""
-
-    kind: type
-    gap: sympy.Expr
-
-    @property
-    def violation(self) -> sympy.Expr:
-        return apply(self.kind, self.gap, S.Zero)
-
-
-def _order(form: Form, expr: sympy.Expr) -> int:
-    """The highest derivative, with one in time counted as two in space."""
-    orders = (sum(jet.orders) + (form.time is not None and jet.orders[form.time]) for jet in jets(expr))
-    return max(orders, default=-1)
-
-
-def split(form: Form, residual: sympy.Expr) -> tuple[sympy.Expr, list[OneSidedGap]]:
-    """The equation that holds away from the obstacles, and those. There are none in a residual of another form."""
-    for term in sympy.Add.make_args(residual):
-        factor, choice = term.as_coeff_Mul()
-        if not isinstance(choice, sympy.Min | sympy.Max):
-            continue
-        *gaps, equation = sorted(
-            (part + (residual - term) / factor for part in choice.args), key=lambda e: _order(form, e)
-        )
-        order = _order(form, equation)
-        if order > 0 and all(0 <= _order(form, gap) < min(order, 2) for gap in gaps):
-            free, inner = split(form, equation)
-            return free, [*inner, *(OneSidedGap(type(choice), gap) for gap in gaps)]
-    return residual, []
+from symbolic_pinn.symbolic.expr.algebra import rounded
 
 
 def obstacles_of(form: Form) -> list[tuple[Block, OneSidedGap]]:

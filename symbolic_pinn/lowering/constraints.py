@@ -18,7 +18,7 @@ from symbolic_pinn.symbolic.model import Observation
 
 
 class Constraint:
-    """Blocks of one kind on one place. With `divided`, each residual is divided by its divisor.
+    """Blocks of one kind on one place. With `divided`, the residuals are those of `Form.for_loss`.
 
     `sides` holds the expressions, and for a block with an `opposite` those on its other side. `names`, `labels` and
     `spans` have an entry for each expression. With a `term`, the expressions are the parameters of its likelihood.
@@ -36,11 +36,7 @@ class Constraint:
         # Within rounding of an interface, a point counts as in the first material.
         self.blur = 3 * BLUR * max(self.magnitudes[axis] for axis in model.space) if self.kind == "interface" else 0.0
         self.index = self._index()
-        near = tuple(
-            expr / block.divisors[i] if divided and block.divisors else expr
-            for block in blocks
-            for i, expr in enumerate(block.residuals)
-        )
+        near = tuple(expr for block in blocks for expr in (model.for_loss(block) if divided else block.residuals))
         self.term = DataTerm(self.observation) if self.kind == "data" and self.observation.noise else None
         if self.term:
             near, self.spans = self.term.exprs, self.spans * len(self.term.exprs)

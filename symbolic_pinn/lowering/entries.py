@@ -79,7 +79,7 @@ class Entries:
         self._narrow, self._pieces = NarrowBoxes(form), pieces
         self.form, self.coordinates = form, [coordinate.name for coordinate in form.coordinates]
         self.names = list(dict.fromkeys(block.name for block in in_loss(form)))
-        self.anchored = any(block.divisors for block in form.blocks)
+        self.rewritten = {block for block in form.blocks if form.for_loss(block) != block.residuals}
         self._constraints: dict[tuple[tuple[str, ...], bool], Constraint] = {}
         shared = sharing_points(block for block in in_loss(form) if block.kind != "data")
         self.groups = [tuple(block.name for block in blocks) for blocks in shared]
@@ -90,7 +90,7 @@ class Entries:
 
     def constraint(self, names: tuple[str, ...], divided: bool = False) -> Constraint:
         blocks = [block for block in self.form.blocks if block.name in names]
-        key = names, divided and any(block.divisors for block in blocks)
+        key = names, divided and not self.rewritten.isdisjoint(blocks)
         if key not in self._constraints:
             self._constraints[key] = _lowered(Constraint(self.form, blocks, key[1]))
         return self._constraints[key]

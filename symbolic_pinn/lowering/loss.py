@@ -49,7 +49,7 @@ class Loss:
         """Makes the kept points' tensors. With a `state`, rules that have not yet seen a network are refined for it."""
         if self.kept.stale:
             self.resample()
-        key = (like.dtype, like.device, divided and self.entries.anchored)
+        key = (like.dtype, like.device, divided and bool(self.entries.rewritten))
         with torch.inference_mode(False):
             if self.key != key:
                 pairs = zip(self.entries.groups, self.kept.arrays or (), strict=True)

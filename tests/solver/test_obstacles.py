@@ -5,6 +5,7 @@ import pytest
 from numpy import exp, pi, sin, sqrt
 from scipy.optimize import curve_fit
 
+import symbolic_pinn as spn
 from symbolic_pinn import compiler, solution
 from symbolic_pinn.errors import Error
 
@@ -104,3 +105,25 @@ def test_the_penalty_of_an_ode_is_judged_too():
     assert pushed.evaluate("v", t=t) == pytest.approx(np.minimum(1, 1e-6 / 3 * np.expm1(3 * t)), abs=1e-4)
     dropped = solve("t in [0, 10]; min(y'' + 0.5, y) = 0; y(0) = 1; y'(0) = 0")
     assert dropped.evaluate("y", t=t) == pytest.approx(1 - ((t + 2) % 4 - 2) ** 2 / 4, abs=1e-4)
+
+
+@pytest.mark.parametrize("bump", ["0.002 - (x - 0.37)**2/0.2", "0.12*exp(-((x - 0.5)/0.1)**2) - 0.1"])
+def test_a_string_is_lifted_by_a_tip_that_lies_between_the_points(bump):
+    found = solve(f"x in [0, 1]; min(-100*u'', u - ({bump})) = 0; u = 0 on boundary")
+    x = np.linspace(0, 1, 20001)[1:-1]
+    height = found.evaluate(bump, x=x)
+    left, right = (height / x).argmax(), (height / (1 - x)).argmax()
+    tangents = np.where(x < x[left], height[left] * x / x[left], height[right] * (1 - x) / (1 - x[right]))
+    exact = np.where((x[left] <= x) & (x <= x[right]), height, tangents)
+    assert np.abs(found.evaluate("u", x=x) - exact).max() < 3e-4 * exact.max()
+
+
+def test_the_loss_weighs_an_obstacle_like_its_equation():
+    problem = spn.compile("x in [0, 1]; min(-2e5*u'' + 3e5, u + 0.05) = 0; u = 0 on boundary").double()
+
+    def cable(curved):
+        ends = (0.05 / 0.75) ** 0.5 / curved
+        return lambda x: 0.75 * curved**2 * ((ends - x).relu() ** 2 + (x - 1 + ends).relu() ** 2) - 0.05
+
+    exact, near, through = (problem.loss(u).item() for u in (cable(1), cable(1.01), lambda x: 0.75 * x * (x - 1)))
+    assert exact < 1e-20 and 100 * near < through

@@ -41,7 +41,7 @@ class Hazards:
         self, form: Form, setting: ParameterValues, points: np.ndarray, read: Callable[[list[Jet]], np.ndarray]
     ) -> None:
         self.form, self.setting, self.points, self._read = form, setting, points, read
-        exprs = [expr for block in form.of_kind("equation", "boundary") for expr in block.residuals]
+        exprs = [expr for block in form.of_kind("equation", "boundary") for expr in form.for_loss(block)]
         self.jets = sorted({jet for expr in exprs for jet in nodes.jets(expr) if not jet.pinned})
         self.enclosure = Enclosure(exprs, form.functions)
 

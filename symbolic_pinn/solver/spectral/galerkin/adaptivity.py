@@ -71,13 +71,17 @@ class Indicators:
         self.total = math.sqrt(self.squares.sum())
         if response is not None and weak.dimension > 1:
             tails = HighestModes(self._scaled[-1] * highest, highest, self._decay)
-            self.add(squares := pollution(operator, states, inputs, tails, response))
-            self.polluted = math.sqrt(squares.sum())
+            self.pollute(pollution(operator, states, inputs, tails, response))
 
     def add(self, squares: np.ndarray) -> None:
         """A further part of each element's squared error, which a higher degree does little for."""
         self.squares, self.unresolved = self.squares + squares, math.sqrt(self.unresolved**2 + squares.sum())
         self.total = math.sqrt(self.squares.sum())
+
+    def pollute(self, squares: np.ndarray) -> None:
+        """The same for a part that spreads over the domain."""
+        self.add(squares)
+        self.polluted = math.sqrt(self.polluted**2 + squares.sum())
 
     def _face_part(self, times: np.ndarray, states: np.ndarray, inputs: Inputs, allowed: np.ndarray) -> np.ndarray:
         """(fields, points): the part of an element's mean square that the defect at each point of a face stands for."""
@@ -129,7 +133,8 @@ class Indicators:
     @property
     def singular(self) -> bool:
         """Whether most of the error is at singularities. A lone element leans wherever its field is steep."""
-        return bool(self.squares[self.leanings.any(axis=1)].sum() > self.total**2 / 2 and self.space.count > 1)
+        at_ends = max(self.squares[self.leanings.any(axis=1)].sum(), self.polluted**2)
+        return bool(at_ends > self.total**2 / 2 and self.space.count > 1)
 
     def decay(self, flagged: np.ndarray) -> float:
         """The factor by which two more degrees are expected to lower the total."""
@@ -145,7 +150,8 @@ class Indicators:
         traces, defects = self.space.traces, self._on_faces.sum(axis=0)
         across = np.array([np.bincount(traces.elements, defects * n**2, len(elements)) for n in traces.normals.T]).T
         along, sizes = self._tails.sum(axis=1) @ parts + across / 4, (mesh.highs - mesh.lows)[elements.cell]
-        along[elements.cut] = (sizes > 0.6 * sizes.max(axis=1, keepdims=True))[elements.cut]
+        by_shape = elements.cut | ~along.any(axis=1)
+        along[by_shape] = (sizes > 0.6 * sizes.max(axis=1, keepdims=True))[by_shape]
         least = np.where(elements.cut, _SMALLEST_CUT, _SMALLEST_IN_MATERIALS if self.operator.form.regions else 0.0)
         along *= sizes > least[:, None] * np.maximum(-mesh.low, mesh.high) + _SMALLEST_AT_ZERO * (mesh.high - mesh.low)
         along *= sizes > _SMALLEST * np.maximum(-mesh.lows, mesh.highs)[elements.cell]

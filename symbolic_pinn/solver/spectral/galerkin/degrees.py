@@ -31,6 +31,7 @@ _HIGHEST_IN_SOLID = 12
 _HIGH = 12  # from this degree on, two more change a rough wave too little to show its error
 _HIGHEST_ALONE = 16  # for one field on one solid element, which has no faces within to pay for
 _SMOOTH = 0.45  # the decay over two degrees, below which raising them pays
+_FASTEST = 1e-3  # and the least that is counted on
 _IN_A_LAYER = 2.5  # the power of the degree with which the error of a boundary layer falls
 _CURVED = 3  # further degrees for the parts of a curved solid, whose cuts must shrink along every axis at once
 _CHEAP = {1: 1200, 2: 600, 3: 400}  # unknowns, up to which a solve costs little more than its set-up
@@ -68,7 +69,7 @@ class Degrees:
         thin = space.shares[space.degrees < space.degree].sum() > _SLIVERS
         if self._held or thin or indicators.singular or not (decay < _SMOOTH or falls):
             return space.degree
-        needed = 2 * math.ceil(math.log(goal / indicators.total) / math.log(min(decay, _SMOOTH)))
+        needed = 2 * math.ceil(math.log(goal / indicators.total) / math.log(np.clip(decay, _FASTEST, _SMOOTH)))
         leap = min(space.degree + min(needed, 12 // self._dimension), highest)
         if self._unknowns(space.count, leap) <= _CHEAP[self._dimension] and space.shares[flagged].sum() > _WIDESPREAD:
             return leap

@@ -9,15 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
+from symbolic_pinn.ir.complementarity import split
 from symbolic_pinn.ir.form import Form
-from symbolic_pinn.ir.obstacles import split
 from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
 from symbolic_pinn.solver.spectral.galerkin.discretiser import Discretiser
 from symbolic_pinn.solver.spectral.galerkin.integrand import Integrand
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.galerkin.sampling import Components, Sample
 from symbolic_pinn.solver.spectral.galerkin.system import GalerkinSystem
+from symbolic_pinn.solver.spectral.galerkin.tables import BasisTable
+from symbolic_pinn.solver.spectral.galerkin.traces import site_of
 from symbolic_pinn.solver.spectral.linalg.pencil import Pencil
+from symbolic_pinn.solver.spectral.obstacles.penetration import least_gaps
 from symbolic_pinn.solver.spectral.scheme import Unsupported
 from symbolic_pinn.solver.spectral.time.initial import InitialValues
 from symbolic_pinn.solver.spectral.time.radau import Tableau
@@ -25,6 +29,7 @@ from symbolic_pinn.symbolic.expr.algebra import rounded
 from symbolic_pinn.symbolic.expr.program import Program
 
 _STEP = 1e-6  # of a parameter's size, in a finite difference
+_LIFT = 0.4  # the error that passing an obstacle causes, as a share of the depth
 
 
 class Obstacle(NamedTuple):
@@ -93,6 +98,30 @@ class ContactSystem(GalerkinSystem):
     def depths(self, times: np.ndarray, jets: np.ndarray, setting: ParameterValues) -> np.ndarray:
         """(obstacles, times, points): how far each is passed."""
         return np.maximum(-self._values(self.gaps, times, jets, setting), 0.0)
+
+    def indicators(
+        self,
+        times: np.ndarray,
+        jets: np.ndarray,
+        setting: ParameterValues,
+        allowed: np.ndarray,
+        power: float,
+        response: np.ndarray | None,
+    ) -> Indicators:
+        """A tip that no point touches would lift the fields all around it, by up to its height."""
+        found, operator = super().indicators(times, jets, setting, allowed, power, response), self.operator
+        sample = Sample(self.space, self.weak.fields, jets[:, -1:], operator.inputs(times[-1:], setting), self._wanted)
+        fields = np.array(self.weak.symbols.distributed)[self.rows]
+        units = _LIFT * (self.form.scales.field_scale / (self.discretiser.slack * allowed))[fields, None]
+
+        def gap_at(table: BasisTable) -> np.ndarray:
+            site = site_of(self.weak, self.space, table.points, table.elements, None)
+            gaps = sample.evaluate(self.gaps, site, operator.jets(sample, table, self.gaps), table.size)[:, 0]
+            return np.nan_to_num(gaps * units, nan=np.inf).min(axis=0)
+
+        squares = np.minimum(least_gaps(self.space, gap_at), 0.0) ** 2
+        found.pollute(squares * squares.max() / (squares.sum() or 1.0))
+        return found
 
     def forces(self, depths: np.ndarray) -> np.ndarray:
         """The (times, size) part of the residual that is due to the obstacles."""
