@@ -19,9 +19,11 @@ from symbolic_pinn.ir.stencils import Cell, Stencil, UnitInterval, node
 from symbolic_pinn.symbolic.checks.kernels import kernel_faults
 from symbolic_pinn.symbolic.expr.algebra import apply, choose, compare, rounded, substitute
 from symbolic_pinn.symbolic.expr.atoms import TARGET
+from symbolic_pinn.symbolic.features.finder import FeatureFinder
 from symbolic_pinn.symbolic.kernel_shape import DISTANCE, KernelShape
-from symbolic_pinn.symbolic.model import Context, Integral, LineIntegral
+from symbolic_pinn.symbolic.model import Context, Coordinate, Integral, LineIntegral
 
+_MOST_PEAKS = 4  # that count in a kernel's rough mass
 _SMOOTH_ENOUGH = 4.0  # a power of q from which on Gauss rules hardly notice that it is no polynomial
 
 
@@ -58,7 +60,7 @@ def grading(strength: float | None) -> float:
 
 
 def pieces(context: Context, entry: LineIntegral, split: bool = False) -> list[Piece]:
-    """With `split`, a piece ends at the outer point too, where a smooth kernel is likely to peak."""
+    """With `split`, pieces start from the outer point too, where a smooth kernel is likely to peak."""
     shape, found = KernelShape(context, entry, split), []
     for fault in kernel_faults(context, entry):
         raise fault
@@ -67,7 +69,8 @@ def pieces(context: Context, entry: LineIntegral, split: bool = False) -> list[P
         if min(powers) > 1:
             found += [Piece(start, length / 2, 1, powers[0]), Piece(stop, -length / 2, -1, powers[1])]
         else:
-            found.append(Piece(stop, -length, -1, powers[1]) if powers[1] > 1 else Piece(start, length, 1, powers[0]))
+            back = powers[1] > 1 or (split and powers[0] == 1 and stop == shape.c.symbol)
+            found.append(Piece(stop, -length, -1, powers[1]) if back else Piece(start, length, 1, powers[0]))
     return found
 
 
@@ -80,15 +83,26 @@ def simplest(context: Context, entry: Integral) -> Integral:
     return Integral(entry.integrand) if plain and not context.mapped else entry
 
 
+def finder_along_distance(context: Context, entry: LineIntegral, near: sympy.Expr) -> FeatureFinder:
+    """Of the jumps and peaks of a kernel, as `Piece.near` gives it, that keep their distance from the anchor."""
+    reach = float(np.nan_to_num(context.high - context.low, nan=1.0)[entry.axis])
+    line = (Coordinate(DISTANCE.name, -reach, reach),)
+    return FeatureFinder(Context(coordinates=line, functions=context.functions, unknowns=context.unknowns), [near])
+
+
 def kernel_mass(context: Context, entry: LineIntegral) -> float:
     """Roughly, the integral of the modulus of an integrand without fields."""
     shape, edges = KernelShape(context, entry), np.geomspace(1e-6, 1, 19)
-    q, total = np.sqrt(edges[1:] * edges[:-1])[:, None], 0.0
+    q, total, peak = np.sqrt(edges[1:] * edges[:-1])[:, None], 0.0, 0.0
     for piece in pieces(context, entry, split=True):
         distances = shape.values(piece.length) * q**piece.power
-        values = shape.along(piece.near(context.coordinates[entry.axis].symbol, entry.integrand), distances)
-        total += np.nanmean(np.abs(values * distances)) * piece.power * math.log(edges[-1] / edges[0])
-    return float(total)
+        near = piece.near(context.coordinates[entry.axis].symbol, entry.integrand)
+        total += (
+            np.nanmean(np.abs(shape.along(near, distances) * distances)) * piece.power * math.log(edges[-1] / edges[0])
+        )
+        for low, high in finder_along_distance(context, entry, near)().boxes[:_MOST_PEAKS]:
+            peak = max(peak, np.nanmean(np.abs(shape.along(near, np.linspace(low, high, len(q))))) * (high - low)[0])
+    return float(max(total, peak))
 
 
 def stencil_in_space(

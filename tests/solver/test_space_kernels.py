@@ -1,5 +1,7 @@
 """Integral equations, and equations with a kernel in space."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy import cos, exp, pi, sin, sqrt
@@ -89,3 +91,17 @@ def test_the_reach_of_a_kernel_is_fitted():
 def test_refusals(integral, cause):
     with pytest.raises(Error, match=cause):
         solve(f"x in [0, 1]; field u; u = 1 + {integral}")
+
+
+def test_a_narrow_kernel_away_from_its_point():
+    text = """x in [-30, 80]; t in [0, 1]; u = exp(-x^2/25) at t = 0
+        u_t = -u + integral(exp(-((x - s - 17)/0.01)^2)/(0.01*sqrt(pi))*u(s, t) for s in [-30, 80])"""
+    found, x = solution.solve(compiler.compile_model(text), tol=1e-3), np.linspace(-30, 80, 200)
+    exact = sum(np.exp(-1 - (x - 17 * k) ** 2 / 25) / math.factorial(k) for k in range(8))
+    assert found.converged and np.abs(found.evaluate("u", x=x, t=1) - exact).max() < 5e-4
+
+
+def test_abels_kernel_as_a_difference_of_squares():
+    text = "r in [0.1, 1]; field e; integral(2*e(s)*s/sqrt(s^2 - r^2) for s in [r, 1]) = 4/3*(1 - r^2)^1.5"
+    found, r = solution.solve(compiler.compile_model(text)), np.linspace(0.1, 1, 20)
+    assert found.converged and np.abs(found.evaluate("e", r=r) - 1 + r**2).max() < 1e-4

@@ -48,11 +48,24 @@ def integrate_along(expand: Expand, node: tree.Ranged, mean: bool) -> values.Val
             _sweep(scope, part, scope.names.coordinates.index(name), low, high)
             if own
             else _along(scope, part, low, high)
-            for part in split(resolved(scope, integrand))
+            for part in map(_factored, split(resolved(scope, integrand)))
         )
         return multiply(real + sympy.I * imaginary, power(high - low, S.NegativeOne) if mean else S.One)
 
     return values.each(over, inner(node.body))
+
+
+def _factored(integrand: sympy.Expr) -> sympy.Expr:
+    """With each root of a difference of squares, as in Abel's kernel, in factors that keep a small distance."""
+
+    def factored(node: sympy.Basic) -> sympy.Expr | None:
+        if node.is_Pow and not node.exp.is_Integer and len(terms := sympy.Add.make_args(node.base)) == 2:
+            (first, a), (second, b) = (term.as_coeff_Mul() for term in terms)
+            if first == -second and all(each.is_Pow and each.exp == 2 and each.base.is_Symbol for each in (a, b)):
+                return sympy.Pow(first * (a.base - b.base) * (a.base + b.base), node.exp)
+        return None
+
+    return substitute(integrand, factored)
 
 
 def _limit(expand: Expand, node: tree.Node) -> sympy.Expr:

@@ -180,3 +180,29 @@ def test_fits(text, truth, value):
 def test_refusals(lines, message):
     with pytest.raises(spn.Error, match=message):
         solved("t in [0, 3]; " + lines)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "oldest"),
+    [
+        ("(1/7 if 280 < t - s < 287 else 0)", "t - 365"),
+        ("(2 if 9 < t - s < 9.5 else 0)", "-inf"),
+        ("exp(-((t - s - 9)/0.02)^2)/(0.02*sqrt(pi))", "t - 20"),
+    ],
+)
+def test_a_narrow_kernel_is_found_in_the_history(kernel, oldest):
+    found = solved(f"t in [0, 8]; y' = -0.1*integral({kernel}*y(s) for s in [{oldest}, t]); y = 1 before t = 0")
+    np.testing.assert_allclose(found.evaluate("y", t=times(found)), 1 - 0.1 * times(found), atol=1e-7)
+
+
+def test_a_narrow_pulse_is_found_in_the_history():
+    found = solved(
+        """t in [0, 1]; field y, z; y' = 0; z = integral(y(s) for s in [t - 20, t])
+        y = exp(-((t + 7)/1e-3)^2) before t = 0"""
+    )
+    assert found.evaluate("z", t=0.5) == pytest.approx(1e-3 * np.pi**0.5, rel=1e-7)
+
+
+def test_an_echo_of_a_narrow_pulse():
+    found = solved("t in [0, 0.4]; field y; y = exp(-((t - 0.013)/5e-4)^2) + 0.7*y(t - 0.11); y = 0 before t = 0", 1e-4)
+    np.testing.assert_allclose(found.evaluate("y", t=0.013 + 0.11 * np.arange(4)), 0.7 ** np.arange(4), rtol=1e-4)

@@ -22,6 +22,7 @@ ENRICHMENT = 2  # degrees, since a symmetric field may lack every other one
 PER_HALF_WAVE = 2.0  # degrees, at which a wave is held well enough to grow; fewer than pi/2 cannot hold it
 _MOST_ENTRIES = 1.6e8  # of a matrix and its factors, which keeps a solve under 2 GB
 _MOST_ELEMENTS = 6000
+_DENSE_COPIES = 12  # of a kernel's matrix, while it is made and for both solves
 # Tolerances, for the indicators of the solve before the check, whose error is a third of that one's or less. In
 # bending there is none to spare, since errors spread further than the indicators show.
 _SLACK = 2.0
@@ -31,15 +32,24 @@ _ROOM = 0.2  # the least factor on it after a failed check
 
 
 class Discretiser:
-    """`system` makes systems that are more than local. `degree` is the first, and steps in time keep it."""
+    """`system` makes systems that are more than local. `degree` is the first, and steps in time keep it.
+
+    `dense` counts the kernels, which join every element to every other.
+    """
 
     aim, slack, split, _target = 1.0, 1.0, False, 0.0
     pattern = 0.0  # half waves across the domain, of the finest instability that a run has shown
 
     def __init__(
-        self, weak: WeakForm, breakpoints: Breakpoints, tol: float, system: Any = None, degree: int | None = None
+        self,
+        weak: WeakForm,
+        breakpoints: Breakpoints,
+        tol: float,
+        system: Any = None,
+        degree: int | None = None,
+        dense: int = 0,
     ) -> None:
-        self.weak, self.breakpoints, self.system = weak, breakpoints, system
+        self.weak, self.breakpoints, self.system, self.dense = weak, breakpoints, system, dense
         plain = weak.dimension > 1 and system is None
         self.geometry, self.split = Geometry(weak.form, tol, folded=plain), plain and weak.separate
         if plain and weak.form.time is not None and not weak.parabolic:
@@ -125,5 +135,6 @@ class Discretiser:
         pairs = fields if self.split and not whole else fields**2
         block = pairs * math.comb(degree + ENRICHMENT + dimension, dimension) ** 2
         fill = {1: 12.0, 2: 5 + 2.2 * math.log2(count), 3: 7 + 3 * count ** (1 / 3)}[dimension]
-        entries = count * block * min(fill + 2 * dimension + 1, 2 * count + 2)
+        entries: float = count * block * min(fill + 2 * dimension + 1, 2 * count + 2)
+        entries += _DENSE_COPIES * count**2 * block / pairs * self.dense
         return entries < 2 * _MOST_ENTRIES and count < _MOST_ELEMENTS

@@ -12,17 +12,19 @@ import numpy as np
 from scipy import sparse
 
 from symbolic_pinn.geometry.samples import gauss
-from symbolic_pinn.ir.kernels import Piece, pieces
+from symbolic_pinn.ir.kernels import Piece, finder_along_distance, pieces
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
+from symbolic_pinn.solver.spectral.linalg import deadline
 from symbolic_pinn.symbolic.expr import atoms
 from symbolic_pinn.symbolic.expr.program import Program
+from symbolic_pinn.symbolic.features.found import Features
 from symbolic_pinn.symbolic.kernel_shape import DISTANCE
 from symbolic_pinn.symbolic.model import Context, LineIntegral
 
 _PROBES = 9  # outer points at which the kernel's own narrow parts are sought
-_ROUGH = 1e-12  # of the kernel's mass: the gap between two Gauss rules at which a part is halved
-_MOST_PARTS = 60
+_ROUGH = 1e-9  # of the kernel's mass: the gap between two Gauss rules at which a part is halved
+_MOST_PARTS, _IN_PEAK = 60, 8
 _NODES = 2**19  # at a time
 
 
@@ -33,7 +35,9 @@ class KernelRule:
         self.axis, self.c = entry.axis, context.coordinates[entry.axis]
         self.pieces = pieces(context, entry, split=True)
         self._ends = Program([expr for piece in self.pieces for expr in (piece.anchor, piece.length)])
-        self._kernels = [Program([piece.near(self.c.symbol, entry.integrand)]) for piece in self.pieces]
+        near = [piece.near(self.c.symbol, entry.integrand) for piece in self.pieces]
+        self._kernels = [Program([expr]) for expr in near]
+        self._finders = [finder_along_distance(context, entry, expr) for expr in near]
         self.symbols = {s for program in (self._ends, *self._kernels) for s in program.inputs}
         self.calls = {call.index for e in (entry.integrand, entry.low, entry.high) for call in e.atoms(atoms.Call)}
 
@@ -47,7 +51,9 @@ class KernelRule:
         faces = np.unique([mesh.lows[:, column], mesh.highs[:, column]])
         ends = [np.broadcast_to(each, inside.size) for each in self._ends(site, setting.functions)]
         values = np.zeros((inside.size, space.count * space.modes))
-        for piece, program, anchor, length in zip(self.pieces, self._kernels, ends[::2], ends[1::2], strict=True):
+        for piece, program, finder, anchor, length in zip(
+            self.pieces, self._kernels, self._finders, ends[::2], ends[1::2], strict=True
+        ):
             order = min(round(piece.power * space.degree / 2) + 8, 40)
 
             def kernel(
@@ -72,10 +78,13 @@ class KernelRule:
                     points[:, column] = c.low + (points[:, column] - c.low) % (c.high - c.low)
                 return points
 
-            edges = self._edges(piece, anchor, length, faces, _parts(kernel, inside.size))
+            peaks = _reached(piece, _across_peaks(finder(setting.scalars, setting.given)), length)
+            parts = np.tile(_parts(kernel, peaks), (inside.size, 1))
+            edges = np.sort(np.hstack([self._faces(piece, anchor, length, faces), peaks, parts]), axis=1)
             rows, parts = np.nonzero(np.diff(edges, axis=1) > 0)
             nodes, weights = gauss(order)
             for some in np.array_split(np.arange(len(rows)), 1 + len(rows) * order * space.modes // (8 * _NODES)):
+                deadline.check()
                 own, low, high = rows[some], edges[rows[some], parts[some]], edges[rows[some], parts[some] + 1]
                 q, repeated = (low[:, None] + (high - low)[:, None] * nodes).ravel(), np.repeat(own, order)
                 points = moved(repeated, length[repeated] * q**piece.power).reshape(len(own), order, -1)
@@ -91,29 +100,37 @@ class KernelRule:
         volume = Program([form.volume])(site, setting.functions)[0]
         return inside.tested(values.T * (inside.weights * volume)).reshape(values.shape[1], -1).T
 
-    def _edges(
-        self, piece: Piece, anchor: np.ndarray, length: np.ndarray, faces: np.ndarray, parts: np.ndarray
-    ) -> np.ndarray:
-        """(points, edges): the values of the piece's own variable between which the integrand is smooth."""
+    def _faces(self, piece: Piece, anchor: np.ndarray, length: np.ndarray, faces: np.ndarray) -> np.ndarray:
+        """(points, faces): the values of the piece's own variable at the elements' faces."""
         if self.c.periodic:
             period, reached = self.c.high - self.c.low, np.concatenate([anchor, anchor + length]) - self.c.low
             turns = np.arange(np.floor(reached.min() / period), np.ceil(reached.max() / period))
             faces = (faces + period * turns[:, None]).ravel()
-        shares = np.clip(np.nan_to_num((faces - anchor[:, None]) / length[:, None]), 0.0, 1.0)
-        return np.sort(np.hstack([shares ** (1 / piece.power), np.tile(parts, (len(anchor), 1))]), axis=1)
+        return _reached(piece, faces - anchor[:, None], length)
 
 
-def _parts(kernel: Callable[[np.ndarray, np.ndarray], np.ndarray], count: int) -> np.ndarray:
-    """Edges in [0, 1] between which a Gauss rule resolves the kernel itself, at some of `count` outer points."""
-    rows, edges = np.linspace(0, count - 1, _PROBES).round().astype(int), np.array([0.0, 1.0])
+def _reached(piece: Piece, distances: np.ndarray, length: np.ndarray) -> np.ndarray:
+    """(points, distances): the piece's own variable at some distances from its anchor."""
+    return np.clip(np.nan_to_num(distances / length[:, None]), 0.0, 1.0) ** (1 / piece.power)
+
+
+def _across_peaks(found: Features) -> np.ndarray:
+    """Distances that cut each narrow feature of a kernel into parts."""
+    return np.union1d(found.breaks[0], np.linspace(found.boxes[:, 0], found.boxes[:, 1], _IN_PEAK + 1))
+
+
+def _parts(kernel: Callable[[np.ndarray, np.ndarray], np.ndarray], peaks: np.ndarray) -> np.ndarray:
+    """Edges in [0, 1] that let a Gauss rule resolve the kernel, with each outer point's own edges at its `peaks`."""
+    rows, edges = np.linspace(0, len(peaks) - 1, _PROBES).round().astype(int), np.array([0.0, 1.0])
     while len(edges) <= _MOST_PARTS:
-        sums = []
+        own, sums = np.sort(np.hstack([np.tile(edges, (len(rows), 1)), peaks[rows]]), axis=1), []
         for nodes, weights in (gauss(8), gauss(12)):
-            q = (edges[:-1, None] + np.diff(edges)[:, None] * nodes).ravel()
-            found = kernel(np.repeat(rows, len(q)), np.tile(q, len(rows))).reshape(len(rows), -1, len(nodes))
-            sums.append(found @ weights * np.diff(edges))
-            mass = (np.abs(found) @ weights @ np.diff(edges))[:, None]
-        rough = (np.abs(sums[0] - sums[1]) > 1e3 * _ROUGH * mass).any(axis=0) & (np.diff(edges) > 1e-6)
+            q = own[:, :-1, None] + np.diff(own)[..., None] * nodes
+            found = np.where(q > 0, kernel(np.repeat(rows, q[0].size), q.ravel()).reshape(q.shape), 0.0)
+            sums.append(found @ weights * np.diff(own))
+            mass = np.nansum(np.abs(found) @ weights * np.diff(own), axis=1, keepdims=True)
+        starts = own[:, :-1][np.abs(sums[0] - sums[1]) > _ROUGH * mass]
+        rough = (np.histogram(starts, edges)[0] > 0) & (np.diff(edges) > 1e-6)
         rough[0] |= not mass.any() and edges[1] > 1e-6  # all of it may lie closer to the anchor than any node
         if not rough.any():
             break

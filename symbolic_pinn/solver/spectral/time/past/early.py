@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,15 @@ from symbolic_pinn.symbolic.expr.atoms import TARGET, Call, jets_in
 from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.nodes import Held, facts, find
 from symbolic_pinn.symbolic.expr.program import Program
+from symbolic_pinn.symbolic.features.finder import FeatureFinder
 from symbolic_pinn.symbolic.memory import history_of
-from symbolic_pinn.symbolic.model import LineIntegral, Table
+from symbolic_pinn.symbolic.model import Context, Coordinate, LineIntegral, Table
 from symbolic_pinn.symbolic.tables import known_functions
 
 _ACCURACY = 1e-11
 _FARTHEST = 1e40  # spans of time, where an infinite past is cut off
 _SPAN_EDGES = 4.0 ** np.arange(-12, 13)  # lags, in spans of time, between which a kernel's bulk cannot hide
+_REACHES = np.array([4.0, 1e3, 1e6])  # spans of time, within each of which features are looked for
 
 
 def early_integral(form: Form, entry: LineIntegral) -> sympy.Expr:
@@ -50,6 +53,7 @@ class _Quadrature:
         self.symbols = sorted({TARGET, *facts(sympy.Tuple(integrand, low, high)).symbols} - {LAG}, key=str)
         self._programs, self._functions = (Program([integrand]), Program(self.limits)), known_functions(form)
         self._last: tuple[bytes, np.ndarray] = (b"", np.zeros(0))
+        self._finders = cache(self._finders_within)
 
     def node(self) -> sympy.Expr:
         operands = [self.time.symbol if symbol == TARGET else symbol for symbol in self.symbols]
@@ -72,6 +76,26 @@ class _Quadrature:
             self._last = key, self._values(dict(zip(self.symbols, table, strict=True)))
         return self._last[1].reshape(columns[0].shape)
 
+    def _edges(self, given: dict[sympy.Symbol, np.ndarray], oldest: float) -> np.ndarray:
+        """(rows, edges): lags between which no jump or peak of the kernel or of the history hides."""
+        times, span = given[TARGET][:, None], self.time.high - self.time.low
+        scalars = {key: float(column[0]) for key, column in given.items() if key != TARGET and not np.ptp(column)}
+        edges = [_SPAN_EDGES * span + 0 * times]
+        for reach in _REACHES[: 1 + _REACHES.searchsorted(oldest / span)] * span:
+            of_kernel, of_history = (finder(scalars, self._functions).cuts(0) for finder in self._finders(reach))
+            edges += [of_kernel + 0 * times, np.maximum(times - of_history, span * _SPAN_EDGES[0])]
+        return np.concatenate(edges, axis=1)
+
+    def _finders_within(self, reach: float) -> tuple[FeatureFinder, FeatureFinder]:
+        """Of the features along the lag, and along the time before the start."""
+        form, time = self.form, self.time
+        along_lag, before = (
+            Context(coordinates=(line,), functions=form.functions, unknowns=form.unknowns)
+            for line in (Coordinate(LAG.name, 0.0, reach), Coordinate(time.name, time.low - reach, time.low))
+        )
+        in_time = substitute(self.integrand, {LAG: TARGET - time.symbol}.get)
+        return FeatureFinder(along_lag, [self.integrand]), FeatureFinder(before, [in_time])
+
     def _values(self, given: dict[sympy.Symbol, np.ndarray]) -> np.ndarray:
         times = given[TARGET]
         low, high = (end + 0 * times for end in self._programs[1](given, self._functions))
@@ -84,7 +108,7 @@ class _Quadrature:
             some = {symbol: column[rows[owners]] for symbol, column in given.items()}
             return self._programs[0](some | {LAG: at}, self._functions)[0]
 
-        edges = _SPAN_EDGES * (self.time.high - self.time.low)
+        edges = self._edges({symbol: column[rows] for symbol, column in given.items()}, float(high.max()))
         rule = lags.subdivided(function, low[rows], high[rows], edges, _ACCURACY)
         return signs * np.bincount(rows[rule.owners], (rule.weights * rule.values).sum(axis=1), len(times))
 
