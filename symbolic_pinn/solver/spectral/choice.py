@@ -35,6 +35,7 @@ from symbolic_pinn.solver.spectral.space.fields import SpectralFields
 from symbolic_pinn.solver.spectral.symmetry.rotation import radial
 from symbolic_pinn.solver.spectral.tensor.discretiser import TensorDiscretiser
 from symbolic_pinn.solver.spectral.tensor.system import TensorSystem
+from symbolic_pinn.solver.spectral.time.constraints import index_reduced
 from symbolic_pinn.solver.spectral.time.evolution import Evolution
 from symbolic_pinn.solver.spectral.time.initial import InitialValues
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
@@ -64,6 +65,7 @@ def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Ite
         return
     stepped = with_channels(form) if remembers(form) and not looks_ahead(form) else radial(form)
     if (time := _start_of_ode(stepped)) is not None:
+        stepped = index_reduced(stepped, time)
         conditions = stepped.of_kind("boundary", "initial")
         system = PenalisedOde(stepped, 1.0) if obstacles_of(stepped) else OdeSystem(stepped, conditions)
         yield Evolution(stepped, budget, Breakpoints(stepped), lambda _: system, 0, time)
@@ -83,13 +85,16 @@ def schemes(form: Form, budget: Budget, start: SolveResult | None = None) -> Ite
 
 def _discretiser(form: Form, budget: Budget) -> Discretiser:
     """Its form has a further field for each kernel in space, and leaves obstacles to its systems."""
-    form, system = with_kernels(form) if kernels_of(form) else (form, None)
-    breakpoints, (free, obstacles) = Breakpoints(form), without_obstacles(form)
-    if not obstacles:
-        return Discretiser(WeakForm(form), breakpoints, budget.request.tol, system)
-    contact = partial(ContactSystem, obstacles=obstacles, free=system or GalerkinSystem, stages=ContactStages)
-    degree = _CONTACT_DEGREE if len(form.space) > 1 else None
-    return Discretiser(WeakForm(free), breakpoints, budget.request.tol, contact, degree)
+    kernels = len(kernels_of(form))
+    system: Callable[..., GalerkinSystem] | None
+    form, system = with_kernels(form) if kernels else (form, None)
+    (free, obstacles), degree = without_obstacles(form), None
+    if obstacles:
+        system = partial(ContactSystem, obstacles=obstacles, free=system or GalerkinSystem, stages=ContactStages)
+        degree = _CONTACT_DEGREE if len(form.space) > 1 else None
+    return Discretiser(
+        WeakForm(free if obstacles else form), Breakpoints(form), budget.request.tol, system, degree, kernels
+    )
 
 
 def _discretisers(form: Form, budget: Budget) -> Iterator[Discretiser]:

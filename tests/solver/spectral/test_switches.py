@@ -157,3 +157,24 @@ def test_amplified_rounding_is_not_converged(text):
     found = solve(text, 1e-4 if "z'" in text else 0.1)
     assert not found.converged
     assert "errors grow with time" in found.message
+
+
+def test_a_switch_that_falls_within_rounding_of_the_end_of_a_step():
+    doses = solve("t in [0, 48]; field c, n; c' = -0.1*c; n' = 0; c(0) = 5; n(0) = 0; when mod(t, 8) < 0.25: n = n + 1")
+    assert doses.converged and doses.evaluate("n", t=[7, 9, 47]) == pytest.approx([0, 1, 5])
+    tank = solve("t in [0, 1000]; h' = -0.004*sqrt(max(h, 0)) + (0.002 if t > 800 else 0); h(0) = 1", 1e-5)
+    root = tank.evaluate("sqrt(h)", t=1000)
+    assert tank.converged and -250 * (2 * root + np.log(1 - 2 * root)) == pytest.approx(200, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "motion",
+    [
+        "field X, y, F; X'' = -F*X; y'' = -F*y - 9.81; X'(0) = 0; y'(0) = 0",
+        "field X, y, U, V, F; X' = U; y' = V; U' = -F*X; V' = -F*y - 9.81; U(0) = 0; V(0) = 0",
+    ],
+)
+def test_a_pendulum_whose_length_is_a_constraint(motion):
+    found = solve(f"t in [0, 6]; {motion}; X^2 + y^2 = 1; X(0) = 1; y(0) = 0")
+    angle = steep(lambda t, y: [y[1], -9.81 * np.sin(y[0])], [np.pi / 2, 0])
+    assert found.converged and error(found, lambda t: -np.cos(angle(t))) < 1e-6

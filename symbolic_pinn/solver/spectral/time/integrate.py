@@ -156,6 +156,9 @@ class Integrator:
         if (error := max(float(errors.max()), pointwise)) > 1:
             if (allowed < _SMALL * control.accuracy.target * control.scales)[errors > 1].any():
                 control.raise_floors(_NOISE_MARGIN * self.stages.noise(times, jets))
+                if length < _SMALL * self.span:  # as in an echo of the faint jumps between earlier steps
+                    stateless = unknowns.totals(1.0 * (unknowns.order > 0)) == 0
+                    control.raise_floors(_NOISE_MARGIN * errors * allowed * stateless)
             self.length = length * control.rejected(error)
             return
         longest = self._sampling(end, float(errors.max()))

@@ -120,7 +120,9 @@ class SwitchingIntegrator(PastIntegrator):
             if crossing and length > _LEAST_DOUBTED * self.span and self._is_doubtful(crossing, series):
                 crossing, share = None, 0.5
             if crossing and self.time + crossing.share * (end - self.time) == self.time:
-                if self._change_at_once(crossing, series):
+                row = crossing.surface  # its level may be this far on the old side still
+                self.modes.slack[row] = max(self.modes.slack[row], 2 * noise[row])
+                if self._change_at_once(crossing, series, end - self.time):
                     return False
                 continue
             if crossing and crossing.share < _EARLY and length * crossing.share > 1e4 * math.ulp(self.time):
@@ -199,7 +201,7 @@ class SwitchingIntegrator(PastIntegrator):
             return Crossing(0.0, row, not struck.upwards, None)
         return None
 
-    def _change_at_once(self, crossing: Crossing, series: Series) -> bool:
+    def _change_at_once(self, crossing: Crossing, series: Series, length: float) -> bool:
         """Changes a mode at the start of the step, and says whether the step must be solved again."""
         modes, row = self.modes, crossing.surface
         self._changes, returned, self._struck = self._changes + 1, self._returned, None
@@ -212,15 +214,15 @@ class SwitchingIntegrator(PastIntegrator):
             and not modes.of_state[row]
             and abs(level - bound) > 1e-6 * np.ptp(series.samples[row])
         )
+        instant, fired, stages, state = self._instant(), modes.fired, self.stages, self.state
+        free = np.arange(len(instant.values))[:, None] >= self.system.unknowns.order
+        now = instant._replace(values=np.where(free, self._dense[0] @ self._polynomials, instant.values))
+        if self.steps and not (leapt or self._pending):  # the last step ended right on the surface
+            now = self._with_crossing(now, crossing, length)
         modes.cross(row, crossing.upwards)
-        instant, fired = self._instant(), modes.fired
         if leapt and not self.steps:  # the test held from the start
             modes.turned()
-        values = instant.values.copy()
-        free = np.arange(len(values))[:, None] >= self.system.unknowns.order
-        values[free] = (self._dense[0] @ self._polynomials)[free]
-        stages, state = self.stages, self.state
-        self._restart(instant._replace(values=values))
+        self._restart(now)
         if modes.fired > fired:
             if row == returned:
                 raise modes.piled_up()
@@ -230,6 +232,14 @@ class SwitchingIntegrator(PastIntegrator):
             self._pending = instant
             return False
         return True
+
+    def _with_crossing(self, instant: Instant, crossing: Crossing, length: float) -> Instant:
+        """The instant with its own derivatives by the parameters, which those of the state then include."""
+        if instant.moved is None or not crossing.speed or crossing.surface in self.modes.sliding:
+            return instant
+        speeds = -self.modes.total_slopes(self.modes.switches.kernel, instant)[crossing.surface] / crossing.speed
+        rates = dense.slopes_at(crossing.share, self.tableau.stages + 1)[0] @ self._polynomials / length
+        return instant._replace(moved=instant.moved + rates[:, None] * speeds[:, None], speeds=speeds)
 
     def _sensitivities(self, end: float, jets: np.ndarray) -> np.ndarray | None:
         values, moved = self.state
@@ -256,13 +266,7 @@ class SwitchingIntegrator(PastIntegrator):
         instant = Instant(end, jets[:, -1], None, np.zeros(self.setting.layout.size))
         if found is not None:
             moved = np.pad(found[:, :, -1], [(0, len(jets) - len(found)), (0, 0), (0, 0)])
-            instant = instant._replace(moved=moved)
-            if crossing.speed and crossing.surface not in self.modes.sliding:
-                speeds = (
-                    -self.modes.total_slopes(self.modes.switches.kernel, instant)[crossing.surface] / crossing.speed
-                )
-                rates = dense.slopes_at(crossing.share, count)[0] @ before / length
-                instant = instant._replace(moved=moved + rates[:, None] * speeds[:, None], speeds=speeds)
+            instant = self._with_crossing(instant._replace(moved=moved), crossing, length)
         self._pending, fired, sliding = instant, self.modes.fired, crossing.surface in self.modes.sliding
         if not sliding and crossing.surface < self.modes.switches.active:
             self.modes.release()
