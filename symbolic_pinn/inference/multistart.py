@@ -21,6 +21,7 @@ from symbolic_pinn.inference.starts import Starts, decades_apart
 
 _CALLS = 200  # for each kind of unknown, in one ODE
 _FEWEST = 40  # calls, however dear they are
+_OF_A_SET = 4  # the most promising of a set of further starts, which are descended from
 _PDE = 8  # how many times fewer calls a PDE gets
 _SMALL_GROUP = 0.03  # of its spread: the least noise of a group that the unknowns could match exactly
 _NEAR = 4.0  # an optimum whose unexplained variance is within this factor of the best's competes with it
@@ -52,7 +53,7 @@ class Multistart:
                 self._descend(point)
         more = iter(further)
         while not (self._good() or self.forward.expired()) and (some := next(more, None)) is not None:
-            for rank, point in enumerate(sorted(filter(None, map(self._at, some)), key=self._plain_cost)):
+            for rank, point in enumerate(sorted(filter(None, map(self._at, some)), key=self._plain_cost)[:_OF_A_SET]):
                 if not (rank and self._good()):
                     self._descend(point)
         if self.best:

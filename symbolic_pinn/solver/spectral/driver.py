@@ -18,6 +18,7 @@ from symbolic_pinn.solver.inverse.conditions import conditions_as_readings, with
 from symbolic_pinn.solver.inverse.predictions import Predictor
 from symbolic_pinn.solver.inverse.reduced import ForwardModel, ReducedFit, with_shifts
 from symbolic_pinn.solver.inverse.reweighting import solve_reweighted
+from symbolic_pinn.solver.inverse.scans import scanned_starts
 from symbolic_pinn.solver.inverse.tuned_starts import tuned_starts
 from symbolic_pinn.solver.kernels import ParameterValues, given_functions
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
@@ -133,6 +134,7 @@ class Driver:
         model = self.model
         tuned = tuned_starts(model, setting)
         yield tuned
+        yield scanned_starts(model, setting)
         if len(model.coordinates) == 1 and not (model.moving or model.nonlocal_terms or model.events):
             for parameters in (setting.parameters, *tuned):
                 with suppress(Undefined):
