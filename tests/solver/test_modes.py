@@ -6,6 +6,7 @@ from numpy import pi, sin, sqrt
 from scipy.optimize import curve_fit
 from scipy.special import j0, jn_zeros, mathieu_a, mathieu_b
 
+import symbolic_pinn as spn
 from symbolic_pinn import compiler, solution
 from symbolic_pinn.errors import ConvergenceWarning, Error
 
@@ -107,3 +108,23 @@ def test_a_mode_that_is_not_bound_is_not_called_converged():
 def test_refusals(text, cause):
     with pytest.raises(Error, match=cause):
         solve(text, 2)
+
+
+def test_sloshing_has_its_eigenvalue_in_a_condition():
+    text = """x in [0, 2]; y in [-0.6, 0]; parameter mode in {2, 3}; eigenvalue om(mode)
+        laplace(p) = 0; 9.81*p_y = om^2*p at y = 0; dn(p) = 0 elsewhere"""
+    found, waves = spn.compile(text).solve(), np.pi / 2 * np.array([1, 2])
+    assert found.converged
+    np.testing.assert_allclose([*found.eigenvalues.values()], np.sqrt(9.81 * waves * np.tanh(0.6 * waves)), rtol=1e-5)
+
+
+def test_the_last_bound_state_below_a_continuum():
+    text = """x in [-inf, inf]; parameter mode in {1, 2, 3}; eigenvalue E(mode); u = 0 on boundary
+        -u'' - (6/cosh(x)^2 + 0.5/cosh((x - 120)/2)^2)*u = E*u"""
+    found = spn.compile(text).solve()
+    assert found.converged and [*found.eigenvalues.values()] == pytest.approx([-4, -1, -0.25], rel=1e-4)
+
+
+def test_a_network_finds_a_buckling_load_in_newtons():
+    found = spn.compile("x in [0, 2]; eigenvalue P; 2100*w'' + P*w = 0; w = 0 on boundary").solve(method="network")
+    assert found.converged and found.eigenvalues["P"] == pytest.approx(2100 * np.pi**2 / 4, rel=1e-4)

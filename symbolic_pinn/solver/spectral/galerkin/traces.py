@@ -16,6 +16,7 @@ from symbolic_pinn.solver.spectral.galerkin.sampling import Remembered, Sample
 from symbolic_pinn.solver.spectral.galerkin.space import Space
 from symbolic_pinn.solver.spectral.galerkin.weak_form import WeakForm
 from symbolic_pinn.symbolic import places
+from symbolic_pinn.symbolic.expr.atoms import variable
 
 _PREFERENCE = 1e3  # how much rather a condition is met through a higher derivative, beyond their natural ratio
 _REGULAR = 1e-14  # lets a condition be stated twice
@@ -59,6 +60,11 @@ class Conditions:
             for index, (row, c, _) in enumerate(integrand.partials)
             if (key := (c.field, c.rate, sum(c.orders))) in cauchy and c.rate >= lowest[row]
         ]
+        if spectrum := weak.form.spectrum:  # the traces must stay linear in the eigenvalue
+            plain = [
+                each for each in self._acting if not integrand.partials[each[0]][2].has(*map(variable, spectrum.names))
+            ]
+            self._acting = plain + [each for each in self._acting if all(each[1] != row for _, row, *_ in plain)]
         fields, rates, orders = np.array(weak.cauchy, dtype=int).reshape(-1, 3).T
         duration = 1.0 if weak.form.time is None else scales.lengths[weak.form.time]
         self._typical, self._orders = scales.field_scale[weak.symbols.distributed][fields] / duration**rates, orders

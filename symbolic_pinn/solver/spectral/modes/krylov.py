@@ -19,6 +19,7 @@ Inverse = Callable[[np.ndarray], np.ndarray]
 _INFINITE = 1e-11  # of the largest: an eigenvalue of the inverse that stands for a constraint
 _DEPTH = 4  # blocks in a Krylov space
 _MOST_RESTARTS = 25
+_NEXT = 0.02  # of its distance from the last wanted eigenvalue: the residual of the next
 _DEPENDENT = 1e-13
 
 
@@ -43,7 +44,10 @@ def whole(inverse: Inverse, shift: float, size: int, dtype: type) -> EigenPairs:
 
 
 def nearest(inverse: Inverse, shift: float, block: np.ndarray, wanted: int, accuracy: float) -> EigenPairs:
-    """The eigenpairs nearest to the shift, one for each row of `block`, of which `wanted` are accurate."""
+    """The eigenpairs nearest to the shift, one for each row of `block`, of which `wanted` are accurate.
+
+    The next is only as accurate as shows that it is none of those, since it may lie in a continuum.
+    """
     count = len(block)
     for _ in range(_MOST_RESTARTS):
         basis, images = np.zeros((0, block.shape[1]), block.dtype), np.zeros((0, block.shape[1]), block.dtype)
@@ -58,7 +62,10 @@ def nearest(inverse: Inverse, shift: float, block: np.ndarray, wanted: int, accu
         order = np.argsort(-np.abs(inverted))[:count]
         inverted, mixes = inverted[order], mixes[:, order].T
         vectors = mixes @ images / inverted[:, None]
-        if settled := np.linalg.norm(vectors - mixes @ basis, axis=1)[:wanted].max() <= accuracy:
+        residuals, sizes = np.linalg.norm(vectors - mixes @ basis, axis=1), np.abs(inverted)
+        gaps = sizes[min(wanted, len(sizes)) - 1 :][:1] / sizes[: wanted + 1] - 1
+        allowed = np.maximum(accuracy, _NEXT * gaps * (np.arange(len(gaps)) == wanted))
+        if settled := (residuals[: wanted + 1] <= allowed).all():
             break
         # Of a complex pair, the real and the imaginary part span the same plane.
         block = vectors if np.iscomplexobj(basis) else np.where(inverted.imag[:, None] < 0, vectors.imag, vectors.real)

@@ -186,7 +186,7 @@ class LowestModes:
             if small:
                 pairs = pencil.whole()
             else:
-                pairs = krylov.nearest(pencil.inverse, shift, block, self.wanted + 1, max(_ITERATION * target, 1e-12))
+                pairs = krylov.nearest(pencil.inverse, shift, block, self.wanted, max(_ITERATION * target, 1e-12))
             pairs = pencil.genuine(pairs, self.count)
             if not len(pairs.values):
                 shift = 3 * shift - size
