@@ -54,13 +54,14 @@ def solve_mapped(model: Model, request: SolveOptions, solve: Solver, modal: bool
             return outcome
         if error <= request.tol:
             return outcome
-        unsettled = {key: end for key, end in ends.items() if _SAFETY * end.variation > request.tol / 2}
+        least = max(request.tol / 2, _SAFETY * factor * inner.error_estimate)  # less may be the solve's own error
+        unsettled = {key: end for key, end in ends.items() if _SAFETY * end.variation > least}
         outcome = replace(outcome, converged=False, message=_message(chart.model, unsettled, error))
         wider = _widened(chart.model, unsettled, earlier)
         if wider is None or request.expired:
             break
         earlier.append(unsettled)
-        tol = max(min(tol, request.tol * _SHARE / factor), 1e-13) if not unsettled else tol
+        tol = max(min(tol * _SHARE, request.tol * _SHARE / factor), 1e-13) if not unsettled else tol
         chart, start = Chart(_from_estimates(with_profiles(wider, chart, inner), inner), chart.modal), None
     return outcome
 

@@ -1,10 +1,13 @@
 """Where the given functions jump, bend or peak, so that cells end there and no narrow feature slips between points."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from symbolic_pinn.ir.features import features_of
 from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.kernels import ParameterValues
+from symbolic_pinn.solver.spectral.integrands import resolving_boxes
 from symbolic_pinn.symbolic.expr.program import Program
 from symbolic_pinn.symbolic.features.found import Features
 
@@ -29,7 +32,10 @@ class Breakpoints:
 
         In time, and along a single coordinate, the ends of narrow features are breaks too.
         """
-        found = self.features = self._finder(setting.scalars, setting.given)
+        found = self._finder(setting.scalars, setting.given)
+        found = self.features = replace(
+            found, boxes=np.concatenate([found.boxes, resolving_boxes(self.model, found, setting)])
+        )
         line = 0 if len(found.breaks) == 1 else self.model.time
         self.latest = [found.cuts(axis) if axis == line else breaks for axis, breaks in enumerate(found.breaks)]
         return self.latest, list(found.knots)

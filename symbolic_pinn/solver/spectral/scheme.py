@@ -30,6 +30,7 @@ _RATIOS = 0.25, 0.7  # the least and the largest ratio of two errors that their 
 _LARGE_GAP = 0.1  # approximations this far apart are not yet converging at any rate
 _FAR = 0.5  # a relative change of a parameter
 _CONSTANT = 1e-12  # a field whose spread is below this share of its size is constant
+_LEVEL = 1e-5  # the least share of its size by which such a field is measured
 
 
 class Unsupported(Exception):
@@ -132,7 +133,12 @@ def far_apart(old: ParameterValues, new: ParameterValues, moving: list[int]) -> 
     return bool((change > _FAR * sizes)[: len(new.layout.names)].any() or change[moving].any())
 
 
-def relative_gaps(gaps: np.ndarray, deviation: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Each field's difference over its standard deviation, or over `sizes` if it varies by no more than its error."""
+def relative_gaps(gaps: np.ndarray, deviation: np.ndarray, sizes: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Each field's difference over its standard deviation.
+
+    One that varies by no more than its error is taken to be constant, and is measured by its `sizes`. A high level must
+    not hide a poor solution, so the variation that was `expected` counts instead where that is less.
+    """
     constant = (deviation <= 2 * gaps) | (deviation <= _CONSTANT * sizes)
+    sizes = np.clip(expected, _LEVEL * sizes, sizes)
     return np.nan_to_num(gaps / np.where(constant, np.maximum(sizes, deviation), deviation), nan=np.inf)

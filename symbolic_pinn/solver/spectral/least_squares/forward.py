@@ -61,7 +61,8 @@ def enriched(
         with suppress(Undefined):
             solved = Newton(disc, guess, task).run()
         if solved is None or (nudge and not solved.settled):  # the nudge may swamp a tail that is nearly zero
-            solved = Newton(disc, slab.raised(basis), task).run()
+            plain = Newton(disc, slab.raised(basis), task).run()
+            solved = plain if solved is None or plain.settled else solved
         parts.append(light(solved))
         task = after(task, solved)
     return Trajectory(parts)

@@ -25,6 +25,7 @@ _TARGETS, _HIGH_TARGET = (
 )  # by dimension, as multiples of tol; on a line accuracy is cheap
 _NEAR = 0.3  # the relative change of a parameter up to which fields are moved along their sensitivities
 _NUDGE = 30.0  # tolerances by which the check's start is disturbed, so that a direction left open shows
+_STUCK = 0.5  # the error of an iteration that has stalled beside a term that acts in a narrow band
 _FLAWED = 30.0  # the excess of a pair that proves nothing, which tightens the target well
 
 
@@ -112,6 +113,8 @@ class LeastSquares:
             gap = estimate = min(gap, score)
         # A slab whose iteration stalled may not have moved, so its agreement says nothing.
         estimate = max(estimate, 1e-15, pair.floor, *(part.score for part in pair.fine.parts if not part.settled))
+        if self.disc.statement.hidden and not (poor.settled or rich.settled):  # a narrow term's rows weigh little
+            estimate = max(estimate, _STUCK)
         bound = max(estimate, gap * min(ratio, 0.5), score / 10)
         return ErrorEstimate(estimate if bound <= tol else bound, bound / tol, field, point)
 
@@ -129,7 +132,7 @@ class LeastSquares:
         squares = np.concatenate(rows, axis=1)
         expected = np.maximum(self.form.scales.field_scale, fine.parts[-1].local.min(axis=0)[:fields])
         sizes = np.maximum(np.abs(spread.mean), 1e-2 * expected)
-        relative = relative_gaps(np.sqrt(squares.sum(axis=1) / spread.volume), spread.deviation, sizes)
+        relative = relative_gaps(np.sqrt(squares.sum(axis=1) / spread.volume), spread.deviation, sizes, expected)
         worst = int(relative.argmax())
         return float(relative[worst]), self.form.fields[worst].name, np.concatenate(anchors)[squares[worst].argmax()]
 

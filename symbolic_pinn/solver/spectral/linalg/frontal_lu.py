@@ -20,7 +20,7 @@ class FrontalLU:
         factorise, self._solve = lapack.get_lapack_funcs(("getrf", "getrs"), dtype=dtype)
         multiply = blas.get_blas_funcs("gemm", dtype=dtype)
         self._factors = []
-        store = np.zeros(int(plan.entries), dtype)  # one allocation, so that it gets large pages
+        store: np.ndarray = np.zeros(int(plan.entries), dtype)  # one allocation, which gets large pages
         updates: dict[int, np.ndarray] = {}
         for index, front in enumerate(plan.fronts):
             deadline.check()
