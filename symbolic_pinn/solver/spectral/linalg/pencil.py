@@ -13,7 +13,7 @@ from symbolic_pinn.solver.spectral.linalg.dense import DenseLU
 from symbolic_pinn.solver.spectral.linalg.frontal_lu import FrontalLU
 from symbolic_pinn.solver.spectral.linalg.ordering import Ordering
 
-_LARGE = 4e8  # operations of a factorisation, above which single precision pays for its test
+_LARGE = 1.5e8  # operations of a factorisation, above which single precision pays for its test
 _INEXACT = 0.25  # the relative error of a solver with which an iteration still converges fast
 _BANDED = 2  # blocks beside the diagonal, up to which a band is the better form
 
@@ -149,8 +149,9 @@ class Pencil:
 
     def _row_sizes(self, shift: complex) -> np.ndarray:
         """(elements, width): the size of each equation's terms in its own element."""
-        blocks, sizes = np.abs(self._blocks(shift, np.arange(self.pattern.count))), self.sizes[: self.width]
-        return np.einsum("eij,j->ei", blocks, sizes) + 1e-300  # which casts no whole copy
+        own, sizes = self.blocks[0][: self.pattern.count], self.sizes[: self.width]
+        blocks = np.abs(self._blocks(shift, np.arange(len(own))) if shift else own)
+        return sizes.max() * (blocks @ (sizes / sizes.max()).astype(blocks.dtype)).astype(float) + 1e-300
 
     def _solver(self, shift: complex, row_sizes: np.ndarray, single: bool) -> Callable[[np.ndarray], np.ndarray]:
         pattern, dtype, live = self.pattern, np.float32 if single else type(shift), self.width - self.pattern.idle
