@@ -21,7 +21,7 @@ def solve(points: int, steps: int) -> None:
     case = CASES["burgers"]
     problem = spn.compile_file(case.path)
     settings = {"network": [20, 20, 20], "distributed": True, "progress": False}
-    problem.solve(points=200, tol=10, **settings)  # imports, and connects the ranks
+    problem.solve(points=200, steps=1, tol=0.9, **settings)  # imports, and connects the ranks
     began, used = time.perf_counter(), time.process_time()
     solution = problem.solve(points=points, steps=steps, tol=1e-12, **settings)
     times = [time.perf_counter() - began, time.process_time() - used]

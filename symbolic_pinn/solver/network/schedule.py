@@ -9,8 +9,8 @@ from typing import NamedTuple
 from symbolic_pinn.solver.network.problem import Candidate
 
 _LEAST = 0.5  # of the work that a way has had: it is expected to need at least that much more, so others get a share
-_LOOKBACK = 3.0  # the factor in work over which a rate of convergence is measured
-_FIRST_RATE = 2.0  # the power of the work by which an error is taken to fall, until that is measured
+_LOOKBACK, _SHORTEST = 3.0, 1.5  # the factor in work over which a rate of convergence is measured, and its least
+_FIRST_RATE = 2.0  # the power of the work by which an error is taken to fall at least, early on
 _RETRIES = 3.0  # the most that a later window is expected to need, over what it has had, since it can be shortened
 
 
@@ -56,9 +56,10 @@ class Way:
     def _rate(self) -> float:
         """The power of the work by which the level has been falling."""
         work, least = self._levels[-1][0], min(level for _, level in self._levels)
-        if not (earlier := [entry for entry in self._levels if entry[0] * _LOOKBACK <= work]):
-            return _FIRST_RATE
-        return math.log(min(level for _, level in earlier) / least) / math.log(work / earlier[-1][0])
+        earlier = [entry for entry in self._levels if entry[0] * _LOOKBACK <= work]
+        since = earlier or self._levels[:1]
+        rate = math.log(min(level for _, level in since) / least) / math.log(max(work / since[-1][0], _SHORTEST))
+        return rate if earlier else max(rate, _FIRST_RATE)
 
     def _remaining(self) -> float:
         """The work to the end, if the rate holds."""

@@ -94,8 +94,9 @@ class _Training:
 
     def _in_turns(self) -> SolveResult:
         ways, budget, failure = list(_ways(self.task)), self.task.budget, None
+        judged: Way | None = None  # its outlook is out of date until its next turn, which costs little
         while ways and not (self.unseen or (self.best and self.best.converged)):
-            way, before = min(ways, key=Way.claim), budget.work
+            way, before, judged = judged or min(ways, key=Way.claim), budget.work, None
             try:
                 progress = next(way.progress)
             except (StopIteration, Exhausted, NonFiniteError) as error:
@@ -106,6 +107,7 @@ class _Training:
                 way.spent += budget.work - before
             if isinstance(progress, Candidate):
                 self._offer(progress)
+                judged = way
             else:
                 way.note(progress)
         if self.best is None:
