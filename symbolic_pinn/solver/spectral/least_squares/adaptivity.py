@@ -15,6 +15,19 @@ from symbolic_pinn.solver.spectral.least_squares.refinement import Marks
 from symbolic_pinn.solver.spectral.space.basis import Basis
 from symbolic_pinn.solver.spectral.space.fields import Slab
 
+_COSTLY, _MANY_CELLS, _LARGE_CELL = (
+    1.4,
+    12,
+    400,
+)  # growth of a slab with so many cells, or weights in each, that is costly
+_NO_HELP = 0.45  # a costly refinement that leaves this share of the misfit has not helped
+_PROGRESS, _MOST_UNSETTLED = (
+    0.7,
+    4,
+)  # the factor on the score that counts as progress, and tries in a row that may stall
+_MOST_WEIGHTS = {"usual": 600, "linear fit": 1500, "many axes": 4000}  # of one cell
+_PAYS = 0.35  # a higher degree has paid if it leaves less than this share of the score
+_LAST_RESORT = 0.7  # the quantile of the flagged cells above which they are still cut when memory is short
 _TO_BLAME = 0.7  # time's share of the score from which on the slab is shortened
 _LEAN = 2.0  # on that share above three dimensions, where more slabs cost far less than a higher degree
 _ITS_TURN = 0.05  # the share that suffices once a costly refinement in space has not helped
@@ -80,17 +93,19 @@ def _too_long(tries: list[_Try], share: float) -> bool:
         return True
     if len(tries) == 1:
         return share > _TO_BLAME * now.score
-    grown = now.size > 1.4 * tries[-2].size and (now.elements > 12 or now.size > 400 * now.elements)
-    dear = grown and now.misfit > 0.45 * tries[-2].misfit
+    grown = now.size > _COSTLY * tries[-2].size and (
+        now.elements > _MANY_CELLS or now.size > _LARGE_CELL * now.elements
+    )
+    dear = grown and now.misfit > _NO_HELP * tries[-2].misfit
     return share > (_ITS_TURN if dear else _TO_BLAME) * now.score
 
 
 def _futile(tries: list[_Try], patience: int) -> bool:
     """Whether the last refinements brought no progress. Those that close in on a point are cheap, and get longer."""
-    if len(tries) > 3 and not any(each.settled for each in tries[-4:]):
+    if len(tries) >= _MOST_UNSETTLED and not any(each.settled for each in tries[-_MOST_UNSETTLED:]):
         return True
     least = min(each.score for each in tries)
-    best = next((index for index, each in enumerate(tries) if each.score <= least / 0.7), 0)
+    best = next((index for index, each in enumerate(tries) if each.score <= least / _PROGRESS), 0)
     idle = len(tries) - 1 - best
     return idle >= 4 * patience or (idle >= patience and tries[-1].size > 2 ** (patience / 2 + 1) * tries[best].size)
 
@@ -112,7 +127,7 @@ def refined(disc: Discretisation, marks: Marks, knots: list[np.ndarray], frozen:
     # Short of memory, any smaller step is better than none.
     if disc.affordable(slab.elements, slab.basis.richer()):
         return slab.raised(slab.basis.richer())
-    marks.flagged &= marks.scores >= np.quantile(marks.scores[marks.flagged], 0.7)
+    marks.flagged &= marks.scores >= np.quantile(marks.scores[marks.flagged], _LAST_RESORT)
     elements = disc.sampler.elements(marks.refined(knots, frozen))
     return (
         slab.onto(elements, basis) if len(elements) > len(slab.elements) and disc.affordable(elements, basis) else None
@@ -124,8 +139,9 @@ def _richer(disc: Discretisation, marks: Marks, frozen: int | None) -> Basis:
     slab = marks.solved.slab
     basis, dimension = slab.basis, slab.basis.dimension
     step = 1 if dimension > 3 else 2 if dimension == 3 or len(slab.elements) > 1 else 4
-    most = 4000 if dimension > 3 else 1500 if disc.statement.readings and disc.statement.linear else 600
-    if disc.raised and basis is disc.raised[1] and marks.solved.score > 0.35 * disc.raised[2] and dimension <= 3:
+    linear_fit = disc.statement.readings and disc.statement.linear
+    most = _MOST_WEIGHTS["many axes" if dimension > 3 else "linear fit" if linear_fit else "usual"]
+    if disc.raised and basis is disc.raised[1] and marks.solved.score > _PAYS * disc.raised[2] and dimension <= 3:
         disc.raising = False  # it did not pay
     if (
         not disc.raising
@@ -134,7 +150,11 @@ def _richer(disc: Discretisation, marks: Marks, frozen: int | None) -> Basis:
         or basis.raised(step).size * disc.statement.fields > most
     ):
         return basis
-    young = dimension > 3 and len(slab.elements) == 1 and (len(disc.model.space) > 3 or basis.size < 1500)
+    young = (
+        dimension > 3
+        and len(slab.elements) == 1
+        and (len(disc.model.space) > 3 or basis.size < _MOST_WEIGHTS["linear fit"])
+    )
     if not (young or marks.smooth()):
         return basis
     disc.raised = basis, basis.raised(step), marks.solved.score

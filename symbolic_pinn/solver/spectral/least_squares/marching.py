@@ -20,6 +20,15 @@ from symbolic_pinn.solver.spectral.space.mesh import Mesh, snapped
 from symbolic_pinn.solver.spectral.undefined import Undefined
 
 _ROOM = 256  # cells in a slab of a linear ODE; any other slab is one cell long
+_AIM = 0.3  # the share of the target that a slab's length aims at, and below which its cells may merge
+_CALM_CUT = 0.003  # the same for a cell that the shape cuts
+_LOST, _RUNAWAY = 100.0, 1e9  # times the target and the expected scale: a score and a trial's field that end the march
+_SHORTEST, _SHORTEST_AT_ZERO = 1e-11, 1e-25  # a slab, as a share of its time and of the span
+_STRETCH, _SNAP = 1.2, 0.3  # a slab is lengthened by up to this to reach a break, and moved by this share to a knot
+_UNSOLVED, _AGAIN = 0.3, 0.4  # the factors on a slab that could not be solved, and on one that failed before
+_SHRINKING = 0.2, 0.7  # the range of the factor on any other that failed
+_KEEP, _EAGER, _MOST_GROWTH = 0.8, 1.15, {True: 4.0, False: 2.0}  # on the next slab, by whether the last came easily
+_LEAST_TARGET = 0.2  # of the march's own, for a slab with few cells
 _GROWTH = 1e3  # least squares would sooner drop a start than follow it through more growth than this
 
 
@@ -61,7 +70,7 @@ class _March:
     def run(self) -> Trajectory:
         failures, trouble, cause = 0, "", ""
         while self.position != self.last:
-            shortest = 1e-11 * abs(self.position) + 1e-25 * abs(self.last - self.first)
+            shortest = _SHORTEST * abs(self.position) + _SHORTEST_AT_ZERO * abs(self.last - self.first)
             try:
                 solved, too_long = self._attempt()
             except Undefined as error:
@@ -80,8 +89,8 @@ class _March:
         return Trajectory(self.parts, trouble)
 
     def _lost(self, solved: Solved) -> bool:
-        return solved.score > 100 * self.target or bool(
-            self.disc.budget.trial and (solved.scales > 1e9 * self.disc.first_scales).any()
+        return solved.score > _LOST * self.target or bool(
+            self.disc.budget.trial and (solved.scales > _RUNAWAY * self.disc.first_scales).any()
         )
 
     def _attempt(self) -> tuple[Solved, bool]:
@@ -103,10 +112,10 @@ class _March:
         breaks = self.breaks[self.axis][:: self.sign]
         breaks = breaks[(self.sign * (breaks - self.position) > 0) & (self.sign * (limit - breaks) > 0)]
         marks = np.append(breaks, limit)[: max(1, self.room // 2)]
-        if len(near := marks[abs(marks - self.position) <= 1.2 * self.length]):
+        if len(near := marks[abs(marks - self.position) <= _STRETCH * self.length]):
             return float(near[-1])
         length = min(self.length, abs(marks[0] - self.position) / 2)
-        return snapped(self.position + self.sign * length, 0.3 * length, self.knots[self.axis])
+        return snapped(self.position + self.sign * length, _SNAP * length, self.knots[self.axis])
 
     def _guess(self) -> Slab:
         disc, before, ends = self.disc, self.task.before, (self.position, self._stop())
@@ -126,12 +135,16 @@ class _March:
 
     def _shorten(self, solved: Solved | None, failures: int) -> None:
         if solved is None or not solved.settled:
-            self.length *= 0.3
+            self.length *= _UNSOLVED
             return
         self.mesh, self.basis = solved.slab.elements.mesh, solved.slab.basis
-        ideal = (0.3 * self.task.target / solved.score) ** (1 / self.basis.degrees[self.axis])
+        ideal = (_AIM * self.task.target / solved.score) ** (1 / self.basis.degrees[self.axis])
         self.length *= (
-            min(max(ideal, 0.2), 0.7) if failures < 2 else min(ideal, 0.4 / failures) if self.room == 1 else 0.4
+            float(np.clip(ideal, *_SHRINKING))
+            if failures < 2
+            else min(ideal, _AGAIN / failures)
+            if self.room == 1
+            else _AGAIN
         )
 
     def _accept(self, solved: Solved, grow: bool) -> None:
@@ -140,13 +153,13 @@ class _March:
         self.mesh, self.basis = solved.slab.elements.mesh, solved.slab.basis
         if self.disc.statement.dimension > 2:  # accuracy is cheap in a slab with few cells, and spares the others
             share = len(self.mesh) / max(len(part.slab.elements.mesh) for part in self.parts)
-            self.task = replace(self.task, target=self.target * max(0.2, math.sqrt(share)))
+            self.task = replace(self.task, target=self.target * max(_LEAST_TARGET, math.sqrt(share)))
         self.disc.note(self._so_far, solved.setting)
         if self.position == self.last or self.position in self.hints:
             return
         own = Marks(self.disc, solved, self.task.target).share(self.axis)
-        ideal = (0.3 * self.task.target / max(own, 1e-300)) ** (1 / self.basis.degrees[self.axis])
-        self.length *= min(max(ideal, 0.8) * (1.15 if grow else 1.0), 4.0 if grow else 2.0) if self.room == 1 else 2.0
+        ideal = (_AIM * self.task.target / max(own, 1e-300)) ** (1 / self.basis.degrees[self.axis])
+        self.length *= min(max(ideal, _KEEP) * _EAGER**grow, _MOST_GROWTH[grow]) if self.room == 1 else 2.0
         if self.room == 1:
             self.mesh = self._coarsened(solved)
         fraction = (self.position - self.first) / (self.last - self.first)
@@ -155,8 +168,8 @@ class _March:
     def _coarsened(self, solved: Solved) -> Mesh:
         """Merges twin cells where the state that the slab leaves would still be resolved."""
         mesh, old, disc = solved.slab.elements.mesh, solved.slab.elements, self.disc
-        calm = solved.misfits * solved.importance < 0.3 * self.task.target / math.sqrt(len(old))
-        calm &= ~old.cut | (solved.misfits * solved.importance < 0.003 * self.task.target)
+        calm = solved.misfits * solved.importance < _AIM * self.task.target / math.sqrt(len(old))
+        calm &= ~old.cut | (solved.misfits * solved.importance < _CALM_CUT * self.task.target)
         busy = old.anchor[~calm]
         for _ in range(3):
             taken = set(mesh.locate(busy).tolist())
@@ -167,7 +180,7 @@ class _March:
             sizes = np.linalg.norm(tails(state, np.tile(solved.scales, (len(elements), 1))), axis=1) * disc.importance(
                 elements
             )
-            rough = set(elements.cell[(sizes > 0.3 * self.task.target) & ~elements.cut].tolist())
+            rough = set(elements.cell[(sizes > _AIM * self.task.target) & ~elements.cut].tolist())
             cells = merged.locate((mesh.lows[twins] + mesh.highs[twins]) / 2)
             if not (kept := {twin for twin, cell in zip(twins, cells.tolist(), strict=True) if cell not in rough}):
                 break

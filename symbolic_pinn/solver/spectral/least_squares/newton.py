@@ -14,6 +14,17 @@ from symbolic_pinn.solver.spectral.least_squares.options import Solved
 from symbolic_pinn.solver.spectral.linalg.cholesky import GramFactor
 from symbolic_pinn.solver.spectral.undefined import Undefined
 
+_SHARES = (1, 0.5, 0.25, 0.1, 0.02)  # of a step, which are tried in turn
+_PATIENCE = {True: 6, False: 3}  # steps that may barely help, by whether they are damped or move the parameters
+_BARELY = {True: 0.999, False: 0.9}  # the factor on the cost that such a step leaves, by whether it moves those
+_TO_BOUND = 0.9  # the share of the way to its bound that a parameter may go
+_LEAST_DAMPING, _EASING = 1e-7, 30.0  # after a good step the damping falls by this factor, and below this it ends
+_AFTER_SHORT, _AFTER_NONE = (1e-6, 10.0), (1e-5, 30.0)  # its least, and its factor, after a short step and after none
+_SMALL, _NEGLIGIBLE = 0.01, 0.03  # of the target: a step that is taken untested, and one that ends the iteration
+_AT_FLOOR, _BESIDE_MISFIT = 1.5, 0.1  # within this factor of its least cost, a step below this share of the misfit does
+_BENDS, _BEND_HELPS = 5, 0.7  # the most second-order corrections, each of which must lower the cost by this factor
+_POLISHES, _CONTRACTS, _FAST = 8, 0.5, 0.15  # corrections with old factors, which must shrink so to count and to go on
+
 
 class Newton(Iterate):
     undefined: Undefined | None = None
@@ -68,8 +79,8 @@ class Newton(Iterate):
 
     def _stalled(self, gains: list[float]) -> bool:
         """Steps that barely help mean that the cells are too coarse, or that the start was too far."""
-        patience = 6 if self.task.free or self.damping else 3
-        return len(gains) > patience and min(gains[-patience:]) > (0.999 if self.task.free else 0.9)
+        patience = _PATIENCE[bool(self.task.free or self.damping)]
+        return len(gains) > patience and min(gains[-patience:]) > _BARELY[bool(self.task.free)]
 
     def _cost(self, residual: np.ndarray, setting: ParameterValues) -> float:
         with np.errstate(all="ignore"):
@@ -82,7 +93,7 @@ class Newton(Iterate):
         smoothing = self.task.smoothing * np.ones(layout.size)
         matrix, side = np.vstack([root[:, :-1], np.diag(smoothing)]), -np.append(root[:, -1], smoothing * now)
         sizes = np.maximum(np.linalg.norm(matrix, axis=0), 1e-300)
-        low, high = 0.9 * (layout.low - now), 0.9 * (layout.high - now)
+        low, high = _TO_BOUND * (layout.low - now), _TO_BOUND * (layout.high - now)
         change, loose = np.zeros(layout.size), np.ones(layout.size, dtype=bool)
         while loose.any():
             damped = np.vstack([(matrix / sizes)[:, loose], (1e-6 + 10 * self.damping) * np.eye(loose.sum())])
@@ -97,18 +108,19 @@ class Newton(Iterate):
         """Takes as much of the step as helps, then corrects it with the same factors. True once nothing is left."""
         cost, size = self._cost(self.residual, self.setting), self.stage.norm(step, self.local)
         gain = cost**2 - float(np.sum((self.factor.root @ np.append(change, 1.0)) ** 2))
-        small = size <= 0.01 * self.task.target and not self.damping and not change.any()
+        small = size <= _SMALL * self.task.target and not self.damping and not change.any()
         if small or (self.task.enough and gain < self.task.enough and self.damping < 1e-5):
             self._accept(*self._trial(self.weights + step, self._moved(change)), (2 if small else 1) * cost)
             return True
-        share = next((share for share in (1, 0.5, 0.25, 0.1, 0.02) if self._take(share, step, change, cost)), 0)
+        share = next((share for share in _SHARES if self._take(share, step, change, cost)), 0)
         if not share and self._negligible(size):
             return True
         damped, self.smooth = bool(self.damping), self.smooth and share == 1
         if share >= 0.5:
-            self.damping = self.damping / 30 if self.damping > 1e-7 else 0.0
+            self.damping = self.damping / _EASING if self.damping > _LEAST_DAMPING else 0.0
         elif share < 0.1:
-            self.damping = max(1e-6, 10 * self.damping) if share else max(1e-5, 30 * self.damping)
+            least, factor = _AFTER_SHORT if share else _AFTER_NONE
+            self.damping = max(least, factor * self.damping)
         if damped or not share:
             return False
         if self._negligible(size):
@@ -125,11 +137,11 @@ class Newton(Iterate):
         # The second-order correction of geodesic acceleration (Transtrum and Sethna, 2012).
         bend = self._correction(residual - (1 - share) * self.residual)
         # Weak readings make a narrow, curved valley, and one correction does not reach its floor.
-        for _ in range(1 if self.task.trust is None else 5):
+        for _ in range(1 if self.task.trust is None else _BENDS):
             last, (weights, residual, _) = self._cost(residual, setting), self._trial(weights + bend, setting)
             if self._accept(weights, residual, setting, cost):
                 return True
-            if not self._cost(residual, setting) < 0.7 * last:
+            if not self._cost(residual, setting) < _BEND_HELPS * last:
                 break
             bend = self._correction(residual - (1 - share) * self.residual)
         return False
@@ -142,26 +154,26 @@ class Newton(Iterate):
         )
 
     def _polish(self, size: float) -> bool:
-        for _ in range(8):
+        for _ in range(_POLISHES):
             step = self._correction(self.residual)
             last, size = size, self.stage.norm(step, self.local)
             limit = 1.05 * self._cost(self.residual, self.setting)
-            if size > 0.5 * last or not self._accept(*self._trial(self.weights + step, self.setting), limit):
+            if size > _CONTRACTS * last or not self._accept(*self._trial(self.weights + step, self.setting), limit):
                 return self._negligible(size)
             if self._negligible(size * min(1.0, 3 * size / last)):
                 return True
-            if size > 0.15 * last:
+            if size > _FAST * last:
                 break
         return False
 
     def _negligible(self, size: float) -> bool:
         """Whether a step is small beside the target, or beside a residual that no step on these cells can remove."""
-        if size <= 0.03 * self.task.target:
+        if size <= _NEGLIGIBLE * self.task.target:
             return True
-        if self._cost(self.residual, self.setting) > 1.5 * np.linalg.norm(self.factor.root[:, -1]):
+        if self._cost(self.residual, self.setting) > _AT_FLOOR * np.linalg.norm(self.factor.root[:, -1]):
             return False
         misfits, _ = self.system.misfits(self.residual, self.groups)
-        return size <= 0.1 * np.linalg.norm(misfits * self.stage.importance)
+        return size <= _BESIDE_MISFIT * np.linalg.norm(misfits * self.stage.importance)
 
     def _correction(self, residual: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):

@@ -13,6 +13,14 @@ from symbolic_pinn.solver.spectral.space.basis import Basis, gauss
 from symbolic_pinn.solver.spectral.space.fields import Slab
 from symbolic_pinn.solver.spectral.space.mesh import Cutter, Mesh, snapped
 
+_LONG = 0.6  # of its longest side: a cut cell is halved along each side that is longer
+_ALSO = 0.3  # any other is cut along each axis that has this share of the worst one's tail
+_WIDESPREAD = 0.7  # the share of the cells that must be flagged for a higher degree
+_SLOW = 0.2  # the decay of the highest features, above which a cell may hold a singularity
+_LEANS = {True: 0.33, False: 0.8}  # how one-sided the trouble must be for a cut off the middle, in such a cell or not
+_DEEPER = 10.0, 300.0  # times the target: the scores from which a cell is cut once more towards that side
+_SMALLEST = 1e-11  # a cell's size, relative to its position
+_SMALLEST_AT_ZERO = {True: 1e-8, False: 1e-30}  # and to the domain, with a shape or without
 _MARKED = 0.15  # of the largest blame, from which on an element is cut
 
 
@@ -73,7 +81,7 @@ class Marks:
         solved, model, stage = self.solved, self.disc.model, self.solved.stage
         assert stage
         sizes = (stage.elements.mesh.highs - stage.elements.mesh.lows)[stage.elements.cell]
-        found = (sizes > 0.6 * sizes[:, model.space].max(axis=1, keepdims=True)) * solved.misfits[:, None]
+        found = (sizes > _LONG * sizes[:, model.space].max(axis=1, keepdims=True)) * solved.misfits[:, None]
         if model.time is not None:
             nodes, shares = gauss(order := stage.basis.order(model.time))
             rows = stage.elements.cut[stage.inside.elements]
@@ -93,7 +101,7 @@ class Marks:
     def smooth(self) -> bool:
         """Whether the misfit is everywhere and falls fast with the degree, so that more features beat more cells."""
         slab = self.solved.slab
-        if slab.elements.cut.any() or self.flagged.mean() < 0.7:
+        if slab.elements.cut.any() or self.flagged.mean() < _WIDESPREAD:
             return False
         return not self._slow[self.flagged].any()
 
@@ -102,24 +110,22 @@ class Marks:
         """The elements whose highest features are not much smaller than the next highest, as near a singularity."""
         slab = self.solved.slab
         energy = ((slab.weights / self.solved.local[..., None]) ** 2).sum(axis=1)
-        return energy[:, slab.basis.shell].sum(axis=1) > 0.2**2 * energy[:, slab.basis.inner_shell].sum(axis=1)
+        return energy[:, slab.basis.shell].sum(axis=1) > _SLOW**2 * energy[:, slab.basis.inner_shell].sum(axis=1)
 
     def refined(self, knots: list[np.ndarray], frozen: int | None = None) -> Mesh:
         """The mesh with the wanted cuts, except along the axis `frozen`."""
         elements, mesh = self.solved.slab.elements, self.solved.slab.elements.mesh
         leanings = _leanings(self.solved.slab, self.solved.local) * ~elements.cut[:, None]
-        smallest = 1e-11 * np.maximum(-mesh.lows, mesh.highs) + (1e-8 if self.disc.sampler.materials else 1e-30) * (
-            mesh.high - mesh.low
-        )
+        smallest = _SMALLEST * np.maximum(-mesh.lows, mesh.highs) + _SMALLEST_AT_ZERO[
+            bool(self.disc.sampler.materials)
+        ] * (mesh.high - mesh.low)
         allowed = self.tails * (mesh.highs - mesh.lows > smallest)[elements.cell] * (np.arange(len(mesh.low)) != frozen)
-        wanted = self.flagged[:, None] & (allowed > 0.3 * allowed.max(axis=1, keepdims=True))
+        wanted = self.flagged[:, None] & (allowed > _ALSO * allowed.max(axis=1, keepdims=True))
         cutters = {}
         for element in np.argsort(self.scores):
             if (axes := np.flatnonzero(wanted[element])).size:
-                sides = np.sign(leanings[element]) * (
-                    np.abs(leanings[element]) > (0.33 if self._slow[element] else 0.8)
-                )
-                depth = 1 + (self.scores[element] > 10 * self.target) + (self.scores[element] > 300 * self.target)
+                sides = np.sign(leanings[element]) * (np.abs(leanings[element]) > _LEANS[bool(self._slow[element])])
+                depth = 1 + sum(self.scores[element] > factor * self.target for factor in _DEEPER)
                 cell = elements.cell[element]
                 cutters[cell] = _cutter(mesh.lows[cell], mesh.highs[cell], axes, sides, depth, knots)
         return mesh.refined(cutters)

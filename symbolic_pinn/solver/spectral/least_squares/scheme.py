@@ -26,6 +26,12 @@ _TARGETS, _HIGH_TARGET = (
 _NEAR = 0.3  # the relative change of a parameter up to which fields are moved along their sensitivities
 _NUDGE = 30.0  # tolerances by which the check's start is disturbed, so that a direction left open shows
 _STUCK = 0.5  # the error of an iteration that has stalled beside a term that acts in a narrow band
+_FAR = {True: 0.95, False: 0.5}  # the relative change up to which old cells still serve, in a linear problem or not
+_HOPELESS = 1e3, 1e-2  # a score above this many targets, and above this, is not worth a check
+_LEAST_FACTOR = {True: 1e-3, False: 0.05}  # on the target, below three dimensions or not, where overshooting is dear
+_LOOSE, _LOOSER = 1e4, 8.0  # a slack above this, which the check multiplies by that, shows a singular operator
+_RATIOS = {True: (0.4, 0.6), False: (0.03, 0.6)}  # the range of the two errors' ratio, with readings or without
+_SAFETY = 1.3
 _FLAWED = 30.0  # the excess of a pair that proves nothing, which tightens the target well
 
 
@@ -69,10 +75,10 @@ class LeastSquares:
         relative = (abs(change) / np.maximum(np.maximum(abs(old), abs(parameters)), 1e-300))[:scalars].max(initial=0.0)
         if relative < _NEAR and abs(change[scalars:]).sum() < 1:
             return self._last.fields().shifted(change).slabs
-        return self._last.slabs if relative < (0.95 if self.disc.statement.linear else 0.5) else ()
+        return self._last.slabs if relative < _FAR[self.disc.statement.linear] else ()
 
     def enriched(self, coarse: Trajectory, target: float, sensitivities: bool = False) -> Trajectory | None:
-        if not coarse.whole or coarse.score > max(1e3 * target, 1e-2) or self.budget.request.expired:
+        if not coarse.whole or coarse.score > max(_HOPELESS[0] * target, _HOPELESS[1]) or self.budget.request.expired:
             return None
         nudge = 0.0 if self.evolves else min(_NUDGE * self.budget.request.tol, 0.1)
         fine, task = Trajectory([], reach=0.0), NewtonOptions(coarse.setting, target, slopes=sensitivities)
@@ -92,7 +98,7 @@ class LeastSquares:
 
     def tightened(self, target: float, coarse: Trajectory, factor: float) -> float:
         reached = min(target, coarse.score) if len(coarse.parts) == 1 else target
-        return reached * max(factor, 1e-3 if self.disc.statement.dimension < 3 else 0.05)  # overshooting is dear in 3-D
+        return reached * max(factor, _LEAST_FACTOR[self.disc.statement.dimension < 3])
 
     def estimate(self, pair: Pair) -> ErrorEstimate:
         """The gap is the poorer run's error. The richer one's is smaller, about as its residual is, except where
@@ -101,14 +107,14 @@ class LeastSquares:
         tol, (poor, rich) = self.budget.request.tol, (pair.coarse.parts[0], pair.fine.parts[0])
         if any(part.backward for part in pair.fine.parts):
             return ErrorEstimate(math.inf, _FLAWED, flaw=scheme.BACKWARD, final=True)
-        if rich.slack > _SINGULAR or (len(pair.fine.parts) == 1 and rich.slack > max(1e4, 8 * poor.slack)):
+        if rich.slack > _SINGULAR or (len(pair.fine.parts) == 1 and rich.slack > max(_LOOSE, _LOOSER * poor.slack)):
             return ErrorEstimate(math.inf, _FLAWED, flaw=scheme.NOT_UNIQUE, final=rich.slack > _SINGULAR)
         if rich.leak > max(tol, 0.7 * poor.leak):
             return ErrorEstimate(math.inf, _FLAWED, flaw=scheme.UNBALANCED)
         gap, field, point = self._gap(pair.coarse, pair.fine)
         before, after = (math.hypot(*(part.score for part in run.parts)) for run in (pair.coarse, pair.fine))
-        ratio = min(max(after / max(before, 1e-300), 0.4 if self.disc.statement.readings else 0.03), 0.6)
-        estimate, score = gap * 1.3 * ratio / (1 - ratio), pair.fine.score
+        ratio = float(np.clip(after / max(before, 1e-300), *_RATIOS[bool(self.disc.statement.readings)]))
+        estimate, score = gap * _SAFETY * ratio / (1 - ratio), pair.fine.score
         if gap <= pair.allowance:
             gap = estimate = min(gap, score)
         # A slab whose iteration stalled may not have moved, so its agreement says nothing.
