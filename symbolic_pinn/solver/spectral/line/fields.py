@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from symbolic_pinn.symbolic import places
 from symbolic_pinn.symbolic.expr.atoms import Jet
 from symbolic_pinn.symbolic.model import Context
 
-_ENTRIES = 2**20  # of the coefficients that are gathered at a time
+_ENTRIES = 2**19  # of the coefficients that are gathered at a time
 _ARRAYS = ("times", "starts", "paths", "regions", "values", "derivatives")
 
 Series = list[Any]  # the first Taylor coefficients in time, at each point
@@ -75,11 +75,14 @@ class LineFields:
         for start in range(0, len(points), chunk):
             x, times = points[start : start + chunk, axes].T
             steps, owners = self._locate(x, times, regions[start : start + chunk])
-            for orders in dict.fromkeys(jet.orders for jet in jets):
-                basis = self._basis(x, times, steps, owners, *(orders[axis] for axis in axes)).reshape(len(x), 1, -1)
-                for column in (column for column, jet in enumerate(jets) if jet.orders == orders):
-                    own = table[owners, jets[column].field].reshape(len(x), -1, table.shape[-1])
-                    result[start : start + chunk, column] = (basis @ own)[:, 0]
+            bases = self._bases(x, times, steps, owners)
+            for field in {jet.field for jet in jets}:
+                own = table[owners, field].reshape(len(x), table.shape[2], -1)
+                for column, jet in ((column, jet) for column, jet in enumerate(jets) if jet.field == field):
+                    result[start : start + chunk, column] = sum(
+                        np.vecdot(spatial[:, None], (temporal[:, None] @ own).reshape(len(x), table.shape[3], -1).mT)
+                        for temporal, spatial in bases(*(jet.orders[axis] for axis in axes))
+                    )
         return result
 
     def _locate(self, x: np.ndarray, times: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -98,30 +101,38 @@ class LineFields:
             low = np.where((self.regions[low] != regions) & (self.regions[beside] == regions), beside, low)
         return steps, low
 
-    def _basis(
-        self, x: np.ndarray, times: np.ndarray, steps: np.ndarray, owners: np.ndarray, across: int, rate: int
-    ) -> np.ndarray:
-        """(points, modes in time, modes in space) derivatives of the basis, by Taylor arithmetic in time."""
-        since, lengths = times - self.times[steps], np.diff(self.times)[steps]
-        low, size = (_shifted(self.paths[owners, part].T, since, rate) for part in range(2))
-        stretch = [2 / size[0]]
-        for k in range(1, rate + 1):
-            stretch.append(-sum(size[j] * stretch[k - j] for j in range(1, k + 1)) / size[0])
-        local = _product([x - low[0], *(-each for each in low[1:])], stretch)
+    def _bases(
+        self, x: np.ndarray, times: np.ndarray, steps: np.ndarray, owners: np.ndarray
+    ) -> Callable[[int, int], list[tuple[np.ndarray, np.ndarray]]]:
+        """For orders in space and time, the derivative of the basis as a sum of products, by Taylor arithmetic.
+
+        The factors are (points, modes in time) and (points, modes in space).
+        """
+        since, lengths, paths = times - self.times[steps], np.diff(self.times)[steps], self.paths[owners]
+        (low,), (size,) = (_shifted(paths[:, part].T, since, 0) for part in range(2))
         in_time, in_space = (n - 1 for n in self.values.shape[2:])
-        when, where = modes_at(2 * since / lengths - 1, in_time), modes_at(local[0] - 1, in_space)
-        factor: Series = [np.ones(len(x)), *[np.zeros(len(x))] * rate]
-        for _ in range(across):
-            factor = _product(factor, stretch)
-        total = np.zeros((len(x), in_time + 1, in_space + 1))
-        for j in range(rate + 1):  # the term with the j-th power of the change of the local coordinate
-            temporal: Any = sum(
-                when @ derivative(in_time, k) * (factor[rate - k] * (2 / lengths) ** k / math.factorial(k))[:, None]
-                for k in range(rate + 1 - j)
-            )
-            total += temporal[:, :, None] * (where @ derivative(in_space, across + j))[:, None] / math.factorial(j)
-            factor = _product(factor, [0.0, *local[1:]])
-        return total * math.factorial(rate)
+        when, where = modes_at(2 * since / lengths - 1, in_time), modes_at(2 * (x - low) / size - 1, in_space)
+
+        @cache
+        def products(across: int, rate: int) -> list[tuple[np.ndarray, np.ndarray]]:
+            low, size = (_shifted(paths[:, part].T, since, rate) for part in range(2))
+            stretch = [2 / size[0]]
+            for k in range(1, rate + 1):
+                stretch.append(-sum(size[j] * stretch[k - j] for j in range(1, k + 1)) / size[0])
+            local, found = _product([x - low[0], *(-each for each in low[1:])], stretch), []
+            factor: Series = [np.full(len(x), float(math.factorial(rate))), *[np.zeros(len(x))] * rate]
+            for _ in range(across):
+                factor = _product(factor, stretch)
+            for j in range(rate + 1):  # the term with the j-th power of the change of the local coordinate
+                temporal: Any = sum(
+                    when @ derivative(in_time, k) * (factor[rate - k] * (2 / lengths) ** k / math.factorial(k))[:, None]
+                    for k in range(rate + 1 - j)
+                )
+                found.append((temporal, where @ (derivative(in_space, across + j) / math.factorial(j))))
+                factor = _product(factor, [0.0, *local[1:]])
+            return found
+
+        return products
 
 
 def _shifted(polynomial: np.ndarray, at: np.ndarray, order: int) -> Series:
