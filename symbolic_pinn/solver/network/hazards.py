@@ -152,7 +152,7 @@ class Hazards:
         starts = [block for block in form.of_kind("initial") if time in dict(block.place.pinned)]
         if time is None or len(exprs) != len(form.fields) or not (self.jets and form.determined and starts):
             return None
-        if any(dict(block.place.pinned)[time] != form.low[time] for block in starts):
+        if any(dict(block.place.pinned)[time] > form.low[time] for block in starts):  # a later window starts after them
             return None
         terms = [(row, jet) for row, expr in enumerate(exprs) for jet in nodes.jets(expr) if not jet.pinned]
         program = Program([partial_derivative(exprs[row], jet.symbol) for row, jet in terms])

@@ -229,3 +229,10 @@ def test_a_jacobian_that_is_too_large_to_keep(monkeypatch):
     monkeypatch.setattr(gauss_newton, "MOST_ENTRIES", 100)
     solution = spn.compile("t in [0, 2]\nu' = -u\nu(0) = 1").solve(network=[6], tol=1e-3)
     assert solution.converged and true_error(solution, lambda t: exp(-t)) < 1e-3
+
+
+@pytest.mark.filterwarnings("ignore::symbolic_pinn.ConvergenceWarning")
+def test_windows_do_not_drop_a_population_that_grows_again():
+    problem = spn.compile("t in [0, 1]\nu' = 93.35*(-1 if t < 0.2752 else 1)*u*(1 - u)\nu(0) = 0.5")
+    solution = problem.solve(method="network", tol=1e-2)
+    assert not solution.converged or abs(solution.evaluate("u", t=0.9) - 1) < 0.03
