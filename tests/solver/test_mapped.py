@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy import cos, exp, pi, sqrt
 from scipy.optimize import brentq, curve_fit
-from scipy.special import erf, k0
+from scipy.special import erf, erfc, k0
 
 from symbolic_pinn import compiler, solution
 from symbolic_pinn.errors import ConvergenceWarning, Error, UsageError
@@ -189,3 +189,13 @@ def test_the_start_of_a_moving_end_is_no_spare_condition():
 def test_the_speed_of_a_travelling_wave():
     text = "x in [-inf, inf]; unknown c; u'' + c*u' + u*(1 - u)*(u - 0.3) = 0; u(-inf) = 1; u(inf) = 0; u(0) = 0.5"
     assert solve(text, 1e-4).unknowns["c"].value == pytest.approx(0.2 * sqrt(2), rel=1e-4)
+
+
+def test_a_tracer_test_on_a_half_line_needs_no_guess():
+    t, speed, dispersion = np.linspace(600, 36000, 50), 2e-5, 1.5e-7
+    ahead, behind = ((0.3 + sign * speed * t) / (2 * sqrt(dispersion * t)) for sign in (-1, 1))
+    readings = {"t": t, "x": 0 * t + 0.3, "C": 50 * (erfc(ahead) + exp(0.3 * speed / dispersion) * erfc(behind))}
+    text = """x in [0, inf]; t in [0, 36000]; unknown v, D > 0; C_t + v*C_x = D*C_xx
+        C = 0 at t = 0; C = 100 at x = 0; C = 0 at x = inf"""
+    found = solve(text, 1e-3, readings).unknowns
+    assert (found["v"].value, found["D"].value) == pytest.approx((speed, dispersion), rel=1e-2)

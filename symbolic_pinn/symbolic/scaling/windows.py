@@ -70,6 +70,10 @@ def sized(model: Model) -> Model:
     if not settled and any(c.infinite for c in model.coordinates):
         other, settled = _settled(model, marked, np.fmax)
         found = other if settled else found
+        if not settled and model.observations and any(unknown.guess is None for unknown in model.unknowns):
+            # Such unknowns take their sizes from the window and it from them, so only the readings give a length.
+            around = (_around(c, [*marked[a]]) if c.infinite else c for a, c in enumerate(model.coordinates))
+            found = rewindowed(model, list(around))
     return _with_guesses(found, marked)
 
 
