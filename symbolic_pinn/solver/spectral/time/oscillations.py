@@ -7,6 +7,7 @@ yet the errors of all steps may add, and a resonance would have grown for the wh
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -29,9 +30,8 @@ class Oscillations:
         self._edges = np.linspace(form.low[axis], form.high[axis], _PARTS + 1)
         self._span, self._resonant = float(np.ptp(self._edges)), resonant
         self._rates = np.histogram(rows, self._edges)[0] * (np.pi * _PARTS / self._span) * (len(rows) > _PARTS)
-        points = np.random.default_rng(0).uniform(form.low, form.high, (_PARTS * _PLACES, len(form.low)))
-        points[:, axis] = np.linspace(form.low[axis], form.high[axis], len(points))
-        self._rates = np.maximum(self._rates, frequencies(form, axis, points, setting).reshape(_PARTS, -1).max(axis=1))
+        found = frequencies(form, axis, _probes(form, axis), setting)
+        self._rates = np.maximum(self._rates, found.reshape(_PARTS, -1).max(axis=1))
 
     def __bool__(self) -> bool:
         return bool(self._rates.any())
@@ -47,3 +47,10 @@ class Oscillations:
     @property
     def periods(self) -> float:
         return float(self._rates.mean() * self._span / (2 * np.pi))
+
+
+@lru_cache(maxsize=16)
+def _probes(form: Form, axis: int) -> np.ndarray:
+    points = np.random.default_rng(0).uniform(form.low, form.high, (_PARTS * _PLACES, len(form.low)))
+    points[:, axis] = np.linspace(form.low[axis], form.high[axis], len(points))
+    return points
