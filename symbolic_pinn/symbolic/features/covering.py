@@ -16,6 +16,9 @@ _SLICES = 16  # along each axis of a box, in each round
 _SAMPLES = 64
 _FILL = 0.3  # the share of a box's samples that must hit: below the half that a corner cut off a square fills
 _FILL_IN_SPACE = 0.12  # the same from three axes on, where such a corner fills a sixth
+MANY_AXES = 8  # from here on, halving boxes isolates nothing, and only shaving does
+_SAMPLES_IN_MANY, _FILL_IN_MANY = 1024, 0.01  # so more points are tried, and a set that this share hits is seen
+_FEWEST_BOXES = 16  # enough for shaving; a box's cost grows with the square of the axes, so fewer are tried in many
 _AROUND = 8.0  # times a box's size: if the set fills that too, the box is only on the fringe of something larger
 _MOST_BOXES = 4096  # that are tried in all, which bounds the time for a long, thin and slanted set
 _FINEST = 64  # spacings of floating-point numbers: a thinner box is dropped
@@ -37,7 +40,14 @@ class Cover(NamedTuple):
 @cache
 def _pattern(dimension: int) -> np.ndarray:
     """Even points of the unit cube, drawn in so that its inscribed ball holds half of them in any dimension."""
-    return 0.5 + (halton(_SAMPLES, dimension, np.random.default_rng(0)) - 0.5) * min(1.0, (3 / dimension) ** 0.5)
+    inner = (halton(_SAMPLES, dimension, np.random.default_rng(0)) - 0.5) * min(1.0, (3 / dimension) ** 0.5)
+    # In many dimensions those all lie near that ball's surface, and would miss a slightly smaller one.
+    return np.concatenate([0.5 + inner / 2, scattered(dimension)]) if dimension >= MANY_AXES else 0.5 + inner
+
+
+def scattered(dimension: int) -> np.ndarray:
+    """Random points of a unit cube with many axes."""
+    return np.random.default_rng(0).random((_SAMPLES_IN_MANY, dimension))
 
 
 def cover(
@@ -54,7 +64,10 @@ def cover(
     one of the boxes, so that a set which no sample has hit is there all the same.
     """
     found, fringes, tried = [boxes[:0]], [np.zeros(0, bool)], 0
-    pattern, fill = _pattern(boxes.shape[2]), _FILL if boxes.shape[2] < 3 else _FILL_IN_SPACE
+    dimension = boxes.shape[2]
+    pattern, fill, most = _pattern(dimension), _FILL if dimension < 3 else _FILL_IN_SPACE, _MOST_BOXES
+    if dimension >= MANY_AXES:
+        fill, most = _FILL_IN_MANY, max(_MOST_BOXES // dimension**2, _FEWEST_BOXES)
     finest = _FINEST * np.spacing(np.abs(extent).max(axis=0))
     while len(boxes):
         tried += len(boxes)
@@ -65,10 +78,10 @@ def cover(
         filled, around = np.split(share(both, both[:, :1] + np.diff(both, axis=1) * pattern), 2)
         whole, thin, fringe = np.isnan(gaps).all(axis=1), (widths <= finest).any(axis=1), around >= _FILL
         good = whole & (fringe | (filled >= fill) & ((kept >= _TIGHT).all(axis=1) | thin))
-        taken = good if tried <= _MOST_BOXES else good | (filled > 0)
+        taken = good if tried <= most else good | (filled > 0)
         found.append(boxes[taken])
         fringes.append(fringe[taken])
-        if tried > _MOST_BOXES:
+        if tried > most:
             complete = not (filled[~good].any() or sure(boxes[~good & ~thin]))
             return Cover(np.concatenate(found), np.concatenate(fringes), complete)
         shrinking = whole & (kept < _PROGRESS).any(axis=1) & ~good & ~thin

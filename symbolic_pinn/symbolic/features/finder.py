@@ -15,7 +15,7 @@ from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.nodes import Inside, facts, find, has
 from symbolic_pinn.symbolic.expr.program import Function, Program
 from symbolic_pinn.symbolic.features import bands
-from symbolic_pinn.symbolic.features.covering import Cover
+from symbolic_pinn.symbolic.features.covering import MANY_AXES, Cover
 from symbolic_pinn.symbolic.features.found import APART, NARROW, Features, overlaps, shares, slabs
 from symbolic_pinn.symbolic.features.leaves import sections
 from symbolic_pinn.symbolic.features.switches import Switch, crossings, switches_of
@@ -209,6 +209,8 @@ class _Search:
         if function.profile == "exponential" and argument.is_Add:  # the terms with a field are another factor
             argument = sympy.Add(*[term for term in argument.args if window.axes(term) is not None])
         if not (axes := window.axes(argument)):
+            return
+        if len(axes) >= MANY_AXES and not any(bands.chains(function, *window.usual_range(argument, axes))):
             return
         low, high = window.range(argument, axes)
         singular = function.profile == "pole" and low <= 0 <= high

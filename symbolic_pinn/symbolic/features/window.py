@@ -16,7 +16,7 @@ from symbolic_pinn.symbolic.expr.calculus import partial_derivative
 from symbolic_pinn.symbolic.expr.intervals import Interval
 from symbolic_pinn.symbolic.expr.nodes import facts, find, has
 from symbolic_pinn.symbolic.expr.program import Function
-from symbolic_pinn.symbolic.features.covering import Cover, cover
+from symbolic_pinn.symbolic.features.covering import Cover, cover, scattered
 from symbolic_pinn.symbolic.features.enclosure import Enclosure
 from symbolic_pinn.symbolic.features.leaves import shape_bounds
 from symbolic_pinn.symbolic.model import Context, UnknownFunction
@@ -92,6 +92,12 @@ class Window:
     def range(self, expr: sympy.Expr, axes: Sequence[int]) -> tuple[float, float]:
         low, high = self.bounds(expr, axes, *self.extent[:, axes])
         return float(low), float(high)
+
+    def usual_range(self, expr: sympy.Expr, axes: Sequence[int]) -> tuple[float, float]:
+        """That on random points. A sum over many axes nears its bounds only in corners that have no volume."""
+        low, high = self.extent[:, axes]
+        values = self.at(expr, axes, low + (high - low) * scattered(len(axes)))
+        return float(values.min()), float(values.max())
 
     def band(self, expr: sympy.Basic, least: float, most: float, within: np.ndarray | None = None) -> Cover:
         """(K, 2, coordinates) boxes around the points where `least < expr < most`. A test counts as 0 or 1."""

@@ -194,3 +194,29 @@ def test_a_peak_whose_formula_depends_on_the_material_is_found():
     for peak in ([0.2, 0.3], [0.8, 0.3]):
         around = boxes[((boxes[:, 0] < peak) & (peak < boxes[:, 1])).all(axis=1)]
         assert np.ptp(around, axis=1).max(axis=1).min() < 2e-3
+
+
+MANY = [f"x{i}" for i in range(1, 61)]
+
+
+def total(term):
+    return "(" + " + ".join(term.format(x=x) for x in MANY) + ")"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [f"exp({total('cos(6*{x})')}/6)", f"max({total('{x}')} - 34, 0)", f"1/(0.001 + {total('{x}^2')})"],
+    ids=["tail of a sum", "basket option", "pole in a corner"],
+)
+def test_a_sum_over_many_axes_is_no_narrow_feature(text):
+    found = search(text, " ".join(MANY))[2]
+    assert found.complete and not len(found.boxes)
+
+
+def test_a_peak_is_found_among_many_axes():
+    found = search(f"exp(-{total('({x} - 0.3)^2')}/0.001^2)", " ".join(MANY))[2]
+    assert found.complete and abs(found.boxes - 0.3).max(axis=(1, 2)).min() < 0.01
+
+
+def test_a_thin_ridge_among_many_axes_is_given_up():
+    assert not search(f"exp(-({total('{x}')} - 30)^2/1e-10)", " ".join(MANY))[2].complete
