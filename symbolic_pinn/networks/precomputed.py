@@ -100,16 +100,16 @@ def precomputed(propagation: Propagation) -> Propagation:
     replaced: dict[TracedNode, TracedNode] = {}
     for node in propagation.nodes:
         trained = any(isinstance(c, Tensor) and c.requires_grad for c in node.constants)
+        first = isinstance(node, Affine) and node.inputs[0] not in moving and len(plan.channels) >= _MANY_CHANNELS
+        if first and (groups := _by_axis(node.inputs[0])):
+            replaced[node] = AxisLayer(node, plan, groups)
+        node.inputs = [replaced.get(source, source) for source in node.inputs]
         if trained or not moving.isdisjoint(node.inputs):
-            moving.add(node)
-            first = isinstance(node, Affine) and node.inputs[0] not in moving and len(plan.channels) >= _MANY_CHANNELS
-            if first and (groups := _by_axis(node.inputs[0])):
-                replaced[node] = AxisLayer(node, plan, groups)
-            else:
-                wanted += [source for source in node.inputs if source not in moving]
+            moving.add(own := replaced.get(node, node))
+            wanted += [source for source in own.inputs if source not in moving]
     for source in dict.fromkeys(wanted):
         part = Propagation(source, plan)
         known[source] = Known(source.signature, part.stack(part.steps(part.leaves))[0])
     for node in moving:
-        node.inputs = [known.get(source) or replaced.get(source, source) for source in node.inputs]
+        node.inputs = [known.get(source, source) for source in node.inputs]
     return Propagation(replaced.get(output, output), plan)

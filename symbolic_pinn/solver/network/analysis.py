@@ -9,7 +9,7 @@ import sympy
 
 from symbolic_pinn.geometry.primitives import Ellipse
 from symbolic_pinn.ir.form import Form
-from symbolic_pinn.solver.network.ansatz import Ansatz, Face, lift, value_on
+from symbolic_pinn.solver.network.ansatz import Ansatz, Face, lift, usual_degree, value_on
 from symbolic_pinn.solver.network.coefficients import MANY_AXES, MOST_INPUTS, evaluated, faces_of, order_along
 from symbolic_pinn.solver.network.singularities import Singularities, beside
 from symbolic_pinn.symbolic import places
@@ -50,7 +50,7 @@ def _built_in(form: Form, field: int) -> list[Face]:
 def ansatz_for(form: Form, features: Features, sharp: Singularities, build_in: bool) -> Ansatz:
     axes, (broken, corners, thin, layers) = len(form.coordinates), sharp
     if axes >= MANY_AXES:
-        return Ansatz(degree=2 * int(np.clip(120 // axes, 1, 4)))
+        return Ansatz(degree=usual_degree(axes))
     narrow = shares(features.boxes, features.extent)
     steps = {
         (axis, float(box[:, axis].mean()), float(np.ptp(box[:, axis])) / 4)

@@ -21,6 +21,7 @@ from symbolic_pinn.symbolic.model import Context, Place
 
 FIRST_INSTANT = 1e-14  # of the time span: it keeps the root of time differentiable at the start
 _CORE = 1e-7  # of the domain: the same for the distance from a corner
+_SERIES_PAIRS = 120  # half of the inputs that a series aims at
 Face = tuple[int, float]  # an axis, and one of its ends
 
 
@@ -109,6 +110,27 @@ def lift(model: Context, field: int, faces: Sequence[Face]) -> sympy.Expr:
     return total
 
 
+def usual_degree(axes: int) -> int:
+    """That of a `series` whose sums are trained."""
+    return 2 * min(max(_SERIES_PAIRS // axes, 1), 4)
+
+
+def series(frame: Normalization, scaled: Tensor, degree: int) -> Tensor:
+    """Harmonics of the periodic coordinates and then Legendre polynomials of the others, degree by degree."""
+    periodic = list(frame.periodic)
+    straight, found = [axis for axis in range(scaled.shape[1]) if axis not in periodic], []
+    if periodic:
+        angles = math.pi * scaled[:, periodic]
+        found += [(torch.sin, torch.cos)[n % 2]((1 + n // 2) * angles) for n in range(degree)]
+    if straight:
+        x = scaled[:, straight]
+        before, now = torch.ones_like(x), x
+        for n in range(1, degree + 1):
+            found.append(now / n)
+            before, now = now, ((2 * n + 1) * x * now - n * before) / (n + 1)
+    return torch.cat(found, 1)
+
+
 class AnsatzNetwork(FieldNetwork):
     """A field with built-in faces is their `lift`, plus the body's output times a factor that vanishes on them."""
 
@@ -128,7 +150,7 @@ class AnsatzNetwork(FieldNetwork):
 
     def inputs(self, points: Tensor) -> Tensor:
         ansatz, frame = self.ansatz, self.frame
-        found = [self._series(frame.scaled(points)) if ansatz.degree else frame.encode(points)]
+        found = [series(frame, frame.scaled(points), ansatz.degree) if ansatz.degree else frame.encode(points)]
 
         def distance(axis: int, position: float, width: float) -> Tensor:
             return (points[:, axis : axis + 1] - position) / width
@@ -157,20 +179,6 @@ class AnsatzNetwork(FieldNetwork):
             else:
                 found += [square.rsqrt(), offset * square**-1.5]
         return found[0] if len(found) == 1 else torch.cat(found, 1)
-
-    def _series(self, scaled: Tensor) -> Tensor:
-        periodic, degree = list(self.frame.periodic), self.ansatz.degree
-        straight, found = [axis for axis in range(scaled.shape[1]) if axis not in periodic], []
-        if periodic:
-            angles = math.pi * scaled[:, periodic]
-            found += [(torch.sin, torch.cos)[n % 2]((1 + n // 2) * angles) for n in range(degree)]
-        if straight:
-            x = scaled[:, straight]
-            before, now = torch.ones_like(x), x
-            for n in range(1, degree + 1):
-                found.append(now / n)
-                before, now = now, ((2 * n + 1) * x * now - n * before) / (n + 1)
-        return torch.cat(found, 1)
 
     def outputs(self, raw: Tensor, points: Tensor) -> Tensor:
         if not self.ansatz.faces:

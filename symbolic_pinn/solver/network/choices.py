@@ -6,6 +6,7 @@ import copy
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,12 @@ from symbolic_pinn.lowering.host import on_host
 from symbolic_pinn.lowering.lowered import idle_pins
 from symbolic_pinn.lowering.pieces import Subdomains
 from symbolic_pinn.networks.field import FieldNetwork, Normalization, perceptron, plain_layers, trained_weights
-from symbolic_pinn.solver.network.ansatz import Ansatz, AnsatzNetwork, covers, given_value
+from symbolic_pinn.solver.network.ansatz import Ansatz, AnsatzNetwork, covers, given_value, usual_degree
 from symbolic_pinn.solver.network.sampling import Counts
+from symbolic_pinn.solver.network.sums import GivenSums
 
 _GROWTH = 1.35  # of the widths from one rung to the next
+_ON_SUMS = 14  # the first width of a network on given sums
 _FORMS = 'pass a torch module, hidden widths such as [20, 20, 20], or {"hidden": [20, 20, 20], "activation": "tanh"}'
 
 
@@ -65,11 +68,18 @@ def deep_network(
 
 
 def default_network(
-    frame: Normalization, pieces: Subdomains, ansatz: Ansatz, rung: int, seed: int, first: float
+    frame: Normalization,
+    pieces: Subdomains,
+    ansatz: Ansatz,
+    rung: int,
+    seed: int,
+    first: float,
+    given: GivenSums | None,
 ) -> AnsatzNetwork:
     """Each rung has nearly twice the weights of the one before.
 
-    In many dimensions the first layer is a few linear sums of the inputs, as in Kolmogorov's superposition.
+    In many dimensions the first layer is a few linear sums of the inputs, as in Kolmogorov's superposition. They start
+    as the `given` ones and some random ones.
     """
     growth, axes = _GROWTH**rung, len(frame.centre)
     depth, outputs = 4 if 1 < axes <= 3 else 3, len(frame.scale) * pieces.count
@@ -77,15 +87,35 @@ def default_network(
     if not ansatz.degree:
         return deep_network(frame, pieces, ansatz, [width] * depth, seed, first=first * (2.0 if axes <= 3 else 0.7))
     sums = round(_GROWTH ** (2 * rung) * max(1.4, 300 / ansatz.width(frame)))
-    net = deep_network(frame, pieces, ansatz, [sums, *[round(12 * growth)] * 2], seed)
+    known = given.at_degree(frame, ansatz.degree) if given else np.zeros((0, ansatz.width(frame)))
+    hidden = [sums + max(len(known) - 1, 0), *[round(12 * growth)] * 2]
+    return _from_sums(deep_network(frame, pieces, ansatz, hidden, seed), known, trained=True)
+
+
+def network_on_sums(frame: Normalization, pieces: Subdomains, sums: GivenSums, rung: int, seed: int) -> AnsatzNetwork:
+    """Its first layer gives the sums, and is not trained."""
+    hidden = [len(sums.weight), *[round(_ON_SUMS * _GROWTH**rung)] * 2]
+    return _from_sums(deep_network(frame, pieces, Ansatz(degree=sums.degree), hidden, seed), sums.weight, trained=False)
+
+
+@torch.no_grad()
+def _from_sums(net: AnsatzNetwork, known: np.ndarray, trained: bool) -> AnsatzNetwork:
+    """With a linear first layer, whose first rows are `known`."""
     assert isinstance(net.body, nn.Sequential)
     del net.body[1]
+    weight, bias = net.body[0].requires_grad_(trained).parameters()
+    weight[: len(known)], bias[: len(known)] = torch.from_numpy(known), 0.0
     return net
+
+
+def is_on_sums(net: nn.Module) -> bool:
+    return isinstance(net, AnsatzNetwork) and net.ansatz.degree > 0 and not next(net.parameters()).requires_grad
 
 
 def spare_network(frame: Normalization, pieces: Subdomains, own: nn.Module, usable: bool, seed: int) -> AnsatzNetwork:
     """Features that the iterate lacks, for judging it. Unless its `own` are `usable`, they must do the whole job."""
     ansatz = own.ansatz if isinstance(own, AnsatzNetwork) else Ansatz()
+    ansatz = replace(ansatz, degree=min(ansatz.degree, usual_degree(len(frame.centre))))
     width = min(14 + 4 * len(frame.scale) * pieces.count, 30) + (0 if usable else 14)
     first = max(2, min(width, 400 // ansatz.width(frame)))
     return deep_network(frame, pieces, ansatz, [first, width], seed, first=1.0 if ansatz.degree else 3.0)

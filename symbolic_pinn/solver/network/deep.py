@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from torch import nn
 
+from symbolic_pinn.networks.field import trained_weights
 from symbolic_pinn.solver.network import analysis, choices
 from symbolic_pinn.solver.network.assessment import ErrorEquation
 from symbolic_pinn.solver.network.budget import Exhausted, cost_of_residuals
@@ -45,13 +46,21 @@ _GUESS_STEPS = 15
 
 
 class DeepTraining:
-    """`start` is a network to go on from. After each judging, `equation` holds its linearisation."""
+    """`start` is a network to go on from, and `on_sums` gives it the text's sums as its only inputs.
+
+    After each judging, `equation` holds its linearisation.
+    """
 
     equation: ErrorEquation
 
     def __init__(
-        self, task: TrainingProblem, start: nn.Module | None = None, modules: Mapping[str, nn.Module] | None = None
+        self,
+        task: TrainingProblem,
+        start: nn.Module | None = None,
+        modules: Mapping[str, nn.Module] | None = None,
+        on_sums: bool = False,
     ) -> None:
+        self.sums = task.sums if on_sums else None
         self.task, self.request, request = task, task.request, task.request
         self.ansatz = analysis.ansatz_for(task.model, task.features, task.sharp, not task.targets)
         self.rung, self.error, self._judged = 2 * task.on_gpu, math.inf, False
@@ -68,8 +77,10 @@ class DeepTraining:
             self._begin(choices.chosen_network(request.network, task.frame, task.pieces, self.ansatz, request.seed))
 
     def _default(self, rung: int, first: float = 1.0) -> choices.AnsatzNetwork:
-        task = self.task
-        return choices.default_network(task.frame, task.pieces, self.ansatz, rung, self.request.seed + rung, first)
+        task, seed = self.task, self.request.seed + rung
+        if self.sums:
+            return choices.network_on_sums(task.frame, task.pieces, self.sums, rung, seed)
+        return choices.default_network(task.frame, task.pieces, self.ansatz, rung, seed, first, task.sums)
 
     def _begin(self, net: nn.Module) -> None:
         self.iterate = self.task.iterate_of(net)
@@ -126,7 +137,7 @@ class DeepTraining:
     def _wider(self, first: float = 1.0) -> tuple[int, choices.AnsatzNetwork] | None:
         for rung in range(self.rung + 1, self.rung + 8):
             net = self._default(rung, first)
-            if sum(weight.numel() for weight in net.parameters()) > _MOST_WEIGHTS * (1 + self.task.on_gpu):
+            if sum(weight.numel() for weight in trained_weights(net)) > _MOST_WEIGHTS * (1 + self.task.on_gpu):
                 return None
             if choices.extends(net, self.iterate.net):
                 return rung, net
@@ -135,7 +146,7 @@ class DeepTraining:
     def _widen(self) -> bool | None:
         """Moves to the next network, if there is one, and says whether it kept the old one's shape."""
         afresh = self.error > _HOPELESS and self.rung % 2 == 1 and not (self.iterate.modules or self.task.targets)
-        if (found := self._wider(2.0 if afresh else 1.0)) is None:
+        if (self.sums and self.error > _HOPELESS) or (found := self._wider(2.0 if afresh else 1.0)) is None:
             return None
         self.rung, net = found
         if afresh:

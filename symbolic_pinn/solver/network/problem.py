@@ -37,6 +37,7 @@ from symbolic_pinn.solver.network.pool import PointPool
 from symbolic_pinn.solver.network.result import TrainedNetwork
 from symbolic_pinn.solver.network.rows import Rows
 from symbolic_pinn.solver.network.sampling import Counts, PointSampler
+from symbolic_pinn.solver.network.sums import given_sums
 from symbolic_pinn.solver.network.weighting import Weighting, term_sizes
 from symbolic_pinn.solver.result import SolveOptions
 from symbolic_pinn.symbolic import places
@@ -76,6 +77,7 @@ class TrainingProblem:
         self.model, self.request, self.device = model, request, choices.device_of(request.device)
         self.budget = WorkBudget(request, (0.1 if len(model.coordinates) == 1 else 1) * (1 + 99 * self.on_gpu))
         self.frame = frame_of(model, model.scales)
+        self.sums = given_sums(model, self.frame)
         self.layout = request.start.layout if request.start else model.vector
         self.first_parameters = self.layout.start() if request.start is None else request.start.parameters
         self.constraints = constraints_of(model, divided=True)

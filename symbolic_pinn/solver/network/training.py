@@ -19,7 +19,7 @@ from symbolic_pinn.ir.form import Form
 from symbolic_pinn.lowering.network import build
 from symbolic_pinn.solver.network.assessment import Assessment
 from symbolic_pinn.solver.network.budget import SECOND, Exhausted
-from symbolic_pinn.solver.network.choices import is_shallow
+from symbolic_pinn.solver.network.choices import is_on_sums, is_shallow
 from symbolic_pinn.solver.network.deep import DeepTraining
 from symbolic_pinn.solver.network.marching import can_march, marching
 from symbolic_pinn.solver.network.problem import Candidate, TrainingProblem
@@ -50,6 +50,9 @@ def _ways(task: TrainingProblem) -> Iterator[Way]:
     pulsed = marches and len(task.features.cuts(model.time or 0)) > 0
     if free and axes <= MOST_AXES:
         yield Way(lambda: shallow(task.fork(), wide), _DEEP * SECOND * (deep is not None), _DOUBT, singular or pulsed)
+    if free and task.sums:
+        own, deep = (deep, None) if deep is not None and is_on_sums(deep) else (None, deep)
+        yield Way(lambda: iter(DeepTraining(task.fork(), own, on_sums=True)), 0.0, _DEEP_DOUBT)
     functions = dict(start.functions) if start else None
     yield Way(
         lambda: iter(DeepTraining(task.fork(), deep, functions)),

@@ -21,6 +21,7 @@ from symbolic_pinn.lowering.weights import Weights, weights_by_expression
 from symbolic_pinn.networks.channels import ChannelPlan
 from symbolic_pinn.networks.derivatives import Slots
 from symbolic_pinn.solver import distributed
+from symbolic_pinn.solver.network.coefficients import MANY_AXES
 from symbolic_pinn.solver.network.iterate import Trainable
 from symbolic_pinn.solver.network.rows import Sheet
 
@@ -56,12 +57,18 @@ def term_sizes(block: BlockTensors, state: FormulaInputs, model: Form) -> np.nda
     return on_host(change.square().nanmean(0).sqrt())
 
 
+def _overcounted(constraint: Constraint) -> float:
+    """An equation's size lets a field vary in full along every axis, but many axes share its variation."""
+    axes = len(constraint.model.coordinates)
+    return axes if constraint.group == "pde" and axes >= MANY_AXES else 1
+
+
 class Weighting:
     """A user's weights multiply the solver's own, and a weight given for "data" is kept as it is."""
 
     def __init__(self, constraints: Sequence[Constraint], given: Weights, tol: float) -> None:
         factors = weights_by_expression(constraints, given)
-        self.sizes = {c: np.array(c.sizes()) for c in constraints}
+        self.sizes = {c: np.array(c.sizes()) / _overcounted(c) for c in constraints}
         self._factors = {c: np.array(found, dtype=float) for c, found in zip(constraints, factors, strict=True)}
         self.data, self.faint = _CONDITIONS, _FAINT * min(tol / 1e-4, 10.0)
         self.faintest = 1e-4 * self.faint  # for readings that the equations fit badly
