@@ -21,6 +21,12 @@ def test_resonance_with_many_solutions(doubt):
     assert doubt("x in [0, 1]; u'' + 4*pi^2*u = 1; u = 0 on boundary")
 
 
+@pytest.mark.filterwarnings("ignore::symbolic_pinn.ConvergenceWarning")
+def test_a_singular_iterate_is_not_blamed_on_the_problem_alone(solve):
+    found = solve("x in [0, 1]; -u'' + exp(u) = -1; u' = 0 on boundary")
+    assert not found.converged and "`guess` line" in found.message
+
+
 def test_string_fixed_at_both_ends_of_time(doubt):
     assert doubt("""x in [0, 1]; t in [0, 1]; u_tt = u_xx; u = 0 on boundary; u = sin(pi*x) at t = 0
         u = -sin(pi*x) at t = 1""")

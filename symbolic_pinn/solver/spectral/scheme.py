@@ -18,10 +18,6 @@ BACKWARD = (
     "the equation runs diffusion backwards, so the least detail grows without bound. "
     "Check its signs, and at which end of time the conditions stand."
 )
-NOT_UNIQUE = (
-    "the problem has no solution or many, since a shape can be added to the fields that changes no equation or "
-    "condition. Add a condition that rules it out, or move off the resonance."
-)
 UNBALANCED = (
     "the equations and conditions cannot all hold. "
     "Check that sources and boundary fluxes balance, and that no condition is one too many."

@@ -36,6 +36,8 @@ class Newton(Iterate):
             self.state = self.linearised()
             self.residual, start, local = self.state.residual, self.weights, self.local
             self.factor = self.factorise(self.state, np.column_stack([self.state.slopes, self.residual]))
+            if not self.damping:  # damping hides a singular operator
+                self._undamped = self.factor, local
             response = self.system.unpacked(self.factor.solve(np.eye(self.factor.sides)))
             step, slopes, cost = response[..., -1], response[..., :-1], self._cost(self.residual, self.setting)
             change = self._parameter_step(self.factor.root) if self.task.free else np.zeros(slopes.shape[-1])
@@ -72,7 +74,7 @@ class Newton(Iterate):
             settled=settled,
             smooth=self.smooth,
             undefined=self.undefined,
-            slack=indicators.slack(stage, self.factor, self.local) if first else 0.0,
+            slack=indicators.slack(stage, *self._undamped) if first else 0.0,
             leak=indicators.leak(system, self.state, self.residual, self.scales) if steady else 0.0,
             backward=indicators.runs_backward(system, self.state),
         )

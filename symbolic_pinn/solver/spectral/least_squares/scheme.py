@@ -33,6 +33,14 @@ _LOOSE, _LOOSER = 1e4, 8.0  # a slack above this, which the check multiplies by 
 _RATIOS = {True: (0.4, 0.6), False: (0.03, 0.6)}  # the range of the two errors' ratio, with readings or without
 _SAFETY = 1.3
 _FLAWED = 30.0  # the excess of a pair that proves nothing, which tightens the target well
+_NOT_UNIQUE = (
+    "the problem has no solution or many, since a shape can be added to the fields that changes no equation or "
+    "condition. Add a condition that rules it out, or move off the resonance."
+)
+_SINGULAR_HERE = (
+    "the iteration ended where a shape can be added to the fields that changes no equation or condition. Either it "
+    "started too far from a solution, which a `guess` line mends, or the problem has no solution or many."
+)
 
 
 class LeastSquares:
@@ -108,7 +116,8 @@ class LeastSquares:
         if any(part.backward for part in pair.fine.parts):
             return ErrorEstimate(math.inf, _FLAWED, flaw=scheme.BACKWARD, final=True)
         if rich.slack > _SINGULAR or (len(pair.fine.parts) == 1 and rich.slack > max(_LOOSE, _LOOSER * poor.slack)):
-            return ErrorEstimate(math.inf, _FLAWED, flaw=scheme.NOT_UNIQUE, final=rich.slack > _SINGULAR)
+            flaw = _NOT_UNIQUE if self.disc.statement.linear else _SINGULAR_HERE
+            return ErrorEstimate(math.inf, _FLAWED, flaw=flaw, final=rich.slack > _SINGULAR)
         if rich.leak > max(tol, 0.7 * poor.leak):
             return ErrorEstimate(math.inf, _FLAWED, flaw=scheme.UNBALANCED)
         gap, field, point = self._gap(pair.coarse, pair.fine)
