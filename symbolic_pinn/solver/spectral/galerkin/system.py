@@ -205,7 +205,9 @@ class GalerkinSystem(SemiDiscrete):
         if found.total <= 1 or not adapt or (operator := self.discretiser.finer(self.operator, found)) is None:
             self._worst, self.polluted = max(self._worst, found.total), self.discretiser.slack * found.polluted
             return found.total, None
-        return found.total, (system := self.on(operator), system.transfer_from(self))
+        system = self.on(operator)
+        system._worst = self._worst
+        return found.total, (system, system.transfer_from(self))
 
     def growth(
         self,
