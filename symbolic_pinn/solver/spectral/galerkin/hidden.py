@@ -9,11 +9,11 @@ import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues, Values
 from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
+from symbolic_pinn.solver.spectral.galerkin.relays import RelayIntegrator
 from symbolic_pinn.solver.spectral.galerkin.sampling import Components, Sample
 from symbolic_pinn.solver.spectral.galerkin.weak_form import WeakForm
 from symbolic_pinn.solver.spectral.hidden import HiddenTerms
 from symbolic_pinn.solver.spectral.time import dense
-from symbolic_pinn.solver.spectral.time.past.integrator import PastIntegrator
 
 _SHARE = 0.1  # of the target, for what a step may miss
 _ABRUPT, _AT_REST = 3.0, 1e5  # factors on a speed; a field at rest counts as slower by the second
@@ -31,13 +31,11 @@ def in_space(operator: GalerkinOperator, y: np.ndarray, setting: ParameterValues
     return terms_of(operator.weak).missed_in_space(setting, bound, inside.weights, inside.elements)
 
 
-class WatchfulIntegrator(PastIntegrator):
+class WatchfulIntegrator(RelayIntegrator):
     """Refuses a step in which the fields pass through a band between two stages, or skip a part of a latent heat.
 
     Within a peak of a capacity, a small error in a field is a large one in what is conserved.
     """
-
-    system: Any
 
     def _begin(self) -> None:
         self._terms = terms_of(self.system.weak)

@@ -1,6 +1,7 @@
 """Picks the simplest integrator that a system allows."""
 
 from symbolic_pinn.solver.spectral.galerkin.hidden import WatchfulIntegrator, terms_of
+from symbolic_pinn.solver.spectral.galerkin.relays import RelayIntegrator, relays_of
 from symbolic_pinn.solver.spectral.time.integrate import Integrator
 from symbolic_pinn.solver.spectral.time.ode import OdeSystem
 from symbolic_pinn.solver.spectral.time.past.channels import ChannelForm
@@ -14,4 +15,6 @@ def integrator_for(system: SemiDiscrete) -> type[Integrator]:
         return SwitchingIntegrator
     if (weak := getattr(system, "weak", None)) and terms_of(weak):
         return WatchfulIntegrator
+    if weak and relays_of(weak):
+        return RelayIntegrator
     return PastIntegrator if isinstance(system.form, ChannelForm) else Integrator

@@ -34,6 +34,7 @@ class Stages:
         self.undefined: Undefined | None = None  # the last term that a trial found not finite
         self.restarted = True  # the state's highest derivatives are no guide to the next step
         self.guess: tuple[float, np.ndarray] | None = None  # the end and the jets of this step on a coarser system
+        self.leaps = 0  # how often a jump in the residual may make an iteration begin anew
         self._solver: StageSolver | None = None
         # A Jacobian is kept until the iterations beyond the fewest that it needed add up to the cost of a new one.
         self._iterations, self._fewest, self._wasted, self._contraction = 0, 0, 0.0, 0.0
@@ -124,6 +125,7 @@ class Stages:
         """Corrects the jets in place until the weighted correction is below 1, or `relative` to the jets' own size."""
         powers, mixing, sizes = self.tableau.powers(length, self.order), Anderson(weights), list[float]()
         powers = powers if jets.ndim == 3 else powers[:, None]
+        leaps = self.leaps
         while True:
             self.work, self._iterations = self.work + self.system.work, len(sizes) + 1
             if not np.isfinite(found := residual(jets)).all():
@@ -137,6 +139,8 @@ class Stages:
             size = float(np.linalg.norm(correction * weights))
             if not math.isfinite(size):
                 return False
+            if leaps and sizes and not relative and size > _EASY * sizes[-1]:
+                leaps, mixing, sizes = leaps - 1, Anderson(weights), []
             jets += powers @ (correction if solver.disposable else mixing(correction))
             if (linear and solver.exact) or not size:
                 return True
@@ -148,7 +152,7 @@ class Stages:
         """Whether the iteration has converged or failed, by the contraction of its corrections; None if neither."""
         if len(sizes) == 1:
             self._contraction = 0.0
-            return True if sizes[0] < _SMALL and self.order < 2 else None
+            return True if sizes[0] < _SMALL and self.order < 2 and not self.leaps else None
         rate = sizes[-1] / sizes[-2]
         mean = self._contraction = (sizes[-1] / sizes[0]) ** (1 / (len(sizes) - 1))
         if sizes[-1] * min(2 * max(rate, mean), 1.0) <= 1 or (rate > 0.5 and sizes[-1] < _STAGNANT):
