@@ -24,6 +24,8 @@ from symbolic_pinn.symbolic.model import Table
 
 _PARTS, _DEPTH = 16, 7  # a segment is cut into so many parts so many times, which finds bands of 4e-9 of it
 _USUAL, _PEAK = 0.1, 10.0  # the quantile of a coefficient outside its peak, and the factor on that within it
+_MISPLACED = 0.5  # of a segment: how far a jump may be from where the quadrature takes it to be
+_EDGE = 0.03  # of the range over an element's points: by how much its edges may lie beyond
 _MOST_PARTS = 2**16  # in one round; beyond this the bounds have stopped helping
 
 Stretches = tuple[tuple[float, float], ...]
@@ -50,6 +52,18 @@ def may_hide(
     return np.any([(low < b) & (high > a) & (high - low > 2 * (b - a)) for a, b in stretches], axis=0)
 
 
+def _with_edges(bound: Values, symbol: sympy.Symbol, elements: np.ndarray) -> tuple[Values, np.ndarray]:
+    """Two more samples for each element, with the values that `symbol` may reach between its points and its edges."""
+    values = np.broadcast_to(bound[symbol], len(elements))
+    order = np.lexsort((values, elements))
+    starts = np.flatnonzero(np.diff(elements[order], prepend=-1))
+    least, most = order[starts], order[np.roll(starts - 1, -1)]
+    margin, ends = _EDGE * (values[most] - values[least]), np.append(least, most)
+    reached = np.clip(values[ends] + np.append(-margin, margin), values.min(), values.max())
+    samples = {each: np.append(value, value[ends]) if np.ndim(value) else value for each, value in bound.items()}
+    return samples | {symbol: np.append(values, reached)}, np.append(elements, elements[ends])
+
+
 class HiddenTerms:
     """The switches and narrow functions of some equations that depend on the fields. False if there are none."""
 
@@ -68,8 +82,13 @@ class HiddenTerms:
     def __bool__(self) -> bool:
         return bool(self.jets)
 
-    def missed(self, setting: ParameterValues, bound: Values, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """(equations, segments): the mean of what is hidden between the samples `first` and `second`."""
+    def missed(
+        self, setting: ParameterValues, bound: Values, first: np.ndarray, second: np.ndarray, placing: bool = False
+    ) -> np.ndarray:
+        """(equations, segments): the mean of what is hidden between the samples `first` and `second`.
+
+        With `placing` that includes a share of each jump, since the samples do not show where between them it lies.
+        """
         bound = {symbol: bound[symbol] for symbol in self.kernel.program.inputs}
         varying, moving = [s for s in bound if np.ndim(bound[s])], self._arguments.program.inputs
         ends = {symbol: (bound[symbol][first], bound[symbol][second]) for symbol in varying}
@@ -88,7 +107,7 @@ class HiddenTerms:
             return found
         starts, width, hull = np.zeros(len(segments)), 1.0, np.zeros((2, *found.shape))
         hull[..., segments] = np.sort([values(segments, starts), values(segments, starts + 1)], axis=0)
-        peaks = np.zeros_like(found)
+        peaks, leaps = np.zeros_like(found), np.nan_to_num(hull[1] - hull[0], posinf=0.0) * placing
         for depth in range(_DEPTH):
             width /= _PARTS
             segments, starts = segments.repeat(_PARTS), (starts[:, None] + width * np.arange(_PARTS)).ravel()
@@ -103,6 +122,8 @@ class HiddenTerms:
             if not len(segments := segments[open_]):
                 break
             starts = starts[open_]
+        if leaps.any():
+            found += _MISPLACED * leaps * self._jumps(self._ranges(bound, first, second))
         return np.maximum(found, peaks / _PARTS)  # however narrow a band is, it may hold the fields up
 
     def missed_in_space(
@@ -114,16 +135,18 @@ class HiddenTerms:
         since the fields may leap over a band from one element to the next.
         """
         found = np.zeros((len(self.kernel), elements.max() + 1))
-        for jet, groups in product(self.jets, [elements] if self._form.regions else [elements, 0 * elements]):
-            values = np.broadcast_to(bound[jet.symbol], len(weights))
+        for jet, local in product(self.jets, [True] if self._form.regions else [True, False]):
+            samples, places = _with_edges(bound, jet.symbol, elements) if local else (bound, elements)
+            values, groups = np.broadcast_to(samples[jet.symbol], len(places)), places * local
             order = np.lexsort((values, groups))
             within = groups[order[1:]] == groups[order[:-1]]
             first, second = order[:-1][within], order[1:][within]
             gaps, owners = values[second] - values[first], groups[first]
-            shares = np.bincount(groups, weights)[owners] * gaps / (np.bincount(owners, gaps)[owners] + 1e-300)
-            parts = self.missed(setting, bound, first, second) * shares / weights.sum()
+            volumes = np.bincount(elements * local, weights) / weights.sum()
+            shares = volumes[owners] * gaps / (np.bincount(owners, gaps)[owners] + 1e-300)
+            parts = self.missed(setting, samples, first, second, True) * shares
             for ends in (first, second):
-                found = np.maximum(found, [np.bincount(elements[ends], row, found.shape[1]) for row in parts])
+                found = np.maximum(found, [np.bincount(places[ends], row, found.shape[1]) for row in parts])
         if not (found.any() or self.conducts):
             return found[0]
         sizes = self.sizes(setting, bound, len(weights))
@@ -135,8 +158,15 @@ class HiddenTerms:
 
     def suspects(self, bound: Values, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Whether something may lie between the samples `first` and `second`."""
+        return self._suspect(self._ranges(bound, first, second))
+
+    def _ranges(self, bound: Values, first: np.ndarray, second: np.ndarray) -> Values:
         ends = {s: (bound[s][first], bound[s][second]) for s in self._arguments.program.inputs if np.ndim(bound[s])}
-        return self._suspect(bound | {symbol: (np.fmin(*pair), np.fmax(*pair)) for symbol, pair in ends.items()})
+        return bound | {symbol: (np.fmin(*pair), np.fmax(*pair)) for symbol, pair in ends.items()}
+
+    def _jumps(self, ranges: Values) -> np.ndarray:
+        levels = zip(self.switches, self._arguments(ranges), strict=False)
+        return np.atleast_1d(sum(switch.crossed(level) for switch, level in levels if not switch.order)) > 0
 
     def _suspect(self, ranges: Values) -> np.ndarray:
         """Whether each range may hold a jump, two kinks or a narrow peak."""

@@ -46,3 +46,12 @@ def test_a_quench_that_starts_at_a_late_time():
     solution, n = spn.compile(text).solve(tol=1e-5), np.arange(1, 20, 2)
     exact = 4 / np.pi * (np.sin(n * np.pi / 2) / n) @ np.exp(-0.036 * (n * np.pi) ** 2)
     assert solution.converged and solution.evaluate("T", x=0.5, t=1.7e9 + 3600) == pytest.approx(exact, abs=1e-5)
+
+
+@pytest.mark.parametrize("place", [0.0625088, 0.12499])
+def test_a_source_that_the_field_switches_on_beside_an_edge(place):
+    level = place - place**2 / 2 + 2 * (1 - place) * place
+    text = f"x in [0, 1]; -u'' = 1 + (2 if u > {level!r} else 0); u(0) = 0; u'(1) = 0"
+    solution = spn.compile(text).solve(tol=2e-8)
+    exact = X - X**2 / 2 + 2 * (1 - place) * X - np.maximum(X - place, 0) ** 2
+    assert solution.converged and np.abs(solution.evaluate("u", x=X) - exact).max() < 6e-8
