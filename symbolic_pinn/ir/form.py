@@ -11,7 +11,7 @@ import sympy
 
 from symbolic_pinn.ir.blocks import Block, Kind
 from symbolic_pinn.ir.complementarity import in_one_unit
-from symbolic_pinn.ir.jumps import jumps_in
+from symbolic_pinn.ir.jumps import follows_fields, jumps_in
 from symbolic_pinn.ir.nonlocal_terms import NonlocalTerm, nonlocal_terms
 from symbolic_pinn.ir.unknowns import ParameterVector
 from symbolic_pinn.symbolic.expr import atoms
@@ -71,6 +71,13 @@ class Form(Context):
         nodes = [*(load.position for load in self.loads), *(node for expr in exprs for node in jumps_in(self, expr))]
         symbols = {symbol for node in nodes for symbol in node.free_symbols}
         return [index for index, unknown in enumerate(self.unknowns) if unknown.symbol in symbols]
+
+    @cached_property
+    def has_free_jump(self) -> bool:
+        """Whether a term jumps at a place that the fields decide."""
+        symbols = [term.symbol for term in self.nonlocal_terms]
+        exprs = [expr for block in self.of_kind("equation", "boundary") for expr in block.residuals]
+        return any(follows_fields(self, expr, symbols) for expr in exprs)
 
     def sizes(self, block: Block) -> list[float]:
         """The characteristic size of each residual of a block, as `for_loss` gives it."""

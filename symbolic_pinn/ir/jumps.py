@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import sympy
 
 from symbolic_pinn.errors import UsageError
 from symbolic_pinn.symbolic.expr.atoms import Call, Detached
+from symbolic_pinn.symbolic.expr.continuity import is_continuous
 from symbolic_pinn.symbolic.expr.nodes import facts, find, jets
 from symbolic_pinn.symbolic.model import Context
 
 _WIDTH = sympy.Rational(1, 20)  # of an unknown's size: wide enough that some of a few hundred points fall within it
 
 
+def _jumping(context: Context, expr: sympy.Basic) -> list[sympy.Basic]:
+    steps = {index for index, entry in enumerate(context.functions) if getattr(entry, "kind", None) == "step"}
+    return [*(call for call in find(expr, Call) if call.index in steps), *facts(expr).switches]
+
+
 def jumps_in(context: Context, expr: sympy.Basic) -> list[sympy.Basic]:
     """The nodes that jump at places which no field decides."""
-    steps = {index for index, entry in enumerate(context.functions) if getattr(entry, "kind", None) == "step"}
-    calls = [call for call in find(expr, Call) if call.index in steps]
-    return [node for node in (*calls, *facts(expr).switches) if not jets(node)]
+    return [node for node in _jumping(context, expr) if not jets(node)]
+
+
+def follows_fields(context: Context, expr: sympy.Basic, nonlocal_symbols: Collection[sympy.Symbol]) -> bool:
+    """Whether an expression jumps at a place that the fields decide, and that every unknown therefore moves."""
+    nodes = [
+        node for node in _jumping(context, expr) if jets(node) or not facts(node).symbols.isdisjoint(nonlocal_symbols)
+    ]
+    return bool(nodes) and not (set(nodes) <= facts(expr).switches and is_continuous(expr, nodes))
 
 
 def refuse_fitted_jumps(context: Context, exprs: Iterable[sympy.Basic]) -> None:

@@ -78,7 +78,7 @@ class ForwardModel:
     def shifted(self, run: Approximation, solve: Solve) -> dict[int, tuple[NearbySolve, NearbySolve]] | None:
         """Solves on either side of each unknown that moves a jump. The step balances their error against curvature."""
         layout, parameters, found = self.setting.layout, run.setting.parameters, {}
-        for entry in self.scheme.form.moving:
+        for entry in _differenced(self.scheme):
             size = max(abs(parameters[entry]), 0.1 * layout.magnitudes[entry])
             step = size * np.clip(math.sqrt(run.score), *_SHIFTS) * np.eye(1, layout.size, entry)[0]
             runs = [solve(np.clip(parameters + sign * step, layout.low, layout.high)) for sign in (-1, 1)]
@@ -89,9 +89,17 @@ class ForwardModel:
         return found
 
 
+def _differenced(scheme: Scheme) -> list[int]:
+    """The unknowns that move a jump. All move one that the fields place, and only an ODE's steps allow for that."""
+    form = scheme.form
+    if form.unknowns and form.has_free_jump and not (scheme.evolves and len(form.coordinates) == 1):
+        return list(range(len(form.unknowns)))
+    return form.moving
+
+
 def with_shifts(scheme: Scheme, setting: ParameterValues, result: SolveResult) -> SolveResult:
     """The result with the solves that give standard errors their part from unknowns that move a jump."""
-    if not scheme.form.moving or scheme.budget.exhausted:
+    if not _differenced(scheme) or scheme.budget.exhausted:
         return result
     target = scheme.first_target(scheme.budget.request.tol)
 

@@ -47,3 +47,17 @@ def test_the_delay_of_an_echo():
     text = "t in [0, 100]; unknown g, tau > 0; y' = -0.8*y + g*y(t - tau) + (5 if t < 2 else 0); y = 0 before t = 0"
     found = spn.compile(text, data={"t": t, "y": noisy(echo, 0.05)}).solve().unknowns
     assert (found["g"].value, found["tau"].value) == pytest.approx((0.5, 31), rel=0.02)
+
+
+def test_the_threshold_of_a_source_in_a_rod_has_the_classical_standard_error():
+    def rod(x, q, c):
+        place = (1 + q - np.sqrt((1 + q) ** 2 - 2 * (1 + 2 * q) * c)) / (1 + 2 * q)
+        return x - x**2 / 2 + q * ((1 - place) * x - np.maximum(x - place, 0) ** 2 / 2)
+
+    x = np.linspace(0.02, 1, 50)
+    readings = noisy(rod(x, 2, 0.45), 0.003)
+    best, covariance = curve_fit(rod, x, readings, [2, 0.45])
+    text = "x in [0, 1]; unknown q ~ 2.2, c ~ 0.4; -u'' = 1 + (q if u > c else 0); u(0) = 0; u'(1) = 0"
+    found = spn.compile(text, data={"x": x, "u": readings}).solve().unknowns
+    assert [found[name].value for name in "qc"] == pytest.approx(best, rel=1e-3)
+    assert [found[name].stderr for name in "qc"] == pytest.approx(np.sqrt(np.diag(covariance)), rel=0.05)
