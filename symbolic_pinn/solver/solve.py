@@ -16,6 +16,7 @@ from symbolic_pinn.solver.kernels import given_functions
 from symbolic_pinn.solver.mapped import solve_mapped
 from symbolic_pinn.solver.mode_order import with_mode_guesses, with_order_checked
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
+from symbolic_pinn.solver.roots import allowing_exhaustion, clipped
 from symbolic_pinn.symbolic import checks
 from symbolic_pinn.symbolic.checks.posedness import Analysis
 from symbolic_pinn.symbolic.model import Context, Model, Observation, UserFunction
@@ -45,8 +46,13 @@ def _train_modes(model: Model, request: SolveOptions, analysis: Analysis) -> Sol
 
 def _solve(model: Model, request: SolveOptions, analysis: Analysis) -> SolveResult:
     form = build(model, given_functions(model), analysis)
+
+    def spectral(own: Model) -> SolveResult:
+        return _spectral(form if own is model else build(own, given_functions(own), analysis), request)
+
     try:
-        outcome = (_network if _method(form, request) == "network" else _spectral)(form, request)
+        network = _method(form, request) == "network"
+        outcome = _network(form, request) if network else allowing_exhaustion(model, request, spectral)
     except KeyboardInterrupt:
         if request.best is None:
             raise
@@ -60,6 +66,7 @@ def profile(model: Model, outcome: SolveResult, quantity: Observation, level: fl
     if outcome.fit is None or not outcome.fit.residuals.size:
         raise UsageError(f"{quantity.label} was not fitted to readings, so it has no likelihood to profile")
     solved, stated = (outcome.chart.reference, outcome.chart.model) if outcome.chart else (model, model)
+    solved = solved if outcome.method == "network" else clipped(solved)[0]
     form = build(solved, given_functions(solved), checks.check(stated))
     if outcome.chart:
         form, quantity = outcome.chart.with_reading(form, quantity)
@@ -76,6 +83,9 @@ def predict(model: Model, request: SolveOptions) -> SolveResult:
     assert start
 
     def forward(plain: Model, options: SolveOptions) -> SolveResult:
+        return allowing_exhaustion(plain, options, partial(predicted, options=options))
+
+    def predicted(plain: Model, options: SolveOptions) -> SolveResult:
         form = build(plain, given_functions(plain), analysis)
         if reason := _reason_for_network(form, SolveOptions()):
             raise UsageError(f"a prediction needs the spectral solver, which cannot be used with {reason}")
