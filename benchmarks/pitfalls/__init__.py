@@ -5,7 +5,7 @@ No answer shares code with the compiler or the solver.
 
 from functools import partial
 
-from pitfalls import amplified, narrow, rough
+from pitfalls import amplified, cancelling, narrow, rough
 
 FAMILIES = {
     "pulse": narrow.pulse,
@@ -21,6 +21,9 @@ FAMILIES = {
     "melting front": narrow.melting_front,
     "conductivity peak": partial(narrow.latent_heat, axes="x"),
     "end stop": narrow.end_stop,
+    "ripple": partial(cancelling.ripple, axes="xt"),
+    "ripple 2-D": partial(cancelling.ripple, axes="xy"),
+    "balanced load": cancelling.balanced_load,
     "regrowth": amplified.regrowth,
     "epidemic": amplified.epidemic,
     "regrowth in a rod": amplified.spreading_regrowth,

@@ -13,6 +13,7 @@ from symbolic_pinn.ir.form import Form
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.result import SolvedFields
 from symbolic_pinn.solver.spectral.budget import Budget
+from symbolic_pinn.symbolic.scaling.scales import Scales
 
 BACKWARD = (
     "the equation runs diffusion backwards, so the least detail grows without bound. "
@@ -26,6 +27,8 @@ _RATIOS = 0.25, 0.7  # the least and the largest ratio of two errors that their 
 _LARGE_GAP = 0.1  # approximations this far apart are not yet converging at any rate
 _FAR = 0.5  # a relative change of a parameter
 _CONSTANT = 1e-12  # a field whose spread is below this share of its size is constant
+_PASSED_ON = 100.0  # the most by which one field's relative error grows in another, as in a pressure
+_OWN_NOISE = 1e-9  # of its expected scale: how much a constant field may vary where no other one disturbs it
 _LEVEL = 1e-5  # the least share of its size by which such a field is measured
 
 
@@ -129,12 +132,27 @@ def far_apart(old: ParameterValues, new: ParameterValues, moving: list[int]) -> 
     return bool((change > _FAR * sizes)[: len(new.layout.names)].any() or change[moving].any())
 
 
-def relative_gaps(gaps: np.ndarray, deviation: np.ndarray, sizes: np.ndarray, expected: np.ndarray) -> np.ndarray:
+def noise_shares(scales: Scales, passed_on: np.ndarray | float) -> np.ndarray:
+    """The share of its scale by which each field might vary if it were constant, where the others err by `passed_on`.
+
+    A forced field is constant only by coincidence, so what is small beside its scale may be all of its true variation.
+    """
+    unforced = np.array([index not in scales.forced for index in range(len(scales.field_scale))])
+    return np.maximum(passed_on * unforced, _OWN_NOISE)
+
+
+def relative_gaps(
+    gaps: np.ndarray, deviation: np.ndarray, sizes: np.ndarray, scales: Scales, expected: np.ndarray | None = None
+) -> np.ndarray:
     """Each field's difference over its standard deviation.
 
-    One that varies by no more than its error is taken to be constant, and is measured by its `sizes`. A high level must
-    not hide a poor solution, so the variation that was `expected` counts instead where that is less.
+    One that varies by no more than its error is taken to be constant, if noise can explain that much, and is measured
+    by its `sizes`. A high level must not hide a poor solution, so the `expected` variation counts where that is less.
     """
-    constant = (deviation <= 2 * gaps) | (deviation <= _CONSTANT * sizes)
+    expected = scales.field_scale if expected is None else expected
+    level = deviation <= _CONSTANT * sizes
+    varies = (deviation > 2 * gaps) & ~level
+    others = np.where(varies, gaps / (deviation + 1e-300), 0.0).max(axis=-1, keepdims=True)
+    constant = level | (~varies & (deviation <= noise_shares(scales, _PASSED_ON * others) * expected))
     sizes = np.clip(expected, _LEVEL * sizes, sizes)
     return np.nan_to_num(gaps / np.where(constant, np.maximum(sizes, deviation), deviation), nan=np.inf)

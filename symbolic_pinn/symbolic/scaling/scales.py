@@ -30,12 +30,17 @@ _FLAT = 0.05  # of the rate that the domain's size suggests: readings that vary 
 
 @dataclass(frozen=True, eq=False)
 class Scales:
-    """Field i is expected within about field_shift[i] ± field_scale[i]. `lengths` are the domain's extents."""
+    """Field i is expected within about field_shift[i] ± field_scale[i]. `lengths` are the domain's extents.
+
+    The fields in `forced` have a source or a condition that varies. Its lobes may cancel, and leave far less than the
+    scale.
+    """
 
     field_shift: np.ndarray
     field_scale: np.ndarray
     lengths: np.ndarray
     unknowns: Mapping[str, float]
+    forced: frozenset[int]
     _state: StandIn = field(repr=False)
 
     def size(self, expr: sympy.Expr, place: Place | None = None) -> float:
@@ -61,8 +66,9 @@ def estimate(model: Model, functions: Sequence[Function | None] | None = None) -
     state = StandIn(model, functions)
     state.unknowns = {variable(u.name): abs(u.guess) for u in state.sought if u.guess}
     with np.errstate(all="ignore"):
-        _Estimator(state).run()
-    return Scales(state.shift, state.scale, state.lengths, _within_bounds(state), state)
+        estimator = _Estimator(state)
+        estimator.run()
+        return Scales(state.shift, state.scale, state.lengths, _within_bounds(state), estimator.forced(), state)
 
 
 def _within_bounds(state: StandIn) -> dict[str, float]:
@@ -119,6 +125,17 @@ class _Estimator:
             self._balance_fields(strict=False)
             if np.count_nonzero(state.scale) == known:
                 self._assume_one()
+
+    def forced(self) -> frozenset[int]:
+        owned = [(index, term) for term in self.conditions if len(term.fields) == 1 for index in term.fields]
+        for block in self.blocks:
+            owned += zip(block.fields, (self.equations[equation] for equation in block.equations), strict=True)
+        coordinates = {c.symbol for c in self.state.model.coordinates}
+        return frozenset(
+            index
+            for index, term in owned
+            if len(term.sites) and not coordinates.isdisjoint(term.expr.free_symbols) and np.ptp(term.forcing()) > 0
+        )
 
     def _linearized(self, term: Term) -> Linearized:
         model, sites = self.state.model, self.state.probe.sites(term.place)

@@ -144,8 +144,7 @@ class Lockstep:
         rich, poor = (paths.at(lanes, times, 0) for paths in (fine, coarse))
         mean = means(rich)
         deviation, gaps = (np.sqrt(means(difference**2)) for difference in (rich - mean[lanes], rich - poor))
-        expected = self.form.scales.field_scale
-        return np.maximum(relative_gaps(gaps, deviation, abs(mean) + 1e-300, expected).max(axis=1), 1e-15)
+        return np.maximum(relative_gaps(gaps, deviation, abs(mean) + 1e-300, self.form.scales).max(axis=1), 1e-15)
 
     def _fields(self, values: Values, paths: Paths, steps: slice) -> GalerkinFields:
         times, moved = np.append(paths.starts[steps], paths.ends[steps][-1]), paths.sensitivities[steps]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from symbolic_pinn.solver.frequencies import half_waves
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.spectral.breakpoints import Breakpoints
 from symbolic_pinn.solver.spectral.galerkin.adaptivity import Indicators
@@ -39,6 +40,7 @@ class Discretiser:
 
     aim, slack, split, _target = 1.0, 1.0, False, 0.0
     pattern = 0.0  # half waves across the domain, of the finest instability that a run has shown
+    waves: np.ndarray | float = 0.0  # the same of the given terms, along each axis
 
     def __init__(
         self,
@@ -64,7 +66,8 @@ class Discretiser:
         self._knots = knots
         for axis in np.flatnonzero(self.geometry.powers):  # so that a radius weights each element about evenly
             breaks[axis] = np.union1d(breaks[axis], self.geometry.model.high[axis] / 2)
-        return self.fitted(breaks, self.breakpoints.features, setting)
+        self.waves = half_waves(self.weak.form, setting)
+        return self.resolving(self.fitted(breaks, self.breakpoints.features, setting))
 
     def fitted(self, breaks: list[np.ndarray], features: Features, setting: ParameterValues) -> GalerkinOperator:
         """On the coarsest mesh that ends at the breaks and sees the features."""
@@ -94,11 +97,10 @@ class Discretiser:
         self._target = target
 
     def resolving(self, operator: GalerkinOperator) -> GalerkinOperator:
-        """An operator that can hold the `pattern`, whose seed may be too faint for any indicator to see."""
+        """An operator that can hold the `pattern` and the `waves`. No indicator sees what lies far above its degree."""
         space, mesh = operator.space, operator.space.elements.mesh
-        longest = (
-            self.weak.form.scales.lengths[self.weak.form.space] * space.degree / (PER_HALF_WAVE * self.pattern + 1e-9)
-        )
+        degrees = PER_HALF_WAVE * np.maximum(self.pattern, self.waves) + 1e-9
+        longest = self.weak.form.scales.lengths[self.weak.form.space] * space.degree / degrees
 
         def halve(low: np.ndarray, high: np.ndarray) -> tuple[int, float, bool] | None:
             axis = int(((high - low) / longest).argmax())

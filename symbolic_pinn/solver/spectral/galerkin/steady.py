@@ -173,7 +173,7 @@ class Steady:
         squares = (system.transfer_from(coarse.system)(coarse.y) - fine.y) ** 2
         mean, deviation = _moments(system, fine.y)
         sizes = np.maximum(np.abs(mean), _LEAST_SCALE * self.form.scales.field_scale)
-        gaps = relative_gaps(np.sqrt(unknowns.totals(squares)), deviation, sizes, self.form.scales.field_scale)
+        gaps = relative_gaps(np.sqrt(unknowns.totals(squares)), deviation, sizes, self.form.scales)
         # A higher degree does so little for pollution that the gap hardly shows it.
         error = max(finer_error(gaps.max(), coarse.unresolved, fine.unresolved), fine.polluted)
         worst = int(gaps.argmax())

@@ -147,7 +147,8 @@ class LeastSquares:
         squares = np.concatenate(rows, axis=1)
         expected = np.maximum(self.form.scales.field_scale, fine.parts[-1].local.min(axis=0)[:fields])
         sizes = np.maximum(np.abs(spread.mean), 1e-2 * expected)
-        relative = relative_gaps(np.sqrt(squares.sum(axis=1) / spread.volume), spread.deviation, sizes, expected)
+        gaps = np.sqrt(squares.sum(axis=1) / spread.volume)
+        relative = relative_gaps(gaps, spread.deviation, sizes, self.form.scales, expected)
         worst = int(relative.argmax())
         return float(relative[worst]), self.form.fields[worst].name, np.concatenate(anchors)[squares[worst].argmax()]
 

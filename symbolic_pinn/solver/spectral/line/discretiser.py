@@ -44,7 +44,7 @@ class LineDiscretiser(Discretiser):
     def first(self, setting: ParameterValues) -> LineOperator:
         """Edges that only the initial values ask for are free to move."""
         form, general, axis = self.weak.form, self._general, self.weak.form.space[0]
-        whole = general.first(setting)
+        whole, self.waves = general.first(setting), general.waves
         self.knots, elements = self.breakpoints.at(setting)[1][axis], whole.space.elements
         points = [at for each in self.weak.structure.lumped for own, at in each.place.pinned if own == axis]
         frame, narrow = whole, False
@@ -70,8 +70,9 @@ class LineDiscretiser(Discretiser):
         return self.on(operator.frame, space.mesh.with_edges(edges), space.degree, operator.width)
 
     def longest(self, operator: LineOperator) -> float:
-        """The size of an element that can just hold the `pattern`."""
-        return float(np.ptp(operator.frame.pins)) * operator.space.degree / (PER_HALF_WAVE * self.pattern + 1e-9)
+        """The size of an element that can just hold the `pattern` and the `waves`."""
+        degrees = PER_HALF_WAVE * max(self.pattern, np.max(self.waves)) + 1e-9
+        return float(np.ptp(operator.frame.pins) * operator.space.degree / degrees)
 
     def resolving(self, operator: Any) -> LineOperator:
         mesh = operator.space.mesh

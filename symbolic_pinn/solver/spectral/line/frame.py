@@ -10,6 +10,8 @@ from symbolic_pinn.solver.spectral.galerkin.operator import GalerkinOperator
 from symbolic_pinn.solver.spectral.line.mesh import LineMesh
 from symbolic_pinn.solver.spectral.line.space import LineSpace, gauss_nodes
 
+_SOURCE_POINTS = 8  # for each degree, across the domain: two rules that both alias a source can agree by chance
+
 
 class PinnedFrame:
     """`operator` has one element between each two pins, and lends its conditions and its scalars' rules.
@@ -26,6 +28,8 @@ class PinnedFrame:
     def space(self, mesh: LineMesh, degree: int) -> LineSpace:
         # Products of three polynomials need half as many points again. A narrow load is finer than the fields show.
         extra = 2 * degree if self._narrow else 2 if self.weak.linear else 1 + (degree + 1) // 2
+        if self.weak.form.scales.forced:
+            extra = max(extra, degree * int(_SOURCE_POINTS * mesh.sizes.max() / mesh.sizes.sum()))
         return LineSpace(mesh, gauss_nodes(degree, degree + extra), self.operator.space)
 
     @cached_property

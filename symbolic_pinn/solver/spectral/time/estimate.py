@@ -37,9 +37,7 @@ def estimate_of(coarse: Run, fine: Run, budget: Budget) -> ErrorEstimate:
         return ErrorEstimate(math.inf, math.inf)
     (squares, point, times, local), (mean, deviation) = compared, fine.moments
     sizes = np.maximum(np.abs(mean), 1e-2 * form.scales.field_scale * (fine.noise > deviation))
-    gaps = relative_gaps(np.sqrt(squares), deviation, sizes + 1e-300, form.scales.field_scale)[
-        : len(fine.setting.model.fields)
-    ]
+    gaps = relative_gaps(np.sqrt(squares), deviation, sizes + 1e-300, form.scales)[: len(fine.setting.model.fields)]
     ratio, shocks = fine.score / (coarse.score + 1e-300), system.least_ratio and not system.linear
     ratio = max(ratio if ode or system.forgets or shocks else ratio**_WAVES, system.least_ratio)
     error, worst = finer_error(gaps.max(), 1.0, ratio), int(gaps.argmax())

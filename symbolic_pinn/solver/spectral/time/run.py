@@ -12,6 +12,7 @@ import numpy as np
 
 from symbolic_pinn.solver.kernels import ParameterValues
 from symbolic_pinn.solver.result import SolvedFields
+from symbolic_pinn.solver.spectral.scheme import noise_shares
 from symbolic_pinn.solver.spectral.time.integrate import Integrator
 from symbolic_pinn.solver.spectral.time.system import Step
 
@@ -64,7 +65,10 @@ class Run:
     def noise(self) -> np.ndarray:
         """The spread below which a field that should vanish is only the others' error."""
         form = self.integrator.system.form
-        return form.scales.field_scale * (1e-13 if len(form.coordinates) == 1 else max(self.score, 1e-11))
+        if len(form.coordinates) == 1:
+            return 1e-13 * form.scales.field_scale
+        passed_on = self.score * (self.moments[1] > self.score * form.scales.field_scale).any()
+        return noise_shares(form.scales, passed_on) * form.scales.field_scale
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
