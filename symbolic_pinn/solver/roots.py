@@ -54,7 +54,9 @@ def clipped(model: Model) -> tuple[Model, Roots]:
     return replace(model, equations=equations, conditions=conditions, members=members), roots
 
 
-def allowing_exhaustion(model: Model, request: SolveOptions, solve: Callable[[Model], SolveResult]) -> SolveResult:
+def allowing_exhaustion(
+    model: Model, request: SolveOptions, solve: Callable[[Model], SolveResult], network: bool = False
+) -> SolveResult:
     """`solve(model)`, or the solution with clipped bases where that solves the model too."""
     safe, roots = clipped(model)
     if not roots:
@@ -71,8 +73,8 @@ def allowing_exhaustion(model: Model, request: SolveOptions, solve: Callable[[Mo
         request.best = best
         return None
 
-    # Only a power below 1 empties anything in a finite time, and only in a single ODE is the kink nearly free.
-    if len(model.coordinates) == 1 and not all((root.exp - 1).is_positive for root, _ in roots):
+    # Only a power below 1 empties anything in a finite time, and the kink costs an ODE or a network next to nothing.
+    if (network or len(model.coordinates) == 1) and not all((root.exp - 1).is_positive for root, _ in roots):
         first = attempt()
         if first and (first.converged or request.expired):
             return first

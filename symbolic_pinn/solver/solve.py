@@ -47,12 +47,14 @@ def _train_modes(model: Model, request: SolveOptions, analysis: Analysis) -> Sol
 def _solve(model: Model, request: SolveOptions, analysis: Analysis) -> SolveResult:
     form = build(model, given_functions(model), analysis)
 
-    def spectral(own: Model) -> SolveResult:
-        return _spectral(form if own is model else build(own, given_functions(own), analysis), request)
+    network = _method(form, request) == "network"
+
+    def solved(own: Model) -> SolveResult:
+        stated = form if own is model else build(own, given_functions(own), analysis)
+        return (_network if network else _spectral)(stated, request)
 
     try:
-        network = _method(form, request) == "network"
-        outcome = _network(form, request) if network else allowing_exhaustion(model, request, spectral)
+        outcome = allowing_exhaustion(model, request, solved, network)
     except KeyboardInterrupt:
         if request.best is None:
             raise

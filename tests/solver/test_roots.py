@@ -21,6 +21,21 @@ def test_a_tank_stays_empty(power):
     np.testing.assert_allclose(solution.evaluate("h", t=T), level(T, 0.02, power), atol=1e-5)
 
 
+def test_a_network_follows_the_tank_until_it_is_empty_and_beyond():
+    solution = spn.compile("t in [0, 300]; h' = -0.01*sqrt(h); h(0) = 1").solve(method="network", tol=1e-3)
+    assert solution.converged
+    np.testing.assert_allclose(solution.evaluate("h", t=T), level(T, 0.01), atol=1e-3)
+
+
+def test_the_order_of_a_reaction_that_runs_to_completion():
+    readings = level(T, 0.015, 0.6) + np.random.default_rng(0).normal(0, 0.005, len(T))
+    best, covariance = curve_fit(level, T, readings, [0.015, 0.6])
+    text = "t in [0, 300]; unknown k, n; c' = -k*c^n; c(0) = 1"
+    found = spn.compile(text, data={"t": T, "c": readings}).solve().unknowns
+    assert [found[name].value for name in "kn"] == pytest.approx(best, rel=1e-3)
+    assert [found[name].stderr for name in "kn"] == pytest.approx(np.sqrt(np.diag(covariance)), rel=0.02)
+
+
 def test_two_tanks_come_to_one_level():
     solution = spn.compile("t in [0, 300]; q = 0.01*sqrt(a - b); a' = -q; b' = q; a(0) = 1; b(0) = 0").solve()
     assert solution.converged

@@ -80,6 +80,8 @@ def _product(factors: Sequence[sympy.Expr]) -> sympy.Expr:
 
 def _outer(node: sympy.Expr, indices: Sequence[int]) -> list[sympy.Expr]:
     """The derivatives of a power or a function by some of its arguments."""
+    if node.is_Pow and node.base is S.Zero:  # as in one branch of max(c, 0)^n
+        return [S.Zero] * len(indices)
     if node.is_Pow:
         return [node * apply(sympy.log, node.base) if i else node.exp * power(node.base, node.exp - 1) for i in indices]
     operation = operation_of(node)
