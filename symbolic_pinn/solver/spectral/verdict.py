@@ -17,6 +17,7 @@ _AIM = 0.4  # the next round aims at this share of the tolerance
 _STALLED, _MOST_STALLS = 0.8, 2  # a round that leaves this share of the error has stalled
 _AFTER_STALL = 0.03  # the least that the target is tightened by then
 _FURTHER = 0.01  # a run that broke down is tried again while it gets this much further
+_LOOSE = 1e-3  # and while its target is above this, at which an undershoot alone may blow up
 _TOO_THIN = "a given term has a slanted or curved feature that is too thin to follow. Widen it."
 _UNSETTLED = "the estimates have not settled. Give guesses or bounds for the unknowns."
 
@@ -53,11 +54,12 @@ def converge(scheme: Scheme, attempt: Callable[[float, Pair | None], Pair]) -> S
             best.message = _advice(scheme, best.message.partition(": ")[2].rpartition(". ")[0] or pair.coarse.trouble)
         request.offer(best)
         request.report("checking", error=outcome.error_estimate, losses=(pair.fine or pair.coarse).losses)
-        hopeless = found.final or (flawed and bool(found.flaw)) or _broke_down(pair, last) or pair.floor > request.tol
+        hopeless = found.final or (flawed and bool(found.flaw)) or pair.floor > request.tol
         if (
             outcome.converged
             or _TOO_THIN in outcome.message
             or hopeless
+            or _broke_down(pair, last, target)
             or scheme.budget.exhausted
             or target <= _LEAST_TARGET
             or stalls > _MOST_STALLS
@@ -69,10 +71,10 @@ def converge(scheme: Scheme, attempt: Callable[[float, Pair | None], Pair]) -> S
     return best
 
 
-def _broke_down(pair: Pair, last: Pair | None) -> bool:
+def _broke_down(pair: Pair, last: Pair | None, target: float) -> bool:
     """A run may break down through its own errors, so it is tried again for as long as that takes it further."""
     if pair.coarse.reach < 1:
-        return last is not None and pair.coarse.reach < last.coarse.reach + _FURTHER
+        return last is not None and pair.coarse.reach < last.coarse.reach + _FURTHER and target < _LOOSE
     return bool(pair.coarse.trouble)
 
 
