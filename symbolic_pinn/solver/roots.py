@@ -29,7 +29,7 @@ _UNDERSHOOT = 3.0  # times the tolerance and a base's size
 Roots = list[tuple[sympy.Pow, Place]]
 
 
-def clipped(model: Model) -> tuple[Model, Roots]:
+def _clipped(model: Model) -> tuple[Model, Roots]:
     """The model with each base that might turn negative clipped, and those powers with the places where they stand."""
     roots: Roots = []
     normals = {atoms.normal(axis) for axis in range(len(model.coordinates))}
@@ -50,7 +50,7 @@ def clipped(model: Model) -> tuple[Model, Roots]:
     equations, conditions = each(model.equations), each(model.conditions)
     if not roots or model.variants or model.spectrum:
         return model, []
-    members = model.members and Members([clipped(own)[0] for own in model.members.models])
+    members = model.members and Members([_clipped(own)[0] for own in model.members.models])
     return replace(model, equations=equations, conditions=conditions, members=members), roots
 
 
@@ -58,7 +58,7 @@ def allowing_exhaustion(
     model: Model, request: SolveOptions, solve: Callable[[Model], SolveResult], network: bool = False
 ) -> SolveResult:
     """`solve(model)`, or the solution with clipped bases where that solves the model too."""
-    safe, roots = clipped(model)
+    safe, roots = _clipped(model)
     if not roots:
         return solve(model)
 
@@ -68,7 +68,7 @@ def allowing_exhaustion(
             found = solve(safe)
         except NonFiniteError:
             found = None
-        if found and not any(_is_negative(model, found, root.base, place, request.tol) for root, place in roots):
+        if found and _stands(model, found, roots, request.tol):
             return found
         request.best = best
         return None
@@ -87,6 +87,16 @@ def allowing_exhaustion(
         raise
     found = None if plain.converged or request.expired else attempt()
     return found if found and (found.converged or request.expired) else plain
+
+
+def as_solved(model: Model, outcome: SolveResult) -> Model:
+    """The model for further solves near an outcome: clipped, unless a base is truly negative there."""
+    safe, roots = _clipped(model)
+    return safe if _stands(model, replace(outcome, chart=None), roots, outcome.tol) else model
+
+
+def _stands(model: Model, found: SolveResult, roots: Roots, tol: float) -> bool:
+    return not any(_is_negative(model, found, root.base, place, tol) for root, place in roots)
 
 
 def _is_negative(model: Model, found: SolveResult, base: sympy.Expr, place: Place, tol: float) -> bool:

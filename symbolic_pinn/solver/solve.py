@@ -16,7 +16,7 @@ from symbolic_pinn.solver.kernels import given_functions
 from symbolic_pinn.solver.mapped import solve_mapped
 from symbolic_pinn.solver.mode_order import with_mode_guesses, with_order_checked
 from symbolic_pinn.solver.result import SolveOptions, SolveResult
-from symbolic_pinn.solver.roots import allowing_exhaustion, clipped
+from symbolic_pinn.solver.roots import allowing_exhaustion, as_solved
 from symbolic_pinn.symbolic import checks
 from symbolic_pinn.symbolic.checks.posedness import Analysis
 from symbolic_pinn.symbolic.model import Context, Model, Observation, UserFunction
@@ -46,7 +46,6 @@ def _train_modes(model: Model, request: SolveOptions, analysis: Analysis) -> Sol
 
 def _solve(model: Model, request: SolveOptions, analysis: Analysis) -> SolveResult:
     form = build(model, given_functions(model), analysis)
-
     network = _method(form, request) == "network"
 
     def solved(own: Model) -> SolveResult:
@@ -68,7 +67,7 @@ def profile(model: Model, outcome: SolveResult, quantity: Observation, level: fl
     if outcome.fit is None or not outcome.fit.residuals.size:
         raise UsageError(f"{quantity.label} was not fitted to readings, so it has no likelihood to profile")
     solved, stated = (outcome.chart.reference, outcome.chart.model) if outcome.chart else (model, model)
-    solved = solved if outcome.method == "network" else clipped(solved)[0]
+    solved = as_solved(solved, outcome)
     form = build(solved, given_functions(solved), checks.check(stated))
     if outcome.chart:
         form, quantity = outcome.chart.with_reading(form, quantity)

@@ -74,3 +74,13 @@ def test_a_catalyst_has_a_dead_core(timed):
 def test_a_base_that_truly_turns_negative_ends_the_solve():
     with pytest.warns(ConvergenceWarning, match=r"sqrt\(y\) is not finite at t = 1.07"):
         assert not spn.compile("t in [0, 3]; y' = -1 + 0.1*sqrt(y); y(0) = 1").solve().converged
+
+
+def test_a_profile_keeps_a_whole_power_of_a_negative_field():
+    t, n = np.tile(np.linspace(0, 3, 20), 2), np.repeat([1, 3], 20)
+    readings = -np.where(n == 1, np.exp(-0.7 * t), (1 + 1.4 * t) ** -0.5) + np.random.default_rng(0).normal(0, 2e-3, 40)
+    text = "t in [0, 3]; parameter n in {1, 3}; unknown k; y' = -k*y^n; y(0) = -1"
+    solution = spn.compile(text, data={"t": t, "n": n, "y": readings}).solve()
+    found = solution.unknowns["k"]
+    assert found.value == pytest.approx(0.7, rel=0.01)
+    assert solution.profile("k") == pytest.approx(found.value + np.array([-2, 2]) * found.stderr, rel=1e-3)
