@@ -96,11 +96,15 @@ class Discretiser:
             self.slack *= min(max(worst, _ROOM), 1.0)
         self._target = target
 
+    @property
+    def needed_degrees(self) -> np.ndarray:
+        """Across the domain, along each axis, to hold the `pattern` and the `waves`."""
+        return np.asarray(PER_HALF_WAVE * np.maximum(self.pattern, self.waves) + 1e-9)
+
     def resolving(self, operator: GalerkinOperator) -> GalerkinOperator:
         """An operator that can hold the `pattern` and the `waves`. No indicator sees what lies far above its degree."""
         space, mesh = operator.space, operator.space.elements.mesh
-        degrees = PER_HALF_WAVE * np.maximum(self.pattern, self.waves) + 1e-9
-        longest = self.weak.form.scales.lengths[self.weak.form.space] * space.degree / degrees
+        longest = self.weak.form.scales.lengths[self.weak.form.space] * space.degree / self.needed_degrees
 
         def halve(low: np.ndarray, high: np.ndarray) -> tuple[int, float, bool] | None:
             axis = int(((high - low) / longest).argmax())

@@ -9,7 +9,7 @@ import numpy as np
 
 from symbolic_pinn.ir.features import features_of
 from symbolic_pinn.solver.kernels import ParameterValues
-from symbolic_pinn.solver.spectral.galerkin.discretiser import ENRICHMENT, PER_HALF_WAVE, Discretiser
+from symbolic_pinn.solver.spectral.galerkin.discretiser import ENRICHMENT, Discretiser
 from symbolic_pinn.solver.spectral.line.bands import has_sharp_band
 from symbolic_pinn.solver.spectral.line.frame import PinnedFrame
 from symbolic_pinn.solver.spectral.line.mesh import LineMesh
@@ -71,8 +71,7 @@ class LineDiscretiser(Discretiser):
 
     def longest(self, operator: LineOperator) -> float:
         """The size of an element that can just hold the `pattern` and the `waves`."""
-        degrees = PER_HALF_WAVE * max(self.pattern, np.max(self.waves)) + 1e-9
-        return float(np.ptp(operator.frame.pins) * operator.space.degree / degrees)
+        return float(np.ptp(operator.frame.pins) * operator.space.degree / self.needed_degrees.max())
 
     def resolving(self, operator: Any) -> LineOperator:
         mesh = operator.space.mesh
